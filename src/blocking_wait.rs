@@ -1,0 +1,28 @@
+//! Waits for a future on a thread that may block: what every `blocking_*` method calls.
+
+use std::future::Future;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Parks the thread until `future` is done.
+#[track_caller]
+pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
+    let waker: Waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future: Pin<&mut F> = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        thread::park();
+    }
+}

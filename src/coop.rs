@@ -1,0 +1,213 @@
+//! The poll budget: how gmp's operations make a busy task yield.
+//!
+//! A poll starts with [`OPERATIONS_PER_POLL`] units, and each operation that completes spends
+//! one. With none left, operations answer `Pending` and wake the task, which sends it to the back
+//! of the queue. sysmon can also ask for one such yield, when a time slice has grown old.
+//!
+//! Outside a runtime there is no budget, so the `sync` types work under any executor.
+
+// Without a runtime nothing hands out a budget.
+#![cfg_attr(not(feature = "rt"), allow(dead_code))]
+
+use std::cell::Cell;
+use std::future::Future;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+/// tokio's figure, which programs and tests have come to depend on.
+const OPERATIONS_PER_POLL: u8 = 128;
+
+/// The units that the current poll has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Budget(u8);
+
+impl Budget {
+    pub(crate) const FULL: Budget = Budget(OPERATIONS_PER_POLL);
+    pub(crate) const UNLIMITED: Budget = Budget(u8::MAX);
+    const SPENT: Budget = Budget(0);
+}
+
+static NEVER_RAISED: AtomicBool = AtomicBool::new(false);
+
+struct ThreadState {
+    budget: Cell<Budget>,
+    /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_preempt_flag`].
+    preempt: Cell<*const AtomicBool>,
+}
+
+thread_local! {
+    static STATE: ThreadState = const {
+        ThreadState { budget: Cell::new(Budget::UNLIMITED), preempt: Cell::new(&NEVER_RAISED) }
+    };
+}
+
+impl ThreadState {
+    #[inline]
+    fn take_preempt_request(&self) -> bool {
+        // SAFETY: the pointer is to a static, or to a flag that `with_preempt_flag` borrows
+        // further up this stack and unhooks before that borrow ends.
+        let flag: &AtomicBool = unsafe { &*self.preempt.get() };
+        let raised: bool = flag.load(Relaxed);
+        if raised {
+            flag.store(false, Relaxed);
+        }
+        raised
+    }
+}
+
+/// Runs `body` with `budget`, and then puts the previous one back.
+#[inline(always)]
+pub(crate) fn with_budget<R>(budget: Budget, body: impl FnOnce() -> R) -> R {
+    struct Restore(Budget);
+    impl Drop for Restore {
+        #[inline(always)]
+        fn drop(&mut self) {
+            STATE.with(|state| state.budget.set(self.0));
+        }
+    }
+    let _restore: Restore = Restore(STATE.with(|state| state.budget.replace(budget)));
+    body()
+}
+
+/// Runs `body`, during which raising `flag` makes this thread's next operation yield once.
+pub(crate) fn with_preempt_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
+    struct Restore(*const AtomicBool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            STATE.with(|state| state.preempt.set(self.0));
+        }
+    }
+    let _restore: Restore = Restore(STATE.with(|state| state.preempt.replace(ptr::from_ref(flag))));
+    body()
+}
+
+/// Tells whether the current task may still complete an operation before it has to yield.
+///
+/// Always `true` outside a runtime and under [`unconstrained`].
+#[inline]
+pub fn has_budget_remaining() -> bool {
+    STATE.with(|state| state.budget.get() != Budget::SPENT)
+}
+
+/// Takes one unit of the task's budget, or wakes the task and answers `Pending` if it must yield.
+///
+/// Call it at the top of a hand-written `poll`. The unit comes back when the returned guard
+/// is dropped, unless [`RestoreOnPending::made_progress`] was called.
+#[inline]
+pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
+    STATE.with(|state| {
+        let before: Budget = state.budget.get();
+        if before != Budget::UNLIMITED {
+            if before == Budget::SPENT || state.take_preempt_request() {
+                force_yield(cx);
+                return Poll::Pending;
+            }
+            state.budget.set(Budget(before.0 - 1));
+        }
+        Poll::Ready(RestoreOnPending {
+            before: Cell::new(before),
+            _this_thread: PhantomData,
+        })
+    })
+}
+
+/// Like [`poll_proceed`], for combinators that spend nothing themselves.
+#[inline]
+pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
+    poll_proceed(cx).map(drop)
+}
+
+/// Wakes at once and not at the end of the poll: the caller may be another executor's `block_on`
+/// inside that poll.
+#[cold]
+fn force_yield(cx: &mut Context<'_>) {
+    cx.waker().wake_by_ref();
+}
+
+/// A unit of budget on loan from [`poll_proceed`]. Dropping it gives the unit back.
+#[derive(Debug)]
+#[must_use = "dropping it at once gives the unit of budget back"]
+pub struct RestoreOnPending {
+    before: Cell<Budget>,
+    _this_thread: PhantomData<*mut ()>,
+}
+
+impl RestoreOnPending {
+    /// Spends the unit for good, because the operation got something done.
+    #[inline]
+    pub fn made_progress(&self) {
+        self.before.set(Budget::UNLIMITED);
+    }
+}
+
+impl Drop for RestoreOnPending {
+    #[inline]
+    fn drop(&mut self) {
+        let before: Budget = self.before.get();
+        if before != Budget::UNLIMITED {
+            STATE.with(|state| state.budget.set(before));
+        }
+    }
+}
+
+pin_project! {
+    /// The future that [`cooperative`] returns.
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Coop<F: Future> {
+        #[pin]
+        inner: F,
+    }
+}
+
+/// Makes a future from another library spend one unit of budget when it completes.
+#[inline]
+pub fn cooperative<F: Future>(fut: F) -> Coop<F> {
+    Coop { inner: fut }
+}
+
+impl<F: Future> Future for Coop<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let unit: RestoreOnPending = ready!(poll_proceed(cx));
+        let output: F::Output = ready!(self.project().inner.poll(cx));
+        unit.made_progress();
+        Poll::Ready(output)
+    }
+}
+
+pin_project! {
+    /// The future that [`unconstrained`] returns.
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Unconstrained<F> {
+        #[pin]
+        inner: F,
+    }
+}
+
+/// Exempts a future from the budget and from time slices: gmp never makes it yield.
+pub fn unconstrained<F>(inner: F) -> Unconstrained<F> {
+    Unconstrained { inner }
+}
+
+impl<F: Future> Future for Unconstrained<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        with_budget(Budget::UNLIMITED, || self.project().inner.poll(cx))
+    }
+}
+
+/// Spends one unit of budget, and so yields only when the task has had its turn.
+///
+/// It suits a long computation that has no other `await`.
+pub async fn consume_budget() {
+    cooperative(std::future::ready(())).await;
+}

@@ -1,0 +1,22 @@
+//! Go's G/M/P scheduler as an executor for std futures, behind tokio's API.
+
+#![deny(missing_docs)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+// The lowest layer: the poll budget, the OS, and the atomics that loom can stand in for.
+
+mod coop;
+
+mod primitive;
+
+// Event sources. They know wakers and clocks, and nothing of the scheduler.
+
+// The scheduler.
+
+// The API.
+
+mod blocking_wait;
+
+// Thin faces over the API.
+
+// Macros.

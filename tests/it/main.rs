@@ -1,0 +1,3 @@
+//! The integration tests: one binary, with a module for each area.
+
+mod support;

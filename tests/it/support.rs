@@ -1,0 +1,64 @@
+//! What the tests of every area share.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::task::{Wake, Waker};
+use std::thread;
+use std::time::Duration;
+
+/// Long enough that only a hang gets there, however busy the machine is.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs `test` on a thread of its own, and fails if it hangs.
+pub fn watchdog<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T {
+    let (alive, ended) = mpsc::channel::<()>();
+    let runner = thread::spawn(move || {
+        let _alive = alive;
+        test()
+    });
+    assert_ne!(
+        ended.recv_timeout(PATIENCE),
+        Err(RecvTimeoutError::Timeout),
+        "the test hangs"
+    );
+    runner
+        .join()
+        .unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
+
+/// The message that `body` panics with.
+pub fn panic_message<T>(body: impl FnOnce() -> T) -> String {
+    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body)) else {
+        panic!("expected a panic");
+    };
+    match payload.downcast::<String>() {
+        Ok(text) => *text,
+        Err(payload) => payload
+            .downcast_ref::<&str>()
+            .expect("a text payload")
+            .to_string(),
+    }
+}
+
+/// A waker that counts its wakes, for polling a future by hand.
+#[derive(Default)]
+pub struct WakeCount(AtomicUsize);
+
+impl WakeCount {
+    pub fn new() -> (Arc<Self>, Waker) {
+        let count = Arc::new(Self::default());
+        (count.clone(), Waker::from(count))
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+}
+
+impl Wake for WakeCount {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
