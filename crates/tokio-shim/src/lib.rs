@@ -1,0 +1,31 @@
+//! gmp under tokio's name. One patch moves a whole program to gmp, its libraries included:
+//!
+//! ```toml
+//! [patch.crates-io]
+//! tokio = { path = "path/to/gmp/crates/tokio-shim" }
+//! ```
+//!
+//! A `git` patch that names gmp's repository works too. If `Cargo.lock` holds another version of
+//! tokio, run `cargo update tokio`; `cargo tree -i tokio` shows which one is in use.
+
+// With no feature on there may be nothing to re-export.
+#[allow(unused_imports)]
+pub use gmp::*;
+
+#[cfg(all(tokio_unstable, feature = "schedule-latency"))]
+compile_error!(
+    "gmp, which stands in for tokio here, lacks the unstable feature `schedule-latency`. \
+     Turn the feature off, or build without `--cfg tokio_unstable`."
+);
+
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+compile_error!(
+    "gmp, which stands in for tokio here, lacks the unstable feature `taskdump`. \
+     Turn the feature off, or build without `--cfg tokio_unstable`."
+);
+
+#[cfg(all(tokio_unstable, feature = "tracing"))]
+compile_error!(
+    "gmp, which stands in for tokio here, lacks the unstable feature `tracing`, which feeds \
+     tokio-console. Turn the feature off, or build without `--cfg tokio_unstable`."
+);
