@@ -17,6 +17,8 @@ mod primitive;
 
 mod blocking_wait;
 
+pub mod io;
+
 // Thin faces over the API.
 
 // Macros.

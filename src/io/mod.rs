@@ -1,0 +1,18 @@
+//! The traits for asynchronous byte streams, and the tools built on them.
+//!
+//! [`AsyncRead`], [`AsyncWrite`], [`AsyncBufRead`] and [`AsyncSeek`] are what a stream implements.
+//! Programs seldom call them. They use the methods of the `…Ext` traits, which come with the
+//! `io-util` feature, as do buffering, copying, splitting and in-memory pipes. The `io-std`
+//! feature adds the standard streams.
+
+#[doc(no_inline)]
+pub use std::io::{Error, ErrorKind, Result, SeekFrom};
+
+mod futures_io;
+mod read_buf;
+mod std_impls;
+mod traits;
+#[allow(unused_imports, reason = "which streams exist depends on the features")]
+pub(crate) use self::futures_io::impl_futures_io;
+pub use read_buf::ReadBuf;
+pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
