@@ -11,6 +11,9 @@ mod primitive;
 
 // Event sources. They know wakers and clocks, and nothing of the scheduler.
 
+#[cfg(feature = "rt")]
+mod timers;
+
 // The scheduler.
 
 // The API.

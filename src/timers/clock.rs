@@ -1,0 +1,225 @@
+//! A runtime's clock: the OS's monotonic clock, until a test pauses it. It never goes back.
+
+use std::fmt;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use super::NEVER;
+
+/// Never paused: the clock is the OS's, and reading it takes no lock.
+const REAL: u8 = 0;
+const PAUSED: u8 = 1;
+/// Running again, at an offset from the OS's clock.
+const RESUMED: u8 = 2;
+
+/// Has to know when a test pauses, resumes or advances the clock.
+pub(super) trait Follower: Send + Sync {
+    fn clock_changed(&self);
+}
+
+/// Every P reads it, so it shares no cache line with anything that is written.
+#[repr(align(128))]
+pub(crate) struct Clock {
+    origin: Instant,
+    pausable: bool,
+    /// Changes only while `setting` is locked.
+    mode: AtomicU8,
+    setting: Mutex<Setting>,
+    followers: Mutex<Vec<Weak<dyn Follower>>>,
+}
+
+/// The clock was last set to `nanos`, and has run since `running_since`, if it runs.
+struct Setting {
+    nanos: u64,
+    running_since: Option<Instant>,
+}
+
+impl Setting {
+    fn read(&self) -> u64 {
+        let run: u64 = self
+            .running_since
+            .map_or(0, |since| saturating_nanos(since.elapsed()));
+        self.nanos.saturating_add(run).min(NEVER - 1)
+    }
+}
+
+impl Clock {
+    /// A clock that reads zero now.
+    pub(crate) fn new(pausable: bool, start_paused: bool) -> Arc<Clock> {
+        let origin: Instant = Instant::now();
+        Arc::new(Clock {
+            origin,
+            pausable,
+            mode: AtomicU8::new(if start_paused { PAUSED } else { REAL }),
+            setting: Mutex::new(Setting {
+                nanos: 0,
+                running_since: (!start_paused).then_some(origin),
+            }),
+            followers: Mutex::default(),
+        })
+    }
+
+    /// The time now.
+    #[inline]
+    pub(crate) fn nanos(&self) -> u64 {
+        match self.real_now() {
+            Some(now) => self.nanos_at(now),
+            None => self.read_setting(),
+        }
+    }
+
+    /// The time now, as users see it.
+    #[inline]
+    pub(crate) fn now(&self) -> Instant {
+        self.real_now()
+            .unwrap_or_else(|| self.origin + Duration::from_nanos(self.read_setting()))
+    }
+
+    /// Converts a time as users see it. Saturates at zero and at [`NEVER`].
+    #[inline]
+    pub(crate) fn nanos_at(&self, instant: Instant) -> u64 {
+        saturating_nanos(instant.saturating_duration_since(self.origin))
+    }
+
+    #[inline]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.mode.load(Relaxed) == PAUSED
+    }
+
+    /// When, by the OS's clock, this one reads `nanos`. `None` if waiting will not get it there.
+    pub(crate) fn real_instant(&self, nanos: u64) -> Option<Instant> {
+        if nanos == NEVER {
+            return None;
+        }
+        if self.mode.load(Relaxed) == REAL {
+            return self.origin.checked_add(Duration::from_nanos(nanos));
+        }
+        let setting: MutexGuard<'_, Setting> = lock(&self.setting);
+        match setting.running_since {
+            Some(since) => {
+                since.checked_add(Duration::from_nanos(nanos.saturating_sub(setting.nanos)))
+            }
+            None => (nanos <= setting.nanos).then_some(self.origin),
+        }
+    }
+
+    /// Auto-advance: moves a paused clock forward to `nanos`. Does nothing to a running clock, or
+    /// for [`NEVER`].
+    pub(crate) fn advance_to(&self, nanos: u64) {
+        let mut setting: MutexGuard<'_, Setting> = lock(&self.setting);
+        if setting.running_since.is_none() && nanos != NEVER {
+            setting.nanos = setting.nanos.max(nanos);
+        }
+    }
+
+    pub(crate) fn pause(&self) -> Result<(), ClockError> {
+        self.change(|setting| {
+            if !self.pausable {
+                return Err(ClockError::NotPausable);
+            }
+            if setting.running_since.is_none() {
+                return Err(ClockError::AlreadyPaused);
+            }
+            // Before the last reading, and paired with the second load in `real_now`.
+            self.mode.store(PAUSED, SeqCst);
+            setting.nanos = setting.read();
+            setting.running_since = None;
+            Ok(())
+        })
+    }
+
+    pub(crate) fn resume(&self) -> Result<(), ClockError> {
+        self.change(|setting| {
+            if setting.running_since.is_some() {
+                return Err(ClockError::NotPaused);
+            }
+            setting.running_since = Some(Instant::now());
+            self.mode.store(RESUMED, Relaxed);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn advance(&self, by: Duration) -> Result<(), ClockError> {
+        self.change(|setting| {
+            if setting.running_since.is_some() {
+                return Err(ClockError::NotPaused);
+            }
+            match setting.nanos.saturating_add(saturating_nanos(by)) {
+                NEVER => return Err(ClockError::OutOfRange),
+                later => setting.nanos = later,
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn add_follower(&self, follower: Weak<dyn Follower>) {
+        if self.pausable {
+            lock(&self.followers).push(follower);
+        }
+    }
+
+    fn change(
+        &self,
+        edit: impl FnOnce(&mut Setting) -> Result<(), ClockError>,
+    ) -> Result<(), ClockError> {
+        edit(&mut lock(&self.setting))?;
+        let followers: Vec<Weak<dyn Follower>> = lock(&self.followers).clone();
+        for follower in followers.iter().filter_map(Weak::upgrade) {
+            follower.clock_changed();
+        }
+        Ok(())
+    }
+
+    /// The OS's time, if this clock has never been paused.
+    #[inline]
+    fn real_now(&self) -> Option<Instant> {
+        if self.mode.load(Relaxed) != REAL {
+            return None;
+        }
+        let now: Instant = Instant::now();
+        // If another thread has paused the clock meanwhile, `now` may lie past where it stopped.
+        // Pairs with the store in `pause`.
+        (self.mode.load(SeqCst) == REAL).then_some(now)
+    }
+
+    #[cold]
+    fn read_setting(&self) -> u64 {
+        lock(&self.setting).read()
+    }
+}
+
+/// Why the clock refused a change. The first words of each message are tokio's, which tests match.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ClockError {
+    NotPausable,
+    AlreadyPaused,
+    NotPaused,
+    OutOfRange,
+}
+
+impl fmt::Display for ClockError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotPausable => {
+                "`time::pause()` requires the `current_thread` Tokio runtime: \
+                 build one with `Builder::new_current_thread`, or use `#[gmp::test]`"
+            }
+            Self::AlreadyPaused => "time is already frozen: call `time::resume()` first",
+            Self::NotPaused => "time is not frozen: call `time::pause()` first",
+            Self::OutOfRange => {
+                "overflow when advancing time: a clock ends 584 years after its runtime was built"
+            }
+        })
+    }
+}
+
+#[inline]
+pub(super) fn saturating_nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(NEVER)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

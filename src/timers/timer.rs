@@ -1,0 +1,142 @@
+//! The owner's side of a timer: a safe face over an entry and its wheel.
+//!
+//! | Step | Locks | Clock reads |
+//! |---|---|---|
+//! | Make one and poll it | 1 | 1 |
+//! | Poll again from the same task, or after it fired | 0 | 0 |
+//! | Reset to a later deadline | 0 | 0 |
+//! | Drop it | 1 if it is armed | 0 |
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::clock::{Clock, saturating_nanos};
+use super::entry::Entry;
+use super::slack::{self, Slack};
+use super::wheel::{ShutDown, Wheel};
+
+pin_project! {
+    /// A deadline on one wheel. It is armed when it is first polled, and cancelled when dropped.
+    pub(crate) struct Timer {
+        wheel: Arc<Wheel>,
+        #[pin]
+        entry: Entry,
+        // Known from the start for a timer made from a length, which saves reading the clock.
+        slack: Option<Slack>,
+        // Whether it has been polled or reset.
+        started: bool,
+    }
+
+    impl PinnedDrop for Timer {
+        fn drop(this: Pin<&mut Self>) {
+            if this.entry.reached().is_none() {
+                // SAFETY: this timer owns the entry, and has one wheel.
+                unsafe { this.wheel.cancel(&this.entry) };
+            }
+        }
+    }
+}
+
+impl Timer {
+    /// If the deadline has passed by the first poll, that poll is ready.
+    #[inline]
+    pub(crate) fn at(wheel: Arc<Wheel>, deadline: u64) -> Timer {
+        Timer {
+            wheel,
+            entry: Entry::new(deadline),
+            slack: None,
+            started: false,
+        }
+    }
+
+    /// For a deadline that is `length` from now. On a running clock it waits for the wheel to turn
+    /// however short it is, so other tasks get to run.
+    #[inline]
+    pub(crate) fn with_length(wheel: Arc<Wheel>, deadline: u64, length: Duration) -> Timer {
+        Timer {
+            wheel,
+            entry: Entry::new(deadline),
+            slack: Some(Slack::for_length(saturating_nanos(length))),
+            started: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn clock(&self) -> &Clock {
+        self.wheel.clock()
+    }
+
+    /// Whether the timer has been polled or reset, and has come due since.
+    pub(crate) fn is_elapsed(&self) -> bool {
+        self.started
+            && self.entry.reached().is_some_and(|reached| {
+                self.entry.deadline() <= reached || self.due_by_the_clock().is_ok()
+            })
+    }
+
+    #[inline]
+    pub(crate) fn poll(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), ShutDown>> {
+        *self.as_mut().project().started = true;
+        loop {
+            match self.entry.reached() {
+                Some(reached) if self.entry.deadline() <= reached => return Poll::Ready(Ok(())),
+                Some(_) => return self.arm(waker),
+                None => {
+                    // SAFETY: this timer owns the entry, has linked it, and has one wheel.
+                    let registered: bool = unsafe {
+                        self.entry.will_wake(waker)
+                            || self.wheel.replace_waker(&self.entry, waker.clone())
+                    };
+                    if registered {
+                        return Poll::Pending;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Changes the deadline. A task that waits for the timer is woken by the new one at the latest.
+    #[inline]
+    pub(crate) fn reset(mut self: Pin<&mut Self>, deadline: u64) {
+        *self.as_mut().project().started = true;
+        *self.as_mut().project().slack = None;
+        if deadline < self.entry.deadline() && self.entry.reached().is_none() {
+            // SAFETY: this timer owns the entry, and has one wheel.
+            unsafe { self.wheel.move_earlier(&self.entry, deadline) };
+        } else {
+            // The next poll links the entry, or the wheel moves it when it gets to the old place.
+            self.entry.set_deadline(deadline);
+        }
+    }
+
+    /// Only for an entry that `poll` has seen unlinked.
+    #[inline]
+    fn arm(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), ShutDown>> {
+        let due: u64 = match self.slack {
+            Some(slack) if !self.clock().is_paused() => slack.due(self.entry.deadline()),
+            _ => match self.due_by_the_clock() {
+                Ok(past) => {
+                    // SAFETY: this timer owns the entry, which is not linked.
+                    unsafe { self.entry.set_reached(past) };
+                    return Poll::Ready(Ok(()));
+                }
+                Err(future) => future,
+            },
+        };
+        let entry: Pin<&Entry> = self.as_ref().project_ref().entry;
+        // SAFETY: this timer owns the entry, which is not linked. It has one wheel, and cancels
+        // when it is dropped.
+        unsafe { self.wheel.arm(entry, due, waker.clone()) }
+    }
+
+    /// When the timer is due if it is armed now: `Ok` if that time has come.
+    fn due_by_the_clock(&self) -> Result<u64, u64> {
+        let now: u64 = self.clock().nanos();
+        let due: u64 = slack::due(self.entry.deadline(), now, self.clock().is_paused());
+        if due <= now { Ok(due) } else { Err(due) }
+    }
+}

@@ -1,0 +1,264 @@
+//! One P's timers: the levels behind a lock, and a bound on them that is read without it.
+//!
+//! No waker is called, cloned or dropped under the lock.
+//!
+//! The bound is lowered at once and raised lazily. Most timers are cancelled, and the next one is
+//! due later than the last, so leaving the bound where it is spares the watcher nearly every call.
+//! A stale bound costs one wake-up, since [`Wheel::fire_due`] works it out afresh.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+use std::{fmt, mem};
+
+use crossbeam_utils::CachePadded;
+
+use super::clock::{Clock, Follower};
+use super::entry::{Entry, Link};
+use super::levels::Levels;
+use super::{NEVER, slack};
+use crate::primitive::{AtomicU64, Mutex, MutexGuard};
+
+/// How many timers fire for one taking of the lock.
+const BATCH: usize = if cfg!(all(test, loom)) { 2 } else { 32 };
+
+/// Sleeps until a wheel's [`next_deadline`](Wheel::next_deadline), and so must hear when it drops.
+pub(crate) trait Watcher: Send + Sync {
+    /// Called with no lock held. A deadline of zero means that a test has changed the clock.
+    fn deadline_moved_earlier(&self, deadline: u64);
+}
+
+/// The timer will never fire, because its runtime is gone.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct ShutDown;
+
+pub(crate) struct Wheel {
+    /// Written only under the lock. Other Ps read it, so it is apart from the lock's cache line.
+    bound: AtomicU64,
+    clock: Arc<Clock>,
+    watcher: Weak<dyn Watcher>,
+    locked: CachePadded<Mutex<Locked>>,
+}
+
+struct Locked {
+    shut_down: bool,
+    levels: Levels,
+}
+
+impl Wheel {
+    pub(crate) fn new(clock: Arc<Clock>, watcher: Weak<dyn Watcher>) -> Arc<Wheel> {
+        let wheel: Arc<Wheel> = Arc::new(Wheel {
+            bound: AtomicU64::new(NEVER),
+            clock,
+            watcher,
+            locked: CachePadded::new(Mutex::new(Locked {
+                shut_down: false,
+                levels: Levels::new(),
+            })),
+        });
+        wheel.clock.add_follower(Arc::<Wheel>::downgrade(&wheel));
+        wheel
+    }
+
+    #[inline]
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// A time before which no timer is due. There may be none due then, either.
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> u64 {
+        // Pairs with the store in `insert`: a thread that has announced its sleep either sees the
+        // new timer here, or is seen by the watcher.
+        self.bound.load(SeqCst)
+    }
+
+    /// Wakes the timers that are due by `now`, a reading of the clock, earliest first. Returns
+    /// how many there were. Afterwards [`Self::next_deadline`] is later than `now`.
+    pub(crate) fn fire_due(&self, now: u64) -> usize {
+        let now: u64 = now.min(NEVER - 1);
+        let paused: bool = self.clock.is_paused();
+        self.wake_in_batches(|levels| {
+            let link: Link = levels.pop_due(now, |deadline| slack::due(deadline, now, paused))?;
+            // SAFETY: the entry has just left its list.
+            Some(unsafe { link.release(link.due()) })
+        })
+    }
+
+    /// Wakes every timer, and refuses new ones.
+    pub(crate) fn shut_down(&self) {
+        self.locked.lock().shut_down = true;
+        // SAFETY: the entry has just left its list.
+        self.wake_in_batches(|levels| levels.pop_any().map(|link| unsafe { link.release(0) }));
+    }
+
+    /// Links `entry`, unless it is known to be due already.
+    ///
+    /// # Safety
+    /// The caller owns the entry, which is not linked. It uses the entry with no other wheel, and
+    /// calls [`Self::cancel`] before it drops the entry, unless it has seen it unlinked.
+    #[inline]
+    pub(super) unsafe fn arm(
+        &self,
+        entry: Pin<&Entry>,
+        due: u64,
+        waker: Waker,
+    ) -> Poll<Result<(), ShutDown>> {
+        // A local, so it is dropped before the `waker` parameter.
+        let locked: MutexGuard<'_, Locked> = self.locked.lock();
+        if locked.shut_down {
+            return Poll::Ready(Err(ShutDown));
+        }
+        if due <= locked.levels.cursor() {
+            // SAFETY: the caller owns the entry, which is not linked.
+            unsafe { entry.set_reached(due) };
+            return Poll::Ready(Ok(()));
+        }
+        // SAFETY: the lock is held, and the caller promises the rest.
+        self.insert(locked, unsafe { entry.link(due, waker) });
+        Poll::Pending
+    }
+
+    /// Gives `entry` another waker. Returns `false` if it is no longer linked.
+    ///
+    /// # Safety
+    /// The caller owns the entry, and uses it with no other wheel.
+    pub(super) unsafe fn replace_waker(&self, entry: &Entry, waker: Waker) -> bool {
+        let locked: MutexGuard<'_, Locked> = self.locked.lock();
+        // SAFETY: the lock is held, and the caller owns the entry.
+        let Some(link) = (unsafe { entry.as_link() }) else {
+            return false;
+        };
+        // SAFETY: the caller owns the entry.
+        let old: Waker = unsafe { link.replace_waker(waker) };
+        drop(locked);
+        drop(old);
+        true
+    }
+
+    /// Lowers the deadline of `entry`, which keeps its waker if it is linked.
+    ///
+    /// # Safety
+    /// The caller owns the entry, and uses it with no other wheel.
+    pub(super) unsafe fn move_earlier(&self, entry: &Entry, deadline: u64) {
+        let now: u64 = self.clock.nanos();
+        let due: u64 = slack::due(deadline, now, self.clock.is_paused());
+        let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+        entry.set_deadline(deadline);
+        // SAFETY: the lock is held, and the caller owns the entry.
+        let Some(link) = (unsafe { entry.as_link() }) else {
+            return;
+        };
+        // SAFETY: a linked entry is in the levels of its wheel.
+        unsafe { locked.levels.remove(link) };
+        if due > now.max(locked.levels.cursor()) {
+            link.set_due(due);
+            return self.insert(locked, link);
+        }
+        // SAFETY: the entry has just left its list.
+        let waker: Waker = unsafe { link.release(due) };
+        self.unlock_after_removal(locked);
+        waker.wake();
+    }
+
+    /// Unlinks `entry`, if it is linked.
+    ///
+    /// # Safety
+    /// The caller owns the entry, and uses it with no other wheel.
+    #[inline]
+    pub(super) unsafe fn cancel(&self, entry: &Entry) {
+        let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+        // SAFETY: the lock is held, and the caller owns the entry.
+        if let Some(link) = unsafe { entry.as_link() } {
+            // SAFETY: a linked entry is in the levels of its wheel, and leaves them first.
+            let waker: Waker = unsafe {
+                locked.levels.remove(link);
+                link.release(0)
+            };
+            self.unlock_after_removal(locked);
+            drop(waker);
+        }
+    }
+
+    #[inline]
+    fn insert(&self, mut locked: MutexGuard<'_, Locked>, link: Link) {
+        let due: u64 = link.due();
+        locked.levels.insert(link);
+        if due < self.bound.load(Relaxed) {
+            // Pairs with the load in `next_deadline`.
+            self.bound.store(due, SeqCst);
+            drop(locked);
+            self.tell_watcher(due);
+        }
+    }
+
+    /// A paused clock jumps to the bound, and must not jump for a timer that is gone.
+    #[inline]
+    fn unlock_after_removal(&self, locked: MutexGuard<'_, Locked>) {
+        if self.clock.is_paused() {
+            self.raise_bound(&locked);
+        }
+    }
+
+    fn raise_bound(&self, locked: &Locked) {
+        let earliest: u64 = locked.levels.earliest();
+        debug_assert!(earliest >= self.bound.load(Relaxed));
+        self.bound.store(earliest, Relaxed);
+    }
+
+    fn tell_watcher(&self, deadline: u64) {
+        if let Some(watcher) = self.watcher.upgrade() {
+            watcher.deadline_moved_earlier(deadline);
+        }
+    }
+
+    /// Wakes what `next` yields under the lock until it yields nothing, and counts the wakes.
+    fn wake_in_batches(&self, mut next: impl FnMut(&mut Levels) -> Option<Waker>) -> usize {
+        let mut batch: [Option<Waker>; BATCH] = [const { None }; BATCH];
+        let mut woken: usize = 0;
+        loop {
+            let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+            let mut taken: usize = 0;
+            while taken < BATCH {
+                let Some(waker) = next(&mut locked.levels) else {
+                    break;
+                };
+                batch[taken] = Some(waker);
+                taken += 1;
+            }
+            self.raise_bound(&locked);
+            drop(locked);
+
+            batch.iter_mut().map_while(Option::take).for_each(wake);
+            woken += taken;
+            if taken < BATCH {
+                return woken;
+            }
+        }
+    }
+}
+
+/// A waker's panic stops here, once the hook has reported it: the thread has other timers to fire.
+fn wake(waker: Waker) {
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+        // The payload's destructor may panic in turn.
+        panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
+    }
+}
+
+impl Follower for Wheel {
+    fn clock_changed(&self) {
+        self.raise_bound(&self.locked.lock());
+        self.tell_watcher(0);
+    }
+}
+
+impl fmt::Debug for Wheel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wheel")
+            .field("next_deadline", &self.next_deadline())
+            .finish_non_exhaustive()
+    }
+}
