@@ -9,7 +9,12 @@ mod coop;
 
 mod primitive;
 
+mod sys;
+
 // Event sources. They know wakers and clocks, and nothing of the scheduler.
+
+#[cfg(feature = "rt")]
+mod netpoll;
 
 #[cfg(feature = "rt")]
 mod timers;

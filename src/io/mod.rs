@@ -16,3 +16,6 @@ mod traits;
 pub(crate) use self::futures_io::impl_futures_io;
 pub use read_buf::ReadBuf;
 pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
+
+#[cfg(feature = "net")]
+pub use crate::sys::{Interest, Ready};

@@ -1,0 +1,374 @@
+//! [`Source`]: the one way in which a non-blocking descriptor becomes something to await.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind::WouldBlock};
+use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use super::Netpoller;
+use super::readiness::{Readiness, ReadyEvent, Seat};
+use crate::coop::{self, RestoreOnPending};
+use crate::sys::poller::{Pollable, Poller, RawDescriptor, Watch};
+use crate::sys::{Interest, Ready};
+
+/// What the outcome of an operation proves about a descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A connected stream socket. A short transfer shows that the next would block, which saves
+    /// the call that would find that out. A closed direction stays closed.
+    Stream,
+    /// A pipe, a datagram socket, a listener or a pidfd. A short transfer may just be one packet.
+    /// `WouldBlock` disproves even "closed": a FIFO can get a new peer, and a datagram's error
+    /// passes.
+    Discrete,
+    /// A user's descriptor. Only `WouldBlock` proves anything, and a closed direction stays closed.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Foreign,
+}
+
+/// A non-blocking I/O object that is registered with a netpoller.
+///
+/// It is registered once, and taken out again before the object is dropped. The methods for
+/// waiting are those of [`Registration`], to which it derefs:
+///
+/// | To | Call | Waiters | Budget |
+/// |---|---|---|---|
+/// | write a `poll_*` method | `poll_io`, `poll_transfer`, `poll_ready` | the latest reader and the latest writer | one unit |
+/// | write an `async fn` on `&self` | `async_io` | any number | one unit |
+/// | only wait | `ready` | any number | none |
+/// | never wait | `try_io` | | none |
+/// | be called back without a task | `poll_ready_with` | as `poll_io` | none |
+///
+/// ```text
+/// let pipe = Source::new(current_netpoller(), file, Interest::READABLE, Kind::Discrete)?;
+/// pipe.poll_io(cx, Interest::READABLE, || pipe.get_ref().read(buffer))
+/// ```
+///
+/// Once the netpoller has shut down, everything that could wait fails with the error that
+/// [`is_shutdown_error`](super::is_shutdown_error) knows.
+///
+/// # With a waker of your own
+///
+/// To serve a descriptor with no task, such as a signal pipe, implement `Wake` for its owner and
+/// run this both at the start and in `wake`:
+///
+/// ```text
+/// while let Poll::Ready(Ok(event)) = source.poll_ready_with(&waker, Interest::READABLE) {
+///     read_until_it_would_block();
+///     source.clear(event);
+/// }
+/// ```
+///
+/// An event uses the waker up, and `Pending` means that it is in place again. `wake` runs on
+/// whichever thread polled, with no lock and no token held, so it may use or drop the source. It
+/// may overlap the call that left the waker. The waker is also called by `shut_down`, and dropped
+/// with the source; if it owns the source, only an event or `shut_down` ends that cycle.
+pub(crate) struct Source<T> {
+    // The order of the fields is what deletes the descriptor before it is closed.
+    registration: Registration,
+    io: T,
+}
+
+impl<T: Pollable> Source<T> {
+    /// Registers `io`, which must be non-blocking, and keep its descriptor open while it lives.
+    pub(crate) fn new(
+        netpoller: Arc<Netpoller>,
+        io: T,
+        interest: Interest,
+        kind: Kind,
+    ) -> io::Result<Self> {
+        Self::assuming(netpoller, io, interest, kind, Ready::EMPTY).map_err(|(_, error)| error)
+    }
+
+    /// Like `new`, but the first operations in `assumed` are tried without waiting for an event,
+    /// and a failure gives `io` back.
+    pub(crate) fn assuming(
+        netpoller: Arc<Netpoller>,
+        io: T,
+        interest: Interest,
+        kind: Kind,
+        assumed: Ready,
+    ) -> Result<Self, (T, io::Error)> {
+        let descriptor: RawDescriptor = io.descriptor();
+        let watch: Watch = match netpoller.table.take_key() {
+            Ok(key) => Watch {
+                descriptor,
+                key,
+                interest,
+            },
+            Err(error) => return Err((io, error)),
+        };
+        netpoller.table.cell(watch.key).occupy(watch, assumed);
+        // SAFETY: `io` keeps the descriptor open, and the registration, which deletes it, is
+        // dropped first.
+        if let Err(error) = unsafe { netpoller.poller.add(&watch) } {
+            netpoller.table.cell(watch.key).vacate();
+            netpoller.table.return_key(watch.key);
+            return Err((io, error));
+        }
+        Ok(Source {
+            registration: Registration {
+                netpoller,
+                watch,
+                kind,
+            },
+            io,
+        })
+    }
+}
+
+impl<T> Source<T> {
+    #[inline]
+    pub(crate) fn get_ref(&self) -> &T {
+        &self.io
+    }
+
+    /// The caller must leave the object its descriptor.
+    #[inline]
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub(crate) fn parts_mut(&mut self) -> (&Registration, &mut T) {
+        (&self.registration, &mut self.io)
+    }
+
+    /// Takes the object out of the netpoller. It is still non-blocking.
+    pub(crate) fn into_inner(self) -> T {
+        drop(self.registration);
+        self.io
+    }
+}
+
+impl<T> Deref for Source<T> {
+    type Target = Registration;
+
+    #[inline]
+    fn deref(&self) -> &Registration {
+        &self.registration
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Source<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.io.fmt(f)
+    }
+}
+
+/// The part of a [`Source`] that does not depend on the object's type.
+pub(crate) struct Registration {
+    netpoller: Arc<Netpoller>,
+    watch: Watch,
+    kind: Kind,
+}
+
+// A panic in an operation or a waker leaves the cell whole.
+impl UnwindSafe for Registration {}
+impl RefUnwindSafe for Registration {}
+
+impl Registration {
+    #[inline]
+    fn cell(&self) -> &Readiness {
+        self.netpoller.table.cell(self.watch.key)
+    }
+
+    /// Forgets the states of `event`, because an operation begun after it would have blocked.
+    #[inline]
+    pub(crate) fn clear(&self, event: ReadyEvent) {
+        let event: ReadyEvent = match self.kind {
+            Kind::Discrete => event,
+            Kind::Stream | Kind::Foreign => event.without(Ready::CLOSED),
+        };
+        if self.netpoller.poller.is_oneshot() {
+            self.cell()
+                .clear_and_rearm(event, |watch, known| self.netpoller.rearm(watch, known));
+        } else {
+            self.cell().clear(event);
+        }
+    }
+
+    /// [`poll_ready`](Self::poll_ready) outside any task's budget.
+    #[inline]
+    pub(crate) fn poll_ready_with(
+        &self,
+        waker: &Waker,
+        interest: Interest,
+    ) -> Poll<io::Result<ReadyEvent>> {
+        let seat: Seat<'_> = if interest.is_writable() {
+            Seat::Writer
+        } else {
+            Seat::Reader
+        };
+        self.cell().poll(interest.satisfied_by(), seat, waker)
+    }
+
+    /// Waits for `interest`, which names one direction, in place of whoever did so before.
+    #[inline]
+    pub(crate) fn poll_ready(
+        &self,
+        cx: &mut Context<'_>,
+        interest: Interest,
+    ) -> Poll<io::Result<ReadyEvent>> {
+        let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
+        let outcome: io::Result<ReadyEvent> = ready!(self.poll_ready_with(cx.waker(), interest));
+        unit.made_progress();
+        Poll::Ready(outcome)
+    }
+
+    /// Runs `operation` whenever the descriptor is ready, until it does not answer `WouldBlock`.
+    #[inline]
+    pub(crate) fn poll_io<R>(
+        &self,
+        cx: &mut Context<'_>,
+        interest: Interest,
+        mut operation: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        loop {
+            let event: ReadyEvent = ready!(self.poll_ready(cx, interest))?;
+            if let Some(outcome) = self.attempt(event, &mut operation) {
+                return Poll::Ready(outcome);
+            }
+        }
+    }
+
+    /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
+    /// from a short one if the [`Kind`] allows. Not for a peek, which leaves its bytes there.
+    #[inline]
+    pub(crate) fn poll_transfer(
+        &self,
+        cx: &mut Context<'_>,
+        interest: Interest,
+        requested: usize,
+        mut transfer: impl FnMut() -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            let event: ReadyEvent = ready!(self.poll_ready(cx, interest))?;
+            let Some(outcome) = self.attempt(event, &mut transfer) else {
+                continue;
+            };
+            let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < requested);
+            // The end of the stream may be right behind these bytes, so it must be a state of its
+            // own, which clearing leaves.
+            if short && self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE {
+                self.clear(event);
+            }
+            return Poll::Ready(outcome);
+        }
+    }
+
+    /// Runs `operation` once if the descriptor is ready, and else answers `WouldBlock`.
+    #[inline]
+    pub(crate) fn try_io<R>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let event: ReadyEvent = self.cell().now(interest.satisfied_by());
+        if event.ready.is_empty() {
+            return Err(WouldBlock.into());
+        }
+        operation().inspect_err(|error| {
+            if error.kind() == WouldBlock {
+                self.clear(event);
+            }
+        })
+    }
+
+    /// Waits for `interest`, beside any number of others. The event may be empty.
+    ///
+    /// It spends no budget, since it does no work: callers count on a ready source being `Ready`.
+    pub(crate) async fn ready(&self, interest: Interest) -> io::Result<ReadyEvent> {
+        let mut guest: Guest<'_> = Guest {
+            cell: self.cell(),
+            number: None,
+        };
+        poll_fn(|cx| guest.poll(cx, interest)).await
+    }
+
+    /// [`poll_io`](Self::poll_io) beside any number of other waiters.
+    pub(crate) async fn async_io<R>(
+        &self,
+        interest: Interest,
+        mut operation: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let mut guest: Guest<'_> = Guest {
+            cell: self.cell(),
+            number: None,
+        };
+        poll_fn(|cx| {
+            loop {
+                let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
+                let event: ReadyEvent = ready!(guest.poll(cx, interest))?;
+                if !event.ready.is_empty() {
+                    unit.made_progress();
+                    if let Some(outcome) = self.attempt(event, &mut operation) {
+                        return Poll::Ready(outcome);
+                    }
+                }
+            }
+        })
+        .await
+    }
+
+    /// Runs `operation` on the strength of `event`. `None` if it would block, which clears that.
+    #[inline]
+    pub(crate) fn attempt<R>(
+        &self,
+        event: ReadyEvent,
+        operation: impl FnOnce() -> io::Result<R>,
+    ) -> Option<io::Result<R>> {
+        match operation() {
+            Err(error) if error.kind() == WouldBlock => {
+                self.clear(event);
+                None
+            }
+            outcome => Some(outcome),
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        /// Runs even if the destructor of a waker in the cell panics.
+        struct Delete<'a>(&'a Registration);
+        impl Drop for Delete<'_> {
+            fn drop(&mut self) {
+                let Registration {
+                    netpoller, watch, ..
+                } = self.0;
+                // SAFETY: the watch was added when the registration was made. If the deletion
+                // fails, the events that still come carry a key that nobody has.
+                let _ = unsafe { netpoller.poller.delete(watch) };
+                netpoller.table.return_key(watch.key);
+            }
+        }
+        let _delete: Delete<'_> = Delete(self);
+        self.cell().vacate();
+    }
+}
+
+/// A future's claim to a seat among a cell's guests.
+struct Guest<'a> {
+    cell: &'a Readiness,
+    number: Option<usize>,
+}
+
+impl Guest<'_> {
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>, interest: Interest) -> Poll<io::Result<ReadyEvent>> {
+        self.cell.poll(
+            interest.satisfied_by(),
+            Seat::Guest(&mut self.number),
+            cx.waker(),
+        )
+    }
+}
+
+impl Drop for Guest<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            self.cell.leave(number);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The Linux backend: `polling` owns the epoll instance, and two bare calls go beside it.
+//!
+//! `epoll_ctl` is bare because `polling` cannot ask for `EPOLLRDHUP`. `epoll_wait` is bare because
+//! `polling`'s `wait` makes three to five system calls. The eventfd and the timerfd here are
+//! edge-triggered and never read: each write and each expiry is a new edge.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{mem, ptr};
+
+use libc::{EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLOUT, EPOLLPRI, EPOLLRDHUP, c_int};
+use polling::{Event, PollMode};
+
+use super::{Block, RESERVED_KEY, Watch, descriptor};
+use crate::sys::Ready;
+
+/// The key of the eventfd and the timerfd. Their events only have to end the wait.
+const OWN_KEY: usize = RESERVED_KEY - 1;
+
+/// The timer is set at most this far ahead, which fits every `time_t`. The wait then ends early.
+const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+pub(crate) struct Poller {
+    epoll: polling::Poller,
+    notifier: OwnedFd,
+    timer: OwnedFd,
+    created: Instant,
+    /// When the timer was last set to fire, in nanoseconds since `created`. Only `wait` uses it.
+    timer_due: AtomicU64,
+}
+
+impl Poller {
+    /// The peer's end of a stream is an event of its own, even if it arrives with the last bytes.
+    pub(crate) const REPORTS_HALF_CLOSE: bool = true;
+
+    pub(crate) fn new() -> io::Result<Poller> {
+        let epoll: polling::Poller = polling::Poller::new()?;
+        // SAFETY: neither call takes a pointer, and each returns a new descriptor or -1.
+        let (notifier, timer): (OwnedFd, OwnedFd) = unsafe {
+            (
+                OwnedFd::from_raw_fd(check(libc::eventfd(
+                    0,
+                    libc::EFD_CLOEXEC | libc::EFD_NONBLOCK,
+                ))?),
+                OwnedFd::from_raw_fd(check(libc::timerfd_create(
+                    libc::CLOCK_MONOTONIC,
+                    libc::TFD_CLOEXEC,
+                ))?),
+            )
+        };
+        for own in [&notifier, &timer] {
+            // SAFETY: the descriptor outlives the epoll instance, which is the first field to drop.
+            unsafe { epoll.add_with_mode(own, Event::readable(OWN_KEY), PollMode::Edge)? };
+        }
+        Ok(Poller {
+            epoll,
+            notifier,
+            timer,
+            created: Instant::now(),
+            timer_due: AtomicU64::new(0),
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The descriptor stays open until it has been passed to [`Poller::delete`].
+    pub(crate) unsafe fn add(&self, watch: &Watch) -> io::Result<()> {
+        descriptor::validate(watch.descriptor)?;
+        let flag = |flags: c_int, wanted: bool| if wanted { flags } else { 0 };
+        let flags: c_int = EPOLLET
+            | flag(EPOLLIN | EPOLLRDHUP, watch.interest.is_readable())
+            | flag(EPOLLOUT, watch.interest.is_writable())
+            | flag(EPOLLPRI, watch.interest.is_urgent());
+        let mut event: libc::epoll_event = libc::epoll_event {
+            events: flags as u32,
+            u64: watch.key as u64,
+        };
+        let epoll: c_int = self.epoll.as_raw_fd();
+        // SAFETY: `event` is valid for the call.
+        check(unsafe { libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, watch.descriptor, &mut event) })
+            .map(drop)
+    }
+
+    /// # Safety
+    ///
+    /// `watch` was added, and has not been deleted.
+    pub(crate) unsafe fn delete(&self, watch: &Watch) -> io::Result<()> {
+        // SAFETY: `add` validated the descriptor, and its caller keeps it open.
+        self.epoll
+            .delete(unsafe { descriptor::borrow(watch.descriptor) })
+    }
+
+    #[inline]
+    pub(crate) fn is_oneshot(&self) -> bool {
+        false
+    }
+
+    /// An edge-triggered descriptor is always armed.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Poller::delete`].
+    #[inline]
+    pub(crate) unsafe fn rearm(&self, _watch: &Watch, _known: Ready) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn notify(&self) {
+        // SAFETY: no pointer is passed. The call can only fail once the counter nears 2^64.
+        unsafe { libc::eventfd_write(self.notifier.as_raw_fd(), 1) };
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        descriptor::has_events(&self.epoll)
+    }
+
+    /// Replaces `events` with at most `limit` new ones. `limit` is positive and fits a `c_int`.
+    #[inline]
+    pub(crate) fn wait(&self, events: &mut Events, limit: usize, block: Block) -> io::Result<()> {
+        let list: &mut Vec<libc::epoll_event> = &mut events.0;
+        list.clear();
+        list.reserve(limit);
+        let timeout: c_int = match block {
+            Block::Never => 0,
+            Block::Until(deadline) => self.set_timer(deadline)?,
+            Block::Forever => -1,
+        };
+        // SAFETY: the list has room for `limit` events, and the kernel fills as many as it returns.
+        unsafe {
+            let epoll: c_int = self.epoll.as_raw_fd();
+            let count: c_int = check(libc::epoll_wait(
+                epoll,
+                list.as_mut_ptr(),
+                limit as c_int,
+                timeout,
+            ))?;
+            list.set_len(count as usize);
+        }
+        Ok(())
+    }
+
+    /// Sees to it that the timer fires by `deadline`, and returns the timeout for `epoll_wait`.
+    ///
+    /// A timer that is still to fire, and no later than needed, is left alone. A server whose
+    /// timeouts keep moving away thus sets it once for each timeout period, not for each request.
+    fn set_timer(&self, deadline: Instant) -> io::Result<c_int> {
+        let now: Instant = Instant::now();
+        let delay: Duration = deadline.saturating_duration_since(now).min(LONGEST_TIMER);
+        if delay.is_zero() {
+            return Ok(0);
+        }
+        let elapsed: u64 = (now - self.created).as_nanos() as u64;
+        let due: u64 = elapsed + delay.as_nanos() as u64;
+        if !(elapsed + 1..=due).contains(&self.timer_due.load(Relaxed)) {
+            // SAFETY: an `itimerspec` is plain integers.
+            let mut setting: libc::itimerspec = unsafe { mem::zeroed() };
+            setting.it_value.tv_sec = delay.as_secs() as _;
+            setting.it_value.tv_nsec = delay.subsec_nanos() as _;
+            // SAFETY: `setting` is valid for the call, and the old setting is not asked for.
+            check(unsafe {
+                libc::timerfd_settime(self.timer.as_raw_fd(), 0, &setting, ptr::null_mut())
+            })?;
+            self.timer_due.store(due, Relaxed);
+        }
+        Ok(-1)
+    }
+}
+
+/// What one `wait` found.
+#[derive(Default)]
+pub(crate) struct Events(Vec<libc::epoll_event>);
+
+impl Events {
+    /// Each event's key and readiness.
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Ready)> {
+        self.0
+            .iter()
+            .map(|event| (event.u64 as usize, readiness(event.events as c_int)))
+            .filter(|(key, _)| *key < OWN_KEY)
+    }
+}
+
+#[inline]
+fn readiness(flags: c_int) -> Ready {
+    let has = |wanted: c_int| flags & wanted != 0;
+    // The writer of a pipe learns that the reader has gone from an error, with or without room.
+    let broken: bool = flags == EPOLLERR || (has(EPOLLERR) && has(EPOLLOUT));
+    Ready::READABLE.only_if(has(EPOLLIN | EPOLLPRI))
+        | Ready::WRITABLE.only_if(has(EPOLLOUT))
+        | Ready::READ_CLOSED.only_if(has(EPOLLHUP | EPOLLRDHUP))
+        | Ready::WRITE_CLOSED.only_if(has(EPOLLHUP) || broken)
+        | Ready::URGENT.only_if(has(EPOLLPRI))
+        | Ready::ERROR.only_if(has(EPOLLERR))
+}
+
+#[inline]
+fn check(result: c_int) -> io::Result<c_int> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}

@@ -1,0 +1,55 @@
+//! The OS's readiness queue, behind one interface with two backends.
+//!
+//! Linux has its own, where a look at the queue is one system call. Every other OS has the one
+//! that rests wholly on `polling`. To test that one on Linux, build with
+//! `--cfg gmp_portable_poller`; add `--cfg gmp_oneshot_poller` to run it as on an OS that has no
+//! edge-triggered mode.
+//!
+//! A backend leaves two things to its caller: only one thread at a time calls `wait`, and
+//! `notify` only counts for the `wait` that is under way or about to start.
+
+use std::time::Instant;
+
+use super::Interest;
+
+#[cfg_attr(
+    all(
+        any(target_os = "linux", target_os = "android"),
+        not(gmp_portable_poller)
+    ),
+    path = "epoll.rs"
+)]
+#[cfg_attr(
+    not(all(
+        any(target_os = "linux", target_os = "android"),
+        not(gmp_portable_poller)
+    )),
+    path = "portable.rs"
+)]
+mod backend;
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod descriptor;
+
+pub(crate) use backend::{Events, Poller};
+pub(crate) use descriptor::{Pollable, RawDescriptor};
+
+/// The key that no descriptor may have. `polling` reserves it, and the backends' own events use it.
+pub(crate) const RESERVED_KEY: usize = usize::MAX;
+
+/// A descriptor in the queue, and the key that its events carry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Watch {
+    pub(crate) descriptor: RawDescriptor,
+    pub(crate) key: usize,
+    pub(crate) interest: Interest,
+}
+
+/// How long a `wait` may block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Block {
+    Never,
+    Until(Instant),
+    Forever,
+}

@@ -1,0 +1,151 @@
+//! The backend for every OS that `polling` supports: edge-triggered where it can be, else oneshot.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use polling::{Event, PollMode};
+
+use super::{Block, Watch, descriptor};
+use crate::sys::{Interest, Ready};
+
+pub(crate) struct Poller {
+    queue: polling::Poller,
+    mode: PollMode,
+}
+
+impl Poller {
+    /// The end of a stream may hide behind the same event as its last bytes.
+    pub(crate) const REPORTS_HALF_CLOSE: bool = false;
+
+    pub(crate) fn new() -> io::Result<Poller> {
+        let queue: polling::Poller = polling::Poller::new()?;
+        let edge: bool = queue.supports_edge() && !cfg!(gmp_oneshot_poller);
+        Ok(Poller {
+            queue,
+            mode: if edge {
+                PollMode::Edge
+            } else {
+                PollMode::Oneshot
+            },
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The descriptor stays open until it has been passed to [`Poller::delete`].
+    pub(crate) unsafe fn add(&self, watch: &Watch) -> io::Result<()> {
+        descriptor::validate(watch.descriptor)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.queue
+                .add_with_mode(watch.descriptor, request(watch, Ready::EMPTY), self.mode)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `watch` was added, and has not been deleted.
+    pub(crate) unsafe fn delete(&self, watch: &Watch) -> io::Result<()> {
+        // SAFETY: `add` validated the descriptor, and its caller keeps it open.
+        self.queue
+            .delete(unsafe { descriptor::borrow(watch.descriptor) })
+    }
+
+    /// Tells whether each event disarms its descriptor until [`Poller::rearm`].
+    #[inline]
+    pub(crate) fn is_oneshot(&self) -> bool {
+        self.mode == PollMode::Oneshot
+    }
+
+    /// Asks for one more event, about whatever is not `known` to be ready already.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Poller::delete`].
+    pub(crate) unsafe fn rearm(&self, watch: &Watch, known: Ready) -> io::Result<()> {
+        let event: Event = request(watch, known);
+        if !self.is_oneshot() || !(event.readable || event.writable || event.is_priority()) {
+            return Ok(());
+        }
+        // SAFETY: `add` validated the descriptor, and its caller keeps it open.
+        self.queue
+            .modify(unsafe { descriptor::borrow(watch.descriptor) }, event)
+    }
+
+    pub(crate) fn notify(&self) {
+        self.queue
+            .notify()
+            .expect("gmp cannot wake the thread that waits for I/O");
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        descriptor::has_events(&self.queue)
+    }
+
+    /// Replaces `events` with at most `limit` new ones. `limit` is positive.
+    pub(crate) fn wait(&self, events: &mut Events, limit: usize, block: Block) -> io::Result<()> {
+        let list: &mut polling::Events = events.emptied(limit);
+        match block {
+            Block::Never => self.queue.wait(list, Some(Duration::ZERO)),
+            Block::Until(deadline) => self.queue.wait_deadline(list, deadline),
+            Block::Forever => self.queue.wait(list, None),
+        }
+        .map(drop)
+    }
+}
+
+fn request(watch: &Watch, known: Ready) -> Event {
+    let interest: Interest = watch.interest;
+    // Errors come unasked, but only with a direction: kqueue has no filter for them alone.
+    let reads: bool = interest.is_readable() || interest == Interest::ERROR;
+    let writes: bool = interest.is_writable();
+    let mut event: Event = Event::new(
+        watch.key,
+        reads && !known.is_readable(),
+        writes && !known.is_writable(),
+    );
+    event.set_priority(interest.is_urgent() && !known.meets(Ready::URGENT | Ready::READ_CLOSED));
+    event
+}
+
+/// What one `wait` found.
+///
+/// The limit of a `polling` list is its capacity, so there is a list for each limit in use. The
+/// latest comes first.
+#[derive(Default)]
+pub(crate) struct Events(Vec<(usize, polling::Events)>);
+
+impl Events {
+    fn emptied(&mut self, limit: usize) -> &mut polling::Events {
+        let place: usize = self
+            .0
+            .iter()
+            .position(|(own, _)| *own == limit)
+            .unwrap_or_else(|| {
+                let capacity: NonZeroUsize = NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN);
+                self.0
+                    .push((limit, polling::Events::with_capacity(capacity)));
+                self.0.len() - 1
+            });
+        self.0.swap(0, place);
+        self.0[0].1.clear();
+        &mut self.0[0].1
+    }
+
+    /// Each event's key and readiness.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Ready)> {
+        self.0
+            .iter()
+            .take(1)
+            .flat_map(|(_, list)| list.iter())
+            .map(|event| {
+                let ready: Ready = Ready::READABLE.only_if(event.readable)
+                    | Ready::WRITABLE.only_if(event.writable)
+                    | Ready::CLOSED.only_if(event.is_interrupt())
+                    | Ready::URGENT.only_if(event.is_priority())
+                    | Ready::ERROR.only_if(event.is_err() == Some(true));
+                (event.key, ready)
+            })
+    }
+}
