@@ -30,3 +30,18 @@ pub mod io;
 // Thin faces over the API.
 
 // Macros.
+
+#[doc(hidden)]
+pub mod macros;
+
+// The attributes expand to `::gmp`, in the crate's own tests too.
+#[cfg(test)]
+extern crate self as gmp;
+
+#[cfg(feature = "macros")]
+#[doc = include_str!("macros/main.md")]
+pub use gmp_macros::main;
+
+#[cfg(feature = "macros")]
+#[doc = include_str!("macros/test.md")]
+pub use gmp_macros::test;
