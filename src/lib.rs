@@ -25,6 +25,9 @@ mod timers;
 
 mod blocking_wait;
 
+#[cfg(feature = "sync")]
+pub mod sync;
+
 pub mod io;
 
 // Thin faces over the API.

@@ -1,0 +1,74 @@
+//! A meeting point for a fixed number of tasks.
+
+use std::fmt;
+
+use super::queue::{Locked, WaitQueue};
+use crate::coop::cooperative;
+
+/// Holds tasks back until enough of them have come. It can be used again and again.
+///
+/// ```
+/// # futures::executor::block_on(async {
+/// let start = gmp::sync::Barrier::new(2);
+/// let (a, b) = futures::join!(start.wait(), start.wait());
+/// assert_ne!(a.is_leader(), b.is_leader());
+/// # });
+/// ```
+pub struct Barrier {
+    /// The word counts the rounds, and the state counts who has come in this one.
+    queue: WaitQueue<usize>,
+    parties: usize,
+}
+
+impl Barrier {
+    /// Makes a barrier for `n` tasks. With 0 or 1, nobody waits.
+    pub fn new(n: usize) -> Barrier {
+        Barrier {
+            queue: WaitQueue::new(0, 0),
+            parties: n,
+        }
+    }
+
+    /// Waits until all the tasks are here.
+    ///
+    /// It is not cancel safe: once polled, it counts as having come even if it is dropped.
+    pub async fn wait(&self) -> BarrierWaitResult {
+        let Some(round) = self.arrive() else {
+            return BarrierWaitResult(true);
+        };
+        cooperative(self.queue.wait(round)).await;
+        BarrierWaitResult(false)
+    }
+
+    /// Returns the round to wait out, or `None` to the one that completes it.
+    fn arrive(&self) -> Option<usize> {
+        let mut arrived: Locked<'_, usize> = self.queue.lock();
+        let round: usize = arrived.word();
+        *arrived += 1;
+        if *arrived < self.parties {
+            return Some(round);
+        }
+        *arrived = 0;
+        arrived.advance();
+        None
+    }
+}
+
+impl fmt::Debug for Barrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Barrier")
+            .field("parties", &self.parties)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What [`Barrier::wait`] returns.
+#[derive(Debug, Clone)]
+pub struct BarrierWaitResult(bool);
+
+impl BarrierWaitResult {
+    /// True for exactly one task in each round.
+    pub fn is_leader(&self) -> bool {
+        self.0
+    }
+}

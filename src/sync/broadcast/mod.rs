@@ -1,0 +1,269 @@
+//! A channel on which every receiver gets a clone of every message.
+//!
+//! A receiver gets what is sent after it subscribed. A message is kept until all of them have read
+//! it, or until the channel is full: sending never waits, and pushes the oldest message out
+//! instead. A receiver that had not read that one gets [`Lagged`](error::RecvError::Lagged) once,
+//! and goes on from the oldest that is left.
+//!
+//! ```
+//! # futures::executor::block_on(async {
+//! let (news, mut first) = gmp::sync::broadcast::channel(16);
+//! let mut second = news.subscribe();
+//! news.send("rain").unwrap();
+//! assert_eq!(first.recv().await, Ok("rain"));
+//! assert_eq!(second.recv().await, Ok("rain"));
+//! # });
+//! ```
+
+mod ring;
+
+use std::fmt;
+
+use self::error::{RecvError, SendError, TryRecvError};
+use self::ring::{Message, Read, Ring};
+use super::queue::{Locked, WaitQueue};
+use super::senders::{Senders, counted_sender};
+use crate::blocking_wait::blocking_wait;
+use crate::coop::cooperative;
+use crate::primitive::Arc;
+
+/// The errors of a broadcast channel.
+pub mod error {
+    /// The message that was not sent because there is no receiver. One may still subscribe.
+    #[derive(Debug)]
+    pub struct SendError<T>(pub T);
+
+    error_messages!(SendError<T: std::fmt::Debug> { _ => ("channel closed") });
+
+    /// Why [`recv`](super::Receiver::recv) returned no message.
+    #[derive(Debug, Clone, PartialEq, Eq)]
+    pub enum RecvError {
+        /// Every sender is gone, and every message has been read.
+        Closed,
+        /// This many messages were pushed out unread. The next call gets the oldest that is left.
+        Lagged(u64),
+    }
+
+    error_messages!(RecvError {
+        Self::Closed => ("channel closed"),
+        Self::Lagged(missed) => ("channel lagged by {}", missed),
+    });
+
+    /// Why [`try_recv`](super::Receiver::try_recv) returned no message.
+    #[derive(Debug, Clone, PartialEq, Eq)]
+    pub enum TryRecvError {
+        /// There is none now.
+        Empty,
+        /// As [`RecvError::Closed`].
+        Closed,
+        /// As [`RecvError::Lagged`].
+        Lagged(u64),
+    }
+
+    error_messages!(TryRecvError {
+        Self::Empty => ("channel empty"),
+        Self::Closed => ("channel closed"),
+        Self::Lagged(missed) => ("channel lagged by {}", missed),
+    });
+}
+
+struct Shared<T> {
+    /// Receivers wait here. The word changes with each send, and when the last sender leaves.
+    ring: WaitQueue<Ring<T>>,
+    /// Senders wait here. The word changes each time that the last receiver leaves.
+    deserted: WaitQueue,
+    senders: Senders,
+}
+
+impl<T> Shared<T> {
+    fn last_sender_left(&self) {
+        self.ring.lock().advance();
+    }
+}
+
+/// Makes a channel that keeps up to `capacity` messages, rounded up to a power of two.
+/// Room for them is allocated as they come.
+///
+/// # Panics
+/// If `capacity` is 0, or more than `usize::MAX / 2`.
+#[track_caller]
+pub fn channel<T: Clone>(capacity: usize) -> (Sender<T>, Receiver<T>) {
+    let sender: Sender<T> = Sender::new(capacity);
+    let receiver: Receiver<T> = sender.subscribe();
+    (sender, receiver)
+}
+
+/// The sending end of a broadcast [`channel`]. Clone it for each producer.
+pub struct Sender<T>(Arc<Shared<T>>);
+
+counted_sender!(Sender, WeakSender, Shared);
+
+impl<T> Sender<T> {
+    /// Makes a [`channel`] that has no receiver yet, and panics as that does.
+    #[track_caller]
+    pub fn new(capacity: usize) -> Self {
+        assert!(capacity > 0, "broadcast channel capacity cannot be zero");
+        assert!(
+            capacity <= usize::MAX / 2,
+            "broadcast channel capacity exceeded `usize::MAX / 2`"
+        );
+        Self(Arc::new(Shared {
+            ring: WaitQueue::new(0, Ring::new(capacity.next_power_of_two())),
+            deserted: WaitQueue::new(0, ()),
+            senders: Senders::one(),
+        }))
+    }
+
+    /// Sends `value` to every receiver and says how many there are, or gives it back if none is.
+    pub fn send(&self, value: T) -> Result<usize, SendError<T>> {
+        let mut ring: Locked<'_, Ring<T>> = self.0.ring.lock();
+        let receivers: usize = ring.receivers();
+        if receivers == 0 {
+            return Err(SendError(value));
+        }
+        let evicted: Option<Message<T>> = ring.push(value);
+        ring.advance();
+        drop(ring);
+        drop(evicted);
+        Ok(receivers)
+    }
+
+    /// Makes a receiver of what is sent from now on.
+    pub fn subscribe(&self) -> Receiver<T> {
+        Receiver::new(&self.0)
+    }
+
+    /// How many messages are kept because some receiver has not read them.
+    pub fn len(&self) -> usize {
+        self.0.ring.lock().len()
+    }
+
+    /// Tells whether every receiver has read every message that is kept.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many receivers there are.
+    pub fn receiver_count(&self) -> usize {
+        self.0.ring.lock().receivers()
+    }
+
+    /// Waits until there is no receiver. It is cancel safe.
+    pub async fn closed(&self) {
+        self.0
+            .deserted
+            .wait_until(|| (self.receiver_count() == 0).then_some(()))
+            .await;
+    }
+}
+
+/// A receiving end of a broadcast [`channel`].
+pub struct Receiver<T> {
+    shared: Arc<Shared<T>>,
+    /// Of the next message to read.
+    position: u64,
+}
+
+impl<T> Receiver<T> {
+    fn new(shared: &Arc<Shared<T>>) -> Self {
+        let position: u64 = shared.ring.lock().subscribe();
+        Self {
+            shared: shared.clone(),
+            position,
+        }
+    }
+
+    /// How many messages it has not read, counting those that it has missed.
+    pub fn len(&self) -> usize {
+        let unread: u64 = self.shared.ring.lock().end() - self.position;
+        usize::try_from(unread).unwrap_or(usize::MAX)
+    }
+
+    /// Tells whether it has read all that was sent.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Tells whether every sender is gone. Messages may remain.
+    pub fn is_closed(&self) -> bool {
+        self.sender_strong_count() == 0
+    }
+
+    /// Tells whether both belong to one channel.
+    pub fn same_channel(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    /// How many senders keep the channel open.
+    pub fn sender_strong_count(&self) -> usize {
+        self.shared.senders.strong()
+    }
+
+    /// How many weak senders there are.
+    pub fn sender_weak_count(&self) -> usize {
+        self.shared.senders.weak()
+    }
+}
+
+impl<T: Clone> Shared<T> {
+    /// `None` if the receiver at `position` has to wait.
+    fn read(&self, position: &mut u64) -> Option<Result<T, RecvError>> {
+        // Looked at first: a last message may come between the two.
+        let closed: bool = self.senders.strong() == 0;
+        let read: Read<T> = self.ring.lock().read(position);
+        match read {
+            Read::Message(message) => Some(Ok(message.to_value())),
+            Read::Missed(count) => Some(Err(RecvError::Lagged(count))),
+            Read::Nothing => closed.then_some(Err(RecvError::Closed)),
+        }
+    }
+}
+
+impl<T: Clone> Receiver<T> {
+    /// Makes another receiver, of what is sent from now on.
+    pub fn resubscribe(&self) -> Self {
+        Self::new(&self.shared)
+    }
+
+    /// Waits for the next message. It is cancel safe.
+    pub async fn recv(&mut self) -> Result<T, RecvError> {
+        let Self { shared, position } = self;
+        cooperative(shared.ring.wait_until(|| shared.read(position))).await
+    }
+
+    /// Takes the next message if there is one.
+    pub fn try_recv(&mut self) -> Result<T, TryRecvError> {
+        match self.shared.read(&mut self.position) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(RecvError::Closed)) => Err(TryRecvError::Closed),
+            Some(Err(RecvError::Lagged(count))) => Err(TryRecvError::Lagged(count)),
+            None => Err(TryRecvError::Empty),
+        }
+    }
+
+    /// [`Self::recv`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_recv(&mut self) -> Result<T, RecvError> {
+        blocking_wait(self.recv())
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        let mut ring: Locked<'_, Ring<T>> = self.shared.ring.lock();
+        let _unread: Vec<Message<T>> = ring.unsubscribe(self.position);
+        let was_last: bool = ring.receivers() == 0;
+        drop(ring);
+        if was_last {
+            self.shared.deserted.lock().advance();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver")
+            .field("len", &self.len())
+            .finish()
+    }
+}

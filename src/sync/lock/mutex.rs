@@ -1,0 +1,205 @@
+//! The mutex and its guards.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{debug_lock, entered, leave, try_enter};
+use crate::blocking_wait::blocking_wait;
+use crate::primitive::const_fn;
+use crate::sync::error::TryLockError;
+use crate::sync::permits::Pool;
+use crate::sync::semaphore::RawSemaphore;
+
+/// A lock that may be held across an `await`, and that tasks get in the order in which they asked.
+///
+/// Cancelling a wait loses its place in the queue, and nothing else. A panic unlocks the mutex and
+/// does not poison it. For data that is never held across an `await`, std's mutex is cheaper.
+///
+/// ```
+/// # futures::executor::block_on(async {
+/// let log = gmp::sync::Mutex::new(Vec::new());
+/// log.lock().await.push("started");
+/// assert_eq!(log.into_inner(), ["started"]);
+/// # });
+/// ```
+pub struct Mutex<T: ?Sized> {
+    semaphore: RawSemaphore,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: one thread at a time reaches the value.
+unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
+
+impl<T> Mutex<T> {
+    /// Makes an unlocked mutex.
+    pub fn new(t: T) -> Self {
+        Self::const_new(t)
+    }
+
+    const_fn! {
+        /// [`Self::new`], for a `static`.
+        pub const fn const_new(t: T) -> Self {
+            Self { semaphore: RawSemaphore::new(1), value: UnsafeCell::new(t) }
+        }
+    }
+
+    /// Gives up the mutex for its value.
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+}
+
+impl<T: ?Sized> Mutex<T> {
+    /// Waits for the lock.
+    pub async fn lock(&self) -> MutexGuard<'_, T> {
+        entered(self.semaphore.take(1).await);
+        MutexGuard { lock: self }
+    }
+
+    /// [`Self::lock`], for a guard that borrows nothing.
+    pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
+        entered(self.semaphore.take(1).await);
+        OwnedMutexGuard { lock: self }
+    }
+
+    /// Takes the lock if it is free.
+    pub fn try_lock(&self) -> Result<MutexGuard<'_, T>, TryLockError> {
+        try_enter(&self.semaphore, 1)?;
+        Ok(MutexGuard { lock: self })
+    }
+
+    /// [`Self::try_lock`], for a guard that borrows nothing.
+    pub fn try_lock_owned(self: Arc<Self>) -> Result<OwnedMutexGuard<T>, TryLockError> {
+        try_enter(&self.semaphore, 1)?;
+        Ok(OwnedMutexGuard { lock: self })
+    }
+
+    /// [`Self::lock`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_lock(&self) -> MutexGuard<'_, T> {
+        blocking_wait(self.lock())
+    }
+
+    /// [`Self::lock_owned`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
+        blocking_wait(self.lock_owned())
+    }
+
+    /// The value, with no need to lock.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+}
+
+impl<T> From<T> for Mutex<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T: Default> Default for Mutex<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        debug_lock(f, "Mutex", self.try_lock())
+    }
+}
+
+/// A locked [`Mutex`], which unlocks when this is dropped.
+#[must_use = "dropping it unlocks at once"]
+#[clippy::has_significant_drop]
+pub struct MutexGuard<'a, T: ?Sized> {
+    lock: &'a Mutex<T>,
+}
+
+/// A [`MutexGuard`] that keeps its mutex alive.
+#[clippy::has_significant_drop]
+pub struct OwnedMutexGuard<T: ?Sized> {
+    lock: Arc<Mutex<T>>,
+}
+
+/// A [`MutexGuard`] narrowed to a part of the value.
+#[must_use = "dropping it unlocks at once"]
+#[clippy::has_significant_drop]
+pub struct MappedMutexGuard<'a, T: ?Sized> {
+    lock: &'a RawSemaphore,
+    data: *mut T,
+    _borrow: PhantomData<&'a mut T>,
+}
+
+/// An [`OwnedMutexGuard`] narrowed to a part `U` of the value.
+#[must_use = "dropping it unlocks at once"]
+#[clippy::has_significant_drop]
+pub struct OwnedMappedMutexGuard<T: ?Sized, U: ?Sized = T> {
+    lock: Arc<Mutex<T>>,
+    data: *mut U,
+}
+
+// SAFETY: sharing the guard shares the value, and the mutex too.
+unsafe impl<T: ?Sized + Send + Sync> Sync for MutexGuard<'_, T> {}
+// SAFETY: as for the borrowed guard.
+unsafe impl<T: ?Sized + Send + Sync> Sync for OwnedMutexGuard<T> {}
+// SAFETY: it is a `&mut T`, and any thread may release a permit.
+unsafe impl<T: ?Sized + Send> Send for MappedMutexGuard<'_, T> {}
+// SAFETY: sharing it shares only a `&T`.
+unsafe impl<T: ?Sized + Sync> Sync for MappedMutexGuard<'_, T> {}
+// SAFETY: it is a `&mut U` and an `Arc<Mutex<T>>`.
+unsafe impl<T: ?Sized + Send, U: ?Sized + Send> Send for OwnedMappedMutexGuard<T, U> {}
+// SAFETY: sharing it shares only a `&U`.
+unsafe impl<T: ?Sized + Send + Sync, U: ?Sized + Send + Sync> Sync for OwnedMappedMutexGuard<T, U> {}
+
+guard!(write [T: ?Sized] MutexGuard<'_, T> => T,
+    |this| data: this.lock.value.get(), release: leave(&this.lock.semaphore, 1));
+guard!(write [T: ?Sized] OwnedMutexGuard<T> => T,
+    |this| data: this.lock.value.get(), release: leave(&this.lock.semaphore, 1));
+guard!(write [T: ?Sized] MappedMutexGuard<'_, T> => T,
+    |this| data: this.data, release: leave(this.lock, 1));
+guard!(write [T: ?Sized, U: ?Sized] OwnedMappedMutexGuard<T, U> => U,
+    |this| data: this.data, release: leave(&this.lock.semaphore, 1));
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    /// The mutex that it has locked.
+    pub fn mutex(this: &Self) -> &'a Mutex<T> {
+        this.lock
+    }
+
+    narrowing!(<U, F> &mut T => U, MappedMutexGuard<'a, U>, |this, data| MappedMutexGuard {
+        lock: &into_lock!(this).semaphore,
+        data,
+        _borrow: PhantomData,
+    });
+}
+
+impl<T: ?Sized> OwnedMutexGuard<T> {
+    /// The mutex that it has locked.
+    pub fn mutex(this: &Self) -> &Arc<Mutex<T>> {
+        &this.lock
+    }
+
+    narrowing!(<U, F> &mut T => U, OwnedMappedMutexGuard<T, U>, |this, data| OwnedMappedMutexGuard {
+        lock: into_lock!(this),
+        data,
+    });
+}
+
+impl<'a, T: ?Sized> MappedMutexGuard<'a, T> {
+    narrowing!(<U, F> &mut T => U, MappedMutexGuard<'a, U>, |this, data| MappedMutexGuard {
+        lock: into_lock!(this),
+        data,
+        _borrow: PhantomData,
+    });
+}
+
+impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
+    narrowing!(<S, F> &mut U => S, OwnedMappedMutexGuard<T, S>, |this, data| OwnedMappedMutexGuard {
+        lock: into_lock!(this),
+        data,
+    });
+}

@@ -1,0 +1,184 @@
+//! The read-write lock. A reader takes one permit, and a writer takes them all.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::sync::Arc;
+
+use super::rwlock_guards::{
+    OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard,
+};
+use super::{debug_lock, entered, try_enter};
+use crate::blocking_wait::blocking_wait;
+use crate::primitive::const_fn;
+use crate::sync::error::TryLockError;
+use crate::sync::permits::Pool;
+use crate::sync::semaphore::RawSemaphore;
+
+/// As many as a semaphore holds on a 32-bit target.
+const MAX_READERS: u32 = u32::MAX >> 3;
+
+/// A lock for many readers or one writer, which may be held across an `await`.
+///
+/// Tasks get it in the order in which they asked, so a waiting writer holds up later readers. A
+/// task that asks for a second read guard while it holds one can therefore deadlock. Cancelling a
+/// wait loses its place in the queue, and nothing else. A panic does not poison the lock.
+///
+/// ```
+/// # futures::executor::block_on(async {
+/// let limit = gmp::sync::RwLock::new(10);
+/// let (a, b) = (limit.read().await, limit.read().await);
+/// assert!(limit.try_write().is_err());
+/// drop((a, b));
+/// *limit.write().await = 20;
+/// # });
+/// ```
+pub struct RwLock<T: ?Sized> {
+    pub(super) semaphore: RawSemaphore,
+    pub(super) max_readers: u32,
+    pub(super) value: UnsafeCell<T>,
+}
+
+// SAFETY: threads share the value as readers, or have it in turn as writers.
+unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
+
+impl<T> RwLock<T> {
+    /// Makes an unlocked lock.
+    pub fn new(value: T) -> RwLock<T> {
+        Self::const_new(value)
+    }
+
+    /// Makes a lock that admits at most `max_reads` readers at a time.
+    ///
+    /// # Panics
+    /// If that is 0, or more than `u32::MAX >> 3`.
+    #[track_caller]
+    pub fn with_max_readers(value: T, max_reads: u32) -> RwLock<T> {
+        Self::const_with_max_readers(value, max_reads)
+    }
+
+    const_fn! {
+        /// [`Self::new`], for a `static`.
+        pub const fn const_new(value: T) -> RwLock<T> {
+            Self::const_with_max_readers(value, MAX_READERS)
+        }
+    }
+
+    const_fn! {
+        /// [`Self::with_max_readers`], for a `static`.
+        #[track_caller]
+        pub const fn const_with_max_readers(value: T, max_reads: u32) -> RwLock<T> {
+            assert!(max_reads > 0, "a RwLock may not be created with 0 readers");
+            assert!(
+                max_reads <= MAX_READERS,
+                "a RwLock may not be created with more than 536870911 readers"
+            );
+            RwLock {
+                semaphore: RawSemaphore::new(max_reads as usize),
+                max_readers: max_reads,
+                value: UnsafeCell::new(value),
+            }
+        }
+    }
+
+    /// Gives up the lock for its value.
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+}
+
+impl<T: ?Sized> RwLock<T> {
+    /// Waits for shared access.
+    pub async fn read(&self) -> RwLockReadGuard<'_, T> {
+        entered(self.semaphore.take(1).await);
+        RwLockReadGuard::new(&self.semaphore, self.value.get())
+    }
+
+    /// [`Self::read`], for a guard that borrows nothing.
+    pub async fn read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
+        entered(self.semaphore.take(1).await);
+        OwnedRwLockReadGuard::new(self)
+    }
+
+    /// Waits for exclusive access.
+    pub async fn write(&self) -> RwLockWriteGuard<'_, T> {
+        entered(self.semaphore.take(self.max_readers as usize).await);
+        RwLockWriteGuard::new(self)
+    }
+
+    /// [`Self::write`], for a guard that borrows nothing.
+    pub async fn write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
+        entered(self.semaphore.take(self.max_readers as usize).await);
+        OwnedRwLockWriteGuard { lock: self }
+    }
+
+    /// Takes shared access if that needs no waiting.
+    pub fn try_read(&self) -> Result<RwLockReadGuard<'_, T>, TryLockError> {
+        try_enter(&self.semaphore, 1)?;
+        Ok(RwLockReadGuard::new(&self.semaphore, self.value.get()))
+    }
+
+    /// [`Self::try_read`], for a guard that borrows nothing.
+    pub fn try_read_owned(self: Arc<Self>) -> Result<OwnedRwLockReadGuard<T>, TryLockError> {
+        try_enter(&self.semaphore, 1)?;
+        Ok(OwnedRwLockReadGuard::new(self))
+    }
+
+    /// Takes exclusive access if that needs no waiting.
+    pub fn try_write(&self) -> Result<RwLockWriteGuard<'_, T>, TryLockError> {
+        try_enter(&self.semaphore, self.max_readers)?;
+        Ok(RwLockWriteGuard::new(self))
+    }
+
+    /// [`Self::try_write`], for a guard that borrows nothing.
+    pub fn try_write_owned(self: Arc<Self>) -> Result<OwnedRwLockWriteGuard<T>, TryLockError> {
+        try_enter(&self.semaphore, self.max_readers)?;
+        Ok(OwnedRwLockWriteGuard { lock: self })
+    }
+
+    /// [`Self::read`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_read(&self) -> RwLockReadGuard<'_, T> {
+        blocking_wait(self.read())
+    }
+
+    /// [`Self::read_owned`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
+        blocking_wait(self.read_owned())
+    }
+
+    /// [`Self::write`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_write(&self) -> RwLockWriteGuard<'_, T> {
+        blocking_wait(self.write())
+    }
+
+    /// [`Self::write_owned`], blocking the thread. Panics inside a task.
+    #[track_caller]
+    pub fn blocking_write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
+        blocking_wait(self.write_owned())
+    }
+
+    /// The value, with no need to lock.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
+}
+
+impl<T> From<T> for RwLock<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T: Default> Default for RwLock<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        debug_lock(f, "RwLock", self.try_read())
+    }
+}

@@ -1,0 +1,1 @@
+//! Loom models of the wait queue and of what is built on it.

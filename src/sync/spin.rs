@@ -1,0 +1,136 @@
+//! The lock under every type of this module: one compare-and-swap to take, a plain store to leave.
+//!
+//! A mutex that parks its waiters needs a second read-modify-write to unlock, which would double
+//! the cost of most operations. Spinning is safe here because no waker, closure or destructor of
+//! the user's runs under the lock. A holder that the OS has descheduled is waited for by yielding
+//! and then sleeping, so a thread of higher priority cannot keep it off the core.
+
+use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use crate::primitive::{AtomicBool, AtomicUsize, UnsafeCell, const_fn, spin_loop, yield_thread};
+
+/// Rounds of spinning, each twice as long as the last. Backing off lets the holder's core do
+/// several operations for one transfer of the cache line.
+const SPIN_ROUNDS: u32 = 7;
+const YIELD_ROUNDS: u32 = 16;
+const NAP: Duration = Duration::from_micros(50);
+
+/// A `T` behind a lock, and one word that only the holder writes but anyone may read.
+pub(super) struct SpinLock<T> {
+    locked: AtomicBool,
+    word: AtomicUsize,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock gives `value` to one thread at a time.
+unsafe impl<T: Send> Sync for SpinLock<T> {}
+
+// No code that runs under the lock panics with an invariant broken.
+impl<T> UnwindSafe for SpinLock<T> {}
+impl<T> RefUnwindSafe for SpinLock<T> {}
+
+impl<T> SpinLock<T> {
+    const_fn! {
+        pub(super) const fn new(word: usize, value: T) -> Self {
+            Self {
+                locked: AtomicBool::new(false),
+                word: AtomicUsize::new(word),
+                value: UnsafeCell::new(value),
+            }
+        }
+    }
+
+    /// Reads the word without the lock. Pairs with [`SpinGuard::set_word`].
+    #[inline]
+    pub(super) fn word(&self) -> usize {
+        self.word.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> SpinGuard<'_, T> {
+        if !try_take(&self.locked) {
+            take_contended(&self.locked);
+        }
+        SpinGuard {
+            locked: &self.locked,
+            word: &self.word,
+            value: &self.value,
+        }
+    }
+}
+
+#[inline]
+fn try_take(locked: &AtomicBool) -> bool {
+    // Pairs with the store that drops a guard.
+    locked
+        .compare_exchange(false, true, Acquire, Relaxed)
+        .is_ok()
+}
+
+#[cold]
+fn take_contended(locked: &AtomicBool) {
+    let mut round: u32 = 0;
+    loop {
+        if cfg!(all(test, loom)) || (SPIN_ROUNDS..SPIN_ROUNDS + YIELD_ROUNDS).contains(&round) {
+            yield_thread();
+        } else if round < SPIN_ROUNDS {
+            (0..1 << round).for_each(|_| spin_loop());
+        } else {
+            std::thread::sleep(NAP);
+        }
+        if !locked.load(Relaxed) && try_take(locked) {
+            return;
+        }
+        round = round.saturating_add(1);
+    }
+}
+
+/// The held lock.
+///
+/// It refers to the three cells and not to the struct around them, so the next holder may free
+/// the lock while this guard's destructor is still returning.
+pub(super) struct SpinGuard<'a, T> {
+    locked: &'a AtomicBool,
+    word: &'a AtomicUsize,
+    value: &'a UnsafeCell<T>,
+}
+
+impl<T> SpinGuard<'_, T> {
+    #[inline]
+    pub(super) fn word(&self) -> usize {
+        self.word.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn set_word(&mut self, word: usize) {
+        self.word.store(word, Release);
+    }
+}
+
+impl<T> Deref for SpinGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the lock is held for as long as the guard is borrowed.
+        self.value.with(|value| unsafe { &*value })
+    }
+}
+
+impl<T> DerefMut for SpinGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is held, and its only guard is borrowed exclusively.
+        self.value.with_mut(|value| unsafe { &mut *value })
+    }
+}
+
+impl<T> Drop for SpinGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.locked.store(false, Release);
+    }
+}
