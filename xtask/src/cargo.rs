@@ -1,0 +1,96 @@
+//! Runs cargo and reads its answers.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+use crate::Result;
+
+/// The tokio whose API gmp offers.
+pub const TOKIO_VERSION: &str = "1.55.0";
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is in the project")
+}
+
+pub fn shim() -> PathBuf {
+    root().join("crates").join("tokio-shim")
+}
+
+/// A folder of `target` for one command, whose flags would otherwise spoil the usual builds.
+pub fn scratch(name: &str) -> PathBuf {
+    let target: PathBuf =
+        env::var_os("CARGO_TARGET_DIR").map_or_else(|| "target".into(), PathBuf::from);
+    root().join(target).join(name)
+}
+
+pub fn command(package: &Path, arguments: &[&str]) -> Command {
+    let mut cargo: Command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(package).args(arguments);
+    cargo
+}
+
+/// The packages that `cargo metadata` lists.
+pub fn packages(package: &Path, flag: &str) -> Result<Vec<Value>> {
+    let output: Output = command(package, &["metadata", "--format-version=1", flag]).output()?;
+    if !output.status.success() {
+        let reason: String = String::from_utf8_lossy(&output.stderr).into_owned();
+        return Err(format!("cargo cannot resolve {}:\n{reason}", package.display()).into());
+    }
+    let mut metadata: Value = serde_json::from_slice(&output.stdout)?;
+    Ok(serde_json::from_value(metadata["packages"].take())?)
+}
+
+/// What came of a build.
+#[derive(Default)]
+pub struct Build {
+    pub succeeded: bool,
+    /// By the name of their target.
+    pub executables: BTreeMap<String, PathBuf>,
+    pub first_errors: BTreeMap<String, String>,
+    pub warned: bool,
+    /// Everything that the compiler and cargo said.
+    pub report: String,
+}
+
+pub fn build(cargo: &mut Command) -> Result<Build> {
+    let output: Output = cargo.arg("--message-format=json").output()?;
+    let mut build: Build = Build {
+        succeeded: output.status.success(),
+        ..Build::default()
+    };
+    let lines = output.stdout.split(|byte| *byte == b'\n');
+    for event in lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok()) {
+        let target: String = text(&event["target"]["name"]).to_owned();
+        let message: &Value = &event["message"];
+        build.report += text(&message["rendered"]);
+        build.warned |= message["level"] == "warning";
+        if let Some(path) = event["executable"].as_str() {
+            build.executables.insert(target, path.into());
+        } else if message["level"] == "error" {
+            let headline: &str = text(&message["message"]).lines().next().unwrap_or_default();
+            build
+                .first_errors
+                .entry(target)
+                .or_insert_with(|| headline.to_owned());
+        }
+    }
+    build.report += &String::from_utf8_lossy(&output.stderr);
+    Ok(build)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The names in what a test executable prints for `--list`.
+pub fn listed_tests(listing: &str) -> impl Iterator<Item = &str> {
+    listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+}

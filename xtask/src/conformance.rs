@@ -1,0 +1,418 @@
+//! `cargo xtask conformance`: runs the tests in tokio's published package on gmp.
+//!
+//! They are put in a package under `target/conformance`, where `tokio` is patched to the shim.
+//! A file that does not compile, hangs or crashes costs only its own tests.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::Result;
+use crate::bounded::{self, Ended};
+use crate::cargo::{self, Build, TOKIO_VERSION};
+
+/// Each line is a file to run and the number of its tests that pass on tokio.
+const FILES: &str = include_str!("conformance.txt");
+
+/// This file only has to compile, which counts as one test.
+const COMPILE_ONLY: &str = "async_send_sync";
+
+/// This test, in `io_async_fd`, sends to an address that is not loopback.
+const SKIPPED_TEST: &str = "await_error_readiness_invalid_address";
+
+/// The tests look for these features in the package that they are in.
+const FEATURES: [&str; 13] = [
+    "fs",
+    "full",
+    "io-std",
+    "io-util",
+    "macros",
+    "net",
+    "process",
+    "rt",
+    "rt-multi-thread",
+    "signal",
+    "sync",
+    "test-util",
+    "time",
+];
+
+/// What the tests use. `tokio-test` and `tokio-stream` are built on the tokio under test.
+const DEPENDENCIES: &str = r#"
+async-stream = "0.3"
+bytes = "1"
+futures = "0.3"
+futures-test = "0.3.31"
+libc = "0.2.168"
+nix = { version = "0.32", default-features = false, features = ["fs", "socket"] }
+pin-project-lite = "0.2.11"
+rand = "0.10.3"
+socket2 = { version = "0.6", features = ["all"] }
+tempfile = "3"
+tokio-stream = "=0.1.19"
+tokio-test = "=0.4.6"
+"#;
+
+/// So many files are built at once: enough to fill the cores, few enough to show progress.
+const BATCH: usize = 16;
+
+struct Options<'a> {
+    prefixes: Vec<&'a str>,
+    min_percent: f64,
+    timeout: Duration,
+    real_tokio: bool,
+}
+
+impl<'a> Options<'a> {
+    fn parse(arguments: &[&'a str]) -> Result<Self> {
+        let mut options: Options<'a> = Options {
+            prefixes: Vec::new(),
+            min_percent: 0.0,
+            timeout: Duration::from_secs(45),
+            real_tokio: false,
+        };
+        let mut arguments = arguments.iter().copied();
+        while let Some(argument) = arguments.next() {
+            let mut number = |least: f64, most: f64| {
+                let number: Option<f64> = arguments.next().and_then(|text| text.parse().ok());
+                (number.filter(|number| (least..=most).contains(number))).ok_or(format!(
+                    "`{argument}` takes a number from {least} to {most}"
+                ))
+            };
+            match argument {
+                "--tokio" => options.real_tokio = true,
+                "--min-percent" => options.min_percent = number(0.0, 100.0)?,
+                "--timeout" => options.timeout = Duration::from_secs_f64(number(1.0, 86_400.0)?),
+                _ if argument.starts_with('-') => {
+                    return Err(
+                        format!("there is no option `{argument}`: see `cargo xtask help`").into(),
+                    );
+                }
+                prefix => options.prefixes.push(prefix),
+            }
+        }
+        Ok(options)
+    }
+}
+
+pub fn run(arguments: &[&str]) -> Result {
+    let options: Options<'_> = Options::parse(arguments)?;
+    let totals: BTreeMap<&str, usize> = select(&options.prefixes)?;
+    let files: Vec<&str> = totals.keys().copied().collect();
+    let suite: Suite = Suite::prepare(&files, &options)?;
+    println!("logs go to {}", suite.logs.display());
+
+    let mut areas: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+    for batch in files.chunks(BATCH) {
+        let build: Build = suite.build(batch.iter().map(|file| format!("--test={file}")))?;
+        for &file in batch {
+            let passed: usize = match build.executables.get(file) {
+                Some(_) if file == COMPILE_ONLY => 1,
+                Some(executable) => suite.run_file(file, executable)?,
+                None => {
+                    let error: &str = build
+                        .first_errors
+                        .get(file)
+                        .map_or("see the log", String::as_str);
+                    println!("  {file}: does not compile: {error}");
+                    fs::write(suite.log(file), &build.report)?;
+                    0
+                }
+            };
+            if options.real_tokio && passed != totals[file] {
+                println!(
+                    "  {file}: {passed} pass, but {} are on record",
+                    totals[file]
+                );
+            }
+            let (area_passed, area_total) = areas.entry(area(file)).or_default();
+            *area_passed += passed.min(totals[file]);
+            *area_total += totals[file];
+        }
+    }
+
+    for (area, (passed, total)) in &areas {
+        println!("{area:8} {passed:4}/{total}");
+    }
+    let passed: usize = areas.values().map(|(passed, _)| passed).sum();
+    let total: usize = totals.values().sum();
+    let rounded_down: f64 = (passed * 1000 / total) as f64 / 10.0;
+    println!("{passed} of {total} tokio tests pass ({rounded_down:.1}%)");
+    if ((passed * 100) as f64) < options.min_percent * total as f64 {
+        return Err(format!("that is under {}%", options.min_percent).into());
+    }
+    Ok(())
+}
+
+/// The files that start with one of `prefixes`, or all, with their totals.
+fn select(prefixes: &[&str]) -> Result<BTreeMap<&'static str, usize>> {
+    let mut totals: BTreeMap<&str, usize> = BTreeMap::new();
+    for line in FILES.lines().filter(|line| !line.starts_with('#')) {
+        let (file, total) = line
+            .split_once(' ')
+            .ok_or("a line of conformance.txt has no count")?;
+        if prefixes.is_empty() || prefixes.iter().any(|prefix| file.starts_with(prefix)) {
+            totals.insert(file, total.parse()?);
+        }
+    }
+    match prefixes
+        .iter()
+        .find(|prefix| !totals.keys().any(|file| file.starts_with(**prefix)))
+    {
+        Some(prefix) => {
+            Err(format!("no file in xtask/src/conformance.txt starts with `{prefix}`").into())
+        }
+        None => Ok(totals),
+    }
+}
+
+fn area(file: &str) -> &str {
+    match file.split('_').next().unwrap_or(file) {
+        "buffered" | "tcp" | "udp" | "uds" | "unix" => "net",
+        "duplex" => "io",
+        "coop" | "join" => "task",
+        "no" => "rt",
+        "test" => "time",
+        "async" | "unwindsafe" => "traits",
+        word => word,
+    }
+}
+
+struct Suite {
+    package: PathBuf,
+    logs: PathBuf,
+    timeout: Duration,
+}
+
+impl Suite {
+    fn prepare(files: &[&str], options: &Options<'_>) -> Result<Suite> {
+        let package: PathBuf =
+            cargo::scratch("conformance").join(if options.real_tokio { "tokio" } else { "gmp" });
+        let suite: Suite = Suite {
+            logs: package.join("logs"),
+            package,
+            timeout: options.timeout,
+        };
+        fs::create_dir_all(&suite.logs)?;
+        copy_tree(
+            &published_tokio()?.join("tests"),
+            &suite.package.join("tests"),
+        )?;
+        write(&suite.package.join("src/lib.rs"), b"")?;
+        write(
+            &suite.package.join("Cargo.toml"),
+            manifest(files, options.real_tokio).as_bytes(),
+        )?;
+
+        // Cargo passes over a patch that does not fit, and the count would be tokio's own.
+        let packages: Vec<Value> = cargo::packages(&suite.package, "--all-features")?;
+        let tokios: Vec<&Value> = packages
+            .iter()
+            .filter(|package| package["name"] == "tokio")
+            .collect();
+        if !matches!(tokios[..], [tokio] if tokio["source"].is_string() == options.real_tokio) {
+            return Err(format!(
+                "the wrong tokio is in use: delete {} and try again",
+                suite.package.display()
+            )
+            .into());
+        }
+
+        println!("building {}", cargo::text(&tokios[0]["id"]));
+        let build: Build = suite.build(["--lib".to_owned()])?;
+        if !build.succeeded {
+            return Err(
+                format!("what the tests depend on does not build:\n{}", build.report).into(),
+            );
+        }
+        Ok(suite)
+    }
+
+    fn build(&self, targets: impl IntoIterator<Item = String>) -> Result<Build> {
+        cargo::build(
+            cargo::command(&self.package, &["build", "--keep-going"])
+                .args(targets)
+                .env("CARGO_TARGET_DIR", self.package.join("target")),
+        )
+    }
+
+    fn log(&self, file: &str) -> PathBuf {
+        self.logs.join(format!("{file}.txt"))
+    }
+
+    /// Counts the tests that pass, and prints the others.
+    fn run_file(&self, file: &str, executable: &Path) -> Result<usize> {
+        let mut log: String = String::new();
+        let mut run = |arguments: &[&str], limit: Duration| -> Result<Ended> {
+            let mut command: Command = Command::new(executable);
+            command.args(arguments).args(["--skip", SKIPPED_TEST]);
+            command
+                .current_dir(&self.package)
+                .env("RUST_BACKTRACE", "0");
+            let ended: Ended = bounded::run(&mut command, limit, &self.logs)?;
+            log.extend([ended.stdout.as_str(), ended.stderr.as_str()]);
+            Ok(ended)
+        };
+        let listing: Ended = run(&["--list"], self.timeout)?;
+        let together: Ended = run(&["--test-threads=2"], self.timeout)?;
+
+        // A hang or a crash takes other verdicts with it. Those tests get a process each.
+        let give_up: Instant = Instant::now() + 2 * self.timeout;
+        let mut passed: usize = 0;
+        for test in cargo::listed_tests(&listing.stdout) {
+            let verdict: &str = match reported(test, &together.stdout) {
+                Some(verdict) => verdict,
+                None if Instant::now() < give_up => {
+                    alone(&run(&["--exact", test], self.timeout / 3)?)
+                }
+                None => "not reached",
+            };
+            match verdict {
+                "ok" => passed += 1,
+                "ignored" => {}
+                _ => println!("  {file}: {test} {verdict}"),
+            }
+        }
+        fs::write(self.log(file), log)?;
+        Ok(passed)
+    }
+}
+
+/// The verdict on `test` in the harness's output.
+fn reported(test: &str, output: &str) -> Option<&'static str> {
+    output.lines().find_map(|line| {
+        let rest: &str = line.strip_prefix("test ")?.strip_prefix(test)?;
+        let rest: &str = rest
+            .strip_prefix(" - should panic")
+            .unwrap_or(rest)
+            .strip_prefix(" ... ")?;
+        ["ok", "FAILED", "ignored"]
+            .into_iter()
+            .find(|verdict| rest.starts_with(verdict))
+    })
+}
+
+/// The verdict on a test that had a process to itself.
+fn alone(ended: &Ended) -> &'static str {
+    match ended.status.as_ref().map(ExitStatus::code) {
+        None => "hung",
+        Some(Some(0)) if ended.stdout.contains(" 1 passed") => "ok",
+        Some(Some(0)) if ended.stdout.contains(" 1 ignored") => "ignored",
+        Some(Some(101)) => "FAILED",
+        Some(_) => "crashed",
+    }
+}
+
+/// Has cargo fetch tokio, and says where it has put it.
+fn published_tokio() -> Result<PathBuf> {
+    let package: PathBuf = cargo::scratch("conformance").join("fetch");
+    let manifest: String = format!(
+        "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\ntokio = \"={TOKIO_VERSION}\"\n"
+    );
+    write(&package.join("Cargo.toml"), manifest.as_bytes())?;
+    write(&package.join("src/lib.rs"), b"")?;
+    let packages: Vec<Value> = cargo::packages(&package, "--all-features")?;
+    let tokio: &Value = packages
+        .iter()
+        .find(|package| package["name"] == "tokio")
+        .ok_or("cargo lists no tokio")?;
+    Ok(Path::new(cargo::text(&tokio["manifest_path"])).with_file_name(""))
+}
+
+fn manifest(files: &[&str], real_tokio: bool) -> String {
+    let features: String = FEATURES.map(|feature| format!("{feature} = []\n")).concat();
+    // One test reads the manifest and looks for the home page.
+    let mut manifest: String = format!(
+        r#"[workspace]
+[package]
+name = "conformance"
+edition = "2021"
+homepage = "https://tokio.rs"
+autotests = false
+[lints.rust]
+unexpected_cfgs = "allow"
+[profile.dev]
+debug = false
+incremental = false
+[features]
+default = {FEATURES:?}
+{features}[dependencies]
+tokio = {{ version = "={TOKIO_VERSION}", features = ["full", "test-util"] }}{DEPENDENCIES}"#
+    );
+    manifest.extend(
+        files
+            .iter()
+            .map(|file| format!("[[test]]\nname = \"{file}\"\n")),
+    );
+    if !real_tokio {
+        // A JSON string is a TOML string too.
+        let path: Value = cargo::shim().to_string_lossy().into();
+        manifest += &format!("[patch.crates-io]\ntokio.path = {path}\n");
+    }
+    manifest
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result {
+    if !from.is_dir() {
+        return write(to, &fs::read(from)?);
+    }
+    for entry in fs::read_dir(from)? {
+        let entry: fs::DirEntry = entry?;
+        copy_tree(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// Leaves a file that is right already, so that cargo need not build it again.
+fn write(path: &Path, contents: &[u8]) -> Result {
+    if fs::read(path).is_ok_and(|old| old == contents) {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().ok_or("a file needs a folder")?)?;
+    Ok(fs::write(path, contents)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefixes_pick_from_1479_tests() {
+        assert_eq!(select(&[]).unwrap().values().sum::<usize>(), 1479);
+        assert_eq!(select(&["macros_pin", "udp"]).unwrap().len(), 2);
+        assert!(select(&["udp", "misspelt"]).is_err());
+    }
+
+    #[test]
+    fn a_verdict_belongs_to_the_whole_name() {
+        let output = "test read_all ... ok\ntest read - should panic ... FAILED\ntest write ... ";
+        assert_eq!(reported("read", output), Some("FAILED"));
+        assert_eq!(reported("read_all", output), Some("ok"));
+        assert_eq!(reported("write", output), None);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_hang_and_a_crash_are_told_from_a_failure() {
+        let folder = cargo::scratch("xtask-tests");
+        fs::create_dir_all(&folder).unwrap();
+        for (script, limit, verdict) in [
+            ("sleep 600", 0, "hung"),
+            ("kill -9 $$", 60, "crashed"),
+            ("exit 101", 60, "FAILED"),
+            ("exit 0", 60, "crashed"),
+            ("sleep 600 & echo 'ok. 1 passed'", 60, "ok"),
+        ] {
+            let ended = bounded::run(
+                Command::new("sh").args(["-c", script]),
+                Duration::from_secs(limit),
+                &folder,
+            );
+            assert_eq!(alone(&ended.unwrap()), verdict, "{script}");
+        }
+    }
+}

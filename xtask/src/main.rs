@@ -1,0 +1,44 @@
+//! The project's chores. Each command has a file; `cargo` and `bounded` start their processes.
+
+mod bounded;
+mod cargo;
+mod conformance;
+mod features;
+mod loom;
+
+use std::env;
+use std::process::ExitCode;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that start so.
+    --min-percent N       Fail if fewer pass.
+    --timeout SECONDS     The time for one file, 45 by default.
+    --tokio               Run them on the real tokio.
+loom [WORD]...            Run the loom models: all, or those with a word in their path.
+features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let outcome: Result = match arguments[..] {
+        [] | ["help"] | [.., "-h" | "--help"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        ["conformance", ref rest @ ..] => conformance::run(rest),
+        ["loom", ref words @ ..] => loom::run(words),
+        ["features"] => features::run(),
+        _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
