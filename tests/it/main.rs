@@ -2,3 +2,4 @@
 
 mod macros;
 mod support;
+mod sync;

@@ -1,0 +1,84 @@
+use std::cell::Cell;
+use std::sync::Arc;
+use std::thread;
+
+use gmp::sync::broadcast::{self, error::RecvError};
+
+use super::{Task, now};
+use crate::support::{panic_message, watchdog};
+
+#[test]
+fn a_send_and_the_last_sender_s_drop_wake_every_receiver() {
+    let sender = broadcast::Sender::new(1);
+    let weak = sender.downgrade();
+    assert_eq!(sender.send(0).unwrap_err().0, 0);
+    let mut receivers = [(); 3].map(|()| sender.subscribe());
+    let waiting = receivers
+        .each_mut()
+        .map(|receiver| Task::waiting(receiver.recv()));
+    assert_eq!(weak.upgrade().unwrap().send(1).unwrap(), 3);
+    assert_eq!(waiting.map(Task::finish), [Ok(1), Ok(1), Ok(1)]);
+    let waiting = receivers
+        .each_mut()
+        .map(|receiver| Task::waiting(receiver.recv()));
+    drop(sender);
+    assert!(
+        waiting
+            .into_iter()
+            .all(|task| task.finish() == Err(RecvError::Closed))
+    );
+    assert!(weak.upgrade().is_none());
+}
+
+#[test]
+fn a_message_lives_only_until_its_last_receiver_has_read_it_or_left() {
+    let message = Arc::new(());
+    let (sender, mut reader) = broadcast::channel(usize::MAX / 2);
+    let quitter = reader.resubscribe();
+    sender.send(message.clone()).unwrap();
+    let _latecomer = sender.subscribe();
+    now(reader.recv()).unwrap();
+    assert_eq!(Arc::strong_count(&message), 2);
+    drop(quitter);
+    assert_eq!(Arc::strong_count(&message), 1);
+}
+
+#[test]
+fn closed_waits_on_if_someone_subscribes_in_time() {
+    let (sender, first) = broadcast::channel::<()>(1);
+    let mut closed = Task::waiting(sender.closed());
+    drop(first);
+    let second = sender.subscribe();
+    assert!(closed.poll().is_pending());
+    drop(second);
+    closed.finish();
+}
+
+#[test]
+fn a_message_that_is_not_sync_is_cloned_by_one_thread_at_a_time() {
+    struct Solitary(Cell<bool>);
+    impl Clone for Solitary {
+        fn clone(&self) -> Self {
+            assert!(!self.0.replace(true));
+            thread::yield_now();
+            self.0.set(false);
+            Self(Cell::new(false))
+        }
+    }
+    watchdog(|| {
+        let sender = broadcast::Sender::new(64);
+        let readers = [(); 3].map(|()| {
+            let mut receiver = sender.subscribe();
+            thread::spawn(move || std::iter::from_fn(|| receiver.blocking_recv().ok()).count())
+        });
+        (0..64).for_each(|_| assert!(sender.send(Solitary(Cell::new(false))).is_ok()));
+        drop(sender);
+        assert_eq!(readers.map(|reader| reader.join().unwrap()), [64; 3]);
+    });
+}
+
+#[test]
+fn a_capacity_out_of_range_is_refused() {
+    assert!(panic_message(|| broadcast::channel::<()>(0)).contains("zero"));
+    assert!(panic_message(|| broadcast::channel::<()>(usize::MAX)).contains("exceeded"));
+}

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+use std::thread;
+
+use gmp::sync::Semaphore;
+use gmp::sync::mpsc::error::{SendError, TryRecvError, TrySendError};
+use gmp::sync::mpsc::{self, UnboundedSender};
+
+use super::{Task, now};
+use crate::support::{panic_message, watchdog};
+
+#[test]
+fn each_message_read_wakes_the_next_sender_at_once() {
+    let (sender, mut receiver) = mpsc::channel(3);
+    (0..3).for_each(|n| sender.try_send(n).unwrap());
+    let mut waiting = Vec::from([3, 4, 5].map(|n| Task::waiting(sender.send(n))));
+    for n in 0..3 {
+        assert!(!waiting.iter().any(Task::is_woken));
+        assert_eq!(receiver.try_recv(), Ok(n));
+        assert_eq!(sender.try_send(9), Err(TrySendError::Full(9)));
+        waiting.remove(0).finish().unwrap();
+    }
+    let mut rest = vec![];
+    assert_eq!(now(receiver.recv_many(&mut rest, 9)), 3);
+    assert_eq!(rest, [3, 4, 5]);
+}
+
+#[test]
+fn a_closed_receiver_waits_for_the_permits_that_are_out() {
+    let (sender, mut receiver) = mpsc::channel(2);
+    let owned = now(sender.clone().reserve_owned()).unwrap();
+    let unused = sender.try_reserve().unwrap();
+    let (refused, listener) = (
+        Task::waiting(sender.send(2)),
+        Task::waiting(sender.closed()),
+    );
+    receiver.close();
+    assert_eq!(refused.finish(), Err(SendError(2)));
+    listener.finish();
+    assert!(owned.send(1).same_channel(&sender));
+    assert_eq!(now(receiver.recv()), Some(1));
+    let last = Task::waiting(receiver.recv());
+    drop(unused);
+    assert_eq!(last.finish(), None);
+}
+
+#[test]
+fn weak_senders_do_not_keep_a_channel_open() {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let weak = sender.downgrade();
+    weak.clone().upgrade().unwrap().send(1).unwrap();
+    assert_eq!(
+        (receiver.sender_strong_count(), receiver.sender_weak_count()),
+        (1, 1)
+    );
+    assert_eq!(receiver.try_recv(), Ok(1));
+    let last = Task::waiting(receiver.recv());
+    drop(sender);
+    assert_eq!(last.finish(), None);
+    assert!(weak.upgrade().is_none());
+    assert_eq!(receiver.try_recv(), Err(TryRecvError::Disconnected));
+}
+
+#[test]
+fn dropping_the_receiver_drops_unread_messages_even_if_they_use_the_channel() {
+    struct Echo(UnboundedSender<Option<Echo>>, Arc<()>);
+    impl Drop for Echo {
+        fn drop(&mut self) {
+            assert!(self.0.send(None).is_err());
+            assert!(Arc::strong_count(&self.1) > 1);
+        }
+    }
+    watchdog(|| {
+        let alive = Arc::new(());
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        sender.send(None).unwrap();
+        sender
+            .send(Some(Echo(sender.clone(), alive.clone())))
+            .unwrap();
+        assert!(receiver.try_recv().unwrap().is_none());
+        sender
+            .send(Some(Echo(sender.clone(), alive.clone())))
+            .unwrap();
+        drop(receiver);
+        assert_eq!(Arc::strong_count(&alive), 1);
+    });
+}
+
+#[test]
+fn the_largest_capacity_costs_nothing_and_others_are_refused() {
+    let (sender, mut receiver) = mpsc::channel(Semaphore::MAX_PERMITS);
+    sender.try_send([7u8; 4096]).unwrap();
+    assert_eq!(sender.capacity(), Semaphore::MAX_PERMITS - 1);
+    assert_eq!(receiver.try_recv().unwrap()[0], 7);
+    assert!(now(sender.reserve_many(usize::MAX)).is_err());
+    assert!(panic_message(|| mpsc::channel::<()>(0)).contains("buffer > 0"));
+    assert!(panic_message(|| mpsc::channel::<()>(usize::MAX)).contains("unbounded_channel"));
+}
+
+#[test]
+fn threads_keep_their_own_order_and_lose_nothing() {
+    for capacity in [1, 7, 4096] {
+        watchdog(move || {
+            let (sender, mut receiver) = mpsc::channel(capacity);
+            for (id, sender) in vec![sender; 4].into_iter().enumerate() {
+                thread::spawn(move || (0..500).try_for_each(|n| sender.blocking_send((id, n))));
+            }
+            let mut next = [0; 4];
+            while let Some((id, n)) = receiver.blocking_recv() {
+                assert_eq!(n, next[id]);
+                next[id] += 1;
+            }
+            assert_eq!((next, receiver.capacity()), ([500; 4], capacity));
+        });
+    }
+}
