@@ -1,4 +1,4 @@
-//! The errors of the locks and cells, and the macro that words the channels' errors too.
+//! The errors of the locks and cells, and the macros that the channels' errors use too.
 
 /// Implements `Display` and `Error`, from a message for each pattern.
 macro_rules! error_messages {
@@ -12,6 +12,23 @@ macro_rules! error_messages {
         }
 
         impl$(<$t $(: $bound)?>)? std::error::Error for $name$(<$t>)? {}
+    };
+}
+
+/// Declares a `SendError` that is an `Error` for every `T`, because it never prints the value.
+macro_rules! opaque_send_error {
+    ($(#[$doc:meta])*) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub struct SendError<T>(pub T);
+
+        error_messages!(SendError<T> { _ => ("channel closed") });
+
+        impl<T> std::fmt::Debug for SendError<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct("SendError").finish_non_exhaustive()
+            }
+        }
     };
 }
 

@@ -254,6 +254,19 @@ fn a_closed_receiver_gets_exactly_what_was_accepted() {
 }
 
 #[test]
+fn a_closed_receiver_waits_for_a_permit_to_be_used_or_dropped() {
+    for used in [false, true] {
+        model(3, move || {
+            let (sender, mut receiver) = mpsc::channel(1);
+            let permit = sender.clone().try_reserve_owned().unwrap();
+            thread::spawn(move || used.then(|| permit.send(7)));
+            receiver.close();
+            assert_eq!(block_on(receiver.recv()), used.then_some(7));
+        });
+    }
+}
+
+#[test]
 fn an_unbounded_channel_ends_after_the_last_of_two_senders() {
     model(2, || {
         let (sender, mut receiver) = mpsc::unbounded_channel();

@@ -34,18 +34,8 @@ use crate::primitive::{Arc, AtomicUsize};
 
 /// The errors of a watch channel.
 pub mod error {
-    use std::fmt;
-
-    /// The value that was not sent because there is no receiver.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub struct SendError<T>(pub T);
-
-    error_messages!(SendError<T> { _ => ("channel closed") });
-
-    impl<T> fmt::Debug for SendError<T> {
-        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.debug_struct("SendError").finish_non_exhaustive()
-        }
+    opaque_send_error! {
+        /// The value that was not sent because there is no receiver.
     }
 
     /// Every sender is gone.
@@ -325,13 +315,12 @@ impl<T> Receiver<T> {
         let seen: &mut usize = &mut self.seen;
         let mut first: bool = true;
         cooperative(shared.changes.wait_until(|| {
-            // Looked at first: a last value may come between the two.
-            let closed: bool = shared.is_closed();
             let value: Ref<'_, T> = shared.borrow(seen);
             if (mem::take(&mut first) || value.has_changed) && f(&value) {
                 return Some(Ok(value));
             }
-            closed.then_some(Err(RecvError(())))
+            // The borrow keeps senders out, so if they are gone this was the last value.
+            shared.is_closed().then_some(Err(RecvError(())))
         }))
         .await
     }

@@ -2,16 +2,8 @@
 
 use std::fmt;
 
-/// The receiver is closed or gone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SendError<T>(pub T);
-
-error_messages!(SendError<T> { _ => ("channel closed") });
-
-impl<T> fmt::Debug for SendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SendError").finish_non_exhaustive()
-    }
+opaque_send_error! {
+    /// The message that was not sent because the receiver is closed or gone.
 }
 
 /// Declares the error of a send that fails if the channel is closed, or for one other reason.

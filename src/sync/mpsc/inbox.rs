@@ -163,3 +163,24 @@ impl<T, const BOUNDED: bool> Drop for Inbox<T, BOUNDED> {
         drop((waker, batch, unread));
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::{Chan, KEPT_BYTES};
+    use crate::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+    fn buffer_bytes(receiver: &UnboundedReceiver<u64>) -> usize {
+        let inbox = &receiver.0;
+        (inbox.batch.capacity() + inbox.chan.queue.lock().messages.capacity()) * size_of::<u64>()
+    }
+
+    #[test]
+    fn a_channel_is_small_before_a_burst_and_after_it() {
+        let (sender, mut receiver) = unbounded_channel();
+        assert!(size_of::<Chan<[u8; 4096]>>() <= 160);
+        assert_eq!(buffer_bytes(&receiver), 0);
+        (0..100_000).for_each(|n| sender.send(n).unwrap());
+        while receiver.try_recv().is_ok() {}
+        assert!(buffer_bytes(&receiver) <= 2 * KEPT_BYTES);
+    }
+}
