@@ -15,14 +15,25 @@ impl Wake for Unpark {
 }
 
 /// Parks the thread until `future` is done.
+///
+/// # Panics
+/// In async code.
 #[track_caller]
 pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
+    #[cfg(feature = "rt")]
+    assert!(
+        crate::sched::context::mode() == crate::sched::context::Mode::Blocking,
+        "Cannot block the current thread from within a runtime. Await the async form of this \
+         method, or call it inside `spawn_blocking`."
+    );
     let waker: Waker = Waker::from(Arc::new(Unpark(thread::current())));
     let mut future: Pin<&mut F> = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
+        #[cfg(feature = "rt")]
+        crate::sched::handoff::before_parking();
         thread::park();
     }
 }

@@ -22,6 +22,10 @@ use pin_project_lite::pin_project;
 /// tokio's figure, which programs and tests have come to depend on.
 const OPERATIONS_PER_POLL: u8 = 128;
 
+/// A poll that is turned away this often without ending is running another executor's `block_on`,
+/// which would spin for ever. It gets a new budget.
+const REFUSALS_PER_POLL: u16 = 4096;
+
 /// The units that the current poll has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Budget(u8);
@@ -32,17 +36,27 @@ impl Budget {
     const SPENT: Budget = Budget(0);
 }
 
+/// Why a poll has returned `Pending` with its task already woken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Yield {
+    Chosen,
+    Forced,
+}
+
 static NEVER_RAISED: AtomicBool = AtomicBool::new(false);
 
 struct ThreadState {
     budget: Cell<Budget>,
     /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_preempt_flag`].
     preempt: Cell<*const AtomicBool>,
+    yielded: Cell<Option<Yield>>,
+    /// Operations turned away since the scheduler last saw a yield.
+    refusals: Cell<u16>,
 }
 
 thread_local! {
     static STATE: ThreadState = const {
-        ThreadState { budget: Cell::new(Budget::UNLIMITED), preempt: Cell::new(&NEVER_RAISED) }
+        ThreadState { budget: Cell::new(Budget::UNLIMITED), preempt: Cell::new(&NEVER_RAISED), yielded: Cell::new(None), refusals: Cell::new(0) }
     };
 }
 
@@ -126,7 +140,30 @@ pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 /// inside that poll.
 #[cold]
 fn force_yield(cx: &mut Context<'_>) {
+    STATE.with(|state| {
+        state.yielded.set(Some(Yield::Forced));
+        state
+            .refusals
+            .set((state.refusals.get() + 1) % REFUSALS_PER_POLL);
+        if state.refusals.get() == 0 {
+            state.budget.set(Budget::FULL);
+        }
+    });
     cx.waker().wake_by_ref();
+}
+
+#[inline]
+pub(crate) fn note_yield() {
+    STATE.with(|state| state.yielded.set(Some(Yield::Chosen)));
+}
+
+/// Tells the scheduler whether the poll that has just ended has yielded.
+#[inline]
+pub(crate) fn take_yield() -> Option<Yield> {
+    STATE.with(|state| {
+        state.refusals.set(0);
+        state.yielded.take()
+    })
 }
 
 /// A unit of budget on loan from [`poll_proceed`]. Dropping it gives the unit back.

@@ -21,6 +21,9 @@ mod timers;
 
 // The scheduler.
 
+#[cfg(feature = "rt")]
+mod sched;
+
 // The API.
 
 mod blocking_wait;
@@ -29,6 +32,16 @@ mod blocking_wait;
 pub mod sync;
 
 pub mod io;
+
+#[cfg(feature = "rt")]
+pub mod runtime;
+#[cfg(feature = "rt-multi-thread")]
+pub use runtime::default::block_on;
+
+#[cfg(feature = "rt")]
+pub mod task;
+#[cfg(feature = "rt")]
+pub use task::spawn;
 
 // Thin faces over the API.
 

@@ -11,3 +11,16 @@ pub(crate) mod poller;
 mod ready;
 #[cfg(feature = "rt")]
 pub use {interest::Interest, ready::Ready};
+
+#[cfg(feature = "rt")]
+#[cfg_attr(
+    any(target_os = "linux", target_os = "android"),
+    path = "probe/linux.rs"
+)]
+#[cfg_attr(
+    not(any(target_os = "linux", target_os = "android")),
+    path = "probe/other.rs"
+)]
+mod probe;
+#[cfg(feature = "rt")]
+pub(crate) use probe::ThreadProbe;

@@ -1,0 +1,124 @@
+//! A runtime's counters.
+
+use std::time::Duration;
+
+use super::Handle;
+use crate::sched::{P, Sched};
+
+/// A live view of what a runtime is doing.
+///
+/// Each method reads the present value, without stopping anything, so two values need not be from
+/// the same instant. A `worker` is the index of a P. Its counts stay with it when it moves to
+/// another thread, and can still be read after [`Handle::set_max_procs`] has retired it.
+///
+/// # Panics
+/// Each method that takes a `worker` panics if the runtime has never had one of that index.
+///
+/// ```
+/// let runtime = gmp::runtime::Runtime::new()?;
+/// let _task = runtime.spawn(std::future::pending::<()>());
+/// assert_eq!(runtime.metrics().num_alive_tasks(), 1);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RuntimeMetrics {
+    pub(super) handle: Handle,
+}
+
+impl RuntimeMetrics {
+    fn sched(&self) -> &Sched {
+        &self.handle.sched
+    }
+
+    #[track_caller]
+    fn p(&self, worker: usize) -> &P {
+        match self.sched().p(worker) {
+            Some(p) => p,
+            None => panic!(
+                "there is no worker {worker}: `num_workers` is {}",
+                self.num_workers()
+            ),
+        }
+    }
+
+    /// The number of workers.
+    pub fn num_workers(&self) -> usize {
+        self.sched().procs()
+    }
+
+    /// The tasks that have been spawned and have not ended. Blocking closures and the tasks of a
+    /// `LocalSet` are not counted.
+    pub fn num_alive_tasks(&self) -> usize {
+        self.sched().alive()
+    }
+
+    /// The threads that the runtime has started and that have not ended, its monitor among them.
+    pub fn num_threads(&self) -> usize {
+        self.sched().thread_count()
+    }
+
+    /// The tasks in the queue that all workers share.
+    pub fn global_queue_depth(&self) -> usize {
+        self.sched().global_queue_len()
+    }
+
+    /// The tasks in the worker's own ring, which leaves out the one in `run_next`.
+    #[track_caller]
+    pub fn worker_local_queue_depth(&self, worker: usize) -> usize {
+        self.p(worker).queue_len()
+    }
+
+    /// How long the worker has not been idle.
+    #[track_caller]
+    pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
+        Duration::from_nanos(self.p(worker).total(|status| status.busy_nanos.get()))
+    }
+
+    /// How often the worker has gone idle.
+    #[track_caller]
+    pub fn worker_park_count(&self, worker: usize) -> u64 {
+        self.worker_park_unpark_count(worker).div_ceil(2)
+    }
+
+    /// How often the worker has gone idle or been woken. It is odd while the worker is idle.
+    #[track_caller]
+    pub fn worker_park_unpark_count(&self, worker: usize) -> u64 {
+        self.p(worker).parks_and_unparks.get()
+    }
+
+    /// The polls that the worker has begun. A blocking closure that ran on it counts as one.
+    #[track_caller]
+    pub fn worker_poll_count(&self, worker: usize) -> u64 {
+        self.p(worker).total(|status| status.polls.get())
+    }
+
+    /// How often the worker has taken tasks from another.
+    #[track_caller]
+    pub fn worker_steal_operations(&self, worker: usize) -> u64 {
+        self.p(worker).total(|status| status.steals.get())
+    }
+
+    /// How often the worker's ring was full, and half of it went to the global queue.
+    #[track_caller]
+    pub fn worker_overflow_count(&self, worker: usize) -> u64 {
+        self.p(worker).total(|status| status.overflows.get())
+    }
+
+    /// How often a thread has given this worker to another before an announced blocking call.
+    #[track_caller]
+    pub fn worker_handoff_count(&self, worker: usize) -> u64 {
+        self.p(worker).total(|status| status.handoffs.get())
+    }
+
+    /// How often the monitor has taken this worker from a thread that was stuck.
+    #[track_caller]
+    pub fn worker_retake_count(&self, worker: usize) -> u64 {
+        self.p(worker).retakes.get()
+    }
+
+    /// How often a task on this worker had to yield, because its budget or its time slice was up.
+    #[track_caller]
+    pub fn worker_forced_yield_count(&self, worker: usize) -> u64 {
+        self.p(worker).total(|status| status.forced_yields.get())
+    }
+}

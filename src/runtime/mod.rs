@@ -1,0 +1,40 @@
+//! Building a runtime, and reaching it from other threads.
+//!
+//! Most programs need only [`#[gmp::main]`](crate::main) or [`gmp::block_on`](crate::block_on).
+//! A [`Builder`] gives control over the rest:
+//!
+//! ```
+//! let runtime = gmp::runtime::Builder::new_multi_thread()
+//!     .worker_threads(2)
+//!     .enable_all()
+//!     .build()?;
+//! assert_eq!(runtime.block_on(runtime.spawn(async { 7 })).unwrap(), 7);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! The **multi-thread** flavour is the G/M/P scheduler. A *worker*, in these pages, is one of its
+//! Ps: the right to run tasks, which passes from thread to thread when a task blocks. The
+//! **current-thread** flavour runs its tasks on the thread that is inside `block_on`, so there a
+//! task that blocks holds up the others.
+
+mod builder;
+mod current;
+#[cfg(feature = "rt-multi-thread")]
+pub(crate) mod default;
+mod handle;
+mod local_runtime;
+mod metrics;
+mod owner;
+mod procs;
+
+pub use builder::Builder;
+pub use current::{TryCurrentError, is_rt_shutdown_err, worker_index};
+#[allow(unused_imports, reason = "which are in use depends on the features")]
+pub(crate) use current::{current_netpoller, current_wheel, try_current_netpoller, with_clock};
+pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor};
+pub use local_runtime::{LocalOptions, LocalRuntime};
+pub use metrics::RuntimeMetrics;
+pub use owner::Runtime;
+
+#[allow(unused_imports, reason = "only `process` needs it")]
+pub(crate) use crate::sched::keep_current_thread;

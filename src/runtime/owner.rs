@@ -1,0 +1,136 @@
+//! The value that owns a runtime: when it goes, the runtime shuts down.
+
+use std::future::Future;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::handle::with_pinned;
+use super::{EnterGuard, Handle, RuntimeMetrics};
+use crate::sched::context::{self, Mode};
+use crate::sched::{Flavor, Sched, handoff};
+use crate::task::JoinHandle;
+
+/// A scheduler, with its timers and its netpoller.
+///
+/// Dropping it drops every task, and then waits for the polls and the blocking closures that are
+/// still running. That wait is not allowed in async code, where the drop panics: use
+/// [`shutdown_background`](Self::shutdown_background) there.
+///
+/// ```
+/// let runtime = gmp::runtime::Runtime::new()?;
+/// let task = runtime.spawn(async { "done" });
+/// assert_eq!(runtime.block_on(task).unwrap(), "done");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Runtime {
+    handle: Handle,
+    /// How long the drop waits for threads. `None` is for as long as it takes.
+    patience: Option<Duration>,
+}
+
+impl Runtime {
+    pub(super) fn from_sched(sched: Arc<Sched>) -> Runtime {
+        Runtime {
+            handle: Handle { sched },
+            patience: None,
+        }
+    }
+
+    /// A multi-thread runtime with I/O and timers, and otherwise the [`Builder`](super::Builder)'s
+    /// defaults.
+    ///
+    /// # Errors
+    /// As for [`Builder::build`](super::Builder::build).
+    #[cfg(feature = "rt-multi-thread")]
+    pub fn new() -> std::io::Result<Runtime> {
+        super::Builder::new_multi_thread().enable_all().build()
+    }
+
+    /// A handle to this runtime, which can be cloned and sent to other threads.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// [`spawn`](crate::spawn) on this runtime.
+    #[track_caller]
+    pub fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        self.handle.spawn(future)
+    }
+
+    /// [`spawn_blocking`](crate::task::spawn_blocking) on this runtime.
+    #[track_caller]
+    pub fn spawn_blocking<F, R>(&self, func: F) -> JoinHandle<R>
+    where
+        F: FnOnce() -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        self.handle.spawn_blocking(func)
+    }
+
+    /// Runs `future` on this thread and returns its output. It need not be `Send`.
+    ///
+    /// On a current-thread runtime the tasks run during this call, on this thread. If several
+    /// threads call it, one runs the tasks and another takes over when that returns.
+    ///
+    /// # Panics
+    /// In async code, unless inside `block_in_place`. A panic of `future` passes through.
+    #[track_caller]
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let sched: &Arc<Sched> = &self.handle.sched;
+        if sched.config.flavor == Flavor::MultiThread {
+            return self.handle.block_on(future);
+        }
+        let _inside = self.handle.go_inside(Mode::Pinned);
+        with_pinned(future, |future| sched.drive(future))
+    }
+
+    /// See [`Handle::enter`].
+    #[track_caller]
+    pub fn enter(&self) -> EnterGuard<'_> {
+        self.handle.enter()
+    }
+
+    /// Shuts down as a drop does, but waits no longer than `duration` for threads that are still
+    /// in a poll or a closure. They go on until that returns.
+    pub fn shutdown_timeout(mut self, duration: Duration) {
+        self.patience = Some(duration);
+    }
+
+    /// Starts the shutdown and waits for no thread. Async code may call this.
+    pub fn shutdown_background(self) {
+        self.shutdown_timeout(Duration::ZERO);
+    }
+
+    /// A live view of the runtime's counters.
+    pub fn metrics(&self) -> RuntimeMetrics {
+        self.handle.metrics()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let sched: &Arc<Sched> = &self.handle.sched;
+        // The tasks' destructors may want the runtime.
+        let entered = context::enter(sched);
+        sched.shut_down();
+        drop(entered);
+        if self.patience == Some(Duration::ZERO) {
+            return;
+        }
+        if context::mode() == Mode::Blocking {
+            handoff::before_parking();
+            sched.join_threads(self.patience);
+        } else if !thread::panicking() {
+            panic!(
+                "Cannot drop a runtime in a context where blocking is not allowed. In async code, \
+                 call `shutdown_background` on it, or drop it inside `spawn_blocking`."
+            );
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A runtime's settings, as its builder leaves them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::contain;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flavor {
+    CurrentThread,
+    MultiThread,
+}
+
+/// A callback that the user may have set.
+#[derive(Clone, Default)]
+pub(crate) struct Hook(Option<Arc<dyn Fn() + Send + Sync>>);
+
+impl Hook {
+    pub(crate) fn new(callback: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    pub(super) fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// On the user's own thread, where a panic has somebody to go to.
+    pub(super) fn call(&self) {
+        if let Some(callback) = &self.0 {
+            callback();
+        }
+    }
+
+    /// On an M, which has to survive it.
+    pub(super) fn call_contained(&self) {
+        contain(|| self.call());
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub(crate) flavor: Flavor,
+    pub(crate) name: Option<String>,
+    /// The number of Ps at the start.
+    pub(crate) procs: usize,
+    pub(crate) io_enabled: bool,
+    pub(crate) time_enabled: bool,
+    pub(crate) start_paused: bool,
+    pub(crate) retake: bool,
+    /// The thread that a `LocalRuntime` is bound to.
+    pub(crate) local_to: Option<std::thread::ThreadId>,
+
+    pub(crate) max_blocking_threads: usize,
+    pub(crate) keep_alive: Duration,
+    pub(crate) stack_size: Option<usize>,
+    pub(crate) thread_name: Arc<dyn Fn() -> String + Send + Sync>,
+    pub(crate) on_start: Hook,
+    pub(crate) on_stop: Hook,
+    pub(crate) on_park: Hook,
+    pub(crate) on_unpark: Hook,
+
+    /// `None` follows how long polls take.
+    pub(crate) global_queue_interval: Option<u32>,
+    pub(crate) event_interval: Option<u32>,
+    pub(crate) events_per_wait: usize,
+    pub(crate) events_per_busy_look: Option<usize>,
+}
+
+impl Config {
+    /// The most events to take from the netpoller when not blocking in it.
+    pub(super) fn events_per_look(&self) -> usize {
+        self.events_per_busy_look.unwrap_or(self.events_per_wait)
+    }
+}

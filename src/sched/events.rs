@@ -1,0 +1,87 @@
+//! An M's looks at the timers and the sockets, none of which blocks.
+//!
+//! Each returns whether it has woken anything.
+
+use std::sync::Arc;
+
+use super::g0::G0;
+use super::tuning::NETPOLL_FRESH_FOR;
+use crate::timers::{NEVER, Wheel};
+
+impl G0 {
+    /// A busy P's look. Unless it is `urgent`, it skips the netpoller if that was asked lately.
+    pub(super) fn look_at_events(&self, now: u64, urgent: bool) {
+        self.with_p(|held| held.status().looks.add(1));
+        self.run_own_timers(now);
+        // An idle or retired P has no M to run its timers, and only the watcher would.
+        let orphans: bool = self.sched.idle.busy_ps() < self.sched.ps.count();
+        if (orphans || urgent) && !self.sched.watch.is_kept() {
+            self.run_all_timers(now);
+        }
+        if urgent || self.sched.watch.nanos_since_poll(now) >= NETPOLL_FRESH_FOR.as_nanos() as u64 {
+            self.poll_sockets(now);
+        }
+    }
+
+    /// Queues what is ready, so that a G that yields goes behind it. Sockets are asked once for
+    /// each round of the ring, since those who yield later in that round go behind them too.
+    pub(super) fn look_before_yielding(&self) {
+        let Some((timers, queued)) = self.with_p(|held| {
+            (
+                held.p.wheel.next_deadline() != NEVER,
+                held.lease.queue().len(),
+            )
+        }) else {
+            return;
+        };
+        let sockets: bool =
+            self.polls_since_netpoll.get() > queued && self.sched.netpoller().has_sources();
+        if timers || sockets {
+            let now: u64 = self.sched.clock.nanos();
+            self.run_own_timers(now);
+            if sockets {
+                self.poll_sockets(now);
+            }
+        }
+    }
+
+    pub(super) fn run_own_timers(&self, now: u64) -> bool {
+        let due: Option<Option<Arc<Wheel>>> =
+            self.with_p(|held| (held.p.wheel.next_deadline() <= now).then(|| held.p.wheel.clone()));
+        due.flatten()
+            .is_some_and(|wheel| self.run_timers(&wheel, now))
+    }
+
+    pub(super) fn run_all_timers(&self, now: u64) {
+        for p in self.sched.ps() {
+            self.run_timers(&p.wheel, now);
+        }
+    }
+
+    pub(super) fn run_timers(&self, wheel: &Wheel, now: u64) -> bool {
+        let due: bool = wheel.next_deadline() <= now;
+        if due {
+            self.wake_batch(|| _ = wheel.fire_due(now));
+        }
+        due
+    }
+
+    pub(super) fn poll_sockets(&self, now: u64) -> bool {
+        self.polls_since_netpoll.set(0);
+        self.sched.watch.poll(
+            &mut self.batch.borrow_mut(),
+            self.sched.config.events_per_look(),
+            now,
+        );
+        self.wake_sockets()
+    }
+
+    /// Wakes the Gs whose sockets the last poll or wait found ready.
+    pub(super) fn wake_sockets(&self) -> bool {
+        let any: bool = !self.batch.borrow().is_empty();
+        if any {
+            self.wake_batch(|| self.batch.borrow_mut().wake_all());
+        }
+        any
+    }
+}

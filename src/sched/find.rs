@@ -1,0 +1,246 @@
+//! The search for the next G, in the order in which an M tries things.
+
+use std::hint::spin_loop;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::g::G;
+use super::g0::G0;
+use super::lease::{Lane, Pushed};
+use super::p::{P, Status};
+use super::pace::Due;
+use super::spin::CORES;
+use super::tuning::{RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, STEAL_PASSES};
+
+impl G0 {
+    /// The next G of a P that has work: now and then one from the global queue, and otherwise
+    /// `run_next` and then the ring.
+    #[inline]
+    pub(super) fn next_g(&self) -> Option<G> {
+        let nudged: bool = self.with_p(|held| held.status().nudged.load(Relaxed))?;
+        if self.pace.tick() || nudged {
+            if let Some(g) = self.look_up(nudged) {
+                return Some(g);
+            }
+        }
+        self.take_local()
+    }
+
+    #[inline]
+    fn take_local(&self) -> Option<G> {
+        if self.streak.get() < RUN_NEXT_STREAK {
+            if let Some(g) = self.with_p(|held| held.lease.queue().take_next())? {
+                self.streak.set(self.streak.get() + 1);
+                return Some(g);
+            }
+        }
+        self.begin_slice();
+        self.with_p(|held| {
+            held.lease
+                .queue()
+                .pop()
+                .or_else(|| held.lease.queue().take_next())
+        })?
+    }
+
+    /// Gives a turn to all that a busy P would otherwise starve.
+    #[cold]
+    fn look_up(&self, nudged: bool) -> Option<G> {
+        self.with_p(|held| held.status().nudged.store(false, Relaxed));
+        if self.hand_over_if_surplus() {
+            return None;
+        }
+        let now: u64 = self.sched.clock.nanos();
+        self.book_busy_time(now);
+        let due: Due = self.pace.look(now, nudged);
+        if due.events {
+            self.look_at_events(now, nudged || self.sched.config.event_interval.is_some());
+        }
+        let (g, rest): (G, Vec<G>) = due.global.then(|| self.sched.global.pop())??;
+        // To make room for a batch would send back Gs that are close to their turn.
+        if self.with_p(|held| held.lease.queue().len() + rest.len() < RING_SIZE) == Some(true) {
+            self.push_all(rest);
+        } else {
+            self.sched.submit_batch(rest);
+        }
+        self.begin_slice();
+        Some(g)
+    }
+
+    /// If the P is above the limit, sends its Gs to the global queue. The M then parks.
+    fn hand_over_if_surplus(&self) -> bool {
+        let surplus: bool = self
+            .p_index()
+            .is_none_or(|index| index >= self.sched.idle.procs());
+        if surplus {
+            self.sched.submit_batch(
+                self.with_p(|held| held.lease.queue().drain())
+                    .unwrap_or_default(),
+            );
+        }
+        surplus
+    }
+
+    fn push_all(&self, gs: Vec<G>) {
+        if gs.is_empty() {
+            return;
+        }
+        match self.held.borrow_mut().as_mut() {
+            Some(held) => {
+                let pushed: Pushed<G> = held.lease.push_all(gs);
+                self.follow_up(held, pushed);
+            }
+            None => self.sched.submit_batch(gs),
+        }
+    }
+
+    /// Looks for work for a P that has none. False if there is none anywhere, and the M parks.
+    #[inline(never)]
+    pub(super) fn search(&self) -> bool {
+        if self.hand_over_if_surplus() {
+            return false;
+        }
+        if self.look_nearby(self.sched.clock.nanos()) {
+            return true;
+        }
+        if !self.spinning.get() {
+            self.spinning
+                .set(self.sched.idle.start_spinning(CORES.div_ceil(2)));
+        }
+        if !self.spinning.get() {
+            return false;
+        }
+        if (1..=STEAL_PASSES).any(|pass| self.steal(pass == STEAL_PASSES)) {
+            return true;
+        }
+        if *CORES == 1 || !self.spin.should_spin() {
+            return false;
+        }
+        let found: bool = self.spin_for_work();
+        self.spin.report(found);
+        found
+    }
+
+    /// This P's timers, waiting closures, the global queue, and the netpoller.
+    fn look_nearby(&self, now: u64) -> bool {
+        self.run_own_timers(now)
+            || self.sched.closures.any_offered()
+            || self.take_global_batch()
+            || self.poll_sockets(now)
+    }
+
+    /// Keeps looking for a little while, since work that comes now needs no thread wake.
+    fn spin_for_work(&self) -> bool {
+        let until: u64 = self.sched.clock.nanos() + SPIN_WINDOW.as_nanos() as u64;
+        for round in 1_u32.. {
+            // Each look takes cache lines away from the threads that could make work for us.
+            (0..8).for_each(|_| spin_loop());
+            let now: u64 = self.sched.clock.nanos();
+            if self.look_nearby(now) || self.steal(round % 16 == 0) {
+                return true;
+            }
+            if now >= until {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Takes this P's share of the global queue.
+    fn take_global_batch(&self) -> bool {
+        let Some((first, mut rest)) = self.sched.global.pop() else {
+            return false;
+        };
+        let share: usize =
+            (self.sched.global.len() / self.sched.idle.procs()).min(RING_SIZE / 2 - 1);
+        while rest.len() < share {
+            let Some((g, more)) = self.sched.global.pop() else {
+                break;
+            };
+            rest.push(g);
+            rest.extend(more);
+        }
+        self.begin_slice();
+        self.push(first, |held, g| held.lease.push_next(g));
+        self.push_all(rest);
+        true
+    }
+
+    /// One pass over the other Ps, in a random order. The last pass also runs their timers, and
+    /// takes a `run_next` that is being kept waiting.
+    fn steal(&self, last_pass: bool) -> bool {
+        let own: Option<usize> = self.p_index();
+        let count: usize = self.sched.ps.count();
+        let mut victims = random_order(count, fastrand::u64(..))
+            .filter(|&index| Some(index) != own)
+            .filter_map(|index| self.sched.p(index));
+        victims.any(|victim| self.steal_half(victim) || last_pass && self.steal_leftovers(victim))
+    }
+
+    fn steal_half(&self, victim: &P) -> bool {
+        let stole: Option<Option<()>> = self.with_p(|held| {
+            let (_, pushed) = held.lease.steal_half(&victim.tenure.current_lane().queue)?;
+            held.status().steals.add(1);
+            self.follow_up(held, pushed);
+            Some(())
+        });
+        stole.flatten().is_some()
+    }
+
+    fn steal_leftovers(&self, victim: &P) -> bool {
+        if self.run_timers(&victim.wheel, self.sched.clock.nanos()) {
+            return true;
+        }
+        let lane: &Lane<G, Status> = victim.tenure.current_lane();
+        if !lane.queue.has_next() {
+            return false;
+        }
+        let polls: u64 = lane.status.polls.get();
+        let until: u64 = self.sched.clock.nanos() + RUN_NEXT_GRACE.as_nanos() as u64;
+        while self.sched.clock.nanos() < until {
+            spin_loop();
+        }
+        let kept_waiting: bool = lane.status.polls.get() == polls;
+        let Some(g) = kept_waiting.then(|| lane.queue.take_next()).flatten() else {
+            return false;
+        };
+        self.with_p(|held| held.status().steals.add(1));
+        self.begin_slice();
+        self.push(g, |held, g| held.lease.push_next(g));
+        true
+    }
+}
+
+/// Each of `0..count` once: from a random start, with a random stride that is coprime to `count`.
+fn random_order(count: usize, random: u64) -> impl Iterator<Item = usize> {
+    fn gcd(a: usize, b: usize) -> usize {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    let start: usize = random as u32 as usize % count;
+    let mut stride: usize = (random >> 32) as usize % count + 1;
+    while gcd(stride, count) != 1 {
+        stride += 1;
+    }
+    (0..count).map(move |step| (start + step * stride) % count)
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::random_order;
+
+    #[test]
+    fn a_pass_visits_every_victim_once_and_passes_differ() {
+        let mut rng = fastrand::Rng::with_seed(61);
+        for count in 1..=40 {
+            let orders: HashSet<Vec<usize>> = (0..200)
+                .map(|_| random_order(count, rng.u64(..)).collect())
+                .collect();
+            assert!(orders.len() >= if count > 2 { count + 1 } else { count });
+            for mut order in orders {
+                order.sort_unstable();
+                assert_eq!(order, (0..count).collect::<Vec<_>>());
+            }
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! G0: an M's own loop, and what only that M knows.
+//!
+//! The loop runs Gs for as long as the M holds a P and finds work, and then parks until it is
+//! sent a job. Its other parts are in `find`, `events`, `park` and `handoff`.
+//!
+//! # Invariants
+//! - `held` is never borrowed while user code runs, since that code may wake a G on this thread.
+//! - A lease can be lost at any moment. The M keeps it until the poll in progress has ended, and
+//!   until then sends whatever it wakes to the global queue.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::context::{self, Mode};
+use super::g::G;
+use super::handoff::Call;
+use super::home::Home;
+use super::lease::Pushed;
+use super::m::{Arrival, Job, M};
+use super::p::HeldP;
+use super::pace::Pace;
+use super::retake::Reason;
+use super::spin::SpinPolicy;
+use super::{Sched, contain, yielding};
+use crate::coop::{self, Budget, Yield};
+use crate::netpoll::Batch;
+
+/// Where a G goes that is woken on this thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Placing {
+    /// Into `run_next`: the poll that wakes it has probably just made its input.
+    Next,
+    /// Behind all that waits. Timers and sockets wake their Gs in batches, which keep their order.
+    Behind,
+    /// A closure has returned on an M with no P. If it wakes a G, a P is worth taking.
+    OnAnyP,
+}
+
+pub(super) struct G0 {
+    pub(super) sched: Arc<Sched>,
+    pub(super) m: Arc<M>,
+    pub(super) held: RefCell<Option<HeldP>>,
+    /// The index of the P that this M holds, or held last.
+    pub(super) last_p: Cell<Option<usize>>,
+    /// The cap that this M counts against, while it has lost a P and is still in that poll.
+    pub(super) detached_for: Cell<Reason>,
+    pub(super) spinning: Cell<bool>,
+    pub(super) spin: SpinPolicy,
+    pub(super) pace: Pace,
+    /// Gs run from `run_next` in this time slice.
+    pub(super) streak: Cell<u32>,
+    pub(super) polls_since_netpoll: Cell<usize>,
+    /// When busy time was last booked, on the runtime's clock.
+    pub(super) busy_since: Cell<u64>,
+    pub(super) placing: Cell<Placing>,
+    /// The G whose poll has just ended, if it was woken during that poll.
+    again: Cell<Option<G>>,
+    /// The announced call that this M is in.
+    pub(super) call: Cell<Option<Call>>,
+    /// This M has promised to run a closure when its poll ends.
+    pub(super) owes_closure: Cell<bool>,
+    pub(super) batch: RefCell<Batch>,
+}
+
+/// The life of an M.
+pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
+    let _entered = context::enter(sched);
+    sched.config.on_start.call_contained();
+    let g0: G0 = G0 {
+        sched: sched.clone(),
+        m,
+        held: RefCell::new(None),
+        last_p: Cell::new(None),
+        detached_for: Cell::new(Reason::None),
+        spinning: Cell::new(false),
+        spin: SpinPolicy::default(),
+        pace: Pace::new(
+            sched.config.global_queue_interval,
+            sched.config.event_interval,
+        ),
+        streak: Cell::new(0),
+        polls_since_netpoll: Cell::new(0),
+        busy_since: Cell::new(0),
+        placing: Cell::new(Placing::Next),
+        again: Cell::new(None),
+        call: Cell::new(None),
+        owes_closure: Cell::new(false),
+        batch: RefCell::default(),
+    };
+    context::lend_g0(&g0, || {
+        coop::with_preempt_flag(&g0.m.preempt, || g0.serve())
+    });
+    sched.take_stragglers().into_iter().for_each(G::cancel);
+    sched.config.on_stop.call_contained();
+}
+
+impl G0 {
+    fn serve(&self) {
+        let _mode = context::enter_mode(Mode::Async);
+        let mut job: Job = self.m.wait_for_job();
+        loop {
+            match job {
+                Job::Run(held, arrival) => self.wake_up_with(held, arrival),
+                Job::Call(closure) => self.run_closure(closure),
+                Job::Nothing => {}
+                Job::Exit => return,
+            }
+            while self.step() {}
+            job = self.park();
+        }
+    }
+
+    /// Does one piece of work. False if there is none, or no P to do it on.
+    #[inline]
+    fn step(&self) -> bool {
+        if self.owes_closure.get() || self.sched.closures.any_offered() {
+            self.serve_closure();
+        }
+        if !self.has_p() && !self.come_back() {
+            return false;
+        }
+        match self.next_g() {
+            Some(g) => self.execute(g),
+            None => return self.search(),
+        }
+        true
+    }
+
+    #[inline]
+    fn execute(&self, g: G) {
+        self.stop_spinning();
+        self.with_p(|held| held.status().polls.add(1));
+        self.polls_since_netpoll
+            .set(self.polls_since_netpoll.get() + 1);
+        if self.sched.lifecycle.is_closed() {
+            g.meta().mark_aborted();
+        }
+        g.run(Budget::FULL);
+        let again: Option<G> = self.again.take();
+        if again.is_some() || yielding::any_deferred() {
+            self.requeue(again);
+        }
+    }
+
+    /// Queues what was woken during its own poll. If it has yielded, that is behind all that is
+    /// ready, due timers and ready sockets included.
+    fn requeue(&self, again: Option<G>) {
+        let yielded: Option<Yield> = coop::take_yield();
+        if yielded == Some(Yield::Forced) {
+            self.with_p(|held| held.status().forced_yields.add(1));
+        }
+        if yielded.is_some() || yielding::any_deferred() {
+            self.look_before_yielding();
+            self.begin_slice();
+        }
+        if let Some(g) = again {
+            self.place_behind(g);
+        }
+        if yielding::any_deferred() {
+            self.wake_batch(yielding::wake_deferred);
+        }
+    }
+
+    /// Runs wakers that are not part of any poll.
+    pub(super) fn wake_batch(&self, wake: impl FnOnce()) {
+        // They are user code and may block, and a spinner keeps other Ms from being woken.
+        self.stop_spinning();
+        let before: Placing = self.placing.replace(Placing::Behind);
+        contain(wake);
+        self.placing.set(before);
+    }
+
+    #[inline]
+    pub(super) fn with_p<R>(&self, visit: impl FnOnce(&mut HeldP) -> R) -> Option<R> {
+        self.held.borrow_mut().as_mut().map(visit)
+    }
+
+    #[inline]
+    pub(super) fn has_p(&self) -> bool {
+        self.with_p(|held| held.lease.is_valid()) == Some(true)
+    }
+
+    #[inline]
+    pub(super) fn p_index(&self) -> Option<usize> {
+        self.with_p(|held| held.p.index)
+    }
+
+    #[inline]
+    pub(super) fn launch(&self, g: G) {
+        if self.with_p(|held| held.status().spawned.add(1)).is_none() {
+            self.sched.list.count_spawn();
+        }
+        self.place(g, false);
+    }
+
+    #[inline]
+    pub(super) fn count_end(&self) {
+        if self.with_p(|held| held.status().ended.add(1)).is_none() {
+            self.sched.list.count_end();
+        }
+    }
+
+    /// Queues a G of this runtime that was spawned or woken on this thread.
+    #[inline]
+    pub(super) fn place(&self, g: G, after_own_poll: bool) {
+        if after_own_poll {
+            return self.again.set(Some(g));
+        }
+        match self.placing.get() {
+            Placing::Next => {}
+            Placing::Behind => return self.place_behind(g),
+            Placing::OnAnyP => {
+                self.placing.set(Placing::Next);
+                self.come_back();
+            }
+        }
+        self.push(g, |held, g| held.lease.push_next(g));
+    }
+
+    /// A G with nothing ahead of it goes into `run_next` all the same, which wakes nobody.
+    fn place_behind(&self, g: G) {
+        self.push(g, |held, g| {
+            if held.is_empty() {
+                held.lease.push_next(g)
+            } else {
+                held.lease.push_back(g)
+            }
+        });
+    }
+
+    #[inline]
+    pub(super) fn push(&self, g: G, push: impl FnOnce(&mut HeldP, G) -> Pushed<G>) {
+        match self.held.borrow_mut().as_mut() {
+            Some(held) => {
+                let pushed: Pushed<G> = push(held, g);
+                self.follow_up(held, pushed);
+            }
+            None => self.sched.submit(g),
+        }
+    }
+
+    #[inline]
+    pub(super) fn follow_up(&self, held: &HeldP, pushed: Pushed<G>) {
+        match pushed {
+            Pushed::Next => {}
+            Pushed::Ring => self.sched.notify(),
+            Pushed::Spilled(gs) => {
+                held.status()
+                    .overflows
+                    .add(u64::from(held.lease.is_valid()));
+                self.sched.submit_batch(gs);
+            }
+        }
+    }
+
+    /// Starts to hold a P that nobody holds.
+    pub(super) fn acquire(&self, mut held: HeldP) {
+        debug_assert!(self.held.borrow().is_none());
+        self.sched.detached.remove(self.detached_for.take());
+        held.p.note_unparked();
+        *held.status().holder.lock() = Some(self.m.clone());
+        held.status().mark.take();
+        held.lease.hold();
+        self.last_p.set(Some(held.p.index));
+        self.held.replace(Some(held));
+        let now: u64 = self.sched.clock.nanos();
+        self.busy_since.set(now);
+        self.pace.restart(now);
+        self.begin_slice();
+        self.sched.sysmon.wake();
+    }
+
+    /// Stops holding the P. `None` if there is none, or sysmon has taken it.
+    pub(super) fn release(&self) -> Option<HeldP> {
+        self.book_busy_time(self.sched.clock.nanos());
+        let mut held: HeldP = self.held.take()?;
+        if held.lease.release() {
+            return Some(held);
+        }
+        self.detached_for.set(held.status().lost_for.take());
+        self.sched.submit_batch(held.lease.surrender());
+        None
+    }
+
+    /// For an M that may have lost its P: takes the old one if that is idle, or else any idle one.
+    #[cold]
+    pub(super) fn come_back(&self) -> bool {
+        if self.has_p() {
+            return true;
+        }
+        let lost: Option<HeldP> = self.release();
+        debug_assert!(lost.is_none());
+        self.sched
+            .idle
+            .take_p(self.last_p.get())
+            .map(|held| self.acquire(held))
+            .is_some()
+    }
+
+    pub(super) fn book_busy_time(&self, now: u64) {
+        let elapsed: u64 = now.saturating_sub(self.busy_since.replace(now));
+        if self.has_p() {
+            self.with_p(|held| held.status().busy_nanos.add(elapsed));
+        }
+    }
+
+    #[inline]
+    pub(super) fn begin_slice(&self) {
+        self.streak.set(0);
+        self.m.preempt.store(false, Relaxed);
+        self.with_p(|held| held.status().slices.add(1));
+    }
+
+    #[inline]
+    pub(super) fn stop_spinning(&self) {
+        if self.spinning.get() {
+            self.spinning.set(false);
+            self.sched
+                .deliver(self.sched.idle.stop_spinning(|| self.sched.has_work()));
+        }
+    }
+
+    pub(super) fn wake_up_with(&self, held: HeldP, arrival: Arrival) {
+        let was_idle: bool = held.p.parks_and_unparks.get() % 2 == 1;
+        self.acquire(held);
+        self.spinning.set(arrival == Arrival::Spinning);
+        if was_idle && self.sched.config.on_unpark.is_set() {
+            self.stop_spinning();
+            self.sched.config.on_unpark.call_contained();
+        }
+        if arrival == Arrival::Retaken {
+            self.look_at_events(self.sched.clock.nanos(), true);
+        }
+    }
+}

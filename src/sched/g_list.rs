@@ -1,0 +1,99 @@
+//! The list of an executor's Gs, which lets shutdown find the ones that nobody will wake.
+//!
+//! A G enters it only when it first returns `Pending`. Until then a queue holds it, and many Gs
+//! end on their first poll. Each P enters Gs in a shard of its own, so no lock is shared by all.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crossbeam_utils::CachePadded;
+use slab::Slab;
+
+use super::g::GRef;
+use crate::primitive::Mutex;
+
+/// A shard that has become empty gives its memory back if it has room for more Gs than this.
+const KEPT_CAPACITY: usize = 1 << 16;
+
+/// Where the list has a G.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) shard: u16,
+    pub(super) key: u32,
+}
+
+pub(super) struct GList {
+    /// `None` once closed.
+    shards: Box<[CachePadded<Mutex<Option<Slab<GRef>>>>]>,
+    /// Gs that were spawned, and that ended, on threads with no P to count them on.
+    spawned: CachePadded<AtomicU64>,
+    ended: CachePadded<AtomicU64>,
+}
+
+impl GList {
+    pub(super) fn new(shards: usize) -> Self {
+        let shard = |_| CachePadded::new(Mutex::new(Some(Slab::new())));
+        Self {
+            shards: (0..shards).map(shard).collect(),
+            spawned: CachePadded::default(),
+            ended: CachePadded::default(),
+        }
+    }
+
+    /// Enters `g`, from inside its own poll on the P of that index. False if the list has closed.
+    #[must_use]
+    pub(super) fn insert(&self, g: &GRef, p_index: usize) -> bool {
+        let shard: usize = p_index % self.shards.len();
+        let mut slab = self.shards[shard].lock();
+        let Some(slab) = slab.as_mut() else {
+            return false;
+        };
+        let key: u32 = u32::try_from(slab.vacant_key()).expect("at most 2^32 tasks for each P");
+        slab.insert(g.clone());
+        g.meta().set_place(Place {
+            shard: shard as u16,
+            key,
+        });
+        true
+    }
+
+    /// Removes a G, from inside its last poll. That poll holds a reference of its own, so letting
+    /// go of the list's runs no destructor.
+    pub(super) fn remove(&self, place: Place) {
+        if let Some(slab) = self.shards[usize::from(place.shard)].lock().as_mut() {
+            slab.remove(place.key as usize);
+            if slab.is_empty() && slab.capacity() > KEPT_CAPACITY {
+                *slab = Slab::new();
+            }
+        }
+    }
+
+    /// Admits no more Gs, and aborts the ones that it has. That only puts them in a queue.
+    pub(super) fn close(&self) {
+        for shard in &self.shards {
+            let slab: Option<Slab<GRef>> = shard.lock().take();
+            slab.into_iter().flatten().for_each(|(_, g)| g.abort());
+        }
+    }
+
+    pub(super) fn count_spawn(&self) {
+        self.spawned.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_end(&self) {
+        // Pairs with the load in `alive`.
+        self.ended.fetch_add(1, Release);
+    }
+
+    /// The number of Gs that have not ended, given the sums of what the Ps have counted.
+    pub(super) fn alive(
+        &self,
+        ended: impl FnOnce() -> u64,
+        spawned: impl FnOnce() -> u64,
+    ) -> usize {
+        // Ends are read first. Each end that is seen brings its spawn with it, and the spawns
+        // that the G made, so the difference is never too low.
+        let ended: u64 = self.ended.load(Acquire) + ended();
+        (self.spawned.load(Relaxed) + spawned() - ended) as usize
+    }
+}

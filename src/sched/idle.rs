@@ -1,0 +1,335 @@
+//! Idle Ps, parked Ms, and the rule for when to wake one.
+//!
+//! A thread wake costs as much as a hundred polls, so most of the scheduler's speed lies in waking
+//! seldom. Two simpler rules are worse. Waking an M for every G keeps threads bouncing between
+//! sleep and an empty queue. Handing a G straight to a parked M splits tasks that talk to each
+//! other across cores, just as their own P was about to be free.
+//!
+//! So an M with a P and no work counts itself as *spinning* while it searches, and a producer
+//! wakes an M only if a P is idle and nobody spins. The woken M starts out spinning, which keeps
+//! further producers from waking more until it has found something.
+//!
+//! # No wake is lost
+//! A producer publishes its G, **fences**, and reads the counts. An M that stops spinning or
+//! gives up its P changes the counts, **fences**, and looks at every queue again. Whichever fence
+//! comes second sees the other side's write. Either the producer wakes an M, or the M finds the G
+//! and wakes one in the producer's place, quite possibly itself.
+//!
+//! # Invariants
+//! - At least as many Ms are parked as Ps are idle, so a wake never has to make a thread. Ms
+//!   beyond that are *spare*: only they may be recruited for other work, or retire.
+//! - One parked M may be the *watcher*, which sleeps in the netpoller. While every P is idle
+//!   there is one, since the last M to give up a P becomes it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crossbeam_utils::CachePadded;
+
+use crate::primitive::{AtomicUsize, Mutex, fence};
+
+/// A P as the lists know it.
+pub(super) trait Indexed {
+    fn index(&self) -> usize;
+}
+
+/// An M that has been taken off the lists. It sleeps until its taker sends it a job.
+#[must_use]
+pub(super) struct Sleeper<M> {
+    pub(super) m: Arc<M>,
+    /// It sleeps in the netpoller, so it takes an interrupt to wake it.
+    pub(super) was_watcher: bool,
+}
+
+/// An idle P and the M to send it to, which is already counted as spinning.
+pub(super) type Wake<P, M> = (P, Sleeper<M>);
+
+/// Where a parked M is to sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Bed {
+    Netpoller,
+    Thread,
+    /// Nowhere: the runtime is gone, and the thread ends.
+    Dismissed,
+}
+
+struct Lists<P, M> {
+    ps: Vec<P>,
+    /// Ps above the limit, which nobody holds.
+    retired: Vec<P>,
+    /// The last one in is the first one out: its cache is warm, and the others can retire.
+    ms: Vec<Arc<M>>,
+    watcher: Option<Arc<M>>,
+    created: usize,
+    dismissed: bool,
+}
+
+struct Counts {
+    spinning: AtomicUsize,
+    idle_ps: AtomicUsize,
+    busy_ps: AtomicUsize,
+    parked_ms: AtomicUsize,
+}
+
+pub(super) struct Idle<P, M> {
+    /// But for `spinning`, these mirror `lists` and change only under its lock.
+    counts: CachePadded<Counts>,
+    procs: CachePadded<AtomicUsize>,
+    lists: Mutex<Lists<P, M>>,
+}
+
+impl<P, M> Lists<P, M> {
+    fn parked(&self) -> usize {
+        self.ms.len() + usize::from(self.watcher.is_some())
+    }
+
+    fn has_spare_m(&self) -> bool {
+        self.parked() > self.ps.len()
+    }
+
+    /// The watcher comes last, so that sockets and timers stay watched.
+    fn take_m(&mut self) -> Option<Sleeper<M>> {
+        let parked: Option<Sleeper<M>> = self.ms.pop().map(|m| Sleeper {
+            m,
+            was_watcher: false,
+        });
+        parked.or_else(|| {
+            self.watcher.take().map(|m| Sleeper {
+                m,
+                was_watcher: true,
+            })
+        })
+    }
+}
+
+impl<P: Indexed, M> Idle<P, M> {
+    pub(super) fn new() -> Self {
+        let zero = || AtomicUsize::new(0);
+        Self {
+            counts: CachePadded::new(Counts {
+                spinning: zero(),
+                idle_ps: zero(),
+                busy_ps: zero(),
+                parked_ms: zero(),
+            }),
+            procs: CachePadded::new(zero()),
+            lists: Mutex::new(Lists {
+                ps: Vec::new(),
+                retired: Vec::new(),
+                ms: Vec::new(),
+                watcher: None,
+                created: 0,
+                dismissed: false,
+            }),
+        }
+    }
+
+    fn change<R>(&self, edit: impl FnOnce(&mut Lists<P, M>) -> R) -> R {
+        let mut lists = self.lists.lock();
+        let result: R = edit(&mut lists);
+        self.counts.idle_ps.store(lists.ps.len(), Relaxed);
+        self.counts.busy_ps.store(
+            lists.created - lists.ps.len() - lists.retired.len(),
+            Relaxed,
+        );
+        self.counts.parked_ms.store(lists.parked(), Relaxed);
+        result
+    }
+
+    /// The limit on Ps. Those with an index below it are in service.
+    #[inline]
+    pub(super) fn procs(&self) -> usize {
+        self.procs.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn idle_ps(&self) -> usize {
+        self.counts.idle_ps.load(Relaxed)
+    }
+
+    pub(super) fn busy_ps(&self) -> usize {
+        self.counts.busy_ps.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn spinning(&self) -> usize {
+        self.counts.spinning.load(Relaxed)
+    }
+
+    /// A hint: the two counts are not read at one instant.
+    pub(super) fn has_spare_m(&self) -> bool {
+        self.counts.parked_ms.load(Relaxed) > self.idle_ps()
+    }
+
+    /// Finds an M for newly published work, if one is wanted. The caller has fenced since it
+    /// published.
+    #[inline]
+    pub(super) fn wake_one(&self) -> Option<Wake<P, M>> {
+        if self.idle_ps() == 0 || self.spinning() > 0 {
+            None
+        } else {
+            self.pair_up()
+        }
+    }
+
+    fn pair_up(&self) -> Option<Wake<P, M>> {
+        self.change(|lists| {
+            // Counted under the lock, and only once a P is certain. A count that was raised and
+            // then taken back could have turned away a producer that had work.
+            if self.spinning() > 0 {
+                return None;
+            }
+            let p: P = lists.ps.pop()?;
+            self.counts.spinning.fetch_add(1, Relaxed);
+            Some((p, lists.take_m().expect("a parked M for each idle P")))
+        })
+    }
+
+    /// Lets an M with a P spin, unless half as many spin as there are busy Ps, or `most` do.
+    #[must_use]
+    pub(super) fn start_spinning(&self, most: usize) -> bool {
+        let spinning: usize = self.spinning();
+        let allowed: bool = 2 * spinning < self.busy_ps() && spinning < most;
+        if allowed {
+            self.counts.spinning.fetch_add(1, Relaxed);
+        }
+        allowed
+    }
+
+    /// For a spinner that has found work: it wakes the next if there is more.
+    pub(super) fn stop_spinning(&self, has_work: impl FnOnce() -> bool) -> Option<Wake<P, M>> {
+        self.counts.spinning.fetch_sub(1, Relaxed);
+        self.look_again(has_work)
+    }
+
+    fn look_again(&self, has_work: impl FnOnce() -> bool) -> Option<Wake<P, M>> {
+        // Pairs with each producer's fence between publishing a G and calling `wake_one`.
+        fence(SeqCst);
+        if self.idle_ps() > 0 && self.spinning() == 0 && has_work() {
+            self.pair_up()
+        } else {
+            None
+        }
+    }
+
+    /// Parks `m`, and makes its P idle if it has one. The caller delivers the wake, if there is
+    /// one, and then sleeps where it is told to.
+    pub(super) fn park(
+        &self,
+        m: &Arc<M>,
+        p: Option<P>,
+        was_spinning: bool,
+        has_work: impl FnOnce() -> bool,
+    ) -> (Bed, Option<Wake<P, M>>) {
+        let bed: Bed = self.change(|lists| {
+            if let Some(p) = p {
+                let in_service: bool = p.index() < self.procs() && !lists.dismissed;
+                if in_service {
+                    &mut lists.ps
+                } else {
+                    &mut lists.retired
+                }
+                .push(p);
+            }
+            if lists.dismissed {
+                Bed::Dismissed
+            } else if lists.watcher.is_none() && !lists.ps.is_empty() {
+                lists.watcher = Some(m.clone());
+                Bed::Netpoller
+            } else {
+                lists.ms.push(m.clone());
+                Bed::Thread
+            }
+        });
+        if was_spinning {
+            self.counts.spinning.fetch_sub(1, Relaxed);
+        }
+        (bed, self.look_again(has_work))
+    }
+
+    /// For the watcher, when it has events or due timers: it takes an idle P to serve them on.
+    /// If there is none it stays parked but stops watching, since busy Ps look for themselves.
+    pub(super) fn leave_watch(&self, m: &Arc<M>) -> Option<P> {
+        self.change(|lists| {
+            let m: Arc<M> = lists.watcher.take_if(|watcher| Arc::ptr_eq(watcher, m))?;
+            let p: Option<P> = lists.ps.pop();
+            if p.is_none() {
+                lists.ms.push(m);
+            }
+            p
+        })
+    }
+
+    /// For an M that comes back from a blocking call: its `old` P if that is idle, else any.
+    pub(super) fn take_p(&self, old: Option<usize>) -> Option<P> {
+        if self.idle_ps() == 0 {
+            return None;
+        }
+        self.change(
+            |lists| match lists.ps.iter().rposition(|p| Some(p.index()) == old) {
+                Some(at) => Some(lists.ps.remove(at)),
+                None => lists.ps.pop(),
+            },
+        )
+    }
+
+    /// Takes a spare M, for a blocking closure or for a P that is changing hands.
+    pub(super) fn recruit(&self) -> Option<Sleeper<M>> {
+        self.change(|lists| {
+            if lists.has_spare_m() {
+                lists.take_m()
+            } else {
+                None
+            }
+        })
+    }
+
+    /// Takes `m` off the lists so that its thread can end, if it is still parked and spare.
+    #[must_use]
+    pub(super) fn retire(&self, m: &Arc<M>) -> bool {
+        self.change(|lists| {
+            let at: Option<usize> = lists.ms.iter().position(|parked| Arc::ptr_eq(parked, m));
+            at.filter(|_| lists.has_spare_m())
+                .map(|at| lists.ms.remove(at))
+                .is_some()
+        })
+    }
+
+    /// Raises the limit by one. Returns the P that this puts in service, which the caller must
+    /// send to an M, unless an M still holds it from before the limit was lowered.
+    pub(super) fn add_p(&self, create: impl FnOnce(usize) -> P) -> Option<P> {
+        self.change(|lists| {
+            if lists.dismissed {
+                return None;
+            }
+            let index: usize = self.procs.fetch_add(1, Relaxed);
+            if index == lists.created {
+                lists.created += 1;
+                return Some(create(index));
+            }
+            let at: usize = lists.retired.iter().position(|p| p.index() == index)?;
+            Some(lists.retired.swap_remove(at))
+        })
+    }
+
+    /// Lowers the limit. Idle Ps above it retire here, and busy ones when their M parks.
+    pub(super) fn lower_limit(&self, procs: usize) {
+        self.change(|lists| {
+            self.procs.store(procs, Relaxed);
+            let (kept, retired): (Vec<P>, Vec<P>) =
+                lists.ps.drain(..).partition(|p| p.index() < procs);
+            lists.ps = kept;
+            lists.retired.extend(retired);
+        });
+    }
+
+    /// Ends all parking. Returns the Ms that were parked, and shows each idle P to `farewell`.
+    pub(super) fn dismiss_all(&self, farewell: impl FnMut(&P)) -> Vec<Sleeper<M>> {
+        self.change(|lists| {
+            lists.dismissed = true;
+            lists.ps.iter().for_each(farewell);
+            lists.retired.append(&mut lists.ps);
+            std::iter::from_fn(|| lists.take_m()).collect()
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! What an M does when it has no work: give up its P, and sleep until it is needed.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Instant;
+
+use super::g0::G0;
+use super::idle::Bed;
+use super::m::{Arrival, Job};
+use super::p::HeldP;
+use super::{Sched, yielding};
+
+impl G0 {
+    /// Sleeps, and returns the M's next job.
+    pub(super) fn park(&self) -> Job {
+        if self.has_p() && self.sched.config.on_park.is_set() && self.park_hook_made_work() {
+            self.sched.config.on_unpark.call_contained();
+            return Job::Nothing;
+        }
+        if yielding::any_deferred() {
+            self.wake_batch(yielding::wake_deferred);
+        }
+        // A waker or a hook may have left something behind, outside any poll.
+        if self.owes_closure.get() || self.with_p(|held| !held.is_empty()) == Some(true) {
+            return Job::Nothing;
+        }
+        let held: Option<HeldP> = self.release();
+        held.iter().for_each(|held| held.p.note_parked());
+        self.sched.detached.remove(self.detached_for.take());
+
+        let sched: &Sched = &self.sched;
+        let (bed, wake) = sched
+            .idle
+            .park(&self.m, held, self.spinning.take(), || sched.has_work());
+        sched.deliver(wake);
+        sched.advance_shutdown();
+        match bed {
+            Bed::Netpoller => self.keep_watch(),
+            Bed::Thread => self.sleep(),
+            Bed::Dismissed => Job::Exit,
+        }
+    }
+
+    fn park_hook_made_work(&self) -> bool {
+        self.stop_spinning();
+        self.sched.config.on_park.call_contained();
+        self.owes_closure.get()
+            || yielding::any_deferred() && {
+                self.wake_batch(yielding::wake_deferred);
+                true
+            }
+            || self.with_p(|held| !held.is_empty()) == Some(true)
+    }
+
+    /// Sleeps on the mailbox. A spare M retires when it has not been needed for a while.
+    fn sleep(&self) -> Job {
+        if let Some(retire_at) = Instant::now().checked_add(self.sched.config.keep_alive) {
+            while let Some(left) = retire_at.checked_duration_since(Instant::now()) {
+                match self.m.take_job() {
+                    Some(job) => return job,
+                    None => thread::park_timeout(left),
+                }
+            }
+            if !self.m.kept.load(Relaxed) && self.sched.idle.retire(&self.m) {
+                return Job::Exit;
+            }
+        }
+        self.m.wait_for_job()
+    }
+
+    /// Sleeps in the netpoller, on behalf of every socket and every P's timers.
+    fn keep_watch(&self) -> Job {
+        let sched: &Sched = &self.sched;
+        loop {
+            if let Some(job) = self.m.take_job() {
+                return job;
+            }
+            // Whoever has the token is not blocking with it, or is being interrupted.
+            let Some(token) = sched.netpoller().try_claim() else {
+                thread::yield_now();
+                continue;
+            };
+            sched.watch.wait(
+                token,
+                (&mut self.batch.borrow_mut(), sched.config.events_per_wait),
+                (&sched.clock, || sched.next_deadline()),
+                || self.m.has_job(),
+            );
+            let now: u64 = sched.clock.nanos();
+            if self.batch.borrow().is_empty() && sched.next_deadline() > now {
+                continue;
+            }
+            let held: Option<HeldP> = sched.idle.leave_watch(&self.m);
+            let Some(job) = held
+                .map(|held| Job::Run(held, Arrival::Handed))
+                .or_else(|| self.m.take_job())
+            else {
+                self.wake_sockets();
+                return self.sleep();
+            };
+            let Job::Run(held, arrival) = job else {
+                self.wake_sockets();
+                return job;
+            };
+            self.wake_up_with(held, arrival);
+            self.wake_sockets();
+            self.run_all_timers(now);
+            return Job::Nothing;
+        }
+    }
+}

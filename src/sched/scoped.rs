@@ -1,0 +1,34 @@
+//! A thread-local slot that lends out a value on the thread's own stack.
+
+use std::cell::Cell;
+use std::ptr;
+
+/// It has no destructor, so it costs one load to read and still works while the thread exits.
+pub(super) struct Scoped<T>(Cell<*const T>);
+
+impl<T> Scoped<T> {
+    pub(super) const fn new() -> Self {
+        Self(Cell::new(ptr::null()))
+    }
+
+    /// Runs `body` with `value` in the slot, and then puts back what was there.
+    #[inline]
+    pub(super) fn lend<R>(&self, value: Option<&T>, body: impl FnOnce() -> R) -> R {
+        struct Restore<'a, T>(&'a Cell<*const T>, *const T);
+        impl<T> Drop for Restore<'_, T> {
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+        let lent: *const T = value.map_or(ptr::null(), ptr::from_ref);
+        let _restore: Restore<'_, T> = Restore(&self.0, self.0.replace(lent));
+        body()
+    }
+
+    #[inline(always)]
+    pub(super) fn with<R>(&self, visit: impl FnOnce(Option<&T>) -> R) -> R {
+        // SAFETY: a pointer that is not null was put here by a `lend` further up this thread's
+        // stack, which borrows the value until after `visit` has returned.
+        visit(unsafe { self.0.get().as_ref() })
+    }
+}

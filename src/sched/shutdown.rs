@@ -1,0 +1,117 @@
+//! How a runtime ends.
+//!
+//! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them. A G that is run from
+//!    now on is cancelled instead of polled. Closures that were admitted get a thread at once, and
+//!    those over the cap are cancelled, but for file writes.
+//! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
+//!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
+//!    in a loop, and never inside the wake that found them.
+//! 3. **Drained**, when every P is idle. The timers and the netpoller shut down. That releases a
+//!    poll which is still blocking on one of them.
+//! 4. **Over**, when the last G has ended. The Ms and sysmon are dismissed.
+//!
+//! Only then are the threads joined, since a closure may be waiting on something that a G owned.
+//! A `current_thread` runtime does all four steps on the calling thread.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, fence};
+
+use crossbeam_utils::CachePadded;
+
+use super::g::G;
+use super::m::{Job, Recruit};
+use super::{Flavor, Sched, contain, home};
+
+const OPEN: u8 = 0;
+const CLOSED: u8 = 1;
+const SWEPT: u8 = 2;
+const DRAINED: u8 = 3;
+const OVER: u8 = 4;
+
+#[derive(Default)]
+pub(super) struct Lifecycle(CachePadded<AtomicU8>);
+
+impl Lifecycle {
+    #[inline]
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.load(Relaxed) != OPEN
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.0.load(SeqCst) == OVER
+    }
+
+    /// Of all who try, one takes each step.
+    fn step_to(&self, phase: u8) -> bool {
+        self.0
+            .compare_exchange(phase - 1, phase, SeqCst, SeqCst)
+            .is_ok()
+    }
+}
+
+impl Sched {
+    pub(crate) fn is_closed(&self) -> bool {
+        self.lifecycle.is_closed()
+    }
+
+    /// Starts the shutdown. It waits for nothing that runs on another thread.
+    pub(crate) fn shut_down(self: &Arc<Self>) {
+        if !self.lifecycle.step_to(CLOSED) {
+            return;
+        }
+        let over_the_cap: Vec<G> = self.closures.close();
+        while let Some(closure) = self.closures.take_ready(true) {
+            self.send_closure(closure);
+        }
+        self.list.close();
+        if self.config.flavor == Flavor::CurrentThread {
+            self.cancel_all_on_this_thread();
+        }
+        self.lifecycle.step_to(SWEPT);
+        // Pairs with the fence in `Idle::look_again`: we see that P idle, or its M sees this step.
+        fence(SeqCst);
+        self.advance_shutdown();
+        over_the_cap.into_iter().for_each(G::cancel);
+        self.take_stragglers().into_iter().for_each(G::cancel);
+    }
+
+    /// Takes the steps that are now possible. Each M calls it when it has parked.
+    pub(super) fn advance_shutdown(&self) {
+        if !self.lifecycle.is_closed() {
+            return;
+        }
+        if self.idle.busy_ps() == 0 && !self.has_work() && self.lifecycle.step_to(DRAINED) {
+            self.ps().for_each(|p| contain(|| p.wheel.shut_down()));
+            contain(|| self.netpoller().shut_down());
+        }
+        // Pairs with itself: of an M that has ended the last G and the thread that has drained the
+        // runtime, at least one sees what the other has done.
+        fence(SeqCst);
+        if (self.config.flavor == Flavor::CurrentThread || self.alive() == 0)
+            && self.lifecycle.step_to(OVER)
+        {
+            home::unregister(self.id);
+            for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
+                Recruit::from_sleeper(sleeper, self).send(Job::Exit);
+            }
+            self.sysmon.wake_now();
+        }
+    }
+
+    /// Takes the Gs whose spawn raced with the shutdown, and which were queued after the end.
+    /// Whoever queues a G calls this afterwards, and so does each M on its way out.
+    #[must_use]
+    pub(super) fn take_stragglers(&self) -> Vec<G> {
+        let mut stragglers: Vec<G> = Vec::new();
+        if self.lifecycle.is_over() {
+            // Pairs with the fence after each push: if the pusher missed the end, we see its G.
+            fence(SeqCst);
+            while let Some((g, more)) = self.global.pop() {
+                stragglers.push(g);
+                stragglers.extend(more);
+            }
+        }
+        stragglers
+    }
+}

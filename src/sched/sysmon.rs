@@ -1,0 +1,319 @@
+//! sysmon: the thread that notices when an M does not come back to its loop.
+//!
+//! It holds no P and calls no waker. What it finds, it gets an M to deal with: by a nudge, by
+//! waking an idle P, or by giving a stalled P to another M.
+//!
+//! # It is awake whenever a P is busy
+//! To sleep, it says so, **fences**, and checks again that every P is idle. An M that takes a P
+//! **fences**, and wakes sysmon if it has said so.
+
+use std::cell::LazyCell;
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use super::Sched;
+use super::closures::Backlog;
+use super::g::G;
+use super::handoff::Mark;
+use super::lease::{Lane, Term};
+use super::m::{Arrival, Job, M};
+use super::p::{HeldP, P, Status};
+use super::retake::{self, Observation, Reason};
+use super::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, TIME_SLICE};
+use crate::primitive::{AtomicBool, fence};
+use crate::sys::ThreadProbe;
+
+/// The handshake by which sysmon goes to sleep.
+#[derive(Default)]
+pub(super) struct Doze {
+    asleep: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
+impl Doze {
+    /// Calls `park` until woken, unless sysmon turns out to be `needed`.
+    pub(super) fn sleep(&self, needed: impl FnOnce() -> bool, park: impl Fn()) {
+        self.asleep.store(true, Relaxed);
+        // Pairs with the fence in `must_wake`.
+        fence(SeqCst);
+        if needed() {
+            self.asleep.store(false, Relaxed);
+        }
+        while self.asleep.load(Relaxed) {
+            park();
+        }
+    }
+
+    /// For a thread that has just made sysmon needed. If this is true, it must unpark sysmon.
+    #[must_use]
+    pub(super) fn must_wake(&self) -> bool {
+        // Pairs with the fence in `sleep`.
+        fence(SeqCst);
+        self.asleep.load(Relaxed) && self.asleep.swap(false, SeqCst)
+    }
+
+    pub(super) fn wake(&self) {
+        if self.must_wake() {
+            self.thread
+                .get()
+                .expect("set before sysmon first sleeps")
+                .unpark();
+        }
+    }
+
+    /// Also cuts short the pause between two looks.
+    pub(super) fn wake_now(&self) {
+        self.wake();
+        self.thread.get().into_iter().for_each(Thread::unpark);
+    }
+}
+
+pub(super) fn start(sched: &Arc<Sched>) -> io::Result<()> {
+    let builder: thread::Builder = thread::Builder::new().name("gmp-sysmon".to_owned());
+    sched.spawn_thread(builder, run).map(drop)
+}
+
+fn run(sched: &Arc<Sched>) {
+    sched.sysmon.thread.get_or_init(thread::current);
+    let mut sysmon: Sysmon<'_> = Sysmon {
+        sched,
+        seen: Vec::new(),
+        backlog: Backlog::default(),
+    };
+    let mut pause: Duration = SYSMON_PAUSE_MAX;
+    let mut quiet_looks: u32 = 0;
+    while !sched.lifecycle.is_over() {
+        let outcome: Outcome = sysmon.look();
+        quiet_looks = if outcome == Outcome::Quiet {
+            quiet_looks + 1
+        } else {
+            0
+        };
+        pause = if outcome == Outcome::Acted {
+            SYSMON_PAUSE_MIN
+        } else {
+            (2 * pause).min(SYSMON_PAUSE_MAX)
+        };
+        if quiet_looks < SYSMON_QUIET_LOOKS {
+            thread::park_timeout(pause);
+        } else {
+            quiet_looks = 0;
+            let needed = || {
+                sched.idle.busy_ps() > 0
+                    || sched.closures.backlog() != Backlog::default()
+                    || sched.lifecycle.is_over()
+            };
+            sched.sysmon.sleep(needed, thread::park);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    /// Nothing has run since the last look.
+    Quiet,
+    Busy,
+    Acted,
+}
+
+/// A counter of the holder's, and when sysmon first saw it at that value.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    value: u64,
+    since: u64,
+}
+
+impl Reading {
+    /// For how long the counter has stood still. `None` if it has moved since the last look.
+    fn update(&mut self, value: u64, now: u64, same_term: bool) -> Option<Duration> {
+        if same_term && value == self.value {
+            return Some(Duration::from_nanos(now - self.since));
+        }
+        *self = Reading { value, since: now };
+        None
+    }
+}
+
+/// What sysmon remembers of a P.
+#[derive(Default)]
+struct Seen {
+    term: Term,
+    polls: Reading,
+    slices: Reading,
+    looks: Reading,
+    calls: Reading,
+    /// The holder's CPU time when its poll was first seen twice.
+    cpu_at_start: Option<Duration>,
+}
+
+struct Sysmon<'a> {
+    sched: &'a Arc<Sched>,
+    seen: Vec<Seen>,
+    backlog: Backlog,
+}
+
+impl Sysmon<'_> {
+    fn look(&mut self) -> Outcome {
+        let sched: &Arc<Sched> = self.sched;
+        let now: u64 = sched.clock.nanos();
+        let events_wait = LazyCell::new(|| events_wait(sched, now));
+        let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
+
+        let mut outcome: Outcome = self.rescue_closures();
+        for (index, p) in &sched.ps {
+            self.seen
+                .resize_with(self.seen.len().max(index + 1), Seen::default);
+            outcome = outcome.max(inspect(sched, p, &mut self.seen[index], now, || {
+                *work_waits
+            }));
+        }
+        // With every M busy or on its mailbox, nobody else would get an idle P to these.
+        if sched.idle.idle_ps() > 0 && *events_wait {
+            sched.fence_and_notify();
+        }
+        outcome
+    }
+
+    /// Gives a thread to a closure that no P has got to, or for which the OS had none.
+    fn rescue_closures(&mut self) -> Outcome {
+        let sched: &Arc<Sched> = self.sched;
+        let before: Backlog = std::mem::replace(&mut self.backlog, sched.closures.backlog());
+        if self.backlog.wants_thread {
+            sched.retry_waiting_closures();
+        }
+        let passed_over: bool =
+            before.first_ready.is_some() && before.first_ready == self.backlog.first_ready;
+        if passed_over
+            && sched
+                .closures
+                .take_ready(true)
+                .is_some_and(|closure| sched.send_closure(closure))
+        {
+            return Outcome::Acted;
+        }
+        if self.backlog == Backlog::default() {
+            Outcome::Quiet
+        } else {
+            Outcome::Busy
+        }
+    }
+}
+
+/// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?
+fn events_wait(sched: &Sched, now: u64) -> bool {
+    let neglected = || sched.watch.nanos_since_poll(now) >= SYSMON_PAUSE_MIN.as_nanos() as u64;
+    !sched.watch.is_kept()
+        && (sched.next_deadline() <= now
+            || sched.netpoller().has_sources()
+                && neglected()
+                && sched.netpoller().has_pending_events())
+}
+
+fn inspect(
+    sched: &Arc<Sched>,
+    p: &Arc<P>,
+    seen: &mut Seen,
+    now: u64,
+    work_waits: impl Fn() -> bool,
+) -> Outcome {
+    let term: Term = p.tenure.term();
+    let same_term: bool = std::mem::replace(&mut seen.term, term) == term;
+    if !term.is_held() {
+        return if same_term {
+            Outcome::Quiet
+        } else {
+            Outcome::Busy
+        };
+    }
+    let lane: &Lane<G, Status> = p.tenure.lane(term);
+    let status: &Status = &lane.status;
+    let work_waits = || lane.queue.has_next() || work_waits();
+    let holder = || {
+        status
+            .holder
+            .lock()
+            .clone()
+            .expect("set before a term starts")
+    };
+    let in_poll_for: Option<Duration> = seen.polls.update(status.polls.get(), now, same_term);
+    let in_call_for: Option<Duration> = seen.calls.update(status.calls.get(), now, same_term);
+
+    // Polls that have just become slow would take 61 of them to reach the next look.
+    let no_look_for: Option<Duration> = seen.looks.update(status.looks.get(), now, same_term);
+    if no_look_for.is_some_and(|span| span >= SYSMON_PAUSE_MAX) {
+        p.nudge();
+    }
+    let slice_age: Option<Duration> = seen.slices.update(status.slices.get(), now, same_term);
+    if slice_age.is_some_and(|age| age >= TIME_SLICE) && work_waits() {
+        holder().preempt.store(true, Relaxed);
+    }
+
+    let Some(held_for) = in_poll_for else {
+        seen.cpu_at_start = None;
+        return Outcome::Busy;
+    };
+    if lane.queue.has_next() {
+        sched.fence_and_notify();
+    }
+    let m: Arc<M> = holder();
+    let probe: Option<&ThreadProbe> = m.probe.get();
+    let cpu: Option<Duration> = probe.and_then(ThreadProbe::cpu_time);
+    seen.cpu_at_start = seen.cpu_at_start.or(cpu);
+    let mark: Option<Mark> = in_call_for.and(status.mark.load().get());
+    let work_waits: bool = work_waits();
+    let observation: Observation = Observation {
+        announced: mark.map(|mark| mark.reason),
+        work_waits,
+        retake_enabled: sched.config.retake,
+        held_for,
+        computed_for: cpu
+            .zip(seen.cpu_at_start)
+            .map(|(now, start)| now.saturating_sub(start)),
+        asleep: probe
+            .filter(|_| work_waits && sched.config.retake)
+            .and_then(ThreadProbe::is_asleep),
+    };
+    if let Some(mark) = mark {
+        sched.closures.sites.record_rescue(mark.site);
+    }
+    // The poll may have ended while the OS was being asked.
+    let reason: Option<Reason> =
+        retake::verdict(observation).filter(|_| status.polls.get() == seen.polls.value);
+    if reason.is_some_and(|reason| retake(sched, p, term, reason)) {
+        Outcome::Acted
+    } else {
+        Outcome::Busy
+    }
+}
+
+/// Gives the P to another M. False at a cap, without a thread, or if the term has ended.
+fn retake(sched: &Arc<Sched>, p: &Arc<P>, term: Term, reason: Reason) -> bool {
+    if !sched.detached.try_add(reason, sched) {
+        return false;
+    }
+    let Ok(recruit) = sched.recruit() else {
+        sched.detached.remove(reason);
+        return false;
+    };
+    p.tenure.lane(term).status.lost_for.store(reason);
+    let Some((lease, waiting)) = p.tenure.retake(term) else {
+        sched.detached.remove(reason);
+        recruit.send(Job::Nothing);
+        return false;
+    };
+    p.retakes.add(1);
+    // Through the global queue, so that overdue timers and sockets come before these, some of
+    // which may well stall the P again.
+    sched.submit_batch(waiting);
+    recruit.send(Job::Run(
+        HeldP {
+            p: p.clone(),
+            lease,
+        },
+        Arrival::Retaken,
+    ));
+    true
+}

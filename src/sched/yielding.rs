@@ -1,0 +1,71 @@
+//! How a future yields: it is woken when the poll that it is part of has ended.
+//!
+//! A G's own waker can be called at once, since a running task is only queued after its poll.
+//! Any other waker belongs to a combinator, which would poll the future again within the same
+//! poll, and nothing else would have had a turn. Those are kept here until the poll ends.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::task::Waker;
+
+use super::context::{self, Mode};
+use crate::coop;
+
+thread_local! {
+    static DEFERRED: RefCell<Vec<Waker>> = const { RefCell::new(Vec::new()) };
+    /// Mirrors `DEFERRED`, and is cheaper to read after every poll.
+    static ANY_DEFERRED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Wakes `waker` once the other work on this thread has had a turn.
+#[inline]
+pub(crate) fn wake_after_others(waker: &Waker) {
+    // A `LocalSet` would run its own G again without going back to the runtime.
+    let own: bool =
+        context::is_own_waker(waker) && context::with_local_queue(|local| local.is_none());
+    if own {
+        coop::note_yield();
+    } else if context::mode() != Mode::Blocking && defer(waker.clone()) {
+        return;
+    }
+    waker.wake_by_ref();
+}
+
+fn defer(waker: Waker) -> bool {
+    let kept: bool = DEFERRED
+        .try_with(|deferred| deferred.borrow_mut().push(waker))
+        .is_ok();
+    ANY_DEFERRED.set(kept);
+    kept
+}
+
+#[inline]
+pub(super) fn any_deferred() -> bool {
+    ANY_DEFERRED.get()
+}
+
+/// Wakes all that was deferred. If a waker panics, the panic goes on after the others are woken.
+pub(super) fn wake_deferred() {
+    if !ANY_DEFERRED.replace(false) {
+        return;
+    }
+    let mut first_panic: Option<Box<dyn Any + Send>> = None;
+    for waker in DEFERRED.take() {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+            first_panic.get_or_insert(payload);
+        }
+    }
+    if let Some(payload) = first_panic.filter(|_| !std::thread::panicking()) {
+        resume_unwind(payload);
+    }
+}
+
+/// Wakes all that was deferred when it is dropped, also on the way out of a panic.
+pub(super) struct WakeDeferred;
+
+impl Drop for WakeDeferred {
+    fn drop(&mut self) {
+        wake_deferred();
+    }
+}

@@ -1,0 +1,137 @@
+//! Blocking calls that say so.
+
+use std::sync::Arc;
+
+use super::{JoinHandle, new_task};
+use crate::sched::context::{self, NoRuntime};
+use crate::sched::handoff::Blocking;
+use crate::sched::{G, LARGE_FUTURE, Refused, Sched};
+
+/// Runs a closure that may block, without holding up any task.
+///
+/// gmp remembers how long calls from each line of the program take. One that has been quick runs
+/// on a worker between two polls, with no thread switch. Any other gets a thread to itself, up to
+/// [`max_blocking_threads`](crate::runtime::Builder::max_blocking_threads) at a time, and beyond
+/// that closures wait in order. A quick one that turns out slow loses its worker's place within
+/// about a millisecond.
+///
+/// A closure that has started cannot be aborted, and dropping the runtime waits for it.
+///
+/// # Panics
+/// Outside a runtime, or if the OS refuses a thread while no other closure has one to pass on.
+///
+/// ```
+/// # gmp::block_on(async {
+/// let entries = gmp::task::spawn_blocking(|| std::fs::read_dir(".").map(Iterator::count));
+/// assert!(entries.await.unwrap().unwrap() > 0);
+/// # });
+/// ```
+#[track_caller]
+pub fn spawn_blocking<F, R>(f: F) -> JoinHandle<R>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    launch_on_current(g, false);
+    handle
+}
+
+#[track_caller]
+pub(crate) fn spawn_blocking_on<F, R>(sched: &Arc<Sched>, f: F) -> JoinHandle<R>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    settle(sched.launch_closure(g, false));
+    handle
+}
+
+/// Like [`spawn_blocking`], but shutdown does not cancel it. `None` if that has already begun.
+#[cfg(any(feature = "fs", feature = "io-std"))]
+#[track_caller]
+pub(crate) fn spawn_mandatory_blocking<F, R>(f: F) -> Option<JoinHandle<R>>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    launch_on_current(g, true).then_some(handle)
+}
+
+#[track_caller]
+fn new_closure<F, R>(f: F) -> (G, JoinHandle<R>)
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    if const { size_of::<F>() > LARGE_FUTURE } {
+        new_task(Blocking(Some(Box::new(f))))
+    } else {
+        new_task(Blocking(Some(f)))
+    }
+}
+
+#[track_caller]
+fn launch_on_current(g: G, mandatory: bool) -> bool {
+    let launched: Result<Result<(), Refused>, (G, NoRuntime)> =
+        context::with_current(|current| match current {
+            Ok(sched) => Ok(sched.launch_closure(g, mandatory)),
+            Err(why) => Err((g, why)),
+        });
+    match launched {
+        Ok(outcome) => settle(outcome),
+        Err((g, why)) => {
+            g.cancel();
+            why.panic()
+        }
+    }
+}
+
+/// Cancels a closure that was refused. True if it was accepted.
+#[track_caller]
+fn settle(outcome: Result<(), Refused>) -> bool {
+    match outcome {
+        Ok(()) => return true,
+        Err(Refused::ShutDown(g)) => g.cancel(),
+        Err(Refused::NoThread(g, error)) => {
+            g.cancel();
+            panic!(
+                "OS can't spawn worker thread: {error}. Raise the process's limit on threads or memory."
+            );
+        }
+    }
+    false
+}
+
+/// Makes a blocking call right here, while the other tasks of this worker go on elsewhere.
+///
+/// The closure may borrow, and may call [`Handle::block_on`](crate::runtime::Handle::block_on).
+/// Other futures of the *same* task, as in `join!`, wait for it. Outside a runtime it is a plain
+/// call.
+///
+/// # Panics
+/// On a `current_thread` runtime or inside a [`LocalSet`](super::LocalSet), whose tasks cannot
+/// move to another thread.
+///
+/// ```
+/// # gmp::block_on(async {
+/// let mut numbers = vec![3, 1, 2];
+/// gmp::task::block_in_place(|| numbers.sort());
+/// assert_eq!(numbers, [1, 2, 3]);
+/// # });
+/// ```
+#[cfg(feature = "rt-multi-thread")]
+#[track_caller]
+pub fn block_in_place<F, R>(f: F) -> R
+where
+    F: FnOnce() -> R,
+{
+    assert!(
+        context::mode() != context::Mode::Pinned,
+        "cannot call `block_in_place` from a `current_thread` runtime or from within a `LocalSet`; \
+         use `spawn_blocking` there"
+    );
+    crate::sched::handoff::block_in_place(std::panic::Location::caller(), f)
+}

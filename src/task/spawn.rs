@@ -1,0 +1,85 @@
+//! Makes a task from a future, and hands it to a runtime.
+
+use std::future::Future;
+use std::panic::Location;
+
+use super::JoinHandle;
+use crate::sched::context::{self, NoRuntime};
+use crate::sched::{G, Join, LARGE_FUTURE, Sched};
+
+/// Starts a task on the current runtime.
+///
+/// The task runs whether or not its handle is awaited, and never inside this call. If it panics,
+/// the handle gives an error and the runtime goes on. If the runtime has shut down, the task is
+/// cancelled at once.
+///
+/// # Panics
+/// Outside a runtime.
+///
+/// ```
+/// # gmp::block_on(async {
+/// let squares: Vec<_> = (1..=3).map(|n| gmp::spawn(async move { n * n })).collect();
+/// let mut sum = 0;
+/// for square in squares {
+///     sum += square.await.unwrap();
+/// }
+/// assert_eq!(sum, 14);
+/// # });
+/// ```
+#[inline]
+#[track_caller]
+pub fn spawn<F>(future: F) -> JoinHandle<F::Output>
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    let (g, handle): (G, JoinHandle<F::Output>) = new_task(future);
+    launch_on_current(g);
+    handle
+}
+
+#[inline]
+#[track_caller]
+pub(crate) fn new_task<F>(future: F) -> (G, JoinHandle<F::Output>)
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
+        G::new(Box::pin(future), Location::caller())
+    } else {
+        G::new(future, Location::caller())
+    };
+    (g, JoinHandle::new(join))
+}
+
+#[inline]
+#[track_caller]
+pub(crate) fn new_local_task<F: Future + 'static>(future: F) -> (G, JoinHandle<F::Output>) {
+    let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
+        G::new_local(Box::pin(future), Location::caller())
+    } else {
+        G::new_local(future, Location::caller())
+    };
+    (g, JoinHandle::new(join))
+}
+
+pub(crate) fn launch_on(sched: &Sched, g: G) {
+    sched.launch(g).into_iter().for_each(G::cancel);
+}
+
+#[track_caller]
+fn launch_on_current(g: G) {
+    let launched: Result<Vec<G>, (G, NoRuntime)> = context::with_current(|current| match current {
+        Ok(sched) => Ok(sched.launch(g)),
+        Err(why) => Err((g, why)),
+    });
+    match launched {
+        Ok(late) if late.is_empty() => {}
+        Ok(late) => late.into_iter().for_each(G::cancel),
+        Err((g, why)) => {
+            g.cancel();
+            why.panic();
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Lets other tasks run.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use crate::sched;
+
+/// Goes to the back of the queue: behind the tasks that are ready on this worker, and behind those
+/// whose timers are due or whose sockets are ready.
+///
+/// ```
+/// # gmp::block_on(async {
+/// let other = gmp::spawn(async {});
+/// while !other.is_finished() {
+///     gmp::task::yield_now().await;
+/// }
+/// # });
+/// ```
+pub async fn yield_now() {
+    let mut yielded: bool = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        sched::wake_after_others(cx.waker());
+        Poll::Pending
+    })
+    .await;
+}
