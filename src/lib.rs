@@ -16,6 +16,9 @@ mod sys;
 #[cfg(feature = "rt")]
 mod netpoll;
 
+#[cfg(all(unix, any(feature = "process", feature = "signal")))]
+mod signal_relay;
+
 #[cfg(feature = "rt")]
 mod timers;
 
@@ -44,6 +47,12 @@ pub mod task;
 pub use task::spawn;
 
 // Thin faces over the API.
+
+#[cfg(all(unix, feature = "process"))]
+pub mod process;
+
+#[cfg(all(unix, feature = "signal"))]
+pub mod signal;
 
 // Macros.
 

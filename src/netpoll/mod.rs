@@ -244,7 +244,7 @@ impl Batch {
 }
 
 #[cold]
-fn shutdown_error() -> io::Error {
+pub(crate) fn shutdown_error() -> io::Error {
     io::Error::other(SHUTDOWN_MESSAGE)
 }
 

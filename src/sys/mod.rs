@@ -24,3 +24,6 @@ pub use {interest::Interest, ready::Ready};
 mod probe;
 #[cfg(feature = "rt")]
 pub(crate) use probe::ThreadProbe;
+
+#[cfg(all(unix, feature = "process"))]
+pub(crate) mod child;

@@ -1,0 +1,242 @@
+//! Carries Unix signals from their handler to wakers.
+//!
+//! Signals belong to the process, so all runtimes share one table and one pipe. The handler
+//! raises the signal's flag and then writes to the pipe. Each runtime that has a listener watches
+//! the pipe with a [`Relay`]. Whichever hears it first drains it, and then takes the flags and
+//! wakes the listeners of every runtime. A flag raised too late for that has its byte still to come.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ffi::c_int;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::task::{Poll, Wake, Waker};
+use std::{mem, panic};
+
+use slab::Slab;
+
+use crate::netpoll::{Interest, Kind, Netpoller, Source, shutdown_error};
+use crate::primitive::{Mutex, MutexGuard};
+
+type Table = BTreeMap<c_int, Handled>;
+
+/// The signals that have a handler. None is ever taken out.
+static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
+
+struct Handled {
+    raised: Arc<AtomicBool>,
+    deliveries: u64,
+    /// A seat for each listener.
+    seats: Slab<Option<Waker>>,
+}
+
+/// The process's one signal pipe, which is never closed.
+pub(crate) struct Pipe {
+    reader: UnixStream,
+    writer: UnixStream,
+}
+
+impl Pipe {
+    /// Opens it the first time. Nothing else here needs a descriptor.
+    pub(crate) fn get() -> io::Result<&'static Pipe> {
+        static PIPE: OnceLock<Pipe> = OnceLock::new();
+        if let Some(pipe) = PIPE.get() {
+            return Ok(pipe);
+        }
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        writer.set_nonblocking(true)?;
+        Ok(PIPE.get_or_init(|| Pipe { reader, writer }))
+    }
+
+    fn install_handler(&'static self, signal: c_int) -> io::Result<Handled> {
+        if signal <= 0 || signal_hook_registry::FORBIDDEN.contains(&signal) {
+            return Err(io::Error::other(format!(
+                "Refusing to register signal {signal}"
+            )));
+        }
+        let raised: Arc<AtomicBool> = Arc::default();
+        let flag: Arc<AtomicBool> = raised.clone();
+        let handler = move || {
+            // Pairs with the swap in `Relay::run`.
+            flag.store(true, SeqCst);
+            // A full pipe is readable already.
+            let _ = (&self.writer).write(&[0]);
+        };
+        // SAFETY: an atomic store and a write are async-signal-safe, and neither panics. The
+        // registry puts `errno` back.
+        unsafe { signal_hook_registry::register(signal, handler) }?;
+        Ok(Handled {
+            raised,
+            deliveries: 0,
+            seats: Slab::new(),
+        })
+    }
+
+    fn drain(&self) {
+        let mut bytes: [u8; 128] = [0; 128];
+        loop {
+            match (&self.reader).read(&mut bytes) {
+                Ok(1..) => {}
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                _ => return,
+            }
+        }
+    }
+}
+
+/// One runtime's watch on the pipe. It is its own waker, and so needs no task.
+struct Relay {
+    pipe: &'static Pipe,
+    source: Source<BorrowedFd<'static>>,
+    #[cfg_attr(not(feature = "signal"), allow(dead_code))]
+    netpoller: Arc<Netpoller>,
+    started: AtomicBool,
+    stopped: AtomicBool,
+}
+
+impl Relay {
+    fn of(netpoller: &Arc<Netpoller>) -> io::Result<Arc<Relay>> {
+        netpoller.attachment(|| {
+            let pipe: &'static Pipe = Pipe::get()?;
+            let reader: BorrowedFd<'static> = pipe.reader.as_fd();
+            Ok(Relay {
+                pipe,
+                source: Source::new(
+                    netpoller.clone(),
+                    reader,
+                    Interest::READABLE,
+                    Kind::Discrete,
+                )?,
+                netpoller: netpoller.clone(),
+                started: AtomicBool::new(false),
+                stopped: AtomicBool::new(false),
+            })
+        })
+    }
+
+    fn start(self: &Arc<Self>) {
+        if !self.started.swap(true, SeqCst) {
+            self.run();
+        }
+    }
+
+    fn run(self: &Arc<Self>) {
+        let waker: Waker = Waker::from(self.clone());
+        while let Poll::Ready(event) = self.source.poll_ready_with(&waker, Interest::READABLE) {
+            let Ok(event) = event else {
+                // Pairs with the load in `Listener::poll`: it sees this, or its waker is taken.
+                self.stopped.store(true, SeqCst);
+                return wake_listeners(|_| true);
+            };
+            self.pipe.drain();
+            self.source.clear(event);
+            wake_listeners(|signal| {
+                let raised: bool = signal.raised.swap(false, SeqCst);
+                signal.deliveries += u64::from(raised);
+                raised
+            });
+        }
+    }
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.run();
+    }
+}
+
+fn wake_listeners(mut of_signal: impl FnMut(&mut Handled) -> bool) {
+    let mut wakers: Vec<Waker> = Vec::new();
+    for signal in TABLE.lock().values_mut() {
+        if of_signal(signal) {
+            wakers.extend(signal.seats.iter_mut().filter_map(|(_, seat)| seat.take()));
+        }
+    }
+    for waker in wakers {
+        // The panic hook has shown it, and the other listeners still need their wakes.
+        let _ = panic::catch_unwind(|| waker.wake());
+    }
+}
+
+/// Hears each delivery of one signal from now on. Those between two polls count as one.
+pub(crate) struct Listener {
+    signal: c_int,
+    seat: usize,
+    deliveries_seen: u64,
+    relay: Arc<Relay>,
+}
+
+impl Listener {
+    pub(crate) fn new(signal: c_int, netpoller: &Arc<Netpoller>) -> io::Result<Listener> {
+        // First, so that a failure leaves the signal its default action.
+        let relay: Arc<Relay> = Relay::of(netpoller)?;
+        let mut table: MutexGuard<'_, Table> = TABLE.lock();
+        let handled: &mut Handled = match table.entry(signal) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(relay.pipe.install_handler(signal)?),
+        };
+        let (seat, deliveries_seen) = (handled.seats.insert(None), handled.deliveries);
+        drop(table);
+        relay.start();
+        Ok(Listener {
+            signal,
+            seat,
+            deliveries_seen,
+            relay,
+        })
+    }
+
+    /// Relies on `netpoller` from now on, unless that has shut down.
+    #[cfg(feature = "signal")]
+    pub(crate) fn move_to(&mut self, netpoller: &Arc<Netpoller>) {
+        if Arc::ptr_eq(&self.relay.netpoller, netpoller) {
+            return;
+        }
+        if let Ok(relay) = Relay::of(netpoller) {
+            relay.start();
+            self.relay = relay;
+        }
+    }
+
+    /// Fails once the netpoller that it relies on has shut down. Even then `waker` is called if
+    /// another runtime hears the signal.
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<io::Result<()>> {
+        let mut waker: Option<Waker> = Some(waker.clone());
+        let delivered: bool = with_signal(self.signal, |signal| {
+            let news: bool =
+                mem::replace(&mut self.deliveries_seen, signal.deliveries) != signal.deliveries;
+            if !news {
+                mem::swap(&mut signal.seats[self.seat], &mut waker);
+            }
+            news
+        });
+        if delivered {
+            Poll::Ready(Ok(()))
+        } else if self.relay.stopped.load(SeqCst) {
+            Poll::Ready(Err(shutdown_error()))
+        } else {
+            Poll::Pending
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        drop(with_signal(self.signal, |signal| {
+            signal.seats.remove(self.seat)
+        }));
+    }
+}
+
+fn with_signal<R>(signal: c_int, body: impl FnOnce(&mut Handled) -> R) -> R {
+    body(
+        TABLE
+            .lock()
+            .get_mut(&signal)
+            .expect("a listener's signal has a handler"),
+    )
+}
