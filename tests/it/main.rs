@@ -1,5 +1,11 @@
 //! The integration tests: one binary, with a module for each area.
 
 mod macros;
+#[cfg(unix)]
+mod own_process;
+#[cfg(unix)]
+mod process;
+#[cfg(unix)]
+mod signal;
 mod support;
 mod sync;

@@ -1,4 +1,6 @@
+mod attributes;
 mod join;
+mod packages;
 mod select;
 
 use std::cell::RefCell;
