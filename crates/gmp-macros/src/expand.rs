@@ -74,7 +74,10 @@ fn future(function: &Function) -> TokenStream {
             }
         }
     });
-    quote_spanned!(function.body_span=> #async_keyword { #type_hint #statements })
+    // The body keeps its own block, or lints would count the hint as its first statement. Only as
+    // an arm is that block's pair of braces never called needless.
+    let body: TokenStream = quote_spanned!(function.body_span=> { #statements });
+    quote!(#async_keyword { #type_hint match () { () => #body } })
 }
 
 fn run(entry: Entry, options: &Options, future: TokenStream) -> TokenStream {
