@@ -54,6 +54,9 @@ pub mod process;
 #[cfg(all(unix, feature = "signal"))]
 pub mod signal;
 
+#[cfg(feature = "net")]
+pub mod net;
+
 // Macros.
 
 #[doc(hidden)]

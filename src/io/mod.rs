@@ -19,3 +19,5 @@ pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
 
 #[cfg(feature = "net")]
 pub use crate::sys::{Interest, Ready};
+#[cfg(all(unix, feature = "net"))]
+pub mod unix;

@@ -3,6 +3,8 @@
 #[cfg(feature = "rt")]
 #[cfg_attr(not(feature = "net"), allow(dead_code))]
 mod interest;
+#[cfg(feature = "net")]
+pub(crate) mod net;
 #[cfg(feature = "rt")]
 #[cfg_attr(not(feature = "net"), allow(dead_code))]
 pub(crate) mod poller;

@@ -7,5 +7,7 @@ mod own_process;
 mod process;
 #[cfg(unix)]
 mod signal;
+
+mod net;
 mod support;
 mod sync;

@@ -1,0 +1,41 @@
+//! Sockets, pipes and `AsyncFd`. Nothing here leaves the loopback interface.
+
+#[cfg(unix)]
+mod async_fd;
+mod lookup;
+#[cfg(unix)]
+mod pipe;
+mod runtimes;
+mod tcp;
+mod udp;
+#[cfg(unix)]
+mod unix;
+
+use std::io;
+
+use gmp::net::{TcpListener, TcpStream};
+use gmp::runtime::Builder;
+
+use crate::support::watchdog;
+
+/// Runs `test` on each kind of runtime.
+fn run(test: impl AsyncFn() -> io::Result<()> + Send + 'static) {
+    watchdog(move || {
+        for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+            let runtime = builder.worker_threads(2).enable_all().build().unwrap();
+            runtime.block_on(test()).unwrap();
+        }
+    });
+}
+
+/// A client, and the server's end of its connection.
+async fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let client = TcpStream::connect(listener.local_addr()?).await?;
+    Ok((client, listener.accept().await?.0))
+}
+
+/// Polls `future` once.
+fn is_pending(future: impl Future) -> bool {
+    futures::FutureExt::now_or_never(future).is_none()
+}
