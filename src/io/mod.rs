@@ -21,3 +21,8 @@ pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};
 pub use crate::sys::{Interest, Ready};
 #[cfg(all(unix, feature = "net"))]
 pub mod unix;
+
+#[cfg(feature = "io-util")]
+mod util;
+#[cfg(feature = "io-util")]
+pub use util::*;
