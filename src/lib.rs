@@ -46,6 +46,9 @@ pub mod task;
 #[cfg(feature = "rt")]
 pub use task::spawn;
 
+#[cfg(feature = "time")]
+pub mod time;
+
 // Thin faces over the API.
 
 #[cfg(all(unix, feature = "process"))]

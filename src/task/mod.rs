@@ -17,9 +17,12 @@ mod blocking;
 mod error;
 mod id;
 mod join_handle;
+mod join_queue;
+mod join_set;
 mod join_waker;
 mod local_set;
 mod spawn;
+mod task_local;
 mod yield_now;
 
 pub use abort::AbortHandle;
@@ -32,10 +35,17 @@ pub(crate) use blocking::spawn_mandatory_blocking;
 pub use error::JoinError;
 pub use id::{Id, id, try_id};
 pub use join_handle::JoinHandle;
+pub use join_set::JoinSet;
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use spawn::spawn;
 pub(crate) use spawn::{launch_on, new_local_task, new_task};
+pub use task_local::LocalKey;
 pub use yield_now::yield_now;
+
+/// The futures that this module's types return.
+pub mod futures {
+    pub use super::task_local::TaskLocalFuture;
+}
 
 /// The budget that makes a busy task yield, for those who write their own futures.
 ///

@@ -8,6 +8,9 @@ mod process;
 #[cfg(unix)]
 mod signal;
 
+mod join_set;
 mod net;
 mod support;
 mod sync;
+mod task_local;
+mod time;

@@ -1,0 +1,170 @@
+//! Join handles that come out in the order in which their tasks finish: the inside of a `JoinSet`.
+//!
+//! Each handle is polled once on arrival, with a waker that stands for its key. That waker posts
+//! the key to an inbox, so the owner polls only handles that have something to give. Keys and their
+//! wakers are reused, and a key that is posted late costs one idle poll.
+
+use std::collections::VecDeque;
+use std::future::Future;
+use std::mem;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+
+use slab::Slab;
+
+use super::{Id, JoinError, JoinHandle};
+use crate::coop::{self, Budget};
+
+pub(super) type Outcome<T> = Result<(Id, T), JoinError>;
+
+pub(super) struct JoinQueue<T> {
+    members: Slab<Member<T>>,
+    /// The waker for each key that has ever been in use.
+    wakers: Vec<Waker>,
+    /// Keys taken from the inbox, all at once so that a burst costs one lock.
+    collected: VecDeque<usize>,
+    inbox: Arc<Inbox>,
+}
+
+enum Member<T> {
+    Running(JoinHandle<T>),
+    /// It was done on arrival. The mutex is never locked: it keeps the set `Sync` for any `Send`
+    /// output, as a handle is.
+    Done(Box<Mutex<Outcome<T>>>),
+}
+
+#[derive(Default)]
+struct Inbox(Mutex<Posted>);
+
+#[derive(Default)]
+struct Posted {
+    keys: VecDeque<usize>,
+    owner: Option<Waker>,
+}
+
+impl Inbox {
+    fn lock(&self) -> MutexGuard<'_, Posted> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct PostKey {
+    key: usize,
+    inbox: Arc<Inbox>,
+}
+
+impl Wake for PostKey {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut posted: MutexGuard<'_, Posted> = self.inbox.lock();
+        posted.keys.push_back(self.key);
+        let owner: Option<Waker> = posted.owner.take();
+        drop(posted);
+        if let Some(owner) = owner {
+            owner.wake();
+        }
+    }
+}
+
+impl<T> JoinQueue<T> {
+    pub(super) fn new() -> JoinQueue<T> {
+        JoinQueue {
+            members: Slab::new(),
+            wakers: Vec::new(),
+            collected: VecDeque::new(),
+            inbox: Arc::default(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(super) fn abort_all(&self) {
+        for (_, member) in &self.members {
+            if let Member::Running(handle) = member {
+                handle.abort();
+            }
+        }
+    }
+}
+
+impl<T: 'static> JoinQueue<T> {
+    pub(super) fn push(&mut self, mut handle: JoinHandle<T>) {
+        let key: usize = self.members.vacant_key();
+        if key == self.wakers.len() {
+            let inbox: Arc<Inbox> = self.inbox.clone();
+            self.wakers.push(Arc::new(PostKey { key, inbox }).into());
+        }
+        match poll_handle(&mut handle, &self.wakers[key]) {
+            Poll::Pending => {
+                self.members.insert(Member::Running(handle));
+            }
+            Poll::Ready(outcome) => {
+                self.members
+                    .insert(Member::Done(Box::new(Mutex::new(outcome))));
+                self.wakers[key].wake_by_ref();
+            }
+        }
+    }
+
+    /// Takes out the task that finished first. If none has, the next to finish wakes `owner`.
+    pub(super) fn pop(&mut self, owner: Option<&Waker>) -> Option<Outcome<T>> {
+        loop {
+            if self.collected.is_empty() {
+                self.collect(owner);
+            }
+            let key: usize = self.collected.pop_front()?;
+            if let Some(outcome) = self.take_if_done(key) {
+                return Some(outcome);
+            }
+        }
+    }
+
+    /// Empties the inbox, or leaves `owner` there if it is empty.
+    fn collect(&mut self, owner: Option<&Waker>) {
+        // Declared before the guard, so whichever waker ends up here is dropped after it.
+        let mut spare: Option<Waker> = owner.cloned();
+        let mut posted: MutexGuard<'_, Posted> = self.inbox.lock();
+        if !posted.keys.is_empty() {
+            mem::swap(&mut posted.keys, &mut self.collected);
+        } else if spare.is_some() {
+            mem::swap(&mut posted.owner, &mut spare);
+        }
+    }
+
+    fn take_if_done(&mut self, key: usize) -> Option<Outcome<T>> {
+        let mut outcome: Option<Outcome<T>> = None;
+        if let Member::Running(handle) = self.members.get_mut(key)? {
+            match poll_handle(handle, &self.wakers[key]) {
+                Poll::Ready(joined) => outcome = Some(joined),
+                Poll::Pending => return None,
+            }
+        }
+        match self.members.remove(key) {
+            Member::Running(_) => outcome,
+            Member::Done(kept) => Some(kept.into_inner().unwrap_or_else(PoisonError::into_inner)),
+        }
+    }
+}
+
+/// Bypasses the budget, under which `Pending` would not mean that the task is still running.
+fn poll_handle<T: 'static>(handle: &mut JoinHandle<T>, waker: &Waker) -> Poll<Outcome<T>> {
+    let id: Id = handle.id();
+    coop::with_budget(Budget::UNLIMITED, || {
+        Pin::new(handle).poll(&mut Context::from_waker(waker))
+    })
+    .map_ok(|output| (id, output))
+}
+
+impl<T> Drop for JoinQueue<T> {
+    /// Detached tasks keep the inbox alive, and it must not keep the owner's task alive in turn.
+    fn drop(&mut self) {
+        let owner: Option<Waker> = self.inbox.lock().owner.take();
+        drop(owner);
+    }
+}

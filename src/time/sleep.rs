@@ -1,0 +1,145 @@
+//! A future that is ready at a deadline. Timeouts and intervals are built on it.
+
+use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::Instant;
+use crate::coop::{self, RestoreOnPending};
+use crate::runtime::current_wheel;
+use crate::timers::{ShutDown, Timer, Wheel};
+
+/// Waits for `duration`, counted from this call and not from the first poll.
+///
+/// A duration too long to add to the present, such as [`Duration::MAX`], counts as 30 years.
+///
+/// # Panics
+///
+/// Outside a runtime, or in one without timers. So write `block_on(async { sleep(d).await })`,
+/// and not `block_on(sleep(d))`, which calls `sleep` before the runtime is entered.
+#[inline]
+#[track_caller]
+pub fn sleep(duration: Duration) -> Sleep {
+    let wheel: Arc<Wheel> = current_wheel();
+    let deadline: Instant = Instant::from_std(wheel.clock().now()).deadline_after(duration);
+    let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
+    Sleep {
+        deadline,
+        timer: Timer::with_length(wheel, nanos, duration),
+    }
+}
+
+/// Waits until `deadline`, which may have passed.
+///
+/// # Panics
+///
+/// Outside a runtime, or in one without timers.
+#[inline]
+#[track_caller]
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    let wheel: Arc<Wheel> = current_wheel();
+    let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
+    Sleep {
+        deadline,
+        timer: Timer::at(wheel, nanos),
+    }
+}
+
+pin_project! {
+    /// The future that [`sleep`] and [`sleep_until`] return.
+    ///
+    /// Dropping it cancels it. Once ready, it stays ready until it is [`reset`](Self::reset). It
+    /// is not `Unpin`, so pin it to wait on it more than once.
+    ///
+    /// # Panics
+    ///
+    /// A poll panics if it would have to wait and the runtime has shut down.
+    ///
+    /// ```
+    /// use gmp::time::{Duration, Instant, sleep};
+    ///
+    /// # gmp::block_on(async {
+    /// let mut idle = std::pin::pin!(sleep(Duration::from_secs(60)));
+    /// idle.as_mut().reset(Instant::now() + Duration::from_millis(1));
+    /// idle.as_mut().await;
+    /// assert!(idle.is_elapsed());
+    /// # });
+    /// ```
+    #[project(!Unpin)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Sleep {
+        deadline: Instant,
+        #[pin]
+        timer: Timer,
+    }
+}
+
+impl Sleep {
+    /// When the sleep ends.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Whether the sleep has ended. One that was never polled or reset has not begun.
+    pub fn is_elapsed(&self) -> bool {
+        self.timer.is_elapsed()
+    }
+
+    /// Makes the sleep end at `deadline` instead, even if it has ended already.
+    ///
+    /// Putting the deadline off takes no lock, so it suits an idle timer that every message resets.
+    #[inline]
+    pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
+        let this = self.project();
+        let nanos: u64 = this.timer.clock().nanos_at(deadline.into_std());
+        *this.deadline = deadline;
+        this.timer.reset(nanos);
+    }
+
+    /// The time on the clock that this sleep goes by.
+    pub(super) fn now(&self) -> Instant {
+        Instant::from_std(self.timer.clock().now())
+    }
+
+    #[inline]
+    pub(super) fn poll_without_budget(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match ready!(self.project().timer.poll(cx.waker())) {
+            Ok(()) => Poll::Ready(()),
+            Err(ShutDown) => runtime_is_gone(),
+        }
+    }
+}
+
+/// The first sentence is tokio's, which programs and tests match.
+#[cold]
+fn runtime_is_gone() -> ! {
+    panic!(
+        "A Tokio 1.x context was found, but it is being shutdown. \
+         Keep the gmp runtime that made this timer alive for as long as the timer is polled."
+    )
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
+        ready!(self.poll_without_budget(cx));
+        unit.made_progress();
+        Poll::Ready(())
+    }
+}
+
+impl fmt::Debug for Sleep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sleep")
+            .field("deadline", &self.deadline)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+use std::pin::pin;
+
+use futures::channel::oneshot;
+use futures::{FutureExt, poll};
+use gmp::task::JoinSet;
+use gmp::time::{Duration, Instant, advance, pause, resume, sleep};
+
+use super::{current_thread, ms, multi_thread, paused};
+use crate::support::{PATIENCE, panic_message, watchdog};
+
+#[test]
+fn auto_advance_stops_at_every_timer() {
+    paused(|| async {
+        let start = Instant::now();
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut lengths: Vec<u64> = (0..360).map(|n| rng.u64(1..2 << (n % 36))).collect();
+        let sleepers = lengths.iter().map(|&length| async move {
+            sleep(ms(length)).await;
+            assert_eq!(start.elapsed(), ms(length));
+            length
+        });
+        let woken = JoinSet::from_iter(sleepers).join_all().await;
+        lengths.sort_unstable();
+        assert_eq!(woken, lengths);
+    });
+}
+
+#[test]
+fn deadlines_round_up_to_milliseconds() {
+    paused(|| async {
+        let start = Instant::now();
+        sleep(Duration::from_micros(2001)).await;
+        assert_eq!(start.elapsed(), ms(3));
+    });
+}
+
+#[test]
+fn the_clock_does_not_jump_for_a_cancelled_timer() {
+    paused(|| async {
+        let start = Instant::now();
+        assert!(poll!(pin!(sleep(ms(500)))).is_pending());
+        let (done, finished) = oneshot::channel();
+        std::thread::spawn(move || {
+            // Gives the runtime the chance to go idle. The test passes however long this takes.
+            std::thread::sleep(ms(10));
+            done.send(()).unwrap();
+        });
+        finished.await.unwrap();
+        assert_eq!(start.elapsed(), Duration::ZERO);
+    });
+}
+
+#[test]
+fn a_timer_armed_before_the_pause_is_skipped_to() {
+    watchdog(|| {
+        current_thread().block_on(async {
+            let mut timer = pin!(sleep(PATIENCE * 10));
+            assert!(poll!(timer.as_mut()).is_pending());
+            pause();
+            timer.as_mut().await;
+            assert!(timer.deadline().elapsed() < ms(1));
+            assert!(Instant::now() >= timer.deadline());
+        });
+    });
+}
+
+#[test]
+fn a_resumed_clock_runs_on_from_where_it_was_advanced_to() {
+    paused(|| async {
+        let start = Instant::now();
+        advance(PATIENCE * 10).await;
+        let real_start = std::time::Instant::now();
+        resume();
+        sleep(ms(3)).await;
+        assert!(real_start.elapsed() >= ms(3));
+        assert!(start.elapsed() >= PATIENCE * 10 + ms(3));
+    });
+}
+
+#[test]
+fn pausing_from_another_thread_reaches_a_runtime_that_waits() {
+    watchdog(|| {
+        let runtime = current_thread();
+        let handle = runtime.handle().clone();
+        runtime.block_on(async {
+            let mut timer = pin!(sleep(PATIENCE * 10));
+            assert!(poll!(timer.as_mut()).is_pending());
+            std::thread::spawn(move || {
+                let _entered = handle.enter();
+                // As above, only a chance to go idle.
+                std::thread::sleep(ms(10));
+                pause();
+            });
+            timer.await;
+        });
+    });
+}
+
+#[test]
+fn misuse_names_the_cause() {
+    assert!(panic_message(pause).contains("outside"));
+    multi_thread().block_on(async { assert!(panic_message(pause).contains("current_thread")) });
+    current_thread().block_on(async {
+        assert!(panic_message(resume).contains("not frozen"));
+        assert!(panic_message(|| advance(ms(1)).now_or_never()).contains("not frozen"));
+        pause();
+        assert!(panic_message(pause).contains("already frozen"));
+        assert!(panic_message(|| advance(Duration::MAX).now_or_never()).contains("overflow"));
+    });
+}

@@ -1,0 +1,47 @@
+use std::future::{pending, ready};
+use std::io;
+
+use gmp::task::coop::consume_budget;
+use gmp::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{ms, on_each_flavor, paused};
+
+#[test]
+fn the_earlier_of_future_and_limit_wins_and_a_tie_goes_to_the_future() {
+    paused(|| async {
+        for (work, in_time) in [(9, true), (10, true), (11, false)] {
+            let start = Instant::now();
+            assert_eq!(timeout(ms(10), sleep(ms(work))).await.is_ok(), in_time);
+            assert_eq!(start.elapsed(), ms(work.min(10)));
+        }
+    });
+}
+
+#[test]
+fn a_ready_future_beats_a_past_deadline() {
+    on_each_flavor(|| async {
+        assert_eq!(timeout_at(Instant::now() - ms(5), ready(3)).await, Ok(3));
+    });
+}
+
+#[test]
+fn a_future_that_spends_every_budget_still_times_out() {
+    on_each_flavor(|| async {
+        let greedy = || async {
+            loop {
+                consume_budget().await;
+            }
+        };
+        assert!(timeout(ms(2), greedy()).await.is_err());
+        assert!(gmp::spawn(timeout(ms(2), greedy())).await.unwrap().is_err());
+    });
+}
+
+#[test]
+fn elapsed_converts_to_timed_out() {
+    paused(|| async {
+        let elapsed = timeout(ms(1), pending::<()>()).await.unwrap_err();
+        assert_eq!(elapsed.to_string(), "deadline has elapsed");
+        assert_eq!(io::Error::from(elapsed).kind(), io::ErrorKind::TimedOut);
+    });
+}
