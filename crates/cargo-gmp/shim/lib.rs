@@ -1,0 +1,1 @@
+../../tokio-shim/src/lib.rs

@@ -1,0 +1,126 @@
+//! One run of a program, alone or as a server under load.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::job::{Exit, GLANCE, Job};
+use crate::program::Program;
+
+/// How long a server has to end after SIGTERM.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Load {
+    /// A shell command.
+    pub command: String,
+    pub port: u16,
+    /// How long the server may take to open the port.
+    pub patience: Duration,
+}
+
+pub struct Run {
+    /// Of the program, or of the load command if there is one.
+    pub wall: Duration,
+    pub exit: Exit,
+    pub load_log: Option<PathBuf>,
+}
+
+/// Runs `program` once. All output goes to files whose names start with `logs`.
+pub fn run(program: &Program, arguments: &[OsString], load: Option<&Load>, logs: &Path) -> Result<Run> {
+    let mut command: Command = program.command();
+    command.args(arguments);
+    let log: PathBuf = logs.with_extension("log");
+    if let Some(load) = load {
+        return run_server(&mut command, load, &log);
+    }
+    let (wall, exit): (Duration, Exit) = run_to_end(&mut command, &log, "the program")?;
+    Ok(Run { wall, exit, load_log: None })
+}
+
+fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
+    let port: u16 = load.port;
+    ensure!(
+        !is_open(port),
+        "something already listens on port {port}, and the load would measure that. \
+         Stop it, or use another port"
+    );
+    let mut server: Job = start_logged(command, log)?;
+    while !is_open(port) {
+        if let Some(Exit { status, .. }) = server.try_wait()? {
+            bail!("the server ended with {status} before it opened port {port}{}", tail(log));
+        }
+        ensure!(
+            server.started.elapsed() < load.patience,
+            "the server did not open port {port} on loopback within {:?}. \
+             Check --port, or raise --wait{}",
+            load.patience,
+            tail(log)
+        );
+        thread::sleep(GLANCE);
+    }
+
+    let load_log: PathBuf = log.with_extension("load.log");
+    let mut shell: Command = Command::new("/bin/sh");
+    shell.args(["-c", &load.command]);
+    let loaded: Result<(Duration, Exit)> = run_to_end(&mut shell, &load_log, "the load command");
+
+    // A crash of the server explains a failure of the load, so it is reported first.
+    let ended_by_itself: bool = server.try_wait()?.is_some();
+    let exit: Exit = server.stop(GRACE)?;
+    ensure!(
+        exit.status.success() || (!ended_by_itself && was_stopped(exit.status)),
+        "the server ended with {} under load{}",
+        exit.status,
+        tail(log)
+    );
+    Ok(Run { wall: loaded?.0, exit, load_log: Some(load_log) })
+}
+
+/// Whether `status` is what [`Job::stop`] brings about. Shells' habit is 128 plus the signal.
+fn was_stopped(status: ExitStatus) -> bool {
+    matches!(status.signal(), Some(libc::SIGTERM | libc::SIGKILL))
+        || status.code() == Some(128 + libc::SIGTERM)
+}
+
+fn run_to_end(command: &mut Command, log: &Path, what: &str) -> Result<(Duration, Exit)> {
+    let mut job: Job = start_logged(command, log)?;
+    let exit: Exit = job.wait()?;
+    let wall: Duration = job.started.elapsed();
+    ensure!(exit.status.success(), "{what} ended with {}{}", exit.status, tail(log));
+    Ok((wall, exit))
+}
+
+fn start_logged(command: &mut Command, log: &Path) -> Result<Job> {
+    let file: File = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+    Job::start(command.stdout(file.try_clone()?).stderr(file))
+}
+
+fn is_open(port: u16) -> bool {
+    let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+    let limit: Duration = Duration::from_secs(1);
+    (loopback.into_iter()).any(|host| TcpStream::connect_timeout(&(host, port).into(), limit).is_ok())
+}
+
+/// The end of a log, to close an error message with.
+fn tail(log: &Path) -> String {
+    const MOST_BYTES: u64 = 2000;
+    let read = || -> io::Result<Vec<u8>> {
+        let mut file: File = File::open(log)?;
+        file.seek(SeekFrom::Start(fs::metadata(log)?.len().saturating_sub(MOST_BYTES)))?;
+        let mut bytes: Vec<u8> = Vec::new();
+        file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    match String::from_utf8_lossy(&read().unwrap_or_default()).trim_end() {
+        "" => ". It printed nothing.".into(),
+        text => format!(". Its output, in {}, ends:\n{text}", log.display()),
+    }
+}

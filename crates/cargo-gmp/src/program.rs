@@ -1,0 +1,131 @@
+//! Building the program on one side, and proving which runtime went into it.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::cargo;
+use crate::job::Job;
+use crate::side::{Runtime, Side};
+
+pub struct Program {
+    pub runtime: Runtime,
+    /// The runtime's line in the program's dependency tree.
+    pub proof: String,
+    pub optimised: bool,
+    executable: PathBuf,
+    package_folder: PathBuf,
+}
+
+impl Program {
+    /// Builds what `cargo run` would run with these options.
+    pub fn build(side: &Side<'_>, options: &[String]) -> Result<Program> {
+        eprintln!("cargo gmp: building on {}", side.runtime.name());
+        let artifacts: Vec<Value> = compile(side, options)?;
+        let artifact: &Value = choose(side, &artifacts)?;
+        let manifest: &Path = Path::new(cargo::text(&artifact["manifest_path"]));
+        Ok(Program {
+            runtime: side.runtime,
+            proof: prove(side, artifact)?,
+            optimised: artifact["profile"]["opt_level"] != "0",
+            executable: cargo::text(&artifact["executable"]).into(),
+            package_folder: manifest.parent().unwrap_or(manifest).to_owned(),
+        })
+    }
+
+    /// Starts the program itself, so that no figure includes Cargo.
+    pub fn command(&self) -> Command {
+        let mut command: Command = Command::new(&self.executable);
+        command.env("CARGO_MANIFEST_DIR", &self.package_folder);
+        command
+    }
+}
+
+/// Cargo's record of each executable that it built.
+fn compile(side: &Side<'_>, options: &[String]) -> Result<Vec<Value>> {
+    let mut job: Job = Job::start(
+        side.cargo_building("build")
+            .arg("--message-format=json-render-diagnostics")
+            .args(options)
+            .stdout(Stdio::piped()),
+    )?;
+    let messages: ChildStdout = job.take_stdout().context("cargo has no output")?;
+    let artifacts: Vec<Value> = (BufReader::new(messages).split(b'\n').map_while(Result::ok))
+        .filter_map(|line| serde_json::from_slice::<Value>(&line).ok())
+        .filter(|message| message["executable"].is_string())
+        .collect();
+    if job.wait()?.status.success() {
+        return Ok(artifacts);
+    }
+    match (side.runtime, side.project.tokio_unstable_setting()) {
+        (Runtime::Tokio, _) => bail!("the program does not build as it is. Fix the errors above"),
+        (Runtime::Gmp, Some(place)) => bail!(
+            "the program builds on tokio but not on gmp, which lacks the API behind \
+             `--cfg tokio_unstable`. Remove that flag from {place}, and turn off what needs it"
+        ),
+        (Runtime::Gmp, None) => bail!(
+            "the program builds on tokio but not on gmp. The errors above name what it misses: \
+             do without that, or report it as a bug in gmp"
+        ),
+    }
+}
+
+fn choose<'a>(side: &Side<'_>, artifacts: &'a [Value]) -> Result<&'a Value> {
+    let name = |artifact: &'a Value| -> &'a str { cargo::text(&artifact["target"]["name"]) };
+    let defaults: Vec<&Value> = (artifacts.iter())
+        .filter(|artifact| side.project.default_runs.iter().any(|it| it == name(artifact)))
+        .collect();
+    match (artifacts, &defaults[..]) {
+        ([only], _) | (_, &[only]) => Ok(only),
+        ([], _) => bail!(
+            "there is no program to run. Name one, as in `-- cargo run --release --example NAME`"
+        ),
+        _ => {
+            let mut names: Vec<&str> = artifacts.iter().map(name).collect();
+            names.sort_unstable();
+            bail!(
+                "there are several programs: {}. Name one, as in `-- cargo run --release --bin {}`",
+                names.join(", "),
+                names[0]
+            )
+        }
+    }
+}
+
+/// Finds the side's runtime, and not the other, among the crates that are linked into `artifact`.
+/// The lock file is not enough: it also covers other programs, other features and build scripts.
+fn prove(side: &Side<'_>, artifact: &Value) -> Result<String> {
+    let program: &str = cargo::text(&artifact["target"]["name"]);
+    let features: Vec<&str> = cargo::list(&artifact["features"]).iter().map(cargo::text).collect();
+    let edges: &str = match cargo::text(&artifact["target"]["kind"][0]) {
+        "bin" => "normal,no-proc-macro",
+        _ => "normal,dev,no-proc-macro",
+    };
+    let tree: String = cargo::ask(
+        side.cargo("tree")
+            .args(["--color=never", "--prefix=none", "--edges", edges])
+            .args(["--package", cargo::text(&artifact["package_id"])])
+            .args(["--no-default-features", "--features", &features.join(",")]),
+    )
+    .context("cannot tell which runtime the program has")?;
+    let find = |start: &str| -> Option<&str> { tree.lines().find(|line| line.starts_with(start)) };
+
+    let (tokio, gmp): (Option<&str>, Option<&str>) = (find("tokio v1."), find("gmp v"));
+    ensure!(
+        tokio.is_some(),
+        "the program {program} does not use tokio, though something else in the workspace does. \
+         Name another program, or turn on the feature that brings tokio in"
+    );
+    let proof: &str = match (side.runtime, tokio, gmp) {
+        (Runtime::Tokio, Some(line), None) | (Runtime::Gmp, _, Some(line)) => line,
+        (Runtime::Tokio, ..) => bail!(
+            "the program {program} is on gmp already, so there is no tokio side to compare with. \
+             Remove the patch or the dependency that brings gmp in"
+        ),
+        (Runtime::Gmp, ..) => bail!("the patch did not reach {program}. This is a bug in cargo-gmp"),
+    };
+    Ok(proof.to_owned())
+}

@@ -1,0 +1,107 @@
+//! The user's project. Nothing here writes to it, nor runs a Cargo command that would.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::arguments::Arguments;
+use crate::cargo;
+
+pub struct Project {
+    /// The `Cargo.toml` that Cargo would start from.
+    pub manifest: PathBuf,
+    /// The root of the workspace, where `Cargo.lock` belongs.
+    pub root: PathBuf,
+    pub target: PathBuf,
+    /// The user's options that bear on every call of Cargo, and not only on the build.
+    pub cargo_options: Vec<String>,
+    /// The programs that a package names as its `default-run`.
+    pub default_runs: Vec<String>,
+}
+
+impl Project {
+    /// Takes from a Cargo command line the options that say where the project is and how to read it.
+    pub fn find(arguments: &mut Arguments) -> Result<Project> {
+        let mut cargo_options: Vec<String> = (arguments.take_all("--config")?.iter())
+            .map(|setting| format!("--config={setting}"))
+            .collect();
+        if arguments.has(&["--offline", "--frozen"]) {
+            arguments.head.retain(|word| word != "--offline");
+            cargo_options.push("--offline".into());
+        }
+
+        let mut locate: Command = cargo::command("locate-project");
+        if let Some(path) = arguments.take("--manifest-path")? {
+            locate.args(["--manifest-path", &path]);
+        }
+        let located: Value = cargo::ask_json(&mut locate).context(
+            "there is no Cargo project here. Change to the folder of your program, \
+             or pass --manifest-path to its cargo command",
+        )?;
+        let manifest: PathBuf = cargo::text(&located["root"]).into();
+
+        // With `--no-deps` Cargo resolves nothing, and so leaves `Cargo.lock` alone.
+        let metadata: Value = cargo::ask_json(
+            cargo::command("metadata")
+                .args(["--no-deps", "--format-version=1", "--manifest-path"])
+                .arg(&manifest)
+                .args(&cargo_options),
+        )
+        .context("Cargo cannot read the project. Fix it so that `cargo build` works")?;
+        let target: PathBuf = match arguments.take("--target-dir")? {
+            Some(folder) => path::absolute(folder)?,
+            None => cargo::text(&metadata["target_directory"]).into(),
+        };
+        let default_runs = (cargo::list(&metadata["packages"]).iter())
+            .filter_map(|package| package["default_run"].as_str().map(String::from));
+        Ok(Project {
+            manifest,
+            root: cargo::text(&metadata["workspace_root"]).into(),
+            target,
+            cargo_options,
+            default_runs: default_runs.collect(),
+        })
+    }
+
+    /// Where we keep what belongs to this project alone, since projects may share a target folder.
+    pub fn scratch(&self) -> PathBuf {
+        let mut hasher: DefaultHasher = DefaultHasher::new();
+        self.root.hash(&mut hasher);
+        self.target.join(format!("gmp/project-{:08x}", hasher.finish() as u32))
+    }
+
+    /// Where `--cfg tokio_unstable` is set, if anywhere.
+    pub fn tokio_unstable_setting(&self) -> Option<String> {
+        let sets_it = |text: &str| -> bool {
+            let mut lines = text.lines().filter_map(|line| line.split('#').next());
+            lines.any(|line| line.contains("tokio_unstable"))
+        };
+        for (name, value) in env::vars_os() {
+            let name: String = name.to_string_lossy().into_owned();
+            if name.ends_with("RUSTFLAGS") && sets_it(&value.to_string_lossy()) {
+                return Some(name);
+            }
+        }
+        if self.cargo_options.iter().any(|option| sets_it(option)) {
+            return Some("--config".into());
+        }
+        let here: PathBuf = env::current_dir().ok()?;
+        (here.ancestors().map(|folder| folder.join(".cargo")))
+            .chain(env::var_os("CARGO_HOME").map(PathBuf::from))
+            .flat_map(|folder| [folder.join("config.toml"), folder.join("config")])
+            .find(|file| fs::read_to_string(file).is_ok_and(|text| sets_it(&text)))
+            .map(|file| file.display().to_string())
+    }
+
+    /// The smallest folder that holds the workspace and its git repository.
+    pub fn extent(&self) -> &Path {
+        let holders = || self.root.ancestors().filter(|it| self.manifest.starts_with(it));
+        (holders().find(|folder| folder.join(".git").exists()))
+            .or_else(|| holders().next())
+            .unwrap_or(&self.root)
+    }
+}

@@ -1,0 +1,94 @@
+//! The package called `tokio` that is gmp inside.
+//!
+//! No registry would take it under that name, so this program carries its two files, and writes
+//! them out over whichever gmp the user wants.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use semver::Version;
+use toml::{Table, Value};
+
+use crate::files;
+
+// Both are links into `crates/tokio-shim`. `cargo package` makes files of them.
+const MANIFEST: &str = include_str!("../shim/manifest.toml");
+const LIBRARY: &str = include_str!("../shim/lib.rs");
+
+/// Where gmp comes from.
+pub enum Source {
+    Folder(PathBuf),
+    Git { url: String, revision: Option<String> },
+}
+
+impl Source {
+    /// The gmp that `--gmp` names, or else the one that this program was built beside.
+    pub fn choose(given: Option<String>) -> Result<Source> {
+        let Some(given) = given else {
+            let checkout: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+            return Source::folder(&checkout).context(
+                "the gmp that cargo-gmp was built from is not on this machine. \
+                 Name one with --gmp PATH or --gmp GIT-URL",
+            );
+        };
+        if given.contains("://") {
+            let mut parts = given.splitn(2, '#').map(String::from);
+            return Ok(Source::Git { url: parts.next().unwrap_or_default(), revision: parts.next() });
+        }
+        Source::folder(Path::new(&given)).with_context(|| {
+            format!(
+                "there is no package gmp in {given:?}. --gmp takes the folder with gmp's \
+                 Cargo.toml, or a git URL that starts with https://, ssh:// or file://"
+            )
+        })
+    }
+
+    fn folder(path: &Path) -> Option<Source> {
+        let manifest: Table = files::read(&path.join("Cargo.toml")).ok()??.parse().ok()?;
+        let name: &str = manifest.get("package")?.get("name")?.as_str()?;
+        (name == "gmp").then_some(Source::Folder(path.canonicalize().ok()?))
+    }
+
+    /// The keys that name this source in a dependency.
+    fn keys(&self) -> String {
+        match self {
+            Source::Folder(path) => format!("path = {}", quote(&path.to_string_lossy())),
+            Source::Git { url, revision: None } => format!("git = {}", quote(url)),
+            Source::Git { url, revision: Some(revision) } => {
+                format!("git = {}, rev = {}", quote(url), quote(revision))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Source::Folder(path) => write!(formatter, "{}", path.display()),
+            Source::Git { url, revision: None } => write!(formatter, "{url}"),
+            Source::Git { url, revision: Some(revision) } => write!(formatter, "{url}#{revision}"),
+        }
+    }
+}
+
+/// The version of tokio whose API gmp offers.
+pub fn version() -> Version {
+    let manifest: Table = MANIFEST.parse().expect("the shim's manifest is TOML");
+    let version: Option<&str> = manifest["package"]["version"].as_str();
+    version.and_then(|text| text.parse().ok()).expect("the shim has a version")
+}
+
+/// Writes the shim into `folder`, and returns the Cargo option that patches it in.
+pub fn write(folder: &Path, source: &Source) -> Result<String> {
+    files::create_folder(&folder.join("src"))?;
+    let manifest: String = MANIFEST.replace(r#"path = "../..""#, &source.keys());
+    files::write(&folder.join("Cargo.toml"), &manifest)?;
+    files::write(&folder.join("src/lib.rs"), LIBRARY)?;
+    let path: String = quote(&folder.to_string_lossy());
+    Ok(format!("--config=patch.crates-io.tokio.path={path}"))
+}
+
+fn quote(text: &str) -> String {
+    Value::from(text).to_string()
+}

@@ -1,0 +1,219 @@
+//! The project, resolved and ready to build on one runtime.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, bail};
+use semver::{Version, VersionReq};
+use serde_json::Value;
+
+use crate::lock::{Lock, Package};
+use crate::mirror::Mirror;
+use crate::project::Project;
+use crate::shim::{self, Source};
+use crate::{cargo, files};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runtime {
+    Tokio,
+    Gmp,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Runtime::Tokio => "tokio",
+            Runtime::Gmp => "gmp",
+        }
+    }
+}
+
+pub struct Side<'a> {
+    pub runtime: Runtime,
+    pub project: &'a Project,
+    mirror: Mirror<'a>,
+    patch: Option<String>,
+}
+
+/// The project as it is, and on gmp with every other dependency at the same version if possible.
+pub struct Sides<'a> {
+    pub tokio: Side<'a>,
+    pub gmp: Side<'a>,
+    /// Keeps another `cargo gmp` from changing the sides until we exit or become Cargo.
+    _exclusive: File,
+}
+
+impl<'a> Sides<'a> {
+    pub fn prepare(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
+        let exclusive: File = files::lock(&project.scratch())?;
+        eprintln!("cargo gmp: resolving dependencies, with gmp from {source}");
+
+        let tokio: Side<'a> = Side::new(project, Runtime::Tokio, None);
+        let (top, original): (&Path, Lock) = tokio.resolve_as_it_is()?;
+        if original.tokios().next().is_none() {
+            match original.named("tokio").next() {
+                Some(Package { version, .. }) => bail!(
+                    "this project uses tokio {version}, and gmp stands in for tokio 1. \
+                     Move it to tokio 1 first"
+                ),
+                None => bail!(
+                    "{} does not use tokio, so gmp has nothing to replace. \
+                     Run this in a project that depends on tokio, directly or through a library",
+                    project.root.display()
+                ),
+            }
+        }
+
+        let patch: String = shim::write(&project.scratch().join("shim"), source)?;
+        let gmp: Side<'a> = Side::new(project, Runtime::Gmp, Some(patch));
+        gmp.mirror.link_up_to(top)?;
+        let patched: Lock = gmp.resolve_patched(&original, source)?;
+        let moved: String = original.moved_in(&patched).join(", ");
+        if !moved.is_empty() {
+            eprintln!("warning: on gmp, these dependencies have other versions: {moved}");
+        }
+        if let Some(place) = project.tokio_unstable_setting() {
+            eprintln!(
+                "warning: {place} sets `--cfg tokio_unstable`, and gmp has only tokio's stable API. \
+                 If the build fails, remove the flag and turn off what needs it, such as \
+                 console-subscriber or tokio-metrics."
+            );
+        }
+        Ok(Sides { tokio, gmp, _exclusive: exclusive })
+    }
+}
+
+impl<'a> Side<'a> {
+    fn new(project: &'a Project, runtime: Runtime, patch: Option<String>) -> Side<'a> {
+        let mirror: Mirror<'a> = Mirror::new(project, runtime.name());
+        Side { runtime, project, mirror, patch }
+    }
+
+    /// A Cargo command that works on this side.
+    pub fn cargo(&self, subcommand: &str) -> Command {
+        let mut command: Command = cargo::command(subcommand);
+        command
+            .arg("--manifest-path")
+            .arg(self.mirror.image(&self.project.manifest))
+            .args(&self.project.cargo_options)
+            .args(&self.patch);
+        command
+    }
+
+    /// The same, for a subcommand that compiles.
+    pub fn cargo_building(&self, subcommand: &str) -> Command {
+        let target: PathBuf = self.project.target.join("gmp").join(self.runtime.name());
+        let mut command: Command = self.cargo(subcommand);
+        command.arg("--target-dir").arg(target);
+        command
+    }
+
+    /// Also returns the highest folder that had to be mirrored.
+    fn resolve_as_it_is(&self) -> Result<(&'a Path, Lock)> {
+        let mut top: &Path = self.project.extent();
+        self.mirror.link_up_to(top)?;
+        let users: Option<String> = files::read(&self.project.root.join("Cargo.lock"))?;
+        self.seed(users.as_deref())?;
+        loop {
+            let error: anyhow::Error = match self.update(&["--workspace"]) {
+                Ok(lock) => return Ok((top, lock)),
+                Err(error) => error,
+            };
+            // A path dependency, or the workspace that it inherits from, may lie further out.
+            let text: String = error.to_string();
+            let missing: bool = text.contains("failed to read") || text.contains("workspace root");
+            match top.parent() {
+                Some(parent) if missing => top = parent,
+                _ => bail!(
+                    "the project's dependencies do not resolve, even without gmp. \
+                     Fix it so that `cargo build` works: {error}"
+                ),
+            }
+            self.mirror.link_up_to(top)?;
+        }
+    }
+
+    fn resolve_patched(&self, original: &Lock, source: &Source) -> Result<Lock> {
+        if let Source::Git { .. } = source {
+            // The branch may have moved since the last time.
+            files::remove(&self.mirror.lock_file())?;
+        }
+        self.seed(Some(&original.text))?;
+
+        // While the lock file names another version of tokio, Cargo passes over the patch.
+        let mut attempt: Result<Lock> = self.update(&["--workspace"]);
+        let real = |lock: &Lock| -> Option<String> {
+            let tokio: &Package = lock.tokios().find(|tokio| !tokio.is_shim)?;
+            let source: String = tokio.source.as_ref()?.split('#').next()?.to_owned();
+            Some(format!("{source}#tokio@{}", tokio.version))
+        };
+        if let Some(tokio) = real(attempt.as_ref().unwrap_or(original)) {
+            attempt = self.update(&[&tokio]);
+        }
+        // gmp may need a newer version of something that the lock file holds back.
+        let lock: Lock = attempt.or_else(|_| self.update(&[])).with_context(|| {
+            format!("the project's dependencies do not resolve with gmp from {source}")
+        })?;
+        if lock.tokios().any(|tokio| !tokio.is_shim) {
+            return Err(self.why_tokio_stays());
+        }
+        Ok(lock)
+    }
+
+    /// Starts this side's lock file from `text`, unless it has grown from the same text before.
+    fn seed(&self, text: Option<&str>) -> Result<()> {
+        let lock_file: PathBuf = self.mirror.lock_file();
+        let record: PathBuf = self.project.scratch().join(format!("{}.seed", self.runtime.name()));
+        if !lock_file.exists() || files::read(&record)?.as_deref() != text {
+            files::remove(&record)?;
+            files::remove(&lock_file)?;
+            if let Some(text) = text {
+                files::write(&lock_file, text)?;
+                files::write(&record, text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn update(&self, what: &[&str]) -> Result<Lock> {
+        cargo::ask(self.cargo("update").args(what))?;
+        Lock::parse(files::read(&self.mirror.lock_file())?.unwrap_or_default())
+    }
+
+    /// Names the dependencies on tokio that the patch cannot meet.
+    fn why_tokio_stays(&self) -> anyhow::Error {
+        let offered: Version = shim::version();
+        let mut command: Command = self.cargo("metadata");
+        let metadata: Value = match cargo::ask_json(command.args(["--format-version=1", "--all-features"])) {
+            Ok(metadata) => metadata,
+            Err(error) => return error.context("some dependency keeps the real tokio"),
+        };
+        let mut reasons: Vec<String> = Vec::new();
+        for package in cargo::list(&metadata["packages"]) {
+            let name: &str = cargo::text(&package["name"]);
+            let is_member: bool = cargo::list(&metadata["workspace_members"]).contains(&package["id"]);
+            let counts = |dependency: &&Value| -> bool {
+                dependency["name"] == "tokio" && (is_member || dependency["kind"] != "dev")
+            };
+            for dependency in cargo::list(&package["dependencies"]).iter().filter(counts) {
+                let wanted: &str = cargo::text(&dependency["req"]);
+                if !cargo::text(&dependency["source"]).ends_with("crates.io-index") {
+                    reasons.push(format!("{name} takes tokio from somewhere other than crates.io"));
+                } else if VersionReq::parse(wanted).is_ok_and(|wanted| !wanted.matches(&offered)) {
+                    reasons.push(format!("{name} needs tokio {wanted}"));
+                }
+            }
+        }
+        reasons.dedup();
+        if reasons.is_empty() {
+            reasons.push("a package asks for a feature that only another tokio has".into());
+        }
+        anyhow!(
+            "gmp stands in for tokio {offered} from crates.io, but\n  {}\n\
+             Relax the requirement, use a release of that package that accepts tokio {offered}, \
+             or install a newer cargo-gmp",
+            reasons.join("\n  ")
+        )
+    }
+}

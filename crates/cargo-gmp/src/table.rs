@@ -1,0 +1,120 @@
+//! The two sides' figures, side by side.
+
+use crate::measure::Run;
+
+struct Figure {
+    title: &'static str,
+    read: fn(&Run) -> f64,
+    show: fn(f64) -> String,
+}
+
+const FIGURES: [Figure; 4] = [
+    Figure { title: "wall time", read: |run| run.wall.as_secs_f64(), show: seconds },
+    Figure { title: "CPU time", read: |run| run.exit.cpu.as_secs_f64(), show: seconds },
+    Figure {
+        title: "peak memory",
+        read: |run| run.exit.peak_bytes as f64,
+        show: |bytes| format!("{:.1} MiB", bytes / (1024.0 * 1024.0)),
+    },
+    Figure {
+        title: "context switches",
+        read: |run| run.exit.context_switches as f64,
+        show: |count| format!("{count:.0}"),
+    },
+];
+
+/// One figure over the runs of one side.
+#[derive(Debug, PartialEq)]
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(mut values: Vec<f64>) -> Spread {
+        values.sort_by(f64::total_cmp);
+        let last: usize = values.len() - 1;
+        Spread {
+            least: values[0],
+            median: (values[last / 2] + values[last.div_ceil(2)]) / 2.0,
+            most: values[last],
+        }
+    }
+
+    fn percent(&self) -> String {
+        match (self.most - self.least) / 2.0 / self.median {
+            share if share.is_finite() => format!("±{:.0}%", 100.0 * share),
+            _ => "-".into(),
+        }
+    }
+}
+
+/// Each side needs at least one run.
+pub fn print(tokio: &[Run], gmp: &[Run]) {
+    print_line(["", "tokio", "spread", "gmp", "spread", "tokio/gmp", ""]);
+    for Figure { title, read, show } in FIGURES {
+        let [on_tokio, on_gmp]: [Spread; 2] =
+            [tokio, gmp].map(|runs| Spread::of(runs.iter().map(read).collect()));
+        print_line([
+            title,
+            &show(on_tokio.median),
+            &on_tokio.percent(),
+            &show(on_gmp.median),
+            &on_gmp.percent(),
+            &ratio(&on_tokio, &on_gmp),
+            if overlap(&on_tokio, &on_gmp) { "runs overlap" } else { "" },
+        ]);
+    }
+    println!(
+        "\nRuns on each side: {}. Figures are medians, and spread is half the range of the runs.\n\
+         A ratio above 1 means that gmp used less.",
+        tokio.len()
+    );
+}
+
+fn ratio(tokio: &Spread, gmp: &Spread) -> String {
+    match tokio.median / gmp.median {
+        ratio if ratio.is_finite() => format!("{ratio:.2}"),
+        _ => "-".into(),
+    }
+}
+
+fn overlap(a: &Spread, b: &Spread) -> bool {
+    a.least <= b.most && b.least <= a.most
+}
+
+pub fn seconds(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        _ => format!("{seconds:.2} s"),
+    }
+}
+
+fn print_line([title, a, b, c, d, ratio, remark]: [&str; 7]) {
+    let line: String = format!("{title:<17}{a:>11}{b:>8}{c:>12}{d:>8}{ratio:>11}  {remark}");
+    println!("{}", line.trim_end());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_are_medians_with_half_their_range() {
+        let odd = Spread::of(vec![30.0, 8.0, 10.0]);
+        let even = Spread::of(vec![4.0, 1.0, 7.0, 6.0]);
+        assert_eq!((odd.median, odd.percent().as_str()), (10.0, "±110%"));
+        assert_eq!((even.median, even.percent().as_str()), (5.0, "±60%"));
+        assert_eq!(ratio(&odd, &even), "2.00");
+        assert!(!overlap(&odd, &even) && !overlap(&even, &odd));
+        assert!(overlap(&odd, &Spread::of(vec![9.0])));
+    }
+
+    #[test]
+    fn a_figure_of_zero_gives_no_ratio() {
+        let zero = Spread::of(vec![0.0]);
+        assert_eq!(ratio(&Spread::of(vec![1.0]), &zero), "-");
+        assert_eq!(zero.percent(), "-");
+    }
+}

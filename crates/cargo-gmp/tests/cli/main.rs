@@ -1,0 +1,8 @@
+//! `cargo gmp`, run as a user runs it.
+
+#![cfg(unix)]
+
+mod bad_input;
+mod building;
+mod measuring;
+mod sandbox;

@@ -1,0 +1,137 @@
+//! `cargo gmp compare`: its runs, its figures, and what it leaves behind.
+
+use std::io::Read;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use crate::sandbox::{Sandbox, eventually};
+
+/// Serves on the port that it is given. It writes its runtime to a file first, for the load to show.
+const SERVER: &str = r#"fn main() {
+    let port: u16 = std::env::args().nth(1).unwrap().parse().unwrap();
+    std::fs::write("serving", format!("served by {}", tokio::NAME)).unwrap();
+    std::fs::write("pid", std::process::id().to_string()).unwrap();
+    let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    listener.incoming().for_each(drop);
+}"#;
+
+fn listener() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port().to_string();
+    (listener, port)
+}
+
+#[test]
+fn the_sides_take_turns_and_each_figure_is_its_own_sides() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app/src/main.rs",
+        r#"fn main() {
+            let order = std::fs::read_to_string("order").unwrap_or_default();
+            std::fs::write("order", order + tokio::NAME + " ").unwrap();
+            if tokio::NAME == "tokio" { std::hint::black_box(vec![1u8; 64 << 20]); }
+        }"#,
+    );
+    let outcome = sandbox.run(&["compare", "--runs", "3"]).succeeds_with(&[
+        "run 3 of 3 on gmp",
+        "The tokio side links tokio v1.40.0",
+        "The gmp side links gmp v0.1.0",
+        "wall time",
+        "CPU time",
+        "context switches",
+    ]);
+    assert_eq!(sandbox.read("app/order"), "tokio gmp gmp tokio tokio gmp ");
+    assert!(!outcome.text.contains("not optimised"));
+    let memory = outcome.text.lines().find(|line| line.starts_with("peak memory")).unwrap();
+    let numbers: Vec<f64> = memory.split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(matches!(numbers[..], [64.0..128.0, ..32.0, 2.0..]), "{memory}");
+    assert!(!sandbox.path("app/Cargo.lock").exists());
+}
+
+#[test]
+fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/src/main.rs", SERVER);
+    let compare = |load: &str, port: &str, argument: &str| {
+        sandbox.run(&["compare", "--runs=1", "--load", load, "--port", port, "--", "cargo", "run", "--", argument])
+    };
+    let (taken, port) = listener();
+    compare("true", &port, &port).fails_with(&["already listens on port"]);
+    drop(taken);
+
+    compare("cat serving", &port, &port).succeeds_with(&[
+        "on tokio:\n    served by tokio",
+        "on gmp:\n    served by gmp",
+        "not optimised",
+    ]);
+    compare("echo refused; exit 3", &port, &port)
+        .fails_with(&["the load command ended with exit status: 3", "refused"]);
+    compare("kill -s USR1 $(cat pid)", &port, &port).fails_with(&["SIGUSR1", "under load"]);
+    compare("true", &port, "nonsense").fails_with(&["before it opened port", "InvalidDigit"]);
+    sandbox
+        .run(&["compare", "--load=true", "--port", &port, "--wait=1", "--", "run", "--", "0"])
+        .fails_with(&["did not open port", "raise --wait"]);
+}
+
+#[test]
+fn a_failed_run_names_its_side_and_shows_its_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app/src/main.rs",
+        r#"fn main() { assert!(std::env::args().all(|it| it != tokio::NAME), "out of luck") }"#,
+    );
+    for side in ["tokio", "gmp"] {
+        sandbox
+            .run(&["compare", "--", "run", "--", side])
+            .fails_with(&[&format!("run 1 on {side} failed"), "exit status: 101", "out of luck"]);
+    }
+}
+
+#[test]
+fn no_process_outlives_an_interrupt_or_a_kill() {
+    let sandbox = Sandbox::new();
+    // The program and a child of its own each hold a connection for as long as they live.
+    sandbox.write(
+        "app/src/main.rs",
+        r#"fn main() {
+            let arguments: Vec<String> = std::env::args().collect();
+            if arguments.len() == 2 {
+                std::process::Command::new(&arguments[0]).args([&arguments[1], "child"]).spawn().unwrap();
+            }
+            let mut stream = std::net::TcpStream::connect(format!("127.0.0.1:{}", arguments[1])).unwrap();
+            let _ = std::io::Read::read(&mut stream, &mut [0]);
+        }"#,
+    );
+    sandbox.lock();
+    let lock = sandbox.read("app/Cargo.lock");
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+        let (listener, port) = listener();
+        listener.set_nonblocking(true).unwrap();
+        let mut command = sandbox.cargo_gmp("app", &["compare", "--", "run", "--", &port]);
+        // A shell starts background jobs with SIGINT ignored, and children inherit that.
+        // SAFETY: `signal` may be called between `fork` and `exec`.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let mut child = sandbox.start(&mut command);
+        let lives = [(); 2].map(|()| {
+            let accept = || {
+                assert!(child.try_wait().unwrap().is_none(), "{}", sandbox.read("output"));
+                listener.accept().ok()
+            };
+            eventually(accept).unwrap().0
+        });
+        // SAFETY: `kill` touches no memory, and the id is that of our unreaped child.
+        assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+        assert_eq!(sandbox.finish(child).code, None);
+        for mut life in lives {
+            life.set_nonblocking(false).unwrap();
+            life.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            assert_eq!(life.read(&mut [0]).expect("the process has ended"), 0);
+        }
+        assert_eq!(sandbox.read("app/Cargo.lock"), lock);
+    }
+}
