@@ -7,7 +7,13 @@
 
 mod coop;
 
+#[cfg(any(feature = "rt", feature = "sync"))]
+mod first_panic;
+
 mod primitive;
+
+#[cfg(any(feature = "rt", feature = "sync"))]
+mod spin_lock;
 
 mod sys;
 
@@ -29,6 +35,7 @@ mod sched;
 
 // The API.
 
+#[cfg(feature = "sync")]
 mod blocking_wait;
 
 #[cfg(feature = "sync")]

@@ -15,7 +15,7 @@
 //! which they came, and waiting allocates nothing. The `blocking_*` methods are for threads that
 //! run no task.
 
-// Every type here is some state behind a `spin::SpinLock`, so an operation costs one atomic
+// Every type here is some state behind a `SpinLock`, so an operation costs one atomic
 // read-modify-write whether or not it hands over to another task. `queue` adds a list of waiting
 // futures to that lock, and `permits` adds fair counting to the list.
 
@@ -25,7 +25,6 @@ mod error;
 mod permits;
 mod queue;
 mod senders;
-mod spin;
 mod wakers;
 
 mod barrier;

@@ -10,8 +10,8 @@ use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
 use super::queue::{Status, WaitQueue};
-use super::spin::SpinLock;
 use super::{Notify, Semaphore, broadcast, mpsc, oneshot, watch};
+use crate::spin_lock::SpinLock;
 
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();

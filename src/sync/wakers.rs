@@ -1,10 +1,10 @@
 //! Carries wakers into and out of a lock. Cloning, waking or dropping one runs foreign code, which
 //! may come back to the same lock, so all three happen outside.
 
-use std::any::Any;
 use std::mem;
-use std::panic::{self, AssertUnwindSafe};
 use std::task::Waker;
+
+use crate::first_panic::FirstPanic;
 
 /// Wakers that are woken, in order, when this is dropped.
 #[derive(Default)]
@@ -35,17 +35,11 @@ impl Drop for Wakers {
     }
 }
 
-/// A waker that panics costs the others nothing: its panic goes on after the last is woken.
 fn wake_each(first: Waker, rest: Vec<Waker>) {
-    let mut first_panic: Option<Box<dyn Any + Send>> = None;
-    for waker in [first].into_iter().chain(rest) {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-            first_panic.get_or_insert(payload);
-        }
-    }
-    if let Some(payload) = first_panic {
-        panic::resume_unwind(payload);
-    }
+    let mut panic: FirstPanic = FirstPanic::default();
+    panic.wake(first);
+    rest.into_iter().for_each(|waker| panic.wake(waker));
+    panic.resume();
 }
 
 /// A task's waker, on offer to code that holds a lock.

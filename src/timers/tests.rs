@@ -1,5 +1,6 @@
 //! The wheel against a plain list of deadlines, and its promises one by one.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Wake, Waker};
@@ -240,9 +241,11 @@ fn a_reset_into_the_past_wakes_at_once() {
 fn a_waker_that_panics_loses_no_other() {
     let bench = Bench::new(true);
     let _first = bench.armed_with(MS, &on_wake(|| panic!("a bad waker")));
-    let _second = bench.armed(2 * MS);
-    assert_eq!(bench.wheel.fire_due(2 * MS), 2);
-    assert_eq!(bench.woken.take(), [2 * MS]);
+    let _several_batches: Vec<_> = (0..100).map(|_| bench.armed(2 * MS)).collect();
+    let payload = catch_unwind(AssertUnwindSafe(|| bench.wheel.fire_due(2 * MS))).unwrap_err();
+    assert_eq!(payload.downcast_ref(), Some(&"a bad waker"));
+    assert_eq!(bench.woken.take(), [2 * MS; 100]);
+    assert_eq!(bench.wheel.next_deadline(), NEVER);
 }
 
 #[test]

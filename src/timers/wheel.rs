@@ -6,12 +6,11 @@
 //! due later than the last, so leaving the bound where it is spares the watcher nearly every call.
 //! A stale bound costs one wake-up, since [`Wheel::fire_due`] works it out afresh.
 
-use std::panic::{self, AssertUnwindSafe};
+use std::fmt;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
-use std::{fmt, mem};
 
 use crossbeam_utils::CachePadded;
 
@@ -19,7 +18,9 @@ use super::clock::{Clock, Follower};
 use super::entry::{Entry, Link};
 use super::levels::Levels;
 use super::{NEVER, slack};
-use crate::primitive::{AtomicU64, Mutex, MutexGuard};
+use crate::first_panic::FirstPanic;
+use crate::primitive::AtomicU64;
+use crate::spin_lock::{SpinGuard, SpinLock};
 
 /// How many timers fire for one taking of the lock.
 const BATCH: usize = if cfg!(all(test, loom)) { 2 } else { 32 };
@@ -39,7 +40,7 @@ pub(crate) struct Wheel {
     bound: AtomicU64,
     clock: Arc<Clock>,
     watcher: Weak<dyn Watcher>,
-    locked: CachePadded<Mutex<Locked>>,
+    locked: CachePadded<SpinLock<Locked>>,
 }
 
 struct Locked {
@@ -53,10 +54,13 @@ impl Wheel {
             bound: AtomicU64::new(NEVER),
             clock,
             watcher,
-            locked: CachePadded::new(Mutex::new(Locked {
-                shut_down: false,
-                levels: Levels::new(),
-            })),
+            locked: CachePadded::new(SpinLock::new(
+                0,
+                Locked {
+                    shut_down: false,
+                    levels: Levels::new(),
+                },
+            )),
         });
         wheel.clock.add_follower(Arc::<Wheel>::downgrade(&wheel));
         wheel
@@ -77,6 +81,8 @@ impl Wheel {
 
     /// Wakes the timers that are due by `now`, a reading of the clock, earliest first. Returns
     /// how many there were. Afterwards [`Self::next_deadline`] is later than `now`.
+    ///
+    /// If a waker panics, the panic goes on once all the others have been woken.
     pub(crate) fn fire_due(&self, now: u64) -> usize {
         let now: u64 = now.min(NEVER - 1);
         let paused: bool = self.clock.is_paused();
@@ -107,7 +113,7 @@ impl Wheel {
         waker: Waker,
     ) -> Poll<Result<(), ShutDown>> {
         // A local, so it is dropped before the `waker` parameter.
-        let locked: MutexGuard<'_, Locked> = self.locked.lock();
+        let locked: SpinGuard<'_, Locked> = self.locked.lock();
         if locked.shut_down {
             return Poll::Ready(Err(ShutDown));
         }
@@ -126,7 +132,7 @@ impl Wheel {
     /// # Safety
     /// The caller owns the entry, and uses it with no other wheel.
     pub(super) unsafe fn replace_waker(&self, entry: &Entry, waker: Waker) -> bool {
-        let locked: MutexGuard<'_, Locked> = self.locked.lock();
+        let locked: SpinGuard<'_, Locked> = self.locked.lock();
         // SAFETY: the lock is held, and the caller owns the entry.
         let Some(link) = (unsafe { entry.as_link() }) else {
             return false;
@@ -145,7 +151,7 @@ impl Wheel {
     pub(super) unsafe fn move_earlier(&self, entry: &Entry, deadline: u64) {
         let now: u64 = self.clock.nanos();
         let due: u64 = slack::due(deadline, now, self.clock.is_paused());
-        let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+        let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
         entry.set_deadline(deadline);
         // SAFETY: the lock is held, and the caller owns the entry.
         let Some(link) = (unsafe { entry.as_link() }) else {
@@ -169,7 +175,7 @@ impl Wheel {
     /// The caller owns the entry, and uses it with no other wheel.
     #[inline]
     pub(super) unsafe fn cancel(&self, entry: &Entry) {
-        let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+        let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
         // SAFETY: the lock is held, and the caller owns the entry.
         if let Some(link) = unsafe { entry.as_link() } {
             // SAFETY: a linked entry is in the levels of its wheel, and leaves them first.
@@ -183,7 +189,7 @@ impl Wheel {
     }
 
     #[inline]
-    fn insert(&self, mut locked: MutexGuard<'_, Locked>, link: Link) {
+    fn insert(&self, mut locked: SpinGuard<'_, Locked>, link: Link) {
         let due: u64 = link.due();
         locked.levels.insert(link);
         if due < self.bound.load(Relaxed) {
@@ -196,7 +202,7 @@ impl Wheel {
 
     /// A paused clock jumps to the bound, and must not jump for a timer that is gone.
     #[inline]
-    fn unlock_after_removal(&self, locked: MutexGuard<'_, Locked>) {
+    fn unlock_after_removal(&self, locked: SpinGuard<'_, Locked>) {
         if self.clock.is_paused() {
             self.raise_bound(&locked);
         }
@@ -218,8 +224,9 @@ impl Wheel {
     fn wake_in_batches(&self, mut next: impl FnMut(&mut Levels) -> Option<Waker>) -> usize {
         let mut batch: [Option<Waker>; BATCH] = [const { None }; BATCH];
         let mut woken: usize = 0;
+        let mut panic: FirstPanic = FirstPanic::default();
         loop {
-            let mut locked: MutexGuard<'_, Locked> = self.locked.lock();
+            let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
             let mut taken: usize = 0;
             while taken < BATCH {
                 let Some(waker) = next(&mut locked.levels) else {
@@ -231,20 +238,16 @@ impl Wheel {
             self.raise_bound(&locked);
             drop(locked);
 
-            batch.iter_mut().map_while(Option::take).for_each(wake);
+            batch
+                .iter_mut()
+                .map_while(Option::take)
+                .for_each(|waker| panic.wake(waker));
             woken += taken;
             if taken < BATCH {
+                panic.resume();
                 return woken;
             }
         }
-    }
-}
-
-/// A waker's panic stops here, once the hook has reported it: the thread has other timers to fire.
-fn wake(waker: Waker) {
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-        // The payload's destructor may panic in turn.
-        panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
     }
 }
 

@@ -54,7 +54,10 @@ impl Arguments {
                 None if index < self.head.len() => self.head.remove(index),
                 None => String::new(),
             };
-            ensure!(!value.is_empty() && !value.starts_with("--"), "{option} needs a value");
+            ensure!(
+                !value.is_empty() && !value.starts_with("--"),
+                "{option} needs a value"
+            );
             values.push(value);
         }
         Ok(values)
@@ -69,8 +72,9 @@ impl Arguments {
     pub fn take_number(&mut self, option: &str, range: RangeInclusive<u16>) -> Result<Option<u16>> {
         let (least, most): (u16, u16) = (*range.start(), *range.end());
         let parse = |text: String| -> Result<u16> {
-            (text.parse().ok().filter(|number| range.contains(number)))
-                .with_context(|| format!("{option} takes a number from {least} to {most}, not {text:?}"))
+            (text.parse().ok().filter(|number| range.contains(number))).with_context(|| {
+                format!("{option} takes a number from {least} to {most}, not {text:?}")
+            })
         };
         self.take(option)?.map(parse).transpose()
     }

@@ -62,7 +62,12 @@ impl Job {
             .process_group(guard.0.id() as i32)
             .spawn()
             .with_context(|| format!("cannot start {:?}", command.get_program()))?;
-        Ok(Job { child, exit: None, started, guard })
+        Ok(Job {
+            child,
+            exit: None,
+            started,
+            guard,
+        })
     }
 
     pub fn take_stdout(&mut self) -> Option<ChildStdout> {
@@ -130,8 +135,13 @@ impl Drop for Job {
 
 impl Exit {
     fn new(status: i32, usage: &libc::rusage) -> Exit {
-        let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-        let rss_unit: u64 = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+        let time =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let rss_unit: u64 = if cfg!(target_vendor = "apple") {
+            1
+        } else {
+            1024
+        };
         Exit {
             status: ExitStatus::from_raw(status),
             cpu: time(usage.ru_utime) + time(usage.ru_stime),

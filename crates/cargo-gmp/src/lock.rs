@@ -20,7 +20,10 @@ pub struct Package {
 impl Lock {
     pub fn parse(text: String) -> Result<Lock> {
         let table: Table = text.parse().context("Cargo.lock is not TOML")?;
-        let packages: Vec<Package> = list(table.get("package")).iter().map(Package::new).collect();
+        let packages: Vec<Package> = list(table.get("package"))
+            .iter()
+            .map(Package::new)
+            .collect();
         Ok(Lock { text, packages })
     }
 
@@ -30,7 +33,9 @@ impl Lock {
     }
 
     pub fn named(&self, name: &str) -> impl Iterator<Item = &Package> {
-        self.packages.iter().filter(move |package| package.name == name)
+        self.packages
+            .iter()
+            .filter(move |package| package.name == name)
     }
 
     /// The packages, tokio aside, that `other` has too but not in our version.
@@ -38,9 +43,15 @@ impl Lock {
         let moved = |ours: &&Package| -> bool {
             ours.name != "tokio"
                 && other.named(&ours.name).next().is_some()
-                && other.named(&ours.name).all(|theirs| theirs.version != ours.version)
+                && other
+                    .named(&ours.name)
+                    .all(|theirs| theirs.version != ours.version)
         };
-        self.packages.iter().filter(moved).map(|package| package.name.as_str()).collect()
+        self.packages
+            .iter()
+            .filter(moved)
+            .map(|package| package.name.as_str())
+            .collect()
     }
 }
 
@@ -48,8 +59,10 @@ impl Package {
     fn new(entry: &Value) -> Package {
         let field = |key: &str| -> Option<String> { Some(entry.get(key)?.as_str()?.to_owned()) };
         let name: String = field("name").unwrap_or_default();
-        let needs_gmp: bool = (list(entry.get("dependencies")).iter().filter_map(Value::as_str))
-            .any(|dependency| dependency.split(' ').next() == Some("gmp"));
+        let needs_gmp: bool = (list(entry.get("dependencies"))
+            .iter()
+            .filter_map(Value::as_str))
+        .any(|dependency| dependency.split(' ').next() == Some("gmp"));
         Package {
             is_shim: name == "tokio" && needs_gmp,
             name,

@@ -34,7 +34,12 @@ pub struct Run {
 }
 
 /// Runs `program` once. All output goes to files whose names start with `logs`.
-pub fn run(program: &Program, arguments: &[OsString], load: Option<&Load>, logs: &Path) -> Result<Run> {
+pub fn run(
+    program: &Program,
+    arguments: &[OsString],
+    load: Option<&Load>,
+    logs: &Path,
+) -> Result<Run> {
     let mut command: Command = program.command();
     command.args(arguments);
     let log: PathBuf = logs.with_extension("log");
@@ -42,7 +47,11 @@ pub fn run(program: &Program, arguments: &[OsString], load: Option<&Load>, logs:
         return run_server(&mut command, load, &log);
     }
     let (wall, exit): (Duration, Exit) = run_to_end(&mut command, &log, "the program")?;
-    Ok(Run { wall, exit, load_log: None })
+    Ok(Run {
+        wall,
+        exit,
+        load_log: None,
+    })
 }
 
 fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
@@ -55,7 +64,10 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
     let mut server: Job = start_logged(command, log)?;
     while !is_open(port) {
         if let Some(Exit { status, .. }) = server.try_wait()? {
-            bail!("the server ended with {status} before it opened port {port}{}", tail(log));
+            bail!(
+                "the server ended with {status} before it opened port {port}{}",
+                tail(log)
+            );
         }
         ensure!(
             server.started.elapsed() < load.patience,
@@ -81,7 +93,11 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
         exit.status,
         tail(log)
     );
-    Ok(Run { wall: loaded?.0, exit, load_log: Some(load_log) })
+    Ok(Run {
+        wall: loaded?.0,
+        exit,
+        load_log: Some(load_log),
+    })
 }
 
 /// Whether `status` is what [`Job::stop`] brings about. Shells' habit is 128 plus the signal.
@@ -94,19 +110,26 @@ fn run_to_end(command: &mut Command, log: &Path, what: &str) -> Result<(Duration
     let mut job: Job = start_logged(command, log)?;
     let exit: Exit = job.wait()?;
     let wall: Duration = job.started.elapsed();
-    ensure!(exit.status.success(), "{what} ended with {}{}", exit.status, tail(log));
+    ensure!(
+        exit.status.success(),
+        "{what} ended with {}{}",
+        exit.status,
+        tail(log)
+    );
     Ok((wall, exit))
 }
 
 fn start_logged(command: &mut Command, log: &Path) -> Result<Job> {
-    let file: File = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+    let file: File =
+        File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
     Job::start(command.stdout(file.try_clone()?).stderr(file))
 }
 
 fn is_open(port: u16) -> bool {
     let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
     let limit: Duration = Duration::from_secs(1);
-    (loopback.into_iter()).any(|host| TcpStream::connect_timeout(&(host, port).into(), limit).is_ok())
+    (loopback.into_iter())
+        .any(|host| TcpStream::connect_timeout(&(host, port).into(), limit).is_ok())
 }
 
 /// The end of a log, to close an error message with.
@@ -114,7 +137,9 @@ fn tail(log: &Path) -> String {
     const MOST_BYTES: u64 = 2000;
     let read = || -> io::Result<Vec<u8>> {
         let mut file: File = File::open(log)?;
-        file.seek(SeekFrom::Start(fs::metadata(log)?.len().saturating_sub(MOST_BYTES)))?;
+        file.seek(SeekFrom::Start(
+            fs::metadata(log)?.len().saturating_sub(MOST_BYTES),
+        ))?;
         let mut bytes: Vec<u8> = Vec::new();
         file.take(MOST_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes)

@@ -30,7 +30,8 @@ impl<'a> Mirror<'a> {
 
     /// What stands for `original`.
     pub fn image(&self, original: &Path) -> PathBuf {
-        self.base.join(original.strip_prefix("/").unwrap_or(original))
+        self.base
+            .join(original.strip_prefix("/").unwrap_or(original))
     }
 
     pub fn lock_file(&self) -> PathBuf {
@@ -41,7 +42,10 @@ impl<'a> Mirror<'a> {
     pub fn link_up_to(&self, top: &Path) -> Result<()> {
         let root: &Path = &self.project.root;
         files::create_folder(&self.image(root))?;
-        for folder in root.ancestors().take_while(|folder| folder.starts_with(top)) {
+        for folder in root
+            .ancestors()
+            .take_while(|folder| folder.starts_with(top))
+        {
             self.link_entries(folder)
                 .with_context(|| format!("cannot mirror {}", folder.display()))?;
         }

@@ -76,7 +76,12 @@ fn compile(side: &Side<'_>, options: &[String]) -> Result<Vec<Value>> {
 fn choose<'a>(side: &Side<'_>, artifacts: &'a [Value]) -> Result<&'a Value> {
     let name = |artifact: &'a Value| -> &'a str { cargo::text(&artifact["target"]["name"]) };
     let defaults: Vec<&Value> = (artifacts.iter())
-        .filter(|artifact| side.project.default_runs.iter().any(|it| it == name(artifact)))
+        .filter(|artifact| {
+            side.project
+                .default_runs
+                .iter()
+                .any(|it| it == name(artifact))
+        })
         .collect();
     match (artifacts, &defaults[..]) {
         ([only], _) | (_, &[only]) => Ok(only),
@@ -99,7 +104,10 @@ fn choose<'a>(side: &Side<'_>, artifacts: &'a [Value]) -> Result<&'a Value> {
 /// The lock file is not enough: it also covers other programs, other features and build scripts.
 fn prove(side: &Side<'_>, artifact: &Value) -> Result<String> {
     let program: &str = cargo::text(&artifact["target"]["name"]);
-    let features: Vec<&str> = cargo::list(&artifact["features"]).iter().map(cargo::text).collect();
+    let features: Vec<&str> = cargo::list(&artifact["features"])
+        .iter()
+        .map(cargo::text)
+        .collect();
     let edges: &str = match cargo::text(&artifact["target"]["kind"][0]) {
         "bin" => "normal,no-proc-macro",
         _ => "normal,dev,no-proc-macro",
@@ -125,7 +133,9 @@ fn prove(side: &Side<'_>, artifact: &Value) -> Result<String> {
             "the program {program} is on gmp already, so there is no tokio side to compare with. \
              Remove the patch or the dependency that brings gmp in"
         ),
-        (Runtime::Gmp, ..) => bail!("the patch did not reach {program}. This is a bug in cargo-gmp"),
+        (Runtime::Gmp, ..) => {
+            bail!("the patch did not reach {program}. This is a bug in cargo-gmp")
+        }
     };
     Ok(proof.to_owned())
 }

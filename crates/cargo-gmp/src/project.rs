@@ -71,7 +71,8 @@ impl Project {
     pub fn scratch(&self) -> PathBuf {
         let mut hasher: DefaultHasher = DefaultHasher::new();
         self.root.hash(&mut hasher);
-        self.target.join(format!("gmp/project-{:08x}", hasher.finish() as u32))
+        self.target
+            .join(format!("gmp/project-{:08x}", hasher.finish() as u32))
     }
 
     /// Where `--cfg tokio_unstable` is set, if anywhere.
@@ -99,7 +100,11 @@ impl Project {
 
     /// The smallest folder that holds the workspace and its git repository.
     pub fn extent(&self) -> &Path {
-        let holders = || self.root.ancestors().filter(|it| self.manifest.starts_with(it));
+        let holders = || {
+            self.root
+                .ancestors()
+                .filter(|it| self.manifest.starts_with(it))
+        };
         (holders().find(|folder| folder.join(".git").exists()))
             .or_else(|| holders().next())
             .unwrap_or(&self.root)

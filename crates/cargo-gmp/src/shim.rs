@@ -19,7 +19,10 @@ const LIBRARY: &str = include_str!("../shim/lib.rs");
 /// Where gmp comes from.
 pub enum Source {
     Folder(PathBuf),
-    Git { url: String, revision: Option<String> },
+    Git {
+        url: String,
+        revision: Option<String>,
+    },
 }
 
 impl Source {
@@ -34,7 +37,10 @@ impl Source {
         };
         if given.contains("://") {
             let mut parts = given.splitn(2, '#').map(String::from);
-            return Ok(Source::Git { url: parts.next().unwrap_or_default(), revision: parts.next() });
+            return Ok(Source::Git {
+                url: parts.next().unwrap_or_default(),
+                revision: parts.next(),
+            });
         }
         Source::folder(Path::new(&given)).with_context(|| {
             format!(
@@ -54,8 +60,14 @@ impl Source {
     fn keys(&self) -> String {
         match self {
             Source::Folder(path) => format!("path = {}", quote(&path.to_string_lossy())),
-            Source::Git { url, revision: None } => format!("git = {}", quote(url)),
-            Source::Git { url, revision: Some(revision) } => {
+            Source::Git {
+                url,
+                revision: None,
+            } => format!("git = {}", quote(url)),
+            Source::Git {
+                url,
+                revision: Some(revision),
+            } => {
                 format!("git = {}, rev = {}", quote(url), quote(revision))
             }
         }
@@ -66,8 +78,14 @@ impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Source::Folder(path) => write!(formatter, "{}", path.display()),
-            Source::Git { url, revision: None } => write!(formatter, "{url}"),
-            Source::Git { url, revision: Some(revision) } => write!(formatter, "{url}#{revision}"),
+            Source::Git {
+                url,
+                revision: None,
+            } => write!(formatter, "{url}"),
+            Source::Git {
+                url,
+                revision: Some(revision),
+            } => write!(formatter, "{url}#{revision}"),
         }
     }
 }
@@ -76,7 +94,9 @@ impl fmt::Display for Source {
 pub fn version() -> Version {
     let manifest: Table = MANIFEST.parse().expect("the shim's manifest is TOML");
     let version: Option<&str> = manifest["package"]["version"].as_str();
-    version.and_then(|text| text.parse().ok()).expect("the shim has a version")
+    version
+        .and_then(|text| text.parse().ok())
+        .expect("the shim has a version")
 }
 
 /// Writes the shim into `folder`, and returns the Cargo option that patches it in.

@@ -80,14 +80,23 @@ impl<'a> Sides<'a> {
                  console-subscriber or tokio-metrics."
             );
         }
-        Ok(Sides { tokio, gmp, _exclusive: exclusive })
+        Ok(Sides {
+            tokio,
+            gmp,
+            _exclusive: exclusive,
+        })
     }
 }
 
 impl<'a> Side<'a> {
     fn new(project: &'a Project, runtime: Runtime, patch: Option<String>) -> Side<'a> {
         let mirror: Mirror<'a> = Mirror::new(project, runtime.name());
-        Side { runtime, project, mirror, patch }
+        Side {
+            runtime,
+            project,
+            mirror,
+            patch,
+        }
     }
 
     /// A Cargo command that works on this side.
@@ -164,7 +173,10 @@ impl<'a> Side<'a> {
     /// Starts this side's lock file from `text`, unless it has grown from the same text before.
     fn seed(&self, text: Option<&str>) -> Result<()> {
         let lock_file: PathBuf = self.mirror.lock_file();
-        let record: PathBuf = self.project.scratch().join(format!("{}.seed", self.runtime.name()));
+        let record: PathBuf = self
+            .project
+            .scratch()
+            .join(format!("{}.seed", self.runtime.name()));
         if !lock_file.exists() || files::read(&record)?.as_deref() != text {
             files::remove(&record)?;
             files::remove(&lock_file)?;
@@ -185,21 +197,25 @@ impl<'a> Side<'a> {
     fn why_tokio_stays(&self) -> anyhow::Error {
         let offered: Version = shim::version();
         let mut command: Command = self.cargo("metadata");
-        let metadata: Value = match cargo::ask_json(command.args(["--format-version=1", "--all-features"])) {
-            Ok(metadata) => metadata,
-            Err(error) => return error.context("some dependency keeps the real tokio"),
-        };
+        let metadata: Value =
+            match cargo::ask_json(command.args(["--format-version=1", "--all-features"])) {
+                Ok(metadata) => metadata,
+                Err(error) => return error.context("some dependency keeps the real tokio"),
+            };
         let mut reasons: Vec<String> = Vec::new();
         for package in cargo::list(&metadata["packages"]) {
             let name: &str = cargo::text(&package["name"]);
-            let is_member: bool = cargo::list(&metadata["workspace_members"]).contains(&package["id"]);
+            let is_member: bool =
+                cargo::list(&metadata["workspace_members"]).contains(&package["id"]);
             let counts = |dependency: &&Value| -> bool {
                 dependency["name"] == "tokio" && (is_member || dependency["kind"] != "dev")
             };
             for dependency in cargo::list(&package["dependencies"]).iter().filter(counts) {
                 let wanted: &str = cargo::text(&dependency["req"]);
                 if !cargo::text(&dependency["source"]).ends_with("crates.io-index") {
-                    reasons.push(format!("{name} takes tokio from somewhere other than crates.io"));
+                    reasons.push(format!(
+                        "{name} takes tokio from somewhere other than crates.io"
+                    ));
                 } else if VersionReq::parse(wanted).is_ok_and(|wanted| !wanted.matches(&offered)) {
                     reasons.push(format!("{name} needs tokio {wanted}"));
                 }

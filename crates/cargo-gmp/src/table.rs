@@ -9,8 +9,16 @@ struct Figure {
 }
 
 const FIGURES: [Figure; 4] = [
-    Figure { title: "wall time", read: |run| run.wall.as_secs_f64(), show: seconds },
-    Figure { title: "CPU time", read: |run| run.exit.cpu.as_secs_f64(), show: seconds },
+    Figure {
+        title: "wall time",
+        read: |run| run.wall.as_secs_f64(),
+        show: seconds,
+    },
+    Figure {
+        title: "CPU time",
+        read: |run| run.exit.cpu.as_secs_f64(),
+        show: seconds,
+    },
     Figure {
         title: "peak memory",
         read: |run| run.exit.peak_bytes as f64,
@@ -63,7 +71,11 @@ pub fn print(tokio: &[Run], gmp: &[Run]) {
             &show(on_gmp.median),
             &on_gmp.percent(),
             &ratio(&on_tokio, &on_gmp),
-            if overlap(&on_tokio, &on_gmp) { "runs overlap" } else { "" },
+            if overlap(&on_tokio, &on_gmp) {
+                "runs overlap"
+            } else {
+                ""
+            },
         ]);
     }
     println!(

@@ -2,8 +2,12 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+#[cfg(feature = "time")]
+use std::time::Duration;
 
 use super::chan::{Chan, Mail};
+#[cfg(feature = "time")]
+use super::error::SendTimeoutError;
 use super::error::{SendError, TrySendError};
 use super::permit::{OwnedPermit, Permit, PermitIterator};
 use crate::blocking_wait::blocking_wait;
@@ -45,14 +49,9 @@ impl<T> Sender<T> {
             })
         })
         .await;
-        match (unsent, taken) {
-            (None, _) => Ok(()),
-            (Some(value), Err(_)) => Err(SendError(value)),
-            (Some(value), Ok(())) => chan.push_if_open(value).map_err(|value| {
-                chan.release(1);
-                SendError(value)
-            }),
-        }
+        unsent.map_or(Ok(()), |value| {
+            self.fill_slot(taken, value).map_err(SendError)
+        })
     }
 
     /// Sends `message` if a slot is free.
@@ -63,6 +62,36 @@ impl<T> Sender<T> {
             Err(cause) => return Err(refusal(cause, message)),
         }
         Ok(())
+    }
+
+    /// [`Self::send`], which gives `value` back if no slot comes free within `timeout`.
+    ///
+    /// # Panics
+    /// Outside a runtime, or in one without timers.
+    #[cfg(feature = "time")]
+    pub async fn send_timeout(
+        &self,
+        value: T,
+        timeout: Duration,
+    ) -> Result<(), SendTimeoutError<T>> {
+        match crate::time::timeout(timeout, self.0.take(1)).await {
+            Ok(taken) => self
+                .fill_slot(taken, value)
+                .map_err(SendTimeoutError::Closed),
+            Err(_) => Err(SendTimeoutError::Timeout(value)),
+        }
+    }
+
+    /// Sends `value` in the slot that was waited for, unless the receiver has closed.
+    #[inline]
+    fn fill_slot(&self, taken: Result<(), AcquireError>, value: T) -> Result<(), T> {
+        match taken {
+            Ok(()) => self
+                .0
+                .push_if_open(value)
+                .inspect_err(|_| self.0.release(1)),
+            Err(_) => Err(value),
+        }
     }
 
     /// [`Self::send`], blocking the thread. Panics inside a task.

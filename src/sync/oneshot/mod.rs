@@ -19,10 +19,10 @@ use std::task::{Context, Poll, Waker, ready};
 
 use self::error::{RecvError, TryRecvError};
 use self::pair::{Half, PEER_GONE, Then, pair};
-use super::spin::{SpinGuard, SpinLock};
 use super::wakers::offering;
 use crate::blocking_wait::blocking_wait;
 use crate::coop::{self, RestoreOnPending};
+use crate::spin_lock::{SpinGuard, SpinLock};
 
 /// The errors of a oneshot channel.
 pub mod error {

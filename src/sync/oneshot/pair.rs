@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use crate::sync::spin::{SpinGuard, SpinLock};
+use crate::spin_lock::{SpinGuard, SpinLock};
 
 /// The bit of the lock's word that says that one owner has left. The other bits are the user's.
 pub(super) const PEER_GONE: usize = 1;

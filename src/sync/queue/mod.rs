@@ -16,9 +16,9 @@ use pin_project_lite::pin_project;
 
 pub(super) use self::list::Status;
 use self::list::{List, Node};
-use super::spin::{SpinGuard, SpinLock};
 use super::wakers::{Wakers, offering};
 use crate::primitive::const_fn;
+use crate::spin_lock::{SpinGuard, SpinLock};
 
 struct Guarded<S> {
     waiters: List,

@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::thread;
 
 use gmp::sync::Semaphore;
-use gmp::sync::mpsc::error::{SendError, TryRecvError, TrySendError};
+use gmp::sync::mpsc::error::{SendError, SendTimeoutError, TryRecvError, TrySendError};
 use gmp::sync::mpsc::{self, UnboundedSender};
+use gmp::time::Instant;
 
 use super::{Task, now};
 use crate::support::{panic_message, watchdog};
+use crate::time::{ms, paused};
 
 #[test]
 fn each_message_read_wakes_the_next_sender_at_once() {
@@ -112,4 +114,28 @@ fn threads_keep_their_own_order_and_lose_nothing() {
             assert_eq!((next, receiver.capacity()), ([500; 4], capacity));
         });
     }
+}
+
+#[test]
+fn a_send_that_times_out_gives_back_its_message_and_its_place() {
+    paused(|| async {
+        let (sender, mut receiver) = mpsc::channel(1);
+        let start = Instant::now();
+        assert_eq!(sender.send_timeout(1, ms(5)).await, Ok(()));
+        assert_eq!(
+            sender.send_timeout(2, ms(5)).await,
+            Err(SendTimeoutError::Timeout(2))
+        );
+        assert_eq!(start.elapsed(), ms(5));
+
+        let in_time = gmp::join!(sender.send_timeout(3, ms(5)), receiver.recv());
+        assert_eq!(in_time, (Ok(()), Some(1)));
+        let (refused, ()) = gmp::join!(sender.send_timeout(4, ms(5)), async { receiver.close() });
+        assert_eq!(refused, Err(SendTimeoutError::Closed(4)));
+        assert_eq!(
+            (receiver.recv().await, receiver.recv().await),
+            (Some(3), None)
+        );
+        assert_eq!(start.elapsed(), ms(5));
+    });
 }

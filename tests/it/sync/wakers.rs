@@ -109,3 +109,23 @@ fn a_waker_that_panics_costs_the_others_nothing() {
     assert_eq!(panic_message(|| notify.notify_waiters()), "bomb");
     innocent.finish();
 }
+
+#[test]
+fn a_panic_whose_payload_panics_when_dropped_costs_the_others_nothing() {
+    struct Bomb;
+    impl Wake for Bomb {
+        fn wake(self: Arc<Self>) {
+            std::panic::panic_any(Meddler(|| panic!("shrapnel")));
+        }
+    }
+    let notify = Notify::new();
+    let bomb = Waker::from(Arc::new(Bomb));
+    let mut armed = [(); 2].map(|()| Box::pin(notify.notified()));
+    for future in &mut armed {
+        let poll = future.as_mut().poll(&mut Context::from_waker(&bomb));
+        assert!(poll.is_pending());
+    }
+    let innocent = Task::waiting(notify.notified());
+    std::mem::forget(std::panic::catch_unwind(|| notify.notify_waiters()).unwrap_err());
+    innocent.finish();
+}

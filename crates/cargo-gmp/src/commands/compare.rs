@@ -72,7 +72,11 @@ fn take_load(arguments: &mut Arguments) -> Result<Option<Load>> {
     let wait: Option<u16> = arguments.take_number("--wait", 1..=3600)?;
     let patience: Duration = Duration::from_secs(wait.unwrap_or(30).into());
     match (arguments.take("--load")?, port) {
-        (Some(command), Some(port)) => Ok(Some(Load { command, port, patience })),
+        (Some(command), Some(port)) => Ok(Some(Load {
+            command,
+            port,
+            patience,
+        })),
         (Some(_), None) => bail!("--load needs --port, the port on which the server listens"),
         (None, None) if wait.is_none() => Ok(None),
         (None, _) => bail!("--port and --wait need --load, the command that loads the server"),
@@ -124,8 +128,12 @@ fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) -> Result<()> {
     let mut loaded: bool = false;
     for (program, runs) in programs.iter().zip(results) {
         if let Some(log) = runs.last().and_then(|run| run.load_log.as_ref()) {
-            let output: Vec<u8> = fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
-            println!("\nThe load command's last run on {}:", program.runtime.name());
+            let output: Vec<u8> =
+                fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
+            println!(
+                "\nThe load command's last run on {}:",
+                program.runtime.name()
+            );
             for line in String::from_utf8_lossy(&output).lines() {
                 println!("    {line}");
             }
@@ -134,7 +142,11 @@ fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) -> Result<()> {
     }
     println!();
     for program in programs {
-        println!("The {} side links {}", program.runtime.name(), program.proof);
+        println!(
+            "The {} side links {}",
+            program.runtime.name(),
+            program.proof
+        );
     }
     println!();
     table::print(&results[0], &results[1]);

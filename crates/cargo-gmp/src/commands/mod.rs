@@ -26,13 +26,18 @@ const ALL: &[Subcommand] = &[compare::SUBCOMMAND, run::SUBCOMMAND, test::SUBCOMM
 pub fn dispatch(mut arguments: Arguments) -> Result<()> {
     let wants_help: bool = arguments.take_word(&["help"]) || arguments.has(&["--help", "-h"]);
     match ALL.iter().find(|it| arguments.take_word(&[it.name])) {
-        Some(subcommand) if wants_help => println!("{}.\n\n{}", subcommand.summary, subcommand.help),
+        Some(subcommand) if wants_help => {
+            println!("{}.\n\n{}", subcommand.summary, subcommand.help)
+        }
         Some(subcommand) => return (subcommand.run)(arguments),
         None if wants_help || arguments.head.is_empty() => print_help(),
         None if arguments.has(&["--version", "-V"]) => {
             println!("cargo-gmp {}", env!("CARGO_PKG_VERSION"));
         }
-        None => bail!("there is no subcommand {:?}. See `cargo gmp --help`", arguments.head[0]),
+        None => bail!(
+            "there is no subcommand {:?}. See `cargo gmp --help`",
+            arguments.head[0]
+        ),
     }
     Ok(())
 }

@@ -7,36 +7,59 @@ fn bad_arguments_are_refused_before_anything_is_built() {
     let sandbox = Sandbox::new();
     let cases: &[(&[&str], &str)] = &[
         (&["frobnicate"], "no subcommand \"frobnicate\""),
-        (&["compare", "--runs", "0"], "--runs takes a number from 1 to 1000, not \"0\""),
+        (
+            &["compare", "--runs", "0"],
+            "--runs takes a number from 1 to 1000, not \"0\"",
+        ),
         (&["compare", "--runs"], "--runs needs a value"),
         (&["compare", "--runs=1", "--runs=2"], "only once"),
         (&["compare", "--port=70000"], "from 1 to 65535"),
         (&["compare", "--load=true"], "--load needs --port"),
         (&["compare", "--wait=1"], "need --load"),
         (&["compare", "--release"], "Cargo's options go after `--`"),
-        (&["compare", "--", "./server"], "needs a `cargo run` command"),
+        (
+            &["compare", "--", "./server"],
+            "needs a `cargo run` command",
+        ),
         (&["run", "--gmp", "."], "no package gmp in \".\""),
-        (&["run", "--manifest-path", "no/Cargo.toml"], "no Cargo project"),
+        (
+            &["run", "--manifest-path", "no/Cargo.toml"],
+            "no Cargo project",
+        ),
     ];
     for (arguments, message) in cases {
-        sandbox.outcome(&mut sandbox.bare("app", arguments)).fails_with(&[message]);
+        sandbox
+            .outcome(&mut sandbox.bare("app", arguments))
+            .fails_with(&[message]);
     }
-    sandbox.run(&["compare", "--help"]).succeeds_with(&["--load COMMAND"]);
+    sandbox
+        .run(&["compare", "--help"])
+        .succeeds_with(&["--load COMMAND"]);
     assert!(!sandbox.path("app/target").exists());
 }
 
 #[test]
 fn there_must_be_a_project_that_resolves_and_builds() {
     let sandbox = Sandbox::new();
-    sandbox.outcome(&mut sandbox.cargo_gmp(".", &["run"])).fails_with(&["no Cargo project"]);
+    sandbox
+        .outcome(&mut sandbox.cargo_gmp(".", &["run"]))
+        .fails_with(&["no Cargo project"]);
     sandbox.write("app/src/main.rs", "fn main() { nonsense }");
-    sandbox.run(&["compare"]).fails_with(&["does not build as it is", "nonsense"]);
+    sandbox
+        .run(&["compare"])
+        .fails_with(&["does not build as it is", "nonsense"]);
     sandbox.app("unheard-of = '1'");
-    sandbox.run(&["run"]).fails_with(&["even without gmp", "unheard-of"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["even without gmp", "unheard-of"]);
     sandbox.app("lost.path = '../lost'");
-    sandbox.run(&["run"]).fails_with(&["even without gmp", "lost"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["even without gmp", "lost"]);
     sandbox.app("= broken");
-    sandbox.run(&["run"]).fails_with(&["Cargo cannot read the project"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["Cargo cannot read the project"]);
 }
 
 #[test]
@@ -49,40 +72,64 @@ fn the_program_must_use_tokio_1() {
     sandbox.app("tokio = '0.2'");
     sandbox.run(&["run"]).fails_with(&["uses tokio 0.2.0"]);
     sandbox.app("[build-dependencies]\ntokio = '1'");
-    sandbox.run(&["compare"]).fails_with(&["the program app does not use tokio"]);
+    sandbox
+        .run(&["compare"])
+        .fails_with(&["the program app does not use tokio"]);
     sandbox.app("tokio = { version = '1', optional = true }");
-    sandbox.run(&["compare"]).fails_with(&["the program app does not use tokio"]);
-    sandbox.run(&["compare", "--", "run", "--features=tokio"]).succeeds_with(&["links gmp"]);
+    sandbox
+        .run(&["compare"])
+        .fails_with(&["the program app does not use tokio"]);
+    sandbox
+        .run(&["compare", "--", "run", "--features=tokio"])
+        .succeeds_with(&["links gmp"]);
 }
 
 #[test]
 fn whoever_needs_another_tokio_is_named() {
     let sandbox = Sandbox::new();
     sandbox.app("tokio = '=1.40.0'");
-    sandbox.run(&["run"]).fails_with(&["app needs tokio =1.40.0", "Relax"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["app needs tokio =1.40.0", "Relax"]);
 
     sandbox.publish_tokio("1.99.0");
     sandbox.publish("modern", "1.0.0", "[dependencies]\ntokio = '1.99'", "");
     sandbox.app("tokio = '1'\nmodern = '1'");
-    sandbox.run(&["run"]).fails_with(&["modern needs tokio ^1.99", "tokio 1.55.0"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["modern needs tokio ^1.99", "tokio 1.55.0"]);
 
     sandbox.app("tokio.path = '../registry/tokio-1.40.0'");
-    sandbox.run(&["run"]).fails_with(&["app takes tokio from somewhere other than crates.io"]);
+    sandbox
+        .run(&["run"])
+        .fails_with(&["app takes tokio from somewhere other than crates.io"]);
 }
 
 #[test]
 fn a_need_for_tokio_unstable_is_named() {
     let sandbox = Sandbox::new();
-    sandbox.write("app/.cargo/config.toml", "[build]\nrustflags = ['--cfg', 'tokio_unstable']");
+    sandbox.write(
+        "app/.cargo/config.toml",
+        "[build]\nrustflags = ['--cfg', 'tokio_unstable']",
+    );
     sandbox.write("app/src/main.rs", "fn main() { tokio::unstable() }");
-    sandbox.run(&["compare"]).fails_with(&["not on gmp", "Remove that flag from", "config.toml"]);
-    sandbox.run(&["run"]).has(101, &["sets `--cfg tokio_unstable`"]);
+    sandbox
+        .run(&["compare"])
+        .fails_with(&["not on gmp", "Remove that flag from", "config.toml"]);
+    sandbox
+        .run(&["run"])
+        .has(101, &["sets `--cfg tokio_unstable`"]);
 }
 
 #[test]
 fn a_project_that_is_on_gmp_already_is_not_compared_with_itself() {
     let sandbox = Sandbox::new();
-    sandbox.package("shim", "tokio", "1.55.0", "[dependencies]\ngmp.path = '../gmp'");
+    sandbox.package(
+        "shim",
+        "tokio",
+        "1.55.0",
+        "[dependencies]\ngmp.path = '../gmp'",
+    );
     sandbox.write("shim/src/lib.rs", "pub use gmp::*;");
     sandbox.app("tokio = '1'\n[patch.crates-io]\ntokio.path = '../shim'");
     sandbox.run(&["compare"]).fails_with(&["on gmp already"]);
@@ -93,7 +140,16 @@ fn a_project_that_is_on_gmp_already_is_not_compared_with_itself() {
 fn one_of_several_programs_must_be_chosen() {
     let sandbox = Sandbox::new();
     sandbox.write("app/src/bin/other.rs", "fn main() { panic!() }");
-    sandbox.run(&["compare"]).fails_with(&["several programs: app, other", "--bin app"]);
-    sandbox.package("app", "app", "0.1.0", "default-run = 'app'\n[dependencies]\ntokio = '1'");
-    sandbox.run(&["compare", "--runs=1"]).succeeds_with(&["wall time"]);
+    sandbox
+        .run(&["compare"])
+        .fails_with(&["several programs: app, other", "--bin app"]);
+    sandbox.package(
+        "app",
+        "app",
+        "0.1.0",
+        "default-run = 'app'\n[dependencies]\ntokio = '1'",
+    );
+    sandbox
+        .run(&["compare", "--runs=1"])
+        .succeeds_with(&["wall time"]);
 }

@@ -17,7 +17,12 @@ fn the_patch_wins_over_a_lock_file_and_the_users_files_are_never_written() {
         let state = || {
             ["app/Cargo.toml", "app/Cargo.lock"].map(|file| {
                 let stat = fs::metadata(sandbox.path(file)).unwrap();
-                (sandbox.read(file), stat.ino(), stat.ctime(), stat.ctime_nsec())
+                (
+                    sandbox.read(file),
+                    stat.ino(),
+                    stat.ctime(),
+                    stat.ctime_nsec(),
+                )
             })
         };
         let before = state();
@@ -50,8 +55,12 @@ fn tests_run_on_gmp_and_their_failure_is_ours() {
         r#"#[test] fn is_gmp() { assert_eq!(tokio::NAME, "gmp") }
            #[test] fn is_tokio() { assert_eq!(tokio::NAME, "tokio") }"#,
     );
-    sandbox.run(&["test", "--test=runtime", "is_gmp"]).succeeds_with(&["1 passed"]);
-    sandbox.run(&["test", "--test=runtime"]).has(101, &["1 passed; 1 failed"]);
+    sandbox
+        .run(&["test", "--test=runtime", "is_gmp"])
+        .succeeds_with(&["1 passed"]);
+    sandbox
+        .run(&["test", "--test=runtime"])
+        .has(101, &["1 passed; 1 failed"]);
 }
 
 #[test]
@@ -65,7 +74,12 @@ fn a_workspace_member_builds_with_libraries_from_inside_outside_and_the_registry
         "deep/space/Cargo.toml",
         "[workspace]\nmembers = ['crates/*']\nresolver = '2'\n[workspace.dependencies]\nweb = '1'",
     );
-    sandbox.package("deep/space/crates/inside", "inside", "0.1.0", "[dependencies]\nweb.workspace = true");
+    sandbox.package(
+        "deep/space/crates/inside",
+        "inside",
+        "0.1.0",
+        "[dependencies]\nweb.workspace = true",
+    );
     sandbox.write("deep/space/crates/inside/src/lib.rs", "pub use web::NAME;");
     sandbox.package(
         "deep/space/crates/server",
@@ -83,7 +97,9 @@ fn a_workspace_member_builds_with_libraries_from_inside_outside_and_the_registry
         ("deep/space", &["run", "-p", "server"]),
         (".", &["run", "--manifest-path", manifest, "--frozen"]),
     ] {
-        sandbox.outcome(&mut sandbox.cargo_gmp(folder, arguments)).succeeds_with(&["gmp+gmp"]);
+        sandbox
+            .outcome(&mut sandbox.cargo_gmp(folder, arguments))
+            .succeeds_with(&["gmp+gmp"]);
     }
     assert!(!sandbox.path("deep/space/Cargo.lock").exists());
 }
@@ -92,7 +108,9 @@ fn a_workspace_member_builds_with_libraries_from_inside_outside_and_the_registry
 fn the_target_folder_may_lie_in_another_workspace() {
     let sandbox = Sandbox::new();
     sandbox.write("other/Cargo.toml", "[workspace]");
-    sandbox.run(&["run", "--target-dir", "../other/out"]).succeeds_with(&["on gmp"]);
+    sandbox
+        .run(&["run", "--target-dir", "../other/out"])
+        .succeeds_with(&["on gmp"]);
     assert!(!sandbox.path("app/target").exists());
 }
 
@@ -102,15 +120,23 @@ fn other_dependencies_keep_their_versions_unless_gmp_needs_newer_ones() {
     sandbox.publish("kept", "1.0.0", "", "pub const MINOR: u8 = 0;");
     sandbox.publish("shared", "1.0.0", "", "");
     sandbox.app("tokio = '1'\nkept = '1'\nshared = '1'");
-    sandbox.write("app/src/main.rs", r#"fn main() { println!("{} kept 1.{}", tokio::NAME, kept::MINOR) }"#);
+    sandbox.write(
+        "app/src/main.rs",
+        r#"fn main() { println!("{} kept 1.{}", tokio::NAME, kept::MINOR) }"#,
+    );
     sandbox.lock();
     sandbox.publish("kept", "1.1.0", "", "pub const MINOR: u8 = 1;");
     sandbox.publish("shared", "1.1.0", "", "");
     let same = sandbox.run(&["run"]).succeeds_with(&["gmp kept 1.0"]);
     assert!(!same.text.contains("other versions"), "{}", same.text);
 
-    sandbox.write("gmp/Cargo.toml", &(sandbox.read("gmp/Cargo.toml") + "[dependencies]\nshared = '1.1'"));
-    sandbox.run(&["run"]).succeeds_with(&["gmp kept 1.0", "other versions: shared\n"]);
+    sandbox.write(
+        "gmp/Cargo.toml",
+        &(sandbox.read("gmp/Cargo.toml") + "[dependencies]\nshared = '1.1'"),
+    );
+    sandbox
+        .run(&["run"])
+        .succeeds_with(&["gmp kept 1.0", "other versions: shared\n"]);
 }
 
 #[test]
@@ -118,13 +144,20 @@ fn gmp_may_come_from_git_and_follows_the_branch() {
     let sandbox = Sandbox::new();
     let git = |arguments: &[&str]| {
         let mut command = sandbox.command("git", "gmp");
-        command.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"]);
+        command.args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ]);
         sandbox.outcome(command.args(arguments)).succeeds_with(&[]);
     };
     let run = |suffix: &str| {
         let url = format!("file://{}{suffix}", sandbox.path("gmp").display());
         let mut command = sandbox.bare("app", &["run", "--gmp", &url]);
-        command.env("CARGO_HOME", sandbox.path("home")).env("CARGO_NET_OFFLINE", "false");
+        command
+            .env("CARGO_HOME", sandbox.path("home"))
+            .env("CARGO_NET_OFFLINE", "false");
         sandbox.outcome(&mut command)
     };
     git(&["init"]);
@@ -153,6 +186,8 @@ fn by_default_the_real_gmp_replaces_the_real_tokio() {
     );
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("real-runtimes");
     let mut command = sandbox.bare("app", &["compare", "--runs=1", "--", "run", "--target-dir"]);
-    sandbox.outcome(command.arg(target)).succeeds_with(&["links tokio v1.55.0", "links gmp v"]);
+    sandbox
+        .outcome(command.arg(target))
+        .succeeds_with(&["links tokio v1.55.0", "links gmp v"]);
     assert!(sandbox.path("app/tokio").exists() && sandbox.path("app/gmp").exists());
 }

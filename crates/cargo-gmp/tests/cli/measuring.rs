@@ -42,9 +42,19 @@ fn the_sides_take_turns_and_each_figure_is_its_own_sides() {
     ]);
     assert_eq!(sandbox.read("app/order"), "tokio gmp gmp tokio tokio gmp ");
     assert!(!outcome.text.contains("not optimised"));
-    let memory = outcome.text.lines().find(|line| line.starts_with("peak memory")).unwrap();
-    let numbers: Vec<f64> = memory.split(' ').filter_map(|word| word.parse().ok()).collect();
-    assert!(matches!(numbers[..], [64.0..128.0, ..32.0, 2.0..]), "{memory}");
+    let memory = outcome
+        .text
+        .lines()
+        .find(|line| line.starts_with("peak memory"))
+        .unwrap();
+    let numbers: Vec<f64> = memory
+        .split(' ')
+        .filter_map(|word| word.parse().ok())
+        .collect();
+    assert!(
+        matches!(numbers[..], [64.0..128.0, ..32.0, 2.0..]),
+        "{memory}"
+    );
     assert!(!sandbox.path("app/Cargo.lock").exists());
 }
 
@@ -53,7 +63,10 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
     let sandbox = Sandbox::new();
     sandbox.write("app/src/main.rs", SERVER);
     let compare = |load: &str, port: &str, argument: &str| {
-        sandbox.run(&["compare", "--runs=1", "--load", load, "--port", port, "--", "cargo", "run", "--", argument])
+        sandbox.run(&[
+            "compare", "--runs=1", "--load", load, "--port", port, "--", "cargo", "run", "--",
+            argument,
+        ])
     };
     let (taken, port) = listener();
     compare("true", &port, &port).fails_with(&["already listens on port"]);
@@ -69,7 +82,17 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
     compare("kill -s USR1 $(cat pid)", &port, &port).fails_with(&["SIGUSR1", "under load"]);
     compare("true", &port, "nonsense").fails_with(&["before it opened port", "InvalidDigit"]);
     sandbox
-        .run(&["compare", "--load=true", "--port", &port, "--wait=1", "--", "run", "--", "0"])
+        .run(&[
+            "compare",
+            "--load=true",
+            "--port",
+            &port,
+            "--wait=1",
+            "--",
+            "run",
+            "--",
+            "0",
+        ])
         .fails_with(&["did not open port", "raise --wait"]);
 }
 
@@ -83,7 +106,11 @@ fn a_failed_run_names_its_side_and_shows_its_output() {
     for side in ["tokio", "gmp"] {
         sandbox
             .run(&["compare", "--", "run", "--", side])
-            .fails_with(&[&format!("run 1 on {side} failed"), "exit status: 101", "out of luck"]);
+            .fails_with(&[
+                &format!("run 1 on {side} failed"),
+                "exit status: 101",
+                "out of luck",
+            ]);
     }
 }
 
@@ -119,7 +146,11 @@ fn no_process_outlives_an_interrupt_or_a_kill() {
         let mut child = sandbox.start(&mut command);
         let lives = [(); 2].map(|()| {
             let accept = || {
-                assert!(child.try_wait().unwrap().is_none(), "{}", sandbox.read("output"));
+                assert!(
+                    child.try_wait().unwrap().is_none(),
+                    "{}",
+                    sandbox.read("output")
+                );
                 listener.accept().ok()
             };
             eventually(accept).unwrap().0
@@ -129,7 +160,8 @@ fn no_process_outlives_an_interrupt_or_a_kill() {
         assert_eq!(sandbox.finish(child).code, None);
         for mut life in lives {
             life.set_nonblocking(false).unwrap();
-            life.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            life.set_read_timeout(Some(Duration::from_secs(60)))
+                .unwrap();
             assert_eq!(life.read(&mut [0]).expect("the process has ended"), 0);
         }
         assert_eq!(sandbox.read("app/Cargo.lock"), lock);

@@ -28,8 +28,15 @@ impl Sandbox {
     /// Holds `app`, which prints its runtime and its arguments, and needs tokio 1.40 or later.
     pub fn new() -> Sandbox {
         let folder = TempDir::new().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("with \"odd\" spaces");
-        let sandbox = Sandbox { _folder: folder, root };
+        let root = folder
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join("with \"odd\" spaces");
+        let sandbox = Sandbox {
+            _folder: folder,
+            root,
+        };
         sandbox.write(
             ".cargo/config.toml",
             "[source.crates-io]\nreplace-with = 'local'\n[source.local]\ndirectory = 'registry'\n\
@@ -64,12 +71,19 @@ impl Sandbox {
     pub fn package(&self, folder: &str, name: &str, version: &str, rest: &str) {
         self.write(
             &format!("{folder}/Cargo.toml"),
-            &format!("[package]\nname = '{name}'\nversion = '{version}'\nedition = '2021'\n{rest}\n"),
+            &format!(
+                "[package]\nname = '{name}'\nversion = '{version}'\nedition = '2021'\n{rest}\n"
+            ),
         );
     }
 
     pub fn app(&self, dependencies: &str) {
-        self.package("app", "app", "0.1.0", &format!("[dependencies]\n{dependencies}"));
+        self.package(
+            "app",
+            "app",
+            "0.1.0",
+            &format!("[dependencies]\n{dependencies}"),
+        );
     }
 
     pub fn publish(&self, name: &str, version: &str, rest: &str, library: &str) {
@@ -80,14 +94,22 @@ impl Sandbox {
     }
 
     pub fn publish_tokio(&self, version: &str) {
-        let library = r#"pub const NAME: &str = "tokio"; #[cfg(tokio_unstable)] pub fn unstable() {}"#;
+        let library =
+            r#"pub const NAME: &str = "tokio"; #[cfg(tokio_unstable)] pub fn unstable() {}"#;
         self.publish("tokio", version, "", library);
     }
 
     pub fn command(&self, program: &str, folder: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path(folder)).env("CARGO", env!("CARGO"));
-        for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
+        command
+            .current_dir(self.path(folder))
+            .env("CARGO", env!("CARGO"));
+        for name in [
+            "CARGO_TARGET_DIR",
+            "CARGO_BUILD_TARGET_DIR",
+            "RUSTFLAGS",
+            "CARGO_ENCODED_RUSTFLAGS",
+        ] {
             command.env_remove(name);
         }
         command
@@ -108,13 +130,19 @@ impl Sandbox {
     /// `cargo gmp`, told to use the sandbox's gmp.
     pub fn cargo_gmp(&self, folder: &str, arguments: &[&str]) -> Command {
         let mut command = self.bare(folder, &arguments[..1]);
-        command.arg("--gmp").arg(self.path("gmp")).args(&arguments[1..]);
+        command
+            .arg("--gmp")
+            .arg(self.path("gmp"))
+            .args(&arguments[1..]);
         command
     }
 
     pub fn start(&self, command: &mut Command) -> Child {
         let output = File::create(self.path("output")).unwrap();
-        command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
+        command
+            .stdin(Stdio::null())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output);
         command.spawn().unwrap()
     }
 
@@ -123,7 +151,10 @@ impl Sandbox {
             child.kill().unwrap();
             panic!("the command hangs:\n{}", self.read("output"));
         };
-        Outcome { code: status.code(), text: self.read("output") }
+        Outcome {
+            code: status.code(),
+            text: self.read("output"),
+        }
     }
 
     pub fn outcome(&self, command: &mut Command) -> Outcome {
@@ -151,7 +182,11 @@ impl Outcome {
     pub fn has(self, code: i32, phrases: &[&str]) -> Outcome {
         assert_eq!(self.code, Some(code), "{}", self.text);
         for phrase in phrases {
-            assert!(self.text.contains(phrase), "no {phrase:?} in:\n{}", self.text);
+            assert!(
+                self.text.contains(phrase),
+                "no {phrase:?} in:\n{}",
+                self.text
+            );
         }
         self
     }

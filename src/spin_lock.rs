@@ -1,9 +1,13 @@
-//! The lock under every type of this module: one compare-and-swap to take, a plain store to leave.
+//! The lock under the `sync` types and the timer wheels: one compare-and-swap to take, a plain
+//! store to leave.
 //!
 //! A mutex that parks its waiters needs a second read-modify-write to unlock, which would double
 //! the cost of most operations. Spinning is safe here because no waker, closure or destructor of
 //! the user's runs under the lock. A holder that the OS has descheduled is waited for by yielding
 //! and then sleeping, so a thread of higher priority cannot keep it off the core.
+
+// Only `sync` has a use for the word.
+#![cfg_attr(not(feature = "sync"), allow(dead_code))]
 
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -19,7 +23,7 @@ const YIELD_ROUNDS: u32 = 16;
 const NAP: Duration = Duration::from_micros(50);
 
 /// A `T` behind a lock, and one word that only the holder writes but anyone may read.
-pub(super) struct SpinLock<T> {
+pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
     word: AtomicUsize,
     value: UnsafeCell<T>,
@@ -34,7 +38,7 @@ impl<T> RefUnwindSafe for SpinLock<T> {}
 
 impl<T> SpinLock<T> {
     const_fn! {
-        pub(super) const fn new(word: usize, value: T) -> Self {
+        pub(crate) const fn new(word: usize, value: T) -> Self {
             Self {
                 locked: AtomicBool::new(false),
                 word: AtomicUsize::new(word),
@@ -45,12 +49,12 @@ impl<T> SpinLock<T> {
 
     /// Reads the word without the lock. Pairs with [`SpinGuard::set_word`].
     #[inline]
-    pub(super) fn word(&self) -> usize {
+    pub(crate) fn word(&self) -> usize {
         self.word.load(Acquire)
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> SpinGuard<'_, T> {
+    pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
         if !try_take(&self.locked) {
             take_contended(&self.locked);
         }
@@ -92,7 +96,7 @@ fn take_contended(locked: &AtomicBool) {
 ///
 /// It refers to the three cells and not to the struct around them, so the next holder may free
 /// the lock while this guard's destructor is still returning.
-pub(super) struct SpinGuard<'a, T> {
+pub(crate) struct SpinGuard<'a, T> {
     locked: &'a AtomicBool,
     word: &'a AtomicUsize,
     value: &'a UnsafeCell<T>,
@@ -100,12 +104,12 @@ pub(super) struct SpinGuard<'a, T> {
 
 impl<T> SpinGuard<'_, T> {
     #[inline]
-    pub(super) fn word(&self) -> usize {
+    pub(crate) fn word(&self) -> usize {
         self.word.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn set_word(&mut self, word: usize) {
+    pub(crate) fn set_word(&mut self, word: usize) {
         self.word.store(word, Release);
     }
 }
