@@ -28,6 +28,9 @@ mod signal_relay;
 #[cfg(feature = "rt")]
 mod timers;
 
+#[cfg(feature = "rt")]
+mod trace;
+
 // The scheduler.
 
 #[cfg(feature = "rt")]

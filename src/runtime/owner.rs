@@ -1,6 +1,7 @@
 //! The value that owns a runtime: when it goes, the runtime shuts down.
 
 use std::future::Future;
+use std::panic::Location;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -87,7 +88,8 @@ impl Runtime {
             return self.handle.block_on(future);
         }
         let _inside = self.handle.go_inside(Mode::Pinned);
-        with_pinned(future, |future| sched.drive(future))
+        let site: &'static Location<'static> = Location::caller();
+        with_pinned(future, |future| sched.drive(future, site))
     }
 
     /// See [`Handle::enter`].

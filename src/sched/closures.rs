@@ -21,6 +21,7 @@ use super::m::Job;
 use super::sites::{SiteKey, Sites};
 use super::{Flavor, Sched, context};
 use crate::primitive::{Mutex, MutexGuard};
+use crate::trace::Event;
 
 /// A G that makes one blocking call.
 pub(super) struct Closure {
@@ -92,6 +93,14 @@ impl Closures {
         self.queues.lock().admitted == 0
     }
 
+    pub(super) fn running_and_waiting(&self) -> (usize, usize) {
+        let queues = self.queues.lock();
+        (
+            queues.admitted - queues.ready.len(),
+            queues.ready.len() + queues.waiting.len(),
+        )
+    }
+
     pub(super) fn backlog(&self) -> Backlog {
         let queues = self.queues.lock();
         Backlog {
@@ -151,6 +160,7 @@ impl Closures {
 impl Sched {
     /// Accepts a G whose one poll is a blocking call.
     pub(crate) fn launch_closure(self: &Arc<Self>, g: G, mandatory: bool) -> Result<(), Refused> {
+        self.observer.emit(|| Event::Wake(g.meta().id));
         let closures: &Closures = &self.closures;
         let closure: Closure = Closure {
             site: closures.sites.key(g.meta().site),

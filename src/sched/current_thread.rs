@@ -5,7 +5,7 @@
 //! There is no `run_next` and no sysmon. Blocking closures run on Ms, as they do on the other
 //! flavour.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::Future;
 use std::pin::Pin;
@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::g::G;
+use super::g::{G, Site};
+use super::observe::FirstPoll;
 use super::p::{P, Status};
 use super::root::Root;
 use super::tuning::{POLLS_PER_LOOK, POLLS_PER_LOOK_ON_ONE_THREAD};
@@ -22,6 +23,7 @@ use crate::coop::{self, Budget, Yield};
 use crate::netpoll::{Batch, PollToken};
 use crate::primitive::Mutex;
 use crate::timers::NEVER;
+use crate::trace::{Entered, Event, Work};
 
 /// What passes from one `block_on` to the next.
 #[derive(Default)]
@@ -31,6 +33,7 @@ struct Belongings {
     yielded: RefCell<Vec<G>>,
     batch: RefCell<Batch>,
     polls_since_global: Cell<u32>,
+    first_poll: OnceCell<Arc<FirstPoll>>,
 }
 
 /// The right to drive the runtime, which one thread has at a time.
@@ -62,6 +65,7 @@ pub(super) struct Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.book_busy_time();
+        self.sched.observer.emit(|| Event::Release { p: 0 });
         let own: &Belongings = self.own();
         own.queue
             .borrow_mut()
@@ -82,6 +86,9 @@ impl Sched {
         if own.is_none() && !seat.queue.iter().any(|queued| queued.will_wake(waker)) {
             seat.queue.push(waker.clone());
         }
+        if own.is_some() {
+            self.observer.emit(|| Event::Acquire { p: 0 });
+        }
         own.is_some().then(|| Driver {
             sched: self.clone(),
             own,
@@ -90,12 +97,16 @@ impl Sched {
     }
 
     /// Runs `future` to its end, and the runtime's Gs meanwhile unless another thread does.
-    pub(crate) fn drive<F: Future>(self: &Arc<Self>, mut future: Pin<&mut F>) -> F::Output {
+    pub(crate) fn drive<F: Future>(
+        self: &Arc<Self>,
+        mut future: Pin<&mut F>,
+        site: Site,
+    ) -> F::Output {
         let root: Root = Root::new(Some(self.watch.clone()));
         let _on_the_way_out = yielding::WakeDeferred;
         loop {
             if let Some(driver) = self.take_seat(root.waker()) {
-                return context::lend_driver(&driver, || driver.run(&root, future));
+                return context::lend_driver(&driver, || driver.run(&root, future, site));
             }
             // The poll uses up the wake, which may have been the seat's. So ask again first.
             if root.is_woken() {
@@ -140,6 +151,7 @@ impl Driver {
 
     /// Queues a G of this runtime that was spawned or woken on this thread.
     pub(super) fn place(&self, g: G, after_own_poll: bool) {
+        self.sched.observer.emit(|| Event::Wake(g.meta().id));
         match after_own_poll.then(coop::take_yield).flatten() {
             Some(kind) => {
                 self.status()
@@ -151,10 +163,11 @@ impl Driver {
         }
     }
 
-    fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>) -> F::Output {
+    fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>, site: Site) -> F::Output {
         let _on_the_way_out = yielding::WakeDeferred;
         loop {
             if root.is_woken() {
+                let _span: Option<Entered> = self.sched.observe_call(Work::RootPoll, site);
                 if let Poll::Ready(output) = root.poll(future.as_mut(), Budget::FULL) {
                     return output;
                 }
@@ -175,11 +188,15 @@ impl Driver {
 
     fn run_round(&self) {
         let status: &Status = self.status();
+        let first: &FirstPoll = self
+            .own()
+            .first_poll
+            .get_or_init(|| self.sched.first_polls.add());
         for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_LOOK) {
             let Some(g) = self.next_g() else { return };
             status.polls.add(1);
             coop::take_yield();
-            g.run(Budget::FULL);
+            self.sched.poll(g, first, || Some(0));
         }
         self.book_busy_time();
     }
@@ -279,6 +296,7 @@ impl Driver {
         handoff::before_parking();
         self.book_busy_time();
         self.p().note_parked();
+        sched.observer.emit(|| Event::Release { p: 0 });
         let token: PollToken<'_> = sched.netpoller().try_claim().expect("only the driver asks");
         sched.watch.wait(
             token,
@@ -290,6 +308,7 @@ impl Driver {
             || self.has_work(root) || self.may_advance_clock(),
         );
         self.p().note_unparked();
+        sched.observer.emit(|| Event::Acquire { p: 0 });
         self.busy_since.set(Instant::now());
         self.wake_events();
     }

@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::g::G;
 use super::g0::G0;
 use super::lease::{Lane, Pushed};
-use super::p::{P, Status};
+use super::p::{HeldP, P, Status};
 use super::pace::Due;
 use super::spin::CORES;
 use super::tuning::{RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, STEAL_PASSES};
+use crate::trace::Event;
 
 impl G0 {
     /// The next G of a P that has work: now and then one from the global queue, and otherwise
@@ -178,12 +179,21 @@ impl G0 {
 
     fn steal_half(&self, victim: &P) -> bool {
         let stole: Option<Option<()>> = self.with_p(|held| {
-            let (_, pushed) = held.lease.steal_half(&victim.tenure.current_lane().queue)?;
-            held.status().steals.add(1);
+            let (count, pushed) = held.lease.steal_half(&victim.tenure.current_lane().queue)?;
+            self.count_steal(held, victim, count);
             self.follow_up(held, pushed);
             Some(())
         });
         stole.flatten().is_some()
+    }
+
+    fn count_steal(&self, held: &HeldP, victim: &P, tasks: usize) {
+        held.status().steals.add(1);
+        self.sched.observer.emit(|| Event::Steal {
+            p: held.p.index,
+            victim: victim.index,
+            tasks,
+        });
     }
 
     fn steal_leftovers(&self, victim: &P) -> bool {
@@ -203,7 +213,7 @@ impl G0 {
         let Some(g) = kept_waiting.then(|| lane.queue.take_next()).flatten() else {
             return false;
         };
-        self.with_p(|held| held.status().steals.add(1));
+        self.with_p(|held| self.count_steal(held, victim, 1));
         self.begin_slice();
         self.push(g, |held, g| held.lease.push_next(g));
         true

@@ -10,6 +10,7 @@
 //!   does not promise that, so its version is pinned and [`check_layout`] tests it before the
 //!   first G is made.
 
+use std::fmt::{self, Write};
 use std::future::Future;
 use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
@@ -40,6 +41,7 @@ pub(crate) type GId = NonZero<u64>;
 /// What the scheduler knows of a G.
 ///
 /// All accesses are relaxed: a wake and the run that follows are ordered by the task's own state.
+#[derive(Debug)]
 pub(crate) struct Meta {
     pub(crate) id: GId,
     pub(crate) site: Site,
@@ -175,6 +177,33 @@ fn schedule(runnable: Runnable<Meta>, info: ScheduleInfo) {
     home::schedule(G(ManuallyDrop::new(runnable)), info.woken_while_running);
 }
 
+/// What a G that has not ended is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Waiting,
+    Runnable,
+    Running,
+}
+
+/// Reads a task's `Debug` text, which is the only place where `async-task` shows these two flags.
+/// They are the first two there, and an error ends the text after them.
+#[derive(Default)]
+struct Flags {
+    scheduled: Option<bool>,
+    running: Option<bool>,
+}
+
+impl Write for Flags {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        match (text.parse::<bool>(), self.scheduled) {
+            (Ok(flag), None) => self.scheduled = Some(flag),
+            (Ok(flag), Some(_)) => self.running = Some(flag),
+            (Err(_), _) => {}
+        }
+        self.running.map_or(Ok(()), |_| Err(fmt::Error))
+    }
+}
+
 /// Keeps a G's allocation alive, and can wake it. The waker inside is always a G's own.
 #[derive(Clone)]
 #[repr(transparent)]
@@ -206,6 +235,16 @@ impl GRef {
     #[inline]
     pub(super) fn waker(&self) -> &Waker {
         &self.0
+    }
+
+    pub(super) fn state(&self) -> State {
+        let mut flags: Flags = Flags::default();
+        let _cut_short: fmt::Result = write!(flags, "{:?}", *self.view());
+        match (flags.scheduled, flags.running) {
+            (_, Some(true)) => State::Running,
+            (Some(true), _) => State::Runnable,
+            _ => State::Waiting,
+        }
     }
 
     pub(crate) fn is_finished(&self) -> bool {

@@ -15,16 +15,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::context::{self, Mode};
 use super::g::G;
 use super::handoff::Call;
-use super::home::Home;
 use super::lease::Pushed;
 use super::m::{Arrival, Job, M};
+use super::observe::FirstPoll;
 use super::p::HeldP;
 use super::pace::Pace;
 use super::retake::Reason;
 use super::spin::SpinPolicy;
 use super::{Sched, contain, yielding};
-use crate::coop::{self, Budget, Yield};
+use crate::coop::{self, Yield};
 use crate::netpoll::Batch;
+use crate::trace::Event;
 
 /// Where a G goes that is woken on this thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,7 @@ pub(super) struct G0 {
     /// This M has promised to run a closure when its poll ends.
     pub(super) owes_closure: Cell<bool>,
     pub(super) batch: RefCell<Batch>,
+    first_poll: Arc<FirstPoll>,
 }
 
 /// The life of an M.
@@ -87,6 +89,7 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
         call: Cell::new(None),
         owes_closure: Cell::new(false),
         batch: RefCell::default(),
+        first_poll: sched.first_polls.add(),
     };
     context::lend_g0(&g0, || {
         coop::with_preempt_flag(&g0.m.preempt, || g0.serve())
@@ -136,7 +139,7 @@ impl G0 {
         if self.sched.lifecycle.is_closed() {
             g.meta().mark_aborted();
         }
-        g.run(Budget::FULL);
+        self.sched.poll(g, &self.first_poll, || self.p_index());
         let again: Option<G> = self.again.take();
         if again.is_some() || yielding::any_deferred() {
             self.requeue(again);
@@ -204,6 +207,7 @@ impl G0 {
     /// Queues a G of this runtime that was spawned or woken on this thread.
     #[inline]
     pub(super) fn place(&self, g: G, after_own_poll: bool) {
+        self.sched.observer.emit(|| Event::Wake(g.meta().id));
         if after_own_poll {
             return self.again.set(Some(g));
         }
@@ -236,7 +240,7 @@ impl G0 {
                 let pushed: Pushed<G> = push(held, g);
                 self.follow_up(held, pushed);
             }
-            None => self.sched.submit(g),
+            None => self.sched.submit_one(g),
         }
     }
 
@@ -246,9 +250,12 @@ impl G0 {
             Pushed::Next => {}
             Pushed::Ring => self.sched.notify(),
             Pushed::Spilled(gs) => {
-                held.status()
-                    .overflows
-                    .add(u64::from(held.lease.is_valid()));
+                if held.lease.is_valid() {
+                    held.status().overflows.add(1);
+                    self.sched
+                        .observer
+                        .emit(|| Event::Overflow { p: held.p.index });
+                }
                 self.sched.submit_batch(gs);
             }
         }
@@ -261,6 +268,9 @@ impl G0 {
         held.p.note_unparked();
         *held.status().holder.lock() = Some(self.m.clone());
         held.status().mark.take();
+        self.sched
+            .observer
+            .emit(|| Event::Acquire { p: held.p.index });
         held.lease.hold();
         self.last_p.set(Some(held.p.index));
         self.held.replace(Some(held));
@@ -276,6 +286,9 @@ impl G0 {
         self.book_busy_time(self.sched.clock.nanos());
         let mut held: HeldP = self.held.take()?;
         if held.lease.release() {
+            self.sched
+                .observer
+                .emit(|| Event::Release { p: held.p.index });
             return Some(held);
         }
         self.detached_for.set(held.status().lost_for.take());

@@ -9,11 +9,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crossbeam_utils::CachePadded;
 use slab::Slab;
 
-use super::g::GRef;
+use super::g::{GId, GRef, Site, State};
 use crate::primitive::Mutex;
 
 /// A shard that has become empty gives its memory back if it has room for more Gs than this.
 const KEPT_CAPACITY: usize = 1 << 16;
+
+/// Places that a visit looks at for each time that it takes a lock: some tens of microseconds.
+const VISIT_STRIDE: usize = 256;
 
 /// Where the list has a G.
 #[derive(Clone, Copy)]
@@ -73,6 +76,25 @@ impl GList {
         for shard in &self.shards {
             let slab: Option<Slab<GRef>> = shard.lock().take();
             slab.into_iter().flatten().for_each(|(_, g)| g.abort());
+        }
+    }
+
+    /// Shows `visit` each G that is listed from the start of this call to its end, and some of
+    /// the others. No lock is held meanwhile.
+    pub(super) fn visit(&self, mut visit: impl FnMut(Site, GId, State)) {
+        for shard in &self.shards {
+            let places: usize = shard.lock().as_ref().map_or(0, Slab::capacity);
+            for start in (0..places).step_by(VISIT_STRIDE) {
+                let slab = shard.lock();
+                let found: Vec<(Site, GId, State)> = (start..start + VISIT_STRIDE)
+                    .filter_map(|key| slab.as_ref()?.get(key))
+                    .map(|g| (g.meta().site, g.meta().id, g.state()))
+                    .collect();
+                drop(slab);
+                found
+                    .into_iter()
+                    .for_each(|(site, id, state)| visit(site, id, state));
+            }
         }
     }
 

@@ -6,6 +6,7 @@
 
 use std::future::Future;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -17,8 +18,9 @@ use super::m::{Arrival, Job, Recruit};
 use super::p::HeldP;
 use super::retake::Reason;
 use super::sites::SiteKey;
-use super::{Flavor, Sched, contain, yielding};
+use super::{Flavor, Sched, contain, observe, yielding};
 use crate::coop::{self, Budget};
+use crate::trace::{Entered, Event, Work};
 
 /// An announced call in progress.
 #[derive(Clone, Copy)]
@@ -64,6 +66,9 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     }
     // They would otherwise wait for as long as the call takes.
     contain(yielding::wake_deferred);
+    // Tasks that cannot move are held up all the same, so there the call stays part of the poll.
+    let observed: Option<Arc<Sched>> =
+        observe::current_if_observed().filter(|_| context::mode() != Mode::Pinned);
     let _mode = context::enter_mode(Mode::Blocking);
     context::with_g0(|g0| {
         let _come_back: Option<ComeBack<'_>> = g0
@@ -72,6 +77,8 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
                 g0.begin_call_in_place(site);
                 ComeBack(g0)
             });
+        let _span: Option<Entered> =
+            observed.and_then(|sched| sched.observe_call(Work::BlockInPlace, site));
         coop::with_budget(Budget::UNLIMITED, call)
     })
 }
@@ -179,6 +186,9 @@ impl G0 {
             Some(held) => {
                 self.detached_for.set(reason);
                 held.status().handoffs.add(1);
+                self.sched
+                    .observer
+                    .emit(|| Event::Handoff { p: held.p.index });
                 recruit.send(Job::Run(held, Arrival::Handed));
             }
             // sysmon was faster, and has counted this M itself.
@@ -211,7 +221,12 @@ impl G0 {
             self.with_p(|held| held.status().polls.add(1));
             self.begin_call(closure.site, Reason::Closure);
             let mode = context::enter_mode(Mode::Blocking);
-            closure.g.run(Budget::UNLIMITED);
+            if self.sched.observer.wants_spans() {
+                self.sched
+                    .run_observed(closure.g, Work::Closure, self.p_index());
+            } else {
+                closure.g.run(Budget::UNLIMITED);
+            }
             drop(mode);
             // A closure that was aborted has made no call to learn from.
             self.unmark();

@@ -156,6 +156,10 @@ impl<P: Indexed, M> Idle<P, M> {
         self.counts.spinning.load(Relaxed)
     }
 
+    pub(super) fn parked_ms(&self) -> usize {
+        self.counts.parked_ms.load(Relaxed)
+    }
+
     /// A hint: the two counts are not read at one instant.
     pub(super) fn has_spare_m(&self) -> bool {
         self.counts.parked_ms.load(Relaxed) > self.idle_ps()

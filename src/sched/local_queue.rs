@@ -1,16 +1,17 @@
 //! The executor inside a `LocalSet`: a queue of Gs that one future runs when it is polled.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use super::g::G;
 use super::g_list::GList;
 use super::home::{self, Home, HomeId};
 use super::tuning::POLLS_PER_LOOK;
-use super::{contain, context};
+use super::{Sched, contain, context, observe};
 use crate::coop::Budget;
 use crate::primitive::Mutex;
+use crate::trace::{Event, Work};
 
 #[derive(Default)]
 struct State {
@@ -18,6 +19,8 @@ struct State {
     /// Of the future that runs the Gs. It is set only while `ready` is empty.
     waker: Option<Waker>,
     closed: bool,
+    /// The runtime of the last round, if anybody listened to it.
+    observed: Option<Weak<Sched>>,
 }
 
 /// Any thread may wake its Gs. Only the thread that spawned them may run or close it.
@@ -62,13 +65,18 @@ impl LocalQueue {
 
     /// Runs a round of Gs, and has `waker` woken when there are more to run.
     pub(crate) fn run_round(&self, waker: &Waker) {
+        let observed: Option<Arc<Sched>> = observe::current_if_observed();
         context::lend_local_queue(self, || {
             std::iter::from_fn(|| self.pop())
                 .take(POLLS_PER_LOOK as usize)
-                .for_each(|g| g.run(Budget::FULL));
+                .for_each(|g| match &observed {
+                    Some(sched) => sched.run_observed(g, Work::LocalPoll, None),
+                    None => g.run(Budget::FULL),
+                });
         });
         let new: Waker = waker.clone();
         let mut state = self.state.lock();
+        state.observed = observed.as_ref().map(Arc::downgrade);
         if state.ready.is_empty() {
             let _dropped_after_the_lock: Option<Waker> = state.waker.replace(new);
             drop(state);
@@ -103,6 +111,10 @@ impl LocalQueue {
 impl Home for LocalQueue {
     fn submit(&self, g: G) {
         let mut state = self.state.lock();
+        let observed: Option<Arc<Sched>> = state.observed.as_ref().and_then(Weak::upgrade);
+        if let Some(sched) = &observed {
+            sched.observer.emit(|| Event::Wake(g.meta().id));
+        }
         state.ready.push_back(g);
         let waker: Option<Waker> = state.waker.take();
         drop(state);

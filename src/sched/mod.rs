@@ -16,6 +16,7 @@
 //! | [`handoff`], [`closures`], [`sites`] | Blocking calls that were announced. |
 //! | [`sysmon`], [`retake`], [`lease`] | Those that were not. |
 //! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
+//! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
 //! | [`shutdown`] | The order in which it all ends. |
 
 mod body;
@@ -35,6 +36,8 @@ mod idle;
 mod lease;
 mod local_queue;
 mod m;
+#[allow(dead_code)]
+mod observe;
 mod p;
 mod pace;
 mod park;
@@ -61,10 +64,13 @@ use std::sync::{Arc, Weak};
 pub(crate) use body::{Failure, contain};
 pub(crate) use closures::Refused;
 pub(crate) use config::{Config, Flavor, Hook};
-pub(crate) use g::{G, GId, GRef, Join};
+#[allow(unused_imports)]
+pub(crate) use g::{G, GId, GRef, Join, State};
 pub(crate) use home::HomeId;
 pub(crate) use local_queue::LocalQueue;
 pub(crate) use m::keep_current_thread;
+#[allow(unused_imports)]
+pub(crate) use observe::Census;
 pub(crate) use p::{P, Status};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
 pub(crate) use yielding::wake_after_others;
@@ -76,6 +82,7 @@ use self::global::GlobalQueue;
 use self::home::Home;
 use self::idle::{Idle, Wake};
 use self::m::{Arrival, Job, M, Recruit, Threads};
+use self::observe::FirstPolls;
 use self::p::HeldP;
 use self::retake::Detached;
 use self::shutdown::Lifecycle;
@@ -84,12 +91,15 @@ use self::watch::Watch;
 use crate::netpoll::Netpoller;
 use crate::primitive::Mutex;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
+use crate::trace::{Event, Observer};
 
 /// All that the threads of one runtime share.
 pub(crate) struct Sched {
     pub(crate) id: HomeId,
     pub(crate) config: Config,
     pub(crate) clock: Arc<Clock>,
+    pub(crate) observer: Observer,
+    first_polls: FirstPolls,
     /// Every P that there has been, also those above the present limit.
     ps: boxcar::Vec<Arc<P>>,
     global: GlobalQueue<G>,
@@ -113,6 +123,8 @@ impl Sched {
         let sched: Arc<Sched> = Arc::new(Sched {
             id: home::next_id(),
             clock: Clock::new(one_thread, config.start_paused),
+            observer: Observer::default(),
+            first_polls: FirstPolls::default(),
             ps: boxcar::Vec::new(),
             global: GlobalQueue::new(),
             list: GList::new(if one_thread {
@@ -255,6 +267,11 @@ impl Sched {
         }
     }
 
+    fn submit_one(&self, g: G) {
+        self.global.push(g);
+        self.fence_and_notify();
+    }
+
     fn submit_batch(&self, gs: Vec<G>) {
         if !gs.is_empty() {
             self.global.push_batch(gs);
@@ -292,8 +309,8 @@ impl Sched {
 
 impl Home for Sched {
     fn submit(&self, g: G) {
-        self.global.push(g);
-        self.fence_and_notify();
+        self.observer.emit(|| Event::Wake(g.meta().id));
+        self.submit_one(g);
     }
 
     fn list(&self) -> &GList {

@@ -22,6 +22,17 @@ pub(super) enum Reason {
     Computing,
 }
 
+impl Reason {
+    /// For a trace.
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Reason::None | Reason::Closure | Reason::InPlace => "announced",
+            Reason::Sleeping => "sleeping",
+            Reason::Computing => "computing",
+        }
+    }
+}
+
 /// What sysmon knows of a poll that it has seen on two looks.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Observation {
@@ -74,6 +85,10 @@ fn try_increment(count: &AtomicUsize, cap: usize) -> bool {
 }
 
 impl Detached {
+    pub(super) fn in_place_and_retaken(&self) -> (usize, usize) {
+        (self.in_place.load(Relaxed), self.retaken.load(Relaxed))
+    }
+
     /// Counts one more, unless that would pass a cap.
     #[must_use]
     pub(super) fn try_add(&self, reason: Reason, sched: &Sched) -> bool {

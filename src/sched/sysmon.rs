@@ -25,6 +25,7 @@ use super::retake::{self, Observation, Reason};
 use super::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, TIME_SLICE};
 use crate::primitive::{AtomicBool, fence};
 use crate::sys::ThreadProbe;
+use crate::trace::Event;
 
 /// The handshake by which sysmon goes to sleep.
 #[derive(Default)]
@@ -305,6 +306,10 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, term: Term, reason: Reason) -> bool {
         return false;
     };
     p.retakes.add(1);
+    sched.observer.emit(|| Event::Retake {
+        p: p.index,
+        why: reason.word(),
+    });
     // Through the global queue, so that overdue timers and sockets come before these, some of
     // which may well stall the P again.
     sched.submit_batch(waiting);
