@@ -1,5 +1,6 @@
 //! Runs cargo and reads its answers.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
@@ -56,6 +57,26 @@ pub struct Build {
     pub warned: bool,
     /// Everything that the compiler and cargo said.
     pub report: String,
+}
+
+impl Build {
+    /// Prints the outcome of a check, and tells whether it was free of errors and warnings.
+    pub fn show(&self, label: &str) -> bool {
+        let clean: bool = self.succeeded && !self.warned;
+        match clean {
+            true => println!("{label}: ok"),
+            false => println!("{label}:\n{}", self.report),
+        }
+        clean
+    }
+}
+
+/// The end of a series of checks, given the labels of those that were not clean.
+pub fn verdict<S: Borrow<str>>(failures: &[S]) -> Result {
+    match failures {
+        [] => Ok(()),
+        _ => Err(format!("errors or warnings in {}", failures.join(", ")).into()),
+    }
 }
 
 pub fn build(cargo: &mut Command) -> Result<Build> {

@@ -29,19 +29,12 @@ pub fn run() -> Result {
     ] {
         for feature in [String::new()].into_iter().chain(features) {
             let label: String = format!("{name} [{feature}]");
-            let build: Build = check(folder, &feature)?;
-            if build.succeeded && !build.warned {
-                println!("{label}: ok");
-            } else {
-                println!("{label}:\n{}", build.report);
+            if !check(folder, &feature)?.show(&label) {
                 failures.push(label);
             }
         }
     }
-    if !failures.is_empty() {
-        return Err(format!("errors or warnings in {}", failures.join(", ")).into());
-    }
-    Ok(())
+    cargo::verdict(&failures)
 }
 
 fn features(packages: &[Value], name: &str) -> Result<BTreeSet<String>> {

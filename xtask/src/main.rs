@@ -3,6 +3,7 @@
 mod bounded;
 mod cargo;
 mod conformance;
+mod cross;
 mod features;
 mod loom;
 
@@ -19,6 +20,7 @@ conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that s
     --timeout SECONDS     The time for one file, 45 by default.
     --tokio               Run them on the real tokio.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
+cross                     Check that everything compiles for macOS and Windows, with no warning.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
 
 fn main() -> ExitCode {
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         }
         ["conformance", ref rest @ ..] => conformance::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
+        ["cross"] => cross::run(),
         ["features"] => features::run(),
         _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),
     };
