@@ -1,0 +1,169 @@
+//! gmp against tokio: `cargo bench --bench versus`, or `-- --help` for the options.
+//!
+//! `workloads/` is compiled twice, with `rt` naming one runtime and then the other. Every run is
+//! a process of its own with a fresh runtime, so neither side inherits the other's heap or threads.
+//! The two sides take turns, and take turns at going first.
+
+// Including one module twice is the point.
+#![allow(clippy::duplicate_mod)]
+
+mod chart;
+mod options;
+#[cfg_attr(unix, path = "os/unix.rs")]
+#[cfg_attr(not(unix), path = "os/other.rs")]
+mod os;
+mod report;
+mod workload;
+
+#[path = "."]
+mod on_gmp {
+    use gmp as rt;
+    pub mod workloads;
+}
+
+#[path = "."]
+mod on_tokio {
+    use tokio as rt;
+    pub mod workloads;
+}
+
+use std::process::{self, Command, ExitCode, Output, Stdio};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use options::{Options, Side};
+use report::{Row, Summary};
+use workload::Workload;
+
+/// No run at scale 1 comes near this, unless it hangs.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args_os()
+        .skip(1)
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .collect();
+    // `cargo test --all-targets` starts benchmarks too, but only `cargo bench` passes this flag.
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        eprintln!("versus: nothing measured; use `cargo bench --bench versus`, or pass --bench");
+        return ExitCode::SUCCESS;
+    }
+    match run(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[String]) -> Result<(), String> {
+    if arguments.iter().any(|it| it == "--help" || it == "-h") {
+        options::print_help(on_gmp::workloads::ALL);
+        return Ok(());
+    }
+    let options: Options = Options::parse(arguments)?;
+    if options.here {
+        return run_here(&options);
+    }
+    let chosen: Vec<&Workload> = options.choose(on_gmp::workloads::ALL)?;
+
+    println!("{}", options.caption());
+    let mut rows: Vec<Row> = Vec::new();
+    for workload in chosen {
+        let heading: &str = workload.kind.heading();
+        if rows.last().map(|row| row.kind.heading()) != Some(heading) {
+            report::print_heading(heading);
+        }
+        for row in compare(workload, &options)? {
+            report::print_row(&row);
+            rows.push(row);
+        }
+    }
+    report::print_means(&rows);
+
+    if let Some(path) = &options.svg {
+        fs::write(path, chart::draw(&rows, &options.caption()))
+            .map_err(|error| format!("cannot write the chart to {}: {error}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// Runs one workload on both sides in turn, and gives a row for each figure that it measures.
+fn compare(workload: &Workload, options: &Options) -> Result<Vec<Row>, String> {
+    let mut results: Vec<(Side, Vec<f64>)> = Vec::new();
+    let mut order: [Side; 2] = [Side::Tokio, Side::Gmp];
+    for _ in 0..options.runs {
+        for side in order {
+            if options.only.is_none_or(|only| only == side) {
+                results.push((side, run_in_child(workload, side, options)?));
+            }
+        }
+        order.reverse();
+    }
+    let summarise = |wanted: Side, index: usize| -> Option<Summary> {
+        let of_side = results.iter().filter(|(side, _)| *side == wanted);
+        Summary::of(of_side.filter_map(|(_, figures)| figures.get(index).copied()))
+    };
+    let rows = workload
+        .titles
+        .iter()
+        .enumerate()
+        .map(|(index, title)| Row {
+            name: workload.name,
+            title,
+            kind: workload.kind,
+            unit: workload.unit,
+            tokio: summarise(Side::Tokio, index),
+            gmp: summarise(Side::Gmp, index),
+        });
+    Ok(rows.collect())
+}
+
+fn run_in_child(workload: &Workload, side: Side, options: &Options) -> Result<Vec<f64>, String> {
+    let failed = |cause: String| format!("{} on {}: {cause}", workload.name, side.name());
+    let output: Output = env::current_exe()
+        .and_then(|program| {
+            Command::new(program)
+                .args(["--bench", "--here", workload.name, "--only", side.name()])
+                .args(["--procs", &options.setup.procs.to_string()])
+                .args(["--scale", &options.setup.scale.to_string()])
+                .stderr(Stdio::inherit())
+                .output()
+        })
+        .map_err(|error| failed(format!("cannot start the run: {error}")))?;
+    if !output.status.success() {
+        return Err(failed(format!("the run ended with {}", output.status)));
+    }
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .map(|line| {
+            line.parse()
+                .map_err(|_| failed(format!("printed {line:?}")))
+        })
+        .collect()
+}
+
+/// Makes one run in this process, and prints its figures, one a line.
+fn run_here(options: &Options) -> Result<(), String> {
+    let usage: &str = "--here takes --only and the full name of one workload";
+    let all: &[Workload] = match options.only.ok_or(usage)? {
+        Side::Tokio => on_tokio::workloads::ALL,
+        Side::Gmp => on_gmp::workloads::ALL,
+    };
+    let workload: &Workload = all
+        .iter()
+        .find(|workload| options.filters == [workload.name])
+        .ok_or(usage)?;
+
+    let patience: Duration = PATIENCE.mul_f64(options.setup.scale.max(1.0));
+    thread::spawn(move || {
+        thread::sleep(patience);
+        eprintln!("error: the run hangs: no result after {patience:?}");
+        process::exit(1);
+    });
+    for figure in (workload.run)(options.setup) {
+        println!("{figure}");
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! The command line.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{fmt, slice, thread};
+
+use crate::workload::{Setup, Workload};
+
+const HELP: &str = "\
+Usage: cargo bench --bench versus -- [OPTIONS] [FILTER]...
+
+Runs every workload whose name contains a FILTER, or all of them.
+
+  --runs N          runs of each workload on each side (default 5)
+  --procs N         worker threads on each side (default: one for each core)
+  --scale F         multiplies the number of operations or tasks (default 1);
+                    the stalls and `idle` have a fixed length
+  --only gmp|tokio  runs one side
+  --svg FILE        draws the ratios as a bar chart
+  --here            with --only and one full name: makes one run in this
+                    process, for a debugger, and prints its raw figures
+
+Workloads:";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Tokio,
+    Gmp,
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Side::Tokio => "tokio",
+            Side::Gmp => "gmp",
+        }
+    }
+}
+
+pub struct Options {
+    pub filters: Vec<String>,
+    pub runs: usize,
+    pub setup: Setup,
+    pub only: Option<Side>,
+    pub svg: Option<PathBuf>,
+    pub here: bool,
+}
+
+impl Options {
+    pub fn parse(arguments: &[String]) -> Result<Options, String> {
+        let mut options: Options = Options {
+            filters: Vec::new(),
+            runs: 5,
+            setup: Setup {
+                procs: cores(),
+                scale: 1.0,
+            },
+            only: None,
+            svg: None,
+            here: false,
+        };
+        let mut rest: slice::Iter<'_, String> = arguments.iter();
+        while let Some(argument) = rest.next() {
+            let (flag, attached): (&str, Option<&str>) = match argument.split_once('=') {
+                Some((flag, value)) => (flag, Some(value)),
+                None => (argument, None),
+            };
+            // Cargo puts `--bench` last, where it would pass for a missing value.
+            let mut value = || -> Result<&str, String> {
+                attached
+                    .or_else(|| rest.next().map(String::as_str))
+                    .filter(|value| !value.is_empty() && !value.starts_with("--"))
+                    .ok_or_else(|| format!("{flag} needs a value; see --help"))
+            };
+            match flag {
+                "--bench" => {}
+                "--here" => options.here = true,
+                "--runs" => options.runs = number(flag, value()?, 1..=1000)?,
+                "--procs" => options.setup.procs = number(flag, value()?, 1..=1024)?,
+                "--scale" => options.setup.scale = number(flag, value()?, 0.0001..=100.0)?,
+                "--only" => options.only = Some(side(value()?)?),
+                "--svg" => options.svg = Some(file_to_write(value()?)?),
+                _ if flag.starts_with('-') => {
+                    return Err(format!("there is no option {flag:?}; see --help"));
+                }
+                _ => options.filters.push(argument.clone()),
+            }
+        }
+        if options.svg.is_some() && options.only.is_some() {
+            return Err("--svg draws ratios, which need both sides; leave out --only".into());
+        }
+        Ok(options)
+    }
+
+    /// The workloads that the filters name. A filter that names none is a mistake.
+    pub fn choose<'a>(&self, all: &'a [Workload]) -> Result<Vec<&'a Workload>, String> {
+        let names: Vec<&str> = all.iter().map(|workload| workload.name).collect();
+        for filter in &self.filters {
+            if !names.iter().any(|name| name.contains(filter)) {
+                let names: String = names.join(", ");
+                return Err(format!("no workload matches {filter:?}; there are {names}"));
+            }
+        }
+        let wanted = |workload: &&Workload| -> bool {
+            self.filters.is_empty() || self.filters.iter().any(|it| workload.name.contains(it))
+        };
+        Ok(all.iter().filter(wanted).collect())
+    }
+
+    /// The conditions that the figures hold for.
+    pub fn caption(&self) -> String {
+        format!(
+            "Workers: {}. Cores: {}. Scale: {}. Runs: {}, interleaved; figures are medians.",
+            self.setup.procs,
+            cores(),
+            self.setup.scale,
+            self.runs
+        )
+    }
+}
+
+pub fn print_help(all: &[Workload]) {
+    println!("{HELP}");
+    for workload in all {
+        println!("  {:<18}{}", workload.name, workload.titles.join("; "));
+    }
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn number<T>(flag: &str, text: &str, range: RangeInclusive<T>) -> Result<T, String>
+where
+    T: FromStr + PartialOrd + fmt::Display,
+{
+    let parsed: Option<T> = text.parse().ok().filter(|value| range.contains(value));
+    let (least, most): (T, T) = range.into_inner();
+    parsed.ok_or_else(|| format!("{flag} takes a number from {least} to {most}, not {text:?}"))
+}
+
+fn side(text: &str) -> Result<Side, String> {
+    [Side::Gmp, Side::Tokio]
+        .into_iter()
+        .find(|side| side.name() == text)
+        .ok_or_else(|| format!("--only takes gmp or tokio, not {text:?}"))
+}
+
+/// Refuses now what would otherwise fail after minutes of measuring.
+fn file_to_write(text: &str) -> Result<PathBuf, String> {
+    let path: PathBuf = Path::new(".").join(text);
+    if path.is_dir() || !path.parent().is_some_and(Path::is_dir) {
+        return Err(format!(
+            "--svg takes a file in a folder that exists, not {text:?}"
+        ));
+    }
+    Ok(path)
+}

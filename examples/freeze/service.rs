@@ -1,0 +1,49 @@
+//! The service. This file is compiled twice: `rt` is tokio once, and gmp once.
+
+use std::hint::black_box;
+use std::net::SocketAddr;
+use std::time::Instant;
+use std::{io, thread};
+
+use super::rt;
+use super::rt::io::{AsyncReadExt, AsyncWriteExt};
+use super::rt::net::{TcpListener, TcpStream};
+use super::rt::runtime::{Builder, Runtime};
+use crate::{BLOCK, COMPUTE, SLOW_TIME, WORKERS};
+
+/// Serves on a free loopback port until the runtime is dropped.
+pub fn start() -> io::Result<(Runtime, SocketAddr)> {
+    let runtime: Runtime = Builder::new_multi_thread()
+        .worker_threads(WORKERS)
+        .enable_all()
+        .build()?;
+    let listener: TcpListener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
+    let address: SocketAddr = listener.local_addr()?;
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            rt::spawn(handle(stream));
+        }
+    });
+    Ok((runtime, address))
+}
+
+/// A request is one byte, and its answer is the same byte.
+async fn handle(mut stream: TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    loop {
+        let request: u8 = stream.read_u8().await?;
+        match request {
+            // Stands for a synchronous database driver, a DNS look-up or a slow disk.
+            BLOCK => thread::sleep(SLOW_TIME),
+            // Stands for hashing a password, or parsing a huge document.
+            COMPUTE => {
+                let start: Instant = Instant::now();
+                while start.elapsed() < SLOW_TIME {
+                    black_box(request);
+                }
+            }
+            _ => {}
+        }
+        stream.write_u8(request).await?;
+    }
+}
