@@ -61,6 +61,9 @@ pub mod time;
 
 // Thin faces over the API.
 
+#[cfg(feature = "fs")]
+pub mod fs;
+
 #[cfg(all(unix, feature = "process"))]
 pub mod process;
 

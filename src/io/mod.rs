@@ -22,6 +22,14 @@ pub use crate::sys::{Interest, Ready};
 #[cfg(all(unix, feature = "net"))]
 pub mod unix;
 
+#[cfg(any(feature = "fs", feature = "io-std"))]
+pub(crate) mod offload;
+
+#[cfg(feature = "io-std")]
+mod stdio;
+#[cfg(feature = "io-std")]
+pub use stdio::{Stderr, Stdin, Stdout, stderr, stdin, stdout};
+
 #[cfg(feature = "io-util")]
 mod util;
 #[cfg(feature = "io-util")]

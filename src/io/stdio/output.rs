@@ -1,0 +1,123 @@
+//! Standard output and standard error, written through std's handles in blocking closures.
+
+use std::io::{self, IoSlice, Write};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use crate::io::offload::{Baton, Held, MAX_BUFFER, Outgoing, Report, abandoned};
+use crate::io::{AsyncWrite, impl_futures_io};
+
+#[derive(Default)]
+struct Writer {
+    outgoing: Baton<Outgoing>,
+    /// std may still buffer some of what was written.
+    unflushed: bool,
+}
+
+impl Writer {
+    #[track_caller]
+    fn poll_write(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+        sink: impl Write + Send + 'static,
+    ) -> Poll<io::Result<usize>> {
+        let mut outgoing: Held<Outgoing> = ready!(self.outgoing.poll_take(cx));
+        outgoing.check()?;
+        let accepted: usize = outgoing.accept(slices, MAX_BUFFER);
+        if accepted > 0 {
+            if !outgoing.pass_to_mandatory(|outgoing| outgoing.send(sink)) {
+                return Poll::Ready(Err(abandoned()));
+            }
+            self.unflushed = true;
+        }
+        Poll::Ready(Ok(accepted))
+    }
+
+    #[track_caller]
+    fn poll_flush(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut sink: impl Write + Send + 'static,
+    ) -> Poll<io::Result<()>> {
+        let mut outgoing: Held<Outgoing> = ready!(self.outgoing.poll_take(cx));
+        if std::mem::take(&mut self.unflushed) {
+            outgoing.check()?;
+            outgoing.report = Report::Due;
+            outgoing
+                .pass_to_mandatory(move |outgoing| outgoing.report = Report::Made(sink.flush()));
+            outgoing = ready!(self.outgoing.poll_take(cx));
+        }
+        Poll::Ready(outgoing.check())
+    }
+}
+
+/// To the scheduler each use of this macro is one call site.
+macro_rules! output_stream {
+    ($stream:ident, $open:ident, $name:literal) => {
+        #[doc = concat!("The process's ", $name, ". [`", stringify!($open), "`] returns it.")]
+        ///
+        /// A write returns once its bytes are copied, and an error comes with the next write or
+        /// flush. Writes through one handle keep their order. Flush before printing in any other
+        /// way, and before the process exits. Each write of up to 2 MiB stays in one piece among
+        /// those of other handles and of `print!`.
+        ///
+        /// ```
+        /// use gmp::io::AsyncWriteExt;
+        ///
+        /// # gmp::block_on(async {
+        #[doc = concat!("let mut stream = gmp::io::", stringify!($open), "();")]
+        /// stream.write_all(b"ready\n").await?;
+        /// stream.flush().await?;
+        /// # std::io::Result::Ok(()) }).unwrap();
+        /// ```
+        pub struct $stream {
+            std: io::$stream,
+            writer: Writer,
+        }
+
+        #[doc = concat!("A new handle to the process's ", $name, ".")]
+        pub fn $open() -> $stream {
+            $stream {
+                std: io::$open(),
+                writer: Writer::default(),
+            }
+        }
+
+        impl AsyncWrite for $stream {
+            fn poll_write(
+                self: Pin<&mut Self>,
+                cx: &mut Context<'_>,
+                buf: &[u8],
+            ) -> Poll<io::Result<usize>> {
+                self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+            }
+
+            fn poll_write_vectored(
+                mut self: Pin<&mut Self>,
+                cx: &mut Context<'_>,
+                bufs: &[IoSlice<'_>],
+            ) -> Poll<io::Result<usize>> {
+                self.writer.poll_write(cx, bufs, io::$open())
+            }
+
+            fn is_write_vectored(&self) -> bool {
+                true
+            }
+
+            fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+                self.writer.poll_flush(cx, io::$open())
+            }
+
+            fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+                self.poll_flush(cx)
+            }
+        }
+
+        impl_os_handle!($stream);
+        impl_futures_io!($stream: write);
+    };
+}
+
+output_stream!(Stdout, stdout, "standard output");
+output_stream!(Stderr, stderr, "standard error");
