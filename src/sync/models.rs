@@ -10,7 +10,9 @@ use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
 use super::queue::{Status, WaitQueue};
-use super::{Notify, Semaphore, broadcast, mpsc, oneshot, watch};
+use super::{
+    Barrier, Mutex, Notify, OnceCell, RwLock, Semaphore, SetOnce, broadcast, mpsc, oneshot, watch,
+};
 use crate::spin_lock::SpinLock;
 
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
@@ -43,6 +45,18 @@ impl Unguarded {
             *count += 1;
             *count
         })
+    }
+
+    fn get(&self) -> u32 {
+        // SAFETY: loom runs one thread at a time.
+        self.0.with(|count| unsafe { *count })
+    }
+
+    /// Written once, by this thread.
+    fn one() -> Self {
+        let counter = Self::default();
+        counter.bump();
+        counter
     }
 }
 
@@ -134,6 +148,71 @@ fn closing_a_semaphore_fails_its_waiter_and_keeps_its_permits() {
         assert!(block_on(semaphore.acquire_many(2)).is_err());
         closer.join().unwrap();
         assert_eq!(semaphore.available_permits(), 1);
+    });
+}
+
+#[test]
+fn a_mutex_passes_over_a_waiter_that_gives_up() {
+    model(3, || {
+        let mutex = Arc::new(Mutex::new(Unguarded::default()));
+        let guard = mutex.try_lock().unwrap();
+        let mut quitter = Box::pin(mutex.clone().lock_owned());
+        assert!(poll_once(quitter.as_mut()).is_pending());
+        let other = spawn_with(&mutex, |mutex| {
+            drop(quitter);
+            block_on(mutex.lock()).bump()
+        });
+        guard.bump();
+        drop(guard);
+        assert_eq!(other.join().unwrap(), 2);
+    });
+}
+
+#[test]
+fn no_writer_gets_into_a_downgrade() {
+    model(3, || {
+        let lock = Arc::new(RwLock::with_max_readers(Unguarded::default(), 2));
+        let writer = spawn_with(&lock, |lock| block_on(lock.write()).bump());
+        let guard = block_on(lock.write());
+        let written = guard.bump();
+        assert_eq!(guard.downgrade().get(), written);
+        assert_eq!(written + writer.join().unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_barrier_has_one_leader_and_publishes_what_came_before() {
+    model(3, || {
+        let shared = Arc::new((Barrier::new(2), Unguarded::default()));
+        let other = spawn_with(&shared, |(barrier, data)| {
+            data.bump();
+            block_on(barrier.wait()).is_leader()
+        });
+        let leader = block_on(shared.0.wait()).is_leader();
+        assert_eq!(shared.1.bump(), 2);
+        assert_ne!(leader, other.join().unwrap());
+    });
+}
+
+#[test]
+fn a_cell_is_initialised_once_even_after_a_failure() {
+    model(3, || {
+        let cell = Arc::new(OnceCell::new());
+        let init = |cell: &OnceCell<Unguarded>| {
+            block_on(cell.get_or_init(|| async { Unguarded::one() })).get()
+        };
+        let other = spawn_with(&cell, init);
+        let _ = block_on(cell.get_or_try_init(|| async { Err(()) }));
+        assert_eq!((init(&cell), other.join().unwrap()), (1, 1));
+    });
+}
+
+#[test]
+fn whoever_waits_for_a_value_sees_all_of_it() {
+    model(4, || {
+        let cell = Arc::new(SetOnce::new());
+        spawn_with(&cell, |cell| assert!(cell.set(Unguarded::one()).is_ok()));
+        assert_eq!(block_on(cell.wait()).get(), 1);
     });
 }
 
