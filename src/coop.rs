@@ -131,6 +131,7 @@ pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
 }
 
 /// Like [`poll_proceed`], for combinators that spend nothing themselves.
+#[cfg(feature = "macros")]
 #[inline]
 pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
     poll_proceed(cx).map(drop)

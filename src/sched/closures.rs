@@ -167,8 +167,8 @@ impl Sched {
             g,
             mandatory,
         };
-        let route: Route = self.route(&closure);
         let mut queues = closures.queues.lock();
+        let route: Route = self.route(&queues, &closure);
         if queues.closed {
             return Err(Refused::ShutDown(closure.g));
         }
@@ -203,7 +203,9 @@ impl Sched {
         Ok(())
     }
 
-    fn route(&self, closure: &Closure) -> Route {
+    /// Decided under the lock, which sysmon takes before it sleeps. So sysmon sees the closure, or
+    /// has taken this M's P early enough for that to show here.
+    fn route(&self, _locked: &Queues, closure: &Closure) -> Route {
         if self.config.flavor == Flavor::CurrentThread
             || !self.closures.sites.is_short(closure.site)
         {
@@ -243,8 +245,8 @@ impl Sched {
 
     /// Starts a closure that has waited and is now admitted.
     pub(super) fn start_closure(self: &Arc<Self>, closure: Closure) {
-        let route: Route = self.route(&closure);
         let queues = self.closures.queues.lock();
+        let route: Route = self.route(&queues, &closure);
         if route == Route::NoP || queues.closed {
             drop(queues);
             self.send_closure(closure);

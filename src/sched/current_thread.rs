@@ -78,6 +78,16 @@ impl Drop for Driver {
     }
 }
 
+/// Takes a root out of the queue for the seat, when its `block_on` ends.
+struct LeaveQueue<'a>(&'a Seat, &'a Waker);
+
+impl Drop for LeaveQueue<'_> {
+    fn drop(&mut self) {
+        let LeaveQueue(Seat(seat), waker) = self;
+        seat.lock().queue.retain(|queued| !queued.will_wake(waker));
+    }
+}
+
 impl Sched {
     /// Takes the seat, or else has `waker` woken when it is free.
     fn take_seat(self: &Arc<Self>, waker: &Waker) -> Option<Driver> {
@@ -104,6 +114,7 @@ impl Sched {
     ) -> F::Output {
         let root: Root = Root::new(Some(self.watch.clone()));
         let _on_the_way_out = yielding::WakeDeferred;
+        let _leave: LeaveQueue<'_> = LeaveQueue(&self.seat, root.waker());
         loop {
             if let Some(driver) = self.take_seat(root.waker()) {
                 return context::lend_driver(&driver, || driver.run(&root, future, site));

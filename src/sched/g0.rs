@@ -22,7 +22,7 @@ use super::p::HeldP;
 use super::pace::Pace;
 use super::retake::Reason;
 use super::spin::SpinPolicy;
-use super::{Sched, contain, yielding};
+use super::{Flavor, HomeId, Sched, contain, yielding};
 use crate::coop::{self, Yield};
 use crate::netpoll::Batch;
 use crate::trace::Event;
@@ -40,6 +40,8 @@ pub(super) enum Placing {
 
 pub(super) struct G0 {
     pub(super) sched: Arc<Sched>,
+    /// The home of the Gs that this M may run. A `current_thread` runtime's Ms run only closures.
+    pub(super) home: Option<HomeId>,
     pub(super) m: Arc<M>,
     pub(super) held: RefCell<Option<HeldP>>,
     /// The index of the P that this M holds, or held last.
@@ -71,6 +73,7 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
     sched.config.on_start.call_contained();
     let g0: G0 = G0 {
         sched: sched.clone(),
+        home: (sched.config.flavor == Flavor::MultiThread).then_some(sched.id),
         m,
         held: RefCell::new(None),
         last_p: Cell::new(None),
@@ -307,7 +310,7 @@ impl G0 {
         self.sched
             .idle
             .take_p(self.last_p.get())
-            .map(|held| self.acquire(held))
+            .map(|held| self.wake_up_with(held, Arrival::Handed))
             .is_some()
     }
 

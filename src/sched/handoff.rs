@@ -56,6 +56,7 @@ impl Default for Mark {
 }
 
 /// Makes a blocking call from async code, without holding up the Gs that wait for this P.
+#[cfg_attr(not(feature = "rt-multi-thread"), allow(dead_code))]
 pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     struct ComeBack<'a>(&'a G0);
     impl Drop for ComeBack<'_> {
@@ -130,6 +131,12 @@ impl G0 {
         }));
     }
 
+    pub(super) fn is_in_closure(&self) -> bool {
+        self.call
+            .get()
+            .is_some_and(|call| call.mark.reason == Reason::Closure)
+    }
+
     fn begin_call_in_place(&self, site: Site) {
         let site: SiteKey = self.sched.closures.sites.key(site);
         if self.sched.closures.sites.is_short(site) {
@@ -159,7 +166,8 @@ impl G0 {
 
     fn closure_returned(&self) {
         self.end_call();
-        if !self.has_p() {
+        // Taking an idle P calls that hook, and a wake is no place for user code.
+        if !self.has_p() && !self.sched.config.on_unpark.is_set() {
             self.placing.set(Placing::OnAnyP);
         }
     }
@@ -208,7 +216,12 @@ impl G0 {
         // With no M at hand to take the P, a wrong guess could not be undone.
         let may_mark: bool =
             self.sched.closures.sites.is_short(closure.site) && self.sched.idle.has_spare_m();
-        if may_mark || !self.has_p() {
+        if !self.has_p() {
+            // The poll that lost the P is over, and counts against no cap any more.
+            let _lost: Option<HeldP> = self.release();
+            self.sched.detached.remove(self.detached_for.take());
+            self.run_closure(closure);
+        } else if may_mark {
             self.run_closure(closure);
         } else {
             self.sched.send_closure(closure);

@@ -81,18 +81,17 @@ fn with_home<R, V: FnOnce(Option<&dyn Home>) -> R>(id: HomeId, visit: V) -> R {
 /// Where every wake ends up. `after_own_poll` is set if the wake came while the G was running.
 #[inline]
 pub(super) fn schedule(g: G, after_own_poll: bool) {
-    let id: Option<HomeId> = g.meta().home();
-    context::with_g0(|g0| match g0 {
-        Some(g0) if Some(g0.sched.id) == id => g0.place(g, after_own_poll),
-        _ => schedule_without_p(g, after_own_poll),
-    });
-}
-
-fn schedule_without_p(g: G, after_own_poll: bool) {
     let id: HomeId = g
         .meta()
         .home()
         .expect("a G that has been pending has a home");
+    context::with_g0(|g0| match g0 {
+        Some(g0) if g0.home == Some(id) => g0.place(g, after_own_poll),
+        _ => schedule_without_p(g, id, after_own_poll),
+    });
+}
+
+fn schedule_without_p(g: G, id: HomeId, after_own_poll: bool) {
     context::with_driver(|driver| match driver {
         Some(driver) if driver.sched.id == id => driver.place(g, after_own_poll),
         _ => with_home(id, |home| home.expect("a home outlives its Gs").submit(g)),
@@ -105,7 +104,7 @@ pub(super) fn enlist(g: &GRef) -> bool {
         return false;
     };
     context::with_g0(|g0| match g0 {
-        Some(g0) if g0.sched.id == id => g0.sched.list.insert(g, g0.p_index().unwrap_or(0)),
+        Some(g0) if g0.home == Some(id) => g0.sched.list.insert(g, g0.p_index().unwrap_or(0)),
         _ => with_home(id, |home| home.is_some_and(|home| home.list().insert(g, 0))),
     })
 }
@@ -119,7 +118,7 @@ pub(super) fn note_end(meta: &Meta) {
             .for_each(|place| list.remove(place))
     };
     context::with_g0(|g0| match g0 {
-        Some(g0) if g0.sched.id == id => {
+        Some(g0) if g0.home == Some(id) => {
             unlist(&g0.sched.list);
             g0.count_end();
         }

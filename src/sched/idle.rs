@@ -251,16 +251,12 @@ impl<P: Indexed, M> Idle<P, M> {
         (bed, self.look_again(has_work))
     }
 
-    /// For the watcher, when it has events or due timers: it takes an idle P to serve them on.
-    /// If there is none it stays parked but stops watching, since busy Ps look for themselves.
-    pub(super) fn leave_watch(&self, m: &Arc<M>) -> Option<P> {
+    /// For the watcher, when it has events or due timers: it leaves the lists, with an idle P to
+    /// serve them on if there is one. `None` if it has been taken off them, and a job is coming.
+    pub(super) fn leave_watch(&self, m: &Arc<M>) -> Option<Option<P>> {
         self.change(|lists| {
-            let m: Arc<M> = lists.watcher.take_if(|watcher| Arc::ptr_eq(watcher, m))?;
-            let p: Option<P> = lists.ps.pop();
-            if p.is_none() {
-                lists.ms.push(m);
-            }
-            p
+            lists.watcher.take_if(|watcher| Arc::ptr_eq(watcher, m))?;
+            Some(lists.ps.pop())
         })
     }
 
@@ -325,6 +321,11 @@ impl<P: Indexed, M> Idle<P, M> {
             lists.ps = kept;
             lists.retired.extend(retired);
         });
+    }
+
+    /// The Ms that sleep on their mailbox.
+    pub(super) fn sleepers(&self) -> Vec<Arc<M>> {
+        self.lists.lock().ms.clone()
     }
 
     /// Ends all parking. Returns the Ms that were parked, and shows each idle P to `farewell`.

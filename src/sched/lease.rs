@@ -14,7 +14,7 @@
 //! - Lanes are reused and never freed while the P lives, since a thief may be reading any of them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
@@ -170,11 +170,11 @@ impl<T: Item, S> Lease<T, S> {
 
     fn advance(&mut self, held: bool) -> bool {
         let next: Term = self.term.next(self.lane.number, held);
-        // Pairs with the load in `Tenure::term`.
+        // Pairs with the load in `Tenure::term`. A loser sees what the retaker wrote before it won.
         let won: bool = self
             .tenure
             .word
-            .compare_exchange(self.term.0, next.0, AcqRel, Relaxed)
+            .compare_exchange(self.term.0, next.0, AcqRel, Acquire)
             .is_ok();
         if won {
             self.term = next;

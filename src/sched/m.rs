@@ -63,6 +63,14 @@ impl M {
         lock(&self.mailbox).is_some()
     }
 
+    /// Ends the M's sleep on its mailbox, or else its next one.
+    pub(super) fn rouse(&self) {
+        self.thread
+            .get()
+            .expect("set before an M is recruited")
+            .unpark();
+    }
+
     pub(super) fn wait_for_job(&self) -> Job {
         loop {
             match self.take_job() {
@@ -94,11 +102,7 @@ impl<'a> Recruit<'a> {
             netpoller.interrupt();
         }
         // The watcher too: it may have left the netpoller by itself just now.
-        self.m
-            .thread
-            .get()
-            .expect("set before an M is recruited")
-            .unpark();
+        self.m.rouse();
     }
 }
 
@@ -182,9 +186,14 @@ impl Sched {
         lock(&self.threads.roster).running
     }
 
-    /// Waits for the runtime's threads to end, all but the calling one.
+    /// Waits for the runtime's threads to end, all but the calling one. One of the runtime's own
+    /// tasks cannot wait for that.
     pub(crate) fn join_threads(&self, timeout: Option<Duration>) {
         let on_own_m: bool = context::with_g0(|g0| g0.is_some_and(|g0| g0.sched.id == self.id));
+        // The others are dismissed only when every task has ended, the calling one too.
+        if on_own_m && !context::with_g0(|g0| g0.is_some_and(g0::G0::is_in_closure)) {
+            return;
+        }
         let others_run = |roster: &mut Roster| roster.running > usize::from(on_own_m);
         let roster: MutexGuard<'_, Roster> = lock(&self.threads.roster);
         let ended: &Condvar = &self.threads.one_ended;
@@ -214,7 +223,7 @@ impl Sched {
 
 /// Keeps this thread from retiring, if it is an M. Linux sends a child its parent-death signal
 /// when the *thread* that started it ends.
-#[cfg_attr(not(feature = "process"), allow(dead_code))]
+#[cfg_attr(not(all(unix, feature = "process")), allow(dead_code))]
 pub(crate) fn keep_current_thread() {
     context::with_g0(|g0| g0.inspect(|g0| g0.m.kept.store(true, Relaxed)).is_some());
 }

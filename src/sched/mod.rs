@@ -171,6 +171,7 @@ impl Sched {
         if procs < self.idle.procs() {
             self.idle.lower_limit(procs);
             self.ps().skip(procs).for_each(P::nudge);
+            self.idle.sleepers().iter().for_each(|m| m.rouse());
             // A P that has just retired may have been the one that a queued G was counting on.
             self.fence_and_notify();
         }
@@ -289,9 +290,14 @@ impl Sched {
         }
         g.meta().set_home(self.id);
         context::with_g0(|g0| match g0 {
-            Some(g0) if g0.sched.id == self.id => {
+            Some(g0) if g0.home == Some(self.id) => {
                 g0.launch(g);
-                Vec::new()
+                // The runtime cannot end while a P is held.
+                if g0.has_p() {
+                    Vec::new()
+                } else {
+                    self.take_stragglers()
+                }
             }
             _ => self.launch_without_p(g),
         })

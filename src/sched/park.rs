@@ -61,8 +61,12 @@ impl G0 {
                     None => thread::park_timeout(left),
                 }
             }
-            if !self.m.kept.load(Relaxed) && self.sched.idle.retire(&self.m) {
-                return Job::Exit;
+            // One that is not spare now is roused when fewer Ps are wanted.
+            while !self.m.has_job() {
+                if !self.m.kept.load(Relaxed) && self.sched.idle.retire(&self.m) {
+                    return Job::Exit;
+                }
+                thread::park();
             }
         }
         self.m.wait_for_job()
@@ -90,13 +94,11 @@ impl G0 {
             if self.batch.borrow().is_empty() && sched.next_deadline() > now {
                 continue;
             }
-            let held: Option<HeldP> = sched.idle.leave_watch(&self.m);
-            let Some(job) = held
-                .map(|held| Job::Run(held, Arrival::Handed))
-                .or_else(|| self.m.take_job())
-            else {
-                self.wake_sockets();
-                return self.sleep();
+            // Wakers are user code, so they run only once nobody can send this M a P.
+            let job: Job = match sched.idle.leave_watch(&self.m) {
+                Some(Some(held)) => Job::Run(held, Arrival::Handed),
+                Some(None) => Job::Nothing,
+                None => self.m.wait_for_job(),
             };
             let Job::Run(held, arrival) = job else {
                 self.wake_sockets();

@@ -89,6 +89,11 @@ impl Detached {
         (self.in_place.load(Relaxed), self.retaken.load(Relaxed))
     }
 
+    pub(super) fn is_in_place_full(&self, reason: Reason, sched: &Sched) -> bool {
+        reason == Reason::InPlace
+            && self.in_place.load(Relaxed) >= sched.config.max_blocking_threads
+    }
+
     /// Counts one more, unless that would pass a cap.
     #[must_use]
     pub(super) fn try_add(&self, reason: Reason, sched: &Sched) -> bool {

@@ -81,16 +81,17 @@ impl Sched {
         if !self.lifecycle.is_closed() {
             return;
         }
-        if self.idle.busy_ps() == 0 && !self.has_work() && self.lifecycle.step_to(DRAINED) {
+        // Whatever reaches a `current_thread` runtime's queue after its sweep is a straggler.
+        let one_thread: bool = self.config.flavor == Flavor::CurrentThread;
+        let at_rest: bool = one_thread || self.idle.busy_ps() == 0 && !self.has_work();
+        if at_rest && self.lifecycle.step_to(DRAINED) {
             self.ps().for_each(|p| contain(|| p.wheel.shut_down()));
             contain(|| self.netpoller().shut_down());
         }
         // Pairs with itself: of an M that has ended the last G and the thread that has drained the
         // runtime, at least one sees what the other has done.
         fence(SeqCst);
-        if (self.config.flavor == Flavor::CurrentThread || self.alive() == 0)
-            && self.lifecycle.step_to(OVER)
-        {
+        if (one_thread || self.alive() == 0) && self.lifecycle.step_to(OVER) {
             home::unregister(self.id);
             for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
                 Recruit::from_sleeper(sleeper, self).send(Job::Exit);

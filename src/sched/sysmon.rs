@@ -161,7 +161,8 @@ impl Sysmon<'_> {
         let sched: &Arc<Sched> = self.sched;
         let now: u64 = sched.clock.nanos();
         let events_wait = LazyCell::new(|| events_wait(sched, now));
-        let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
+        // A shutdown goes on only when every P is idle.
+        let work_waits = LazyCell::new(|| sched.has_work() || sched.is_closed() || *events_wait);
 
         let mut outcome: Outcome = self.rescue_closures();
         for (index, p) in &sched.ps {
@@ -174,6 +175,9 @@ impl Sysmon<'_> {
         // With every M busy or on its mailbox, nobody else would get an idle P to these.
         if sched.idle.idle_ps() > 0 && *events_wait {
             sched.fence_and_notify();
+        } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
+            // The timer may be that of a stalled P which cannot be retaken.
+            sched.ps().for_each(P::nudge);
         }
         outcome
     }
@@ -266,7 +270,10 @@ fn inspect(
     let mark: Option<Mark> = in_call_for.and(status.mark.load().get());
     let work_waits: bool = work_waits();
     let observation: Observation = Observation {
-        announced: mark.map(|mark| mark.reason),
+        // At its cap, a call is no worse off than one that was not announced.
+        announced: mark
+            .map(|mark| mark.reason)
+            .filter(|&reason| !sched.detached.is_in_place_full(reason, sched)),
         work_waits,
         retake_enabled: sched.config.retake,
         held_for,

@@ -48,12 +48,7 @@ pub fn read_file(setup: Setup) -> Vec<f64> {
         let path: PathBuf = file.path().to_owned();
         async move {
             for _ in 0..reads {
-                assert!(
-                    {
-                        let p = path.clone();
-                        spawn_blocking(move || fs::read(p)).await.unwrap().unwrap()
-                    } == CONTENT
-                );
+                assert!(rt::fs::read(&path).await.unwrap() == CONTENT);
             }
             reads
         }
