@@ -28,15 +28,15 @@ mod models;
 mod tests;
 
 use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::Waker;
 use std::time::Instant;
-use std::{fmt, io, mem};
+use std::{fmt, io};
 
 use crossbeam_utils::CachePadded;
 
+use crate::first_panic::FirstPanic;
 use crate::sys::poller::{Block, Events, Poller, Watch};
 use attachments::Attachments;
 use interrupt::InterruptFlag;
@@ -119,8 +119,9 @@ impl Netpoller {
         let mut batch: Batch = Batch::default();
         self.table.shut_down(&mut batch.wakers);
         self.interrupt();
-        batch.wake_all();
+        let panic: FirstPanic = batch.wake_each();
         self.attachments.release();
+        panic.resume();
     }
 
     /// This runtime's one value of type `T`, which `make` builds when it is first asked for.
@@ -220,26 +221,21 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// The number of wakers.
-    pub(crate) fn len(&self) -> usize {
-        self.wakers.len()
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.wakers.is_empty()
     }
 
     /// Calls the wakers, in the order of their events. Drop the token first.
     ///
-    /// A waker's panic ends here, after the panic hook has shown it: it is no fault of the other
-    /// wakers, nor of the thread that happened to poll.
+    /// If a waker panics, the panic goes on once all the others have been woken.
     pub(crate) fn wake_all(&mut self) {
-        for waker in self.wakers.drain(..) {
-            if let Err(payload) = panic::catch_unwind(|| waker.wake()) {
-                let _ =
-                    panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(mem::forget);
-            }
-        }
+        self.wake_each().resume();
+    }
+
+    fn wake_each(&mut self) -> FirstPanic {
+        let mut panic: FirstPanic = FirstPanic::default();
+        self.wakers.drain(..).for_each(|waker| panic.wake(waker));
+        panic
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::task::{Context, Poll, Wake};
@@ -40,7 +41,7 @@ fn pair(netpoller: &Arc<Netpoller>) -> (Source<UnixStream>, UnixStream) {
 fn turn(netpoller: &Netpoller, max_events: usize) -> usize {
     let mut batch = Batch::default();
     netpoller.try_claim().unwrap().poll(&mut batch, max_events);
-    let woken = batch.len();
+    let woken = batch.wakers.len();
     batch.wake_all();
     assert!(batch.is_empty());
     woken
@@ -179,8 +180,9 @@ fn a_waker_that_panics_does_not_lose_the_others() {
     batch
         .wakers
         .extend([waker.clone(), Arc::new(Bomb).into(), waker]);
-    batch.wake_all();
-    assert_eq!(wakes(), 2);
+    let payload = catch_unwind(AssertUnwindSafe(|| batch.wake_all())).unwrap_err();
+    assert_eq!(payload.downcast_ref(), Some(&"a waker's panic"));
+    assert_eq!((wakes(), batch.is_empty()), (2, true));
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod process;
 #[cfg(unix)]
 mod signal;
 
+mod fs;
+mod io;
 mod join_set;
 mod net;
 mod support;

@@ -28,6 +28,19 @@ pub fn watchdog<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) ->
         .unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
+/// Runs `test` on each kind of runtime.
+pub fn on_each_runtime(test: impl AsyncFn() -> std::io::Result<()> + Send + 'static) {
+    watchdog(move || {
+        for mut builder in [
+            gmp::runtime::Builder::new_current_thread(),
+            gmp::runtime::Builder::new_multi_thread(),
+        ] {
+            let runtime = builder.worker_threads(2).enable_all().build().unwrap();
+            runtime.block_on(test()).unwrap();
+        }
+    });
+}
+
 /// The message that `body` panics with.
 pub fn panic_message<T>(body: impl FnOnce() -> T) -> String {
     let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body)) else {

@@ -14,19 +14,8 @@ mod unix;
 use std::io;
 
 use gmp::net::{TcpListener, TcpStream};
-use gmp::runtime::Builder;
 
-use crate::support::watchdog;
-
-/// Runs `test` on each kind of runtime.
-fn run(test: impl AsyncFn() -> io::Result<()> + Send + 'static) {
-    watchdog(move || {
-        for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
-            let runtime = builder.worker_threads(2).enable_all().build().unwrap();
-            runtime.block_on(test()).unwrap();
-        }
-    });
-}
+use crate::support::on_each_runtime as run;
 
 /// A client, and the server's end of its connection.
 async fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {

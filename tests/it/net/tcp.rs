@@ -114,8 +114,6 @@ fn a_reset_wakes_both_a_reader_and_a_blocked_writer() {
 
 #[test]
 fn a_reused_descriptor_inherits_no_readiness() {
-    use gmp::io::Interest;
-
     run(async || {
         for _ in 0..100 {
             let (mut client, mut server) = tcp_pair().await?;

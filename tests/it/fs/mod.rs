@@ -1,0 +1,13 @@
+//! Files and directories, each test in a temporary directory of its own.
+
+mod file;
+mod paths;
+
+use std::io;
+use std::path::Path;
+
+use crate::support::on_each_runtime;
+
+fn in_temp_dir(test: impl AsyncFn(&Path) -> io::Result<()> + Send + 'static) {
+    on_each_runtime(async move || test(tempfile::tempdir()?.path()).await);
+}

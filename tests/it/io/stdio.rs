@@ -1,0 +1,132 @@
+//! Each test has its own process, in which a socket stands in for one standard stream.
+
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::thread;
+
+use futures::FutureExt;
+use gmp::io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use gmp::runtime::{Builder, Runtime};
+
+use crate::own_process::in_own_process;
+
+/// Puts the stream back when it is dropped, since the test harness reports through it.
+struct Redirect(RawFd, OwnedFd);
+
+fn replace(fd: RawFd, with: &impl AsRawFd) {
+    // SAFETY: `fd` stays open, and the standard streams have no owner.
+    assert_eq!(unsafe { libc::dup2(with.as_raw_fd(), fd) }, fd);
+}
+
+/// Also returns the other end.
+fn redirect(stream: impl AsFd) -> (Redirect, UnixStream) {
+    std::io::stdout().flush().unwrap();
+    let fd = stream.as_fd();
+    let redirect = Redirect(fd.as_raw_fd(), fd.try_clone_to_owned().unwrap());
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    replace(redirect.0, &theirs);
+    (redirect, ours)
+}
+
+impl Drop for Redirect {
+    fn drop(&mut self) {
+        replace(self.0, &self.1);
+    }
+}
+
+#[test]
+fn a_pending_read_holds_up_no_shutdown_and_loses_no_input() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let runtime = Builder::new_multi_thread()
+            .max_blocking_threads(1)
+            .build()
+            .unwrap();
+        runtime.block_on(async {
+            assert!(io::stdin().read(&mut [0; 64]).now_or_never().is_none());
+            gmp::task::spawn_blocking(|| ()).await.unwrap();
+        });
+        drop(runtime);
+        // SAFETY: the call touches no memory.
+        assert_eq!(
+            unsafe { libc::fcntl(0, libc::F_GETFL) } & libc::O_NONBLOCK,
+            0
+        );
+
+        keyboard.write_all(b"typed late").unwrap();
+        drop(keyboard);
+        Runtime::new().unwrap().block_on(async {
+            let mut rest = String::new();
+            assert_eq!(io::stdin().read_u8().await.unwrap(), b't');
+            io::stdin().read_to_string(&mut rest).await.unwrap();
+            assert_eq!(rest, "yped late");
+        });
+    });
+}
+
+#[test]
+fn input_arrives_in_order_through_a_storm_of_cancelled_reads() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let typed: Vec<u8> = (0..50_000).map(|n| (n % 251) as u8).collect();
+        let copy = typed.clone();
+        thread::spawn(move || keyboard.write_all(&copy));
+        let (mut rng, mut got) = (fastrand::Rng::with_seed(1), Vec::new());
+        gmp::block_on(async {
+            loop {
+                let mut chunk = vec![0; rng.usize(1..999)];
+                let read = match rng.bool() {
+                    true => io::stdin().read(&mut chunk).now_or_never(),
+                    false => Some(io::stdin().read(&mut chunk).await),
+                };
+                match read.transpose().unwrap() {
+                    Some(0) => break,
+                    Some(read) => got.extend_from_slice(&chunk[..read]),
+                    None => {}
+                }
+            }
+        });
+        assert_eq!(got, typed);
+    });
+}
+
+fn a_flush_delivers_every_write_in_order(mut stream: impl AsyncWrite + AsFd + Unpin) {
+    let (redirect, mut screen) = redirect(&stream);
+    let expected: String = (0..99).map(|n| format!("{n} ")).collect();
+    Runtime::new().unwrap().block_on(async {
+        for word in expected.split_inclusive(' ') {
+            stream.write_all(word.as_bytes()).await.unwrap();
+        }
+        stream.flush().await.unwrap();
+        drop(redirect);
+    });
+    let mut shown = String::new();
+    screen.read_to_string(&mut shown).unwrap();
+    assert_eq!(shown, expected);
+}
+
+#[test]
+fn stdout_shows_an_unfinished_line_once_it_is_flushed() {
+    in_own_process(|| a_flush_delivers_every_write_in_order(io::stdout()));
+}
+
+#[test]
+fn stderr_shows_every_write_in_order() {
+    in_own_process(|| a_flush_delivers_every_write_in_order(io::stderr()));
+}
+
+#[test]
+fn a_closed_stream_is_an_error_at_the_next_flush() {
+    in_own_process(|| {
+        let (redirect, screen) = redirect(io::stderr());
+        drop(screen);
+        let flushed = gmp::block_on(async {
+            let mut stderr = io::stderr();
+            stderr.write_all(b"lost").await.unwrap();
+            stderr.flush().await
+        });
+        drop(redirect);
+        assert_eq!(flushed.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    });
+}
