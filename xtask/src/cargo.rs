@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use crate::Result;
+use crate::{Result, files};
 
 /// The tokio whose API gmp offers.
 pub const TOKIO_VERSION: &str = "1.55.0";
@@ -45,6 +45,42 @@ pub fn packages(package: &Path, flag: &str) -> Result<Vec<Value>> {
     }
     let mut metadata: Value = serde_json::from_slice(&output.stdout)?;
     Ok(serde_json::from_value(metadata["packages"].take())?)
+}
+
+/// Has cargo fetch a package from the registry, and says where it has put it.
+pub fn published(name: &str, version: &str) -> Result<PathBuf> {
+    let package: PathBuf = scratch("fetch").join(name);
+    let manifest: String = format!(
+        "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\n{name} = \"={version}\"\n"
+    );
+    files::write(&package.join("Cargo.toml"), manifest.as_bytes())?;
+    files::write(&package.join("src/lib.rs"), b"")?;
+    let packages: Vec<Value> = packages(&package, "--all-features")?;
+    let found: &Value = (packages.iter().find(|package| package["name"] == name))
+        .ok_or_else(|| format!("cargo lists no {name}"))?;
+    Ok(Path::new(text(&found["manifest_path"])).with_file_name(""))
+}
+
+/// The lines of a manifest that put the shim in tokio's place.
+pub fn patch() -> String {
+    // A JSON string is a TOML string too.
+    let path: Value = shim().to_string_lossy().into();
+    format!("[patch.crates-io]\ntokio.path = {path}\n")
+}
+
+/// The id of the workspace's one tokio, which must be the registry's if `real`, or else the shim.
+/// Cargo passes over a patch that does not fit, and the results would then be tokio's own.
+pub fn only_tokio(workspace: &Path, real: bool) -> Result<String> {
+    let mut tokios: Vec<Value> = packages(workspace, "--all-features")?;
+    tokios.retain(|package| package["name"] == "tokio");
+    match &tokios[..] {
+        [tokio] if tokio["source"].is_string() == real => Ok(text(&tokio["id"]).to_owned()),
+        _ => Err(format!(
+            "the wrong tokio is in use: delete {} and try again",
+            workspace.join("Cargo.lock").display()
+        )
+        .into()),
+    }
 }
 
 /// What came of a build.

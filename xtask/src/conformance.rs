@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use crate::Result;
 use crate::bounded::{self, Ended};
 use crate::cargo::{self, Build, TOKIO_VERSION};
+use crate::files::{copy_tree, write};
 
 /// Each line is a file to run and the number of its tests that pass on tokio.
 const FILES: &str = include_str!("conformance.txt");
@@ -199,7 +198,7 @@ impl Suite {
         };
         fs::create_dir_all(&suite.logs)?;
         copy_tree(
-            &published_tokio()?.join("tests"),
+            &cargo::published("tokio", TOKIO_VERSION)?.join("tests"),
             &suite.package.join("tests"),
         )?;
         write(&suite.package.join("src/lib.rs"), b"")?;
@@ -208,21 +207,8 @@ impl Suite {
             manifest(files, options.real_tokio).as_bytes(),
         )?;
 
-        // Cargo passes over a patch that does not fit, and the count would be tokio's own.
-        let packages: Vec<Value> = cargo::packages(&suite.package, "--all-features")?;
-        let tokios: Vec<&Value> = packages
-            .iter()
-            .filter(|package| package["name"] == "tokio")
-            .collect();
-        if !matches!(tokios[..], [tokio] if tokio["source"].is_string() == options.real_tokio) {
-            return Err(format!(
-                "the wrong tokio is in use: delete {} and try again",
-                suite.package.display()
-            )
-            .into());
-        }
-
-        println!("building {}", cargo::text(&tokios[0]["id"]));
+        let tokio: String = cargo::only_tokio(&suite.package, options.real_tokio)?;
+        println!("building {tokio}");
         let build: Build = suite.build(["--lib".to_owned()])?;
         if !build.succeeded {
             return Err(
@@ -307,22 +293,6 @@ fn alone(ended: &Ended) -> &'static str {
     }
 }
 
-/// Has cargo fetch tokio, and says where it has put it.
-fn published_tokio() -> Result<PathBuf> {
-    let package: PathBuf = cargo::scratch("conformance").join("fetch");
-    let manifest: String = format!(
-        "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\ntokio = \"={TOKIO_VERSION}\"\n"
-    );
-    write(&package.join("Cargo.toml"), manifest.as_bytes())?;
-    write(&package.join("src/lib.rs"), b"")?;
-    let packages: Vec<Value> = cargo::packages(&package, "--all-features")?;
-    let tokio: &Value = packages
-        .iter()
-        .find(|package| package["name"] == "tokio")
-        .ok_or("cargo lists no tokio")?;
-    Ok(Path::new(cargo::text(&tokio["manifest_path"])).with_file_name(""))
-}
-
 fn manifest(files: &[&str], real_tokio: bool) -> String {
     let features: String = FEATURES.map(|feature| format!("{feature} = []\n")).concat();
     // One test reads the manifest and looks for the home page.
@@ -349,31 +319,9 @@ tokio = {{ version = "={TOKIO_VERSION}", features = ["full", "test-util"] }}{DEP
             .map(|file| format!("[[test]]\nname = \"{file}\"\n")),
     );
     if !real_tokio {
-        // A JSON string is a TOML string too.
-        let path: Value = cargo::shim().to_string_lossy().into();
-        manifest += &format!("[patch.crates-io]\ntokio.path = {path}\n");
+        manifest += &cargo::patch();
     }
     manifest
-}
-
-fn copy_tree(from: &Path, to: &Path) -> Result {
-    if !from.is_dir() {
-        return write(to, &fs::read(from)?);
-    }
-    for entry in fs::read_dir(from)? {
-        let entry: fs::DirEntry = entry?;
-        copy_tree(&entry.path(), &to.join(entry.file_name()))?;
-    }
-    Ok(())
-}
-
-/// Leaves a file that is right already, so that cargo need not build it again.
-fn write(path: &Path, contents: &[u8]) -> Result {
-    if fs::read(path).is_ok_and(|old| old == contents) {
-        return Ok(());
-    }
-    fs::create_dir_all(path.parent().ok_or("a file needs a folder")?)?;
-    Ok(fs::write(path, contents)?)
 }
 
 #[cfg(test)]

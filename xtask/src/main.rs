@@ -4,7 +4,10 @@ mod bounded;
 mod cargo;
 mod conformance;
 mod cross;
+mod ecosystem;
+mod ecosystem_suites;
 mod features;
+mod files;
 mod loom;
 
 use std::env;
@@ -19,6 +22,9 @@ conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that s
     --min-percent N       Fail if fewer pass.
     --timeout SECONDS     The time for one file, 45 by default.
     --tokio               Run them on the real tokio.
+ecosystem [NAME]...       Run the programs in ecosystem/programs on gmp: all, or those named.
+    --times N             Run each so many times.
+ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
 cross                     Check that everything compiles for macOS and Windows, with no warning.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
@@ -32,6 +38,8 @@ fn main() -> ExitCode {
             Ok(())
         }
         ["conformance", ref rest @ ..] => conformance::run(rest),
+        ["ecosystem", "--suites"] => ecosystem_suites::run(),
+        ["ecosystem", ref rest @ ..] => ecosystem::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
         ["cross"] => cross::run(),
         ["features"] => features::run(),

@@ -57,6 +57,15 @@ impl Job {
             .spawn()
             .map(Guard)
             .context("cannot start /bin/sh")?;
+        // A child's peak memory starts from that of the image which `exec` replaced. With no hook
+        // that image is ours, whole. With one, std forks, and it holds only what we have written to.
+        // SAFETY: the hook does nothing.
+        unsafe { command.pre_exec(|| Ok(())) };
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it only gives free memory back, such as what Cargo's long answers took.
+        unsafe {
+            libc::malloc_trim(0)
+        };
         let started: Instant = Instant::now();
         let child: Child = (command.stdin(Stdio::null()))
             .process_group(guard.0.id() as i32)

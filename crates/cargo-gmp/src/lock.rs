@@ -1,5 +1,7 @@
 //! What a `Cargo.lock` says.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use toml::{Table, Value};
 
@@ -12,9 +14,9 @@ pub struct Package {
     pub name: String,
     pub version: String,
     /// `None` for a package in a local folder.
-    pub source: Option<String>,
-    /// Whether it is gmp under tokio's name.
-    pub is_shim: bool,
+    source: Option<String>,
+    /// By name.
+    dependencies: Vec<String>,
 }
 
 impl Lock {
@@ -38,6 +40,26 @@ impl Lock {
             .filter(move |package| package.name == name)
     }
 
+    /// Whether every tokio is the shim.
+    pub fn is_on_gmp(&self) -> bool {
+        self.tokios()
+            .all(|tokio| tokio.dependencies.iter().any(|name| name == "gmp"))
+    }
+
+    /// The names of everything that `name` depends on, directly or not.
+    pub fn below(&self, name: &str) -> BTreeSet<&str> {
+        let mut found: BTreeSet<&str> = BTreeSet::new();
+        let mut waiting: Vec<&Package> = self.named(name).collect();
+        while let Some(package) = waiting.pop() {
+            for dependency in &package.dependencies {
+                if found.insert(dependency) {
+                    waiting.extend(self.named(dependency));
+                }
+            }
+        }
+        found
+    }
+
     /// The packages, tokio aside, that `other` has too but not in our version.
     pub fn moved_in(&self, other: &Lock) -> Vec<&str> {
         let moved = |ours: &&Package| -> bool {
@@ -58,17 +80,20 @@ impl Lock {
 impl Package {
     fn new(entry: &Value) -> Package {
         let field = |key: &str| -> Option<String> { Some(entry.get(key)?.as_str()?.to_owned()) };
-        let name: String = field("name").unwrap_or_default();
-        let needs_gmp: bool = (list(entry.get("dependencies"))
-            .iter()
-            .filter_map(Value::as_str))
-        .any(|dependency| dependency.split(' ').next() == Some("gmp"));
+        let dependencies = (list(entry.get("dependencies")).iter())
+            .filter_map(|dependency| dependency.as_str()?.split(' ').next());
         Package {
-            is_shim: name == "tokio" && needs_gmp,
-            name,
+            name: field("name").unwrap_or_default(),
             version: field("version").unwrap_or_default(),
             source: field("source"),
+            dependencies: dependencies.map(String::from).collect(),
         }
+    }
+
+    /// What to call it on Cargo's command line, unless it is in a local folder.
+    pub fn specification(&self) -> Option<String> {
+        let source: &str = self.source.as_ref()?.split('#').next()?;
+        Some(format!("{source}#{}@{}", self.name, self.version))
     }
 }
 

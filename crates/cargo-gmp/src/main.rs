@@ -3,11 +3,11 @@
 //! A module imports from the rows below it:
 //!
 //! ```text
-//! commands/                       one file for each subcommand
-//! program  measure  table         building a side, running it, showing the figures
-//! side                            the project made ready to build on one runtime
-//! project  mirror  shim  lock     the user's files, and the copies that Cargo may write to
-//! arguments  cargo  files  job    the command line, Cargo, the disk, child processes
+//! commands/                              one file for each subcommand
+//! program  measure  table                building a side, running it, showing the figures
+//! side                                   the project made ready to build on one runtime
+//! project  mirror  shim  lock            the user's files, and the copies that Cargo may write to
+//! arguments  cargo  config  files  job   the command line, Cargo, the disk, child processes
 //! ```
 
 #![cfg_attr(not(unix), allow(unused))]
@@ -18,6 +18,7 @@ mod arguments;
 mod cargo;
 #[cfg(unix)]
 mod commands;
+mod config;
 #[cfg(unix)]
 mod files;
 #[cfg(unix)]

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -30,7 +30,26 @@ pub struct Run {
     /// Of the program, or of the load command if there is one.
     pub wall: Duration,
     pub exit: Exit,
-    pub load_log: Option<PathBuf>,
+    /// What the load command printed.
+    pub load_output: Option<String>,
+}
+
+impl Run {
+    /// The requests per second that the load command reported, in the words of wrk, oha, hey or ab.
+    pub fn request_rate(&self) -> Option<f64> {
+        let mut rates = self.load_output.as_ref()?.lines().filter_map(|line| {
+            let (label, rest): (&str, &str) = line.split_once(':')?;
+            ["Requests/sec", "Requests per second"]
+                .contains(&label.trim())
+                .then_some(rest)
+        });
+        // Of several loads in one command, none speaks for the whole run.
+        let (Some(rate), None) = (rates.next(), rates.next()) else {
+            return None;
+        };
+        let rate: f64 = rate.split_whitespace().next()?.parse().ok()?;
+        rate.is_finite().then_some(rate)
+    }
 }
 
 /// Runs `program` once. All output goes to files whose names start with `logs`.
@@ -50,7 +69,7 @@ pub fn run(
     Ok(Run {
         wall,
         exit,
-        load_log: None,
+        load_output: None,
     })
 }
 
@@ -93,10 +112,13 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
         exit.status,
         tail(log)
     );
+    let (wall, _): (Duration, Exit) = loaded?;
+    let output: Vec<u8> =
+        fs::read(&load_log).with_context(|| format!("cannot read {}", load_log.display()))?;
     Ok(Run {
-        wall: loaded?.0,
+        wall,
         exit,
-        load_log: Some(load_log),
+        load_output: Some(String::from_utf8_lossy(&output).into_owned()),
     })
 }
 

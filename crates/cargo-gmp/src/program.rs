@@ -1,5 +1,7 @@
 //! Building the program on one side, and proving which runtime went into it.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
@@ -17,7 +19,7 @@ pub struct Program {
     pub proof: String,
     pub optimised: bool,
     executable: PathBuf,
-    package_folder: PathBuf,
+    environment: BTreeMap<String, OsString>,
 }
 
 impl Program {
@@ -27,19 +29,24 @@ impl Program {
         let artifacts: Vec<Value> = compile(side, options)?;
         let artifact: &Value = choose(side, &artifacts)?;
         let manifest: &Path = Path::new(cargo::text(&artifact["manifest_path"]));
+        let mut environment: BTreeMap<String, OsString> = side.project.config.environment();
+        environment.insert(
+            "CARGO_MANIFEST_DIR".into(),
+            manifest.parent().unwrap_or(manifest).into(),
+        );
         Ok(Program {
             runtime: side.runtime,
             proof: prove(side, artifact)?,
             optimised: artifact["profile"]["opt_level"] != "0",
             executable: cargo::text(&artifact["executable"]).into(),
-            package_folder: manifest.parent().unwrap_or(manifest).to_owned(),
+            environment,
         })
     }
 
     /// Starts the program itself, so that no figure includes Cargo.
     pub fn command(&self) -> Command {
         let mut command: Command = Command::new(&self.executable);
-        command.env("CARGO_MANIFEST_DIR", &self.package_folder);
+        command.envs(&self.environment);
         command
     }
 }
@@ -60,7 +67,7 @@ fn compile(side: &Side<'_>, options: &[String]) -> Result<Vec<Value>> {
     if job.wait()?.status.success() {
         return Ok(artifacts);
     }
-    match (side.runtime, side.project.tokio_unstable_setting()) {
+    match (side.runtime, side.project.config.tokio_unstable_setting()) {
         (Runtime::Tokio, _) => bail!("the program does not build as it is. Fix the errors above"),
         (Runtime::Gmp, Some(place)) => bail!(
             "the program builds on tokio but not on gmp, which lacks the API behind \

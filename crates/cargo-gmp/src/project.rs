@@ -3,13 +3,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::arguments::Arguments;
 use crate::cargo;
+use crate::config::Config;
 
 pub struct Project {
     /// The `Cargo.toml` that Cargo would start from.
@@ -19,6 +19,7 @@ pub struct Project {
     pub target: PathBuf,
     /// The user's options that bear on every call of Cargo, and not only on the build.
     pub cargo_options: Vec<String>,
+    pub config: Config,
     /// The programs that a package names as its `default-run`.
     pub default_runs: Vec<String>,
 }
@@ -26,7 +27,8 @@ pub struct Project {
 impl Project {
     /// Takes from a Cargo command line the options that say where the project is and how to read it.
     pub fn find(arguments: &mut Arguments) -> Result<Project> {
-        let mut cargo_options: Vec<String> = (arguments.take_all("--config")?.iter())
+        let settings: Vec<String> = arguments.take_all("--config")?;
+        let mut cargo_options: Vec<String> = (settings.iter())
             .map(|setting| format!("--config={setting}"))
             .collect();
         if arguments.has(&["--offline", "--frozen"]) {
@@ -63,6 +65,7 @@ impl Project {
             root: cargo::text(&metadata["workspace_root"]).into(),
             target,
             cargo_options,
+            config: Config::read(&settings),
             default_runs: default_runs.collect(),
         })
     }
@@ -73,29 +76,6 @@ impl Project {
         self.root.hash(&mut hasher);
         self.target
             .join(format!("gmp/project-{:08x}", hasher.finish() as u32))
-    }
-
-    /// Where `--cfg tokio_unstable` is set, if anywhere.
-    pub fn tokio_unstable_setting(&self) -> Option<String> {
-        let sets_it = |text: &str| -> bool {
-            let mut lines = text.lines().filter_map(|line| line.split('#').next());
-            lines.any(|line| line.contains("tokio_unstable"))
-        };
-        for (name, value) in env::vars_os() {
-            let name: String = name.to_string_lossy().into_owned();
-            if name.ends_with("RUSTFLAGS") && sets_it(&value.to_string_lossy()) {
-                return Some(name);
-            }
-        }
-        if self.cargo_options.iter().any(|option| sets_it(option)) {
-            return Some("--config".into());
-        }
-        let here: PathBuf = env::current_dir().ok()?;
-        (here.ancestors().map(|folder| folder.join(".cargo")))
-            .chain(env::var_os("CARGO_HOME").map(PathBuf::from))
-            .flat_map(|folder| [folder.join("config.toml"), folder.join("config")])
-            .find(|file| fs::read_to_string(file).is_ok_and(|text| sets_it(&text)))
-            .map(|file| file.display().to_string())
     }
 
     /// The smallest folder that holds the workspace and its git repository.

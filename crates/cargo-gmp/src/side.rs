@@ -73,7 +73,7 @@ impl<'a> Sides<'a> {
         if !moved.is_empty() {
             eprintln!("warning: on gmp, these dependencies have other versions: {moved}");
         }
-        if let Some(place) = project.tokio_unstable_setting() {
+        if let Some(place) = project.config.tokio_unstable_setting() {
             eprintln!(
                 "warning: {place} sets `--cfg tokio_unstable`, and gmp has only tokio's stable API. \
                  If the build fails, remove the flag and turn off what needs it, such as \
@@ -150,24 +150,41 @@ impl<'a> Side<'a> {
         }
         self.seed(Some(&original.text))?;
 
-        // While the lock file names another version of tokio, Cargo passes over the patch.
-        let mut attempt: Result<Lock> = self.update(&["--workspace"]);
-        let real = |lock: &Lock| -> Option<String> {
-            let tokio: &Package = lock.tokios().find(|tokio| !tokio.is_shim)?;
-            let source: String = tokio.source.as_ref()?.split('#').next()?.to_owned();
-            Some(format!("{source}#tokio@{}", tokio.version))
-        };
-        if let Some(tokio) = real(attempt.as_ref().unwrap_or(original)) {
-            attempt = self.update(&[&tokio]);
+        // Cargo passes over a patch, or fails, while the lock file holds another version of tokio,
+        // or one too old for gmp of something else. Let go of as little as will do.
+        if let Some(lock) = self.update(&["--workspace"]).ok().filter(Lock::is_on_gmp) {
+            return Ok(lock);
         }
-        // gmp may need a newer version of something that the lock file holds back.
-        let lock: Lock = attempt.or_else(|_| self.update(&[])).with_context(|| {
+        let tokios = || original.tokios();
+        if let Some(lock) = self.unlock(original, tokios())? {
+            return Ok(lock);
+        }
+        let newest: Lock = self.update(&[]).with_context(|| {
             format!("the project's dependencies do not resolve with gmp from {source}")
         })?;
-        if lock.tokios().any(|tokio| !tokio.is_shim) {
-            return Err(self.why_tokio_stays());
+        if !newest.is_on_gmp() {
+            let error: anyhow::Error = self.why_tokio_stays();
+            files::remove(&self.mirror.lock_file())?;
+            return Err(error);
         }
-        Ok(lock)
+        let shared = (newest.below("gmp").into_iter()).flat_map(|name| original.named(name));
+        if let Some(lock) = self.unlock(original, tokios().chain(shared))? {
+            return Ok(lock);
+        }
+        files::write(&self.mirror.lock_file(), &newest.text)?;
+        Ok(newest)
+    }
+
+    /// The lock file with only `packages` updated, if that lets the patch in.
+    fn unlock<'b>(
+        &self,
+        original: &Lock,
+        packages: impl Iterator<Item = &'b Package>,
+    ) -> Result<Option<Lock>> {
+        files::write(&self.mirror.lock_file(), &original.text)?;
+        let packages: Vec<String> = packages.filter_map(Package::specification).collect();
+        let packages: Vec<&str> = packages.iter().map(String::as_str).collect();
+        Ok(self.update(&packages).ok().filter(Lock::is_on_gmp))
     }
 
     /// Starts this side's lock file from `text`, unless it has grown from the same text before.

@@ -4,30 +4,52 @@ use crate::measure::Run;
 
 struct Figure {
     title: &'static str,
-    read: fn(&Run) -> f64,
+    /// A figure that some run lacks gets no line.
+    read: fn(&Run) -> Option<f64>,
     show: fn(f64) -> String,
+    more_is_better: bool,
 }
 
-const FIGURES: [Figure; 4] = [
+const FIGURES: [Figure; 6] = [
+    Figure {
+        title: "requests/s",
+        read: Run::request_rate,
+        show: whole,
+        more_is_better: true,
+    },
+    Figure {
+        title: "CPU per request",
+        read: |run| {
+            let requests: f64 =
+                run.request_rate().filter(|rate| *rate > 0.0)? * run.wall.as_secs_f64();
+            Some(run.exit.cpu.as_secs_f64() / requests)
+        },
+        show: seconds,
+        more_is_better: false,
+    },
     Figure {
         title: "wall time",
-        read: |run| run.wall.as_secs_f64(),
+        read: |run| Some(run.wall.as_secs_f64()),
         show: seconds,
+        more_is_better: false,
     },
     Figure {
         title: "CPU time",
-        read: |run| run.exit.cpu.as_secs_f64(),
+        read: |run| Some(run.exit.cpu.as_secs_f64()),
         show: seconds,
+        more_is_better: false,
     },
     Figure {
         title: "peak memory",
-        read: |run| run.exit.peak_bytes as f64,
+        read: |run| Some(run.exit.peak_bytes as f64),
         show: |bytes| format!("{:.1} MiB", bytes / (1024.0 * 1024.0)),
+        more_is_better: false,
     },
     Figure {
         title: "context switches",
-        read: |run| run.exit.context_switches as f64,
-        show: |count| format!("{count:.0}"),
+        read: |run| Some(run.exit.context_switches as f64),
+        show: whole,
+        more_is_better: false,
     },
 ];
 
@@ -60,17 +82,30 @@ impl Spread {
 
 /// Each side needs at least one run.
 pub fn print(tokio: &[Run], gmp: &[Run]) {
-    print_line(["", "tokio", "spread", "gmp", "spread", "tokio/gmp", ""]);
-    for Figure { title, read, show } in FIGURES {
-        let [on_tokio, on_gmp]: [Spread; 2] =
-            [tokio, gmp].map(|runs| Spread::of(runs.iter().map(read).collect()));
+    print_line(["", "tokio", "spread", "gmp", "spread", "ratio", ""]);
+    for Figure {
+        title,
+        read,
+        show,
+        more_is_better,
+    } in FIGURES
+    {
+        let spread = |runs: &[Run]| runs.iter().map(read).collect::<Option<_>>().map(Spread::of);
+        let (Some(on_tokio), Some(on_gmp)) = (spread(tokio), spread(gmp)) else {
+            continue;
+        };
+        let gain: String = if more_is_better {
+            ratio(&on_gmp, &on_tokio)
+        } else {
+            ratio(&on_tokio, &on_gmp)
+        };
         print_line([
             title,
             &show(on_tokio.median),
             &on_tokio.percent(),
             &show(on_gmp.median),
             &on_gmp.percent(),
-            &ratio(&on_tokio, &on_gmp),
+            &gain,
             if overlap(&on_tokio, &on_gmp) {
                 "runs overlap"
             } else {
@@ -80,13 +115,13 @@ pub fn print(tokio: &[Run], gmp: &[Run]) {
     }
     println!(
         "\nRuns on each side: {}. Figures are medians, and spread is half the range of the runs.\n\
-         A ratio above 1 means that gmp used less.",
+         A ratio above 1 favours gmp.",
         tokio.len()
     );
 }
 
-fn ratio(tokio: &Spread, gmp: &Spread) -> String {
-    match tokio.median / gmp.median {
+fn ratio(above: &Spread, below: &Spread) -> String {
+    match above.median / below.median {
         ratio if ratio.is_finite() => format!("{ratio:.2}"),
         _ => "-".into(),
     }
@@ -98,13 +133,18 @@ fn overlap(a: &Spread, b: &Spread) -> bool {
 
 pub fn seconds(seconds: f64) -> String {
     match seconds {
-        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        ..0.001 => format!("{:.1} µs", seconds * 1e6),
+        0.001..1.0 => format!("{:.1} ms", seconds * 1e3),
         _ => format!("{seconds:.2} s"),
     }
 }
 
+fn whole(count: f64) -> String {
+    format!("{count:.0}")
+}
+
 fn print_line([title, a, b, c, d, ratio, remark]: [&str; 7]) {
-    let line: String = format!("{title:<17}{a:>11}{b:>8}{c:>12}{d:>8}{ratio:>11}  {remark}");
+    let line: String = format!("{title:<17}{a:>11}{b:>8}{c:>12}{d:>8}{ratio:>8}  {remark}");
     println!("{}", line.trim_end());
 }
 

@@ -1,8 +1,9 @@
 //! `cargo gmp compare`.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -62,7 +63,7 @@ fn compare(mut arguments: Arguments) -> Result<()> {
     files::remove(&logs)?;
     files::create_folder(&logs)?;
     let results: [Vec<Run>; 2] = take_turns(&programs, &command.tail, load.as_ref(), runs, &logs)?;
-    report(&programs, &results)?;
+    report(&programs, &results);
     println!("The output of every run is in {}", logs.display());
     Ok(())
 }
@@ -113,6 +114,8 @@ fn take_turns(
             let name: &str = programs[side].runtime.name();
             eprint!("cargo gmp: run {number} of {runs} on {name:<5} ... ");
             let log: PathBuf = logs.join(format!("{name}-{number}"));
+            let _hint: Option<mpsc::Sender<()>> =
+                (number == 1 && side == 0 && load.is_none()).then(hint_if_endless);
             let run: Run = measure::run(&programs[side], arguments, load, &log)
                 .inspect_err(|_| eprintln!("failed"))
                 .with_context(|| format!("run {number} on {name} failed"))?;
@@ -124,17 +127,26 @@ fn take_turns(
     Ok(results)
 }
 
-fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) -> Result<()> {
+/// A server that was given no load would run for ever. Says so, unless the result is dropped soon.
+fn hint_if_endless() -> mpsc::Sender<()> {
+    let (running, ended) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if ended.recv_timeout(Duration::from_secs(20)) == Err(RecvTimeoutError::Timeout) {
+            eprint!("(still running; a server needs --load and --port) ");
+        }
+    });
+    running
+}
+
+fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) {
     let mut loaded: bool = false;
     for (program, runs) in programs.iter().zip(results) {
-        if let Some(log) = runs.last().and_then(|run| run.load_log.as_ref()) {
-            let output: Vec<u8> =
-                fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
+        if let Some(output) = runs.last().and_then(|run| run.load_output.as_ref()) {
             println!(
                 "\nThe load command's last run on {}:",
                 program.runtime.name()
             );
-            for line in String::from_utf8_lossy(&output).lines() {
+            for line in output.lines() {
                 println!("    {line}");
             }
             loaded = true;
@@ -151,8 +163,9 @@ fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) -> Result<()> {
     println!();
     table::print(&results[0], &results[1]);
     if loaded {
-        println!("Wall time is the load command's, and the rest is the server's. If the load");
-        println!("runs for a fixed time, weigh these against the requests that each side served.");
+        println!(
+            "Wall time is the load command's. CPU time, memory and switches are the server's:"
+        );
+        println!("if the load runs for a fixed time, weigh them against the requests served.");
     }
-    Ok(())
 }

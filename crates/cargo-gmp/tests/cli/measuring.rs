@@ -4,7 +4,7 @@ use std::io::Read;
 use std::net::TcpListener;
 use std::time::Duration;
 
-use crate::sandbox::{Sandbox, eventually};
+use crate::sandbox::{Outcome, Sandbox, eventually};
 
 /// Serves on the port that it is given. It writes its runtime to a file first, for the load to show.
 const SERVER: &str = r#"fn main() {
@@ -19,6 +19,61 @@ fn listener() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port().to_string();
     (listener, port)
+}
+
+/// tokio's figure, gmp's and their ratio.
+fn figures(outcome: &Outcome, title: &str) -> [f64; 3] {
+    let line = outcome.text.lines().find(|line| line.starts_with(title));
+    let numbers = line
+        .expect(&outcome.text)
+        .split(' ')
+        .filter_map(|word| word.parse().ok());
+    numbers.collect::<Vec<f64>>().try_into().unwrap()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn peak_memory_is_the_programs_own_however_small() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/src/main.rs", r#"fn main() { std::fs::write("status", std::fs::read("/proc/self/status").unwrap()).unwrap() }"#);
+    let outcome = sandbox.run(&["compare", "--runs=1"]).succeeds_with(&[]);
+    let status = sandbox.read("app/status");
+    let kib = status
+        .split_whitespace()
+        .skip_while(|word| *word != "VmHWM:")
+        .nth(1);
+    let own = kib.unwrap().parse::<f64>().unwrap() / 1024.0;
+    let [_, gmp, _] = figures(&outcome, "peak memory");
+    assert!(gmp < own + 1.0, "it used {own} MiB:\n{}", outcome.text);
+}
+
+#[test]
+fn the_program_gets_the_variables_that_cargo_run_gives_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app/.cargo/config.toml",
+        "[env]\nA = 'file'\nB = 'file'\nC = { value = 'file', force = true }\n\
+         D = { value = 'file', relative = true }\nE = 'file'",
+    );
+    sandbox.write(
+        "app/src/main.rs",
+        r#"fn main() {
+            let seen = ["A", "B", "C", "D", "E"].map(|name| std::env::var(name).unwrap());
+            std::fs::write(std::env::args().nth(1).unwrap(), seen.join(" ")).unwrap();
+        }"#,
+    );
+    let option = "--config=env.E='option'";
+    for arguments in [
+        &["run", option, "--", "run"][..],
+        &["compare", "--runs=1", "--", "run", option, "--", "compare"],
+    ] {
+        let mut command = sandbox.cargo_gmp("app", arguments);
+        sandbox
+            .outcome(command.env("B", "shell").env("C", "shell"))
+            .succeeds_with(&[]);
+    }
+    assert!(sandbox.read("app/run").starts_with("file shell file /"));
+    assert_eq!(sandbox.read("app/compare"), sandbox.read("app/run"));
 }
 
 #[test]
@@ -42,19 +97,13 @@ fn the_sides_take_turns_and_each_figure_is_its_own_sides() {
     ]);
     assert_eq!(sandbox.read("app/order"), "tokio gmp gmp tokio tokio gmp ");
     assert!(!outcome.text.contains("not optimised"));
-    let memory = outcome
-        .text
-        .lines()
-        .find(|line| line.starts_with("peak memory"))
-        .unwrap();
-    let numbers: Vec<f64> = memory
-        .split(' ')
-        .filter_map(|word| word.parse().ok())
-        .collect();
+    let [tokio, gmp, ratio] = figures(&outcome, "peak memory");
     assert!(
-        matches!(numbers[..], [64.0..128.0, ..32.0, 2.0..]),
-        "{memory}"
+        (64.0..128.0).contains(&tokio) && gmp < 32.0 && ratio > 2.0,
+        "{}",
+        outcome.text
     );
+    assert!(!outcome.text.contains("requests/s"));
     assert!(!sandbox.path("app/Cargo.lock").exists());
 }
 
@@ -77,6 +126,9 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
         "on gmp:\n    served by gmp",
         "not optimised",
     ]);
+    let rate = "grep -q gmp serving && echo 'Requests/sec: 300.0' || echo '  Requests/sec:\t100'";
+    let outcome = compare(rate, &port, &port).succeeds_with(&["CPU per request"]);
+    assert_eq!(figures(&outcome, "requests/s"), [100.0, 300.0, 3.0]);
     compare("echo refused; exit 3", &port, &port)
         .fails_with(&["the load command ended with exit status: 3", "refused"]);
     compare("kill -s USR1 $(cat pid)", &port, &port).fails_with(&["SIGUSR1", "under load"]);
