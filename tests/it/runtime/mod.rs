@@ -1,0 +1,9 @@
+//! Building a runtime, the ways into it, and its end.
+
+mod block_on;
+mod builder;
+mod current_thread;
+mod ecosystem;
+mod handle;
+mod resize;
+mod shutdown;

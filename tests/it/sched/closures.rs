@@ -1,0 +1,244 @@
+//! `spawn_blocking`. Retaking is off, since nothing here may depend on it.
+
+use std::sync::{Arc, Barrier, mpsc};
+use std::thread;
+
+use gmp::runtime::{Handle, Runtime, worker_index};
+use gmp::task::coop::{consume_budget, has_budget_remaining};
+use gmp::task::{JoinHandle, spawn_blocking};
+
+use super::tools::*;
+use crate::support::panic_message;
+
+/// One site for all who call it. `call` is told whether it runs on its spawner's thread.
+fn from_one_site<T: Send + 'static>(
+    call: impl FnOnce(bool) -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let spawner = thread::current().id();
+    spawn_blocking(move || call(thread::current().id() == spawner))
+}
+
+/// Makes empty calls until one needs no thread switch, and runs `call` in that one.
+async fn when_the_site_is_short<T: Send + 'static>(
+    call: impl FnOnce() -> T + Clone + Send + 'static,
+) -> T {
+    loop {
+        let call = call.clone();
+        if let Some(output) = from_one_site(|in_line| in_line.then(call)).await.unwrap() {
+            return output;
+        }
+    }
+}
+
+/// Leaves the runtime with spare Ms.
+fn make_spare_ms(runtime: &Runtime, count: usize) {
+    let gate = Gate::default();
+    let calls: Vec<_> = (0..count)
+        .map(|_| runtime.spawn_blocking(gate.blocker()))
+        .collect();
+    gate.wait_for(count);
+    gate.open();
+    join_all(runtime, calls);
+}
+
+#[test]
+fn a_closure_from_a_new_site_never_has_a_p() {
+    on(no_retake(1), |runtime| {
+        make_spare_ms(runtime, 3);
+        run(runtime, async {
+            let gate = Gate::default();
+            let block = gate.blocker();
+            let call = from_one_site(|in_line| (block(), in_line).1);
+            while gate.arrivals() == 0 {
+                wake_self().await;
+            }
+            gate.open();
+            assert!(!call.await.unwrap());
+        });
+        assert_eq!(runtime.metrics().worker_retake_count(0), 0);
+    });
+}
+
+#[test]
+fn a_closure_from_a_short_site_costs_no_thread_switch() {
+    on(no_retake(1), |runtime| {
+        run(runtime, when_the_site_is_short(|| {}));
+        assert_eq!(runtime.metrics().worker_handoff_count(0), 0);
+    });
+}
+
+#[test]
+fn a_wrong_guess_loses_the_p_and_the_site_counts_as_long_at_once() {
+    on(no_retake(1), |runtime| {
+        make_spare_ms(runtime, 4);
+        let gate = Gate::default();
+        let held = gate.clone();
+        let guess = runtime.spawn(when_the_site_is_short(move || held.block()));
+        gate.wait_for(1);
+        run(runtime, async {
+            for _ in 0..20 {
+                assert!(!from_one_site(|in_line| in_line).await.unwrap());
+            }
+        });
+        assert!(runtime.metrics().worker_retake_count(0) > 0);
+        gate.open();
+        join(runtime, guess);
+    });
+}
+
+#[test]
+fn closures_that_wait_for_each_other_all_run() {
+    on(no_retake(1), |runtime| {
+        run(runtime, async {
+            for _ in 0..3 {
+                when_the_site_is_short(|| {}).await;
+                let barrier = Arc::new(Barrier::new(8));
+                let attend = |barrier: Arc<Barrier>| from_one_site(move |_| barrier.wait());
+                let calls = (0..8).map(|_| attend(barrier.clone()));
+                futures::future::try_join_all(calls).await.unwrap();
+            }
+        });
+    });
+}
+
+#[test]
+fn a_closure_runs_while_its_spawner_blocks_without_yielding() {
+    on(no_retake(1), |runtime| {
+        run(runtime, async {
+            for round in 0..10 {
+                when_the_site_is_short(|| {}).await;
+                let answers = [(); 2].map(|()| {
+                    let (answer, answered) = mpsc::channel();
+                    from_one_site(move |_| answer.send(round).unwrap());
+                    answered
+                });
+                assert_eq!(answers.map(|answered| answered.recv()), [Ok(round); 2]);
+            }
+        });
+    });
+}
+
+#[test]
+fn a_short_closure_from_outside_wakes_an_idle_runtime() {
+    on(no_retake(2), |runtime| {
+        let _entered = runtime.enter();
+        for round in 0..3 {
+            run(runtime, when_the_site_is_short(|| {}));
+            linger();
+            assert_eq!(join(runtime, from_one_site(move |_| round)), round);
+        }
+    });
+}
+
+#[test]
+fn closures_over_the_cap_wait_while_tasks_go_on() {
+    for mut builder in [no_retake(1), one_thread()] {
+        on(builder.max_blocking_threads(3), |runtime| {
+            let gate = Gate::default();
+            let calls: Vec<_> = (0..10)
+                .map(|_| runtime.spawn_blocking(gate.blocker()))
+                .collect();
+            gate.wait_for(3);
+            linger();
+            assert_eq!(gate.arrivals(), 3);
+            run(runtime, gate.opener());
+            join_all(runtime, calls);
+            assert_eq!(gate.arrivals(), 10);
+        });
+    }
+}
+
+#[test]
+fn closures_that_have_waited_start_in_order() {
+    for mut builder in [no_retake(2), one_thread()] {
+        on(builder.max_blocking_threads(1), |runtime| {
+            let (gate, log) = (Gate::default(), Log::new());
+            runtime.spawn_blocking(gate.blocker());
+            for n in 0..100 {
+                let log = log.clone();
+                runtime.spawn_blocking(move || log.push(n));
+            }
+            gate.open();
+            assert_eq!(log.wait_for(100), Vec::from_iter(0..100));
+        });
+    }
+}
+
+#[test]
+fn inside_a_closure_the_thread_is_no_worker() {
+    fn check() {
+        assert_eq!(worker_index(), None);
+        for _ in 0..200 {
+            assert!(futures::FutureExt::now_or_never(consume_budget()).is_some());
+        }
+        assert!(has_budget_remaining());
+    }
+    on(no_retake(1), |runtime| {
+        join(runtime, runtime.spawn_blocking(check));
+        run(runtime, when_the_site_is_short(check));
+    });
+}
+
+#[test]
+fn block_on_in_a_closure_gives_up_the_p_before_it_parks() {
+    on(no_retake(1), |runtime| {
+        when_undisturbed(|| {
+            let before = runtime.metrics().worker_handoff_count(0);
+            let wait_for_a_task = || Handle::current().block_on(gmp::spawn(async { 7 })).unwrap();
+            assert_eq!(run(runtime, when_the_site_is_short(wait_for_a_task)), 7);
+            runtime.metrics().worker_handoff_count(0) > before
+        });
+    });
+}
+
+#[test]
+fn with_no_thread_to_be_had_a_closure_waits_and_leaves_the_p_alone() {
+    let (builder, ban) = ThreadBan::over(no_retake(1));
+    on(builder, move |runtime| {
+        run(runtime, when_the_site_is_short(|| {}));
+        linger();
+        let (spares, gate) = (Gate::default(), Gate::default());
+        let threads = runtime.metrics().num_threads();
+        while runtime.metrics().num_threads() == threads {
+            runtime.spawn_blocking(spares.blocker());
+        }
+        ban.set(true);
+        let block = gate.blocker();
+        run(runtime, async { drop(from_one_site(|_| block())) });
+        linger();
+        assert_eq!(run(runtime, async { 7 }), 7);
+
+        ban.set(false);
+        gate.wait_for(1);
+        gate.open();
+        spares.open();
+    });
+}
+
+#[test]
+fn with_no_thread_to_be_had_closures_pass_theirs_on() {
+    for builder in [no_retake(1), one_thread()] {
+        let (builder, ban) = ThreadBan::over(builder);
+        on(builder, move |runtime| {
+            let gate = Gate::default();
+            runtime.spawn_blocking(gate.blocker());
+            ban.set(true);
+            let calls: Vec<_> = (0..5).map(|n| runtime.spawn_blocking(move || n)).collect();
+            run(runtime, gate.opener());
+            assert_eq!(join_all(runtime, calls), [0, 1, 2, 3, 4]);
+        });
+    }
+}
+
+#[test]
+fn a_closure_that_can_have_no_thread_at_all_is_refused_with_the_reason() {
+    let (builder, ban) = ThreadBan::over(no_retake(1));
+    on(builder, move |runtime| {
+        ban.set(true);
+        let message = panic_message(|| runtime.spawn_blocking(|| {}));
+        assert!(message.contains("can't spawn worker thread"), "{message}");
+        assert!(message.contains("NUL"), "{message}");
+        ban.set(false);
+        assert_eq!(join(runtime, runtime.spawn_blocking(|| 7)), 7);
+    });
+}

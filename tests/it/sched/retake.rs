@@ -1,0 +1,271 @@
+//! Polls that block or compute without saying so.
+
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use gmp::runtime::{Runtime, worker_index};
+use gmp::task::{JoinHandle, yield_now};
+use gmp::time::sleep;
+
+use super::tools::*;
+
+fn stall_with(runtime: &Runtime, gate: &Gate, stall: fn(&Gate)) -> JoinHandle<()> {
+    let gate = gate.clone();
+    runtime.spawn(async move { stall(&gate) })
+}
+
+#[test]
+fn a_blocked_task_does_not_stall_the_global_queue() {
+    on(procs(1), |runtime| {
+        let gate = Gate::default();
+        gate.hold_a_p(runtime.handle());
+        run(runtime, gate.opener());
+        assert!(runtime.metrics().worker_retake_count(0) > 0);
+    });
+}
+
+#[test]
+fn a_blocked_task_does_not_stall_its_run_next_or_its_ring() {
+    on(procs(1), |runtime| {
+        for neighbours in [1, 200] {
+            run(runtime, async move {
+                let log = Log::new();
+                let (done, all_done) = std::sync::mpsc::channel::<()>();
+                for n in 0..neighbours {
+                    let (entry, done) = (log.later(n), done.clone());
+                    gmp::spawn(async { (entry.await, drop(done)) });
+                }
+                drop(done);
+                all_done.recv().unwrap_err();
+                assert_eq!(log.get().len(), neighbours);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_blocked_task_does_not_stall_a_timer() {
+    on(procs(1), |runtime| {
+        let gate = Gate::default();
+        gate.hold_a_p(runtime.handle());
+        runtime.block_on(async { sleep(Duration::from_millis(1)).await });
+        gate.open();
+    });
+}
+
+#[test]
+fn a_blocked_task_does_not_stall_a_socket() {
+    on(procs(1), |runtime| {
+        let (bell, rung) = runtime.block_on(async { Bell::new() });
+        let (reader, gate) = (runtime.block_on(spawn_and_start(rung)), Gate::default());
+        gate.hold_a_p(runtime.handle());
+        bell.ring();
+        join(runtime, reader);
+        gate.open();
+    });
+}
+
+#[test]
+fn a_loop_with_no_await_does_not_stall_its_neighbours() {
+    on(procs(1), |runtime| {
+        let gate = Gate::default();
+        let task = stall_with(runtime, &gate, Gate::compute);
+        gate.wait_for(1);
+        run(runtime, gate.opener());
+        join(runtime, task);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_sleeper_loses_its_p_sooner_than_a_time_slice_and_a_loop_does_not() {
+    on(procs(1), |runtime| {
+        let wait_behind = |stall: fn(&Gate)| {
+            run(runtime, async move {
+                let (gate, start) = (Gate::default(), std::time::Instant::now());
+                gmp::spawn(gate.opener());
+                stall(&gate);
+                start.elapsed()
+            })
+        };
+        wait_until(|| wait_behind(Gate::block) < Duration::from_millis(10));
+        when_undisturbed(|| wait_behind(Gate::compute) >= Duration::from_millis(10));
+    });
+}
+
+#[test]
+fn a_blocked_task_keeps_its_p_while_nothing_waits() {
+    on(procs(1), |runtime| {
+        runtime.block_on(spawn_and_start(async {
+            futures::join!(sleep(Duration::from_secs(3600)), Bell::new().1);
+        }));
+        when_undisturbed(|| {
+            let (gate, before) = (Gate::default(), runtime.metrics().worker_retake_count(0));
+            gate.hold_a_p(runtime.handle());
+            linger();
+            let kept = runtime.metrics().worker_retake_count(0) == before;
+            gate.open();
+            settle(&runtime.metrics());
+            kept
+        });
+    });
+}
+
+#[test]
+fn with_retaking_off_a_stalled_task_keeps_its_p() {
+    on(no_retake(1), |runtime| {
+        for stall in [Gate::block, Gate::compute] {
+            let gate = Gate::default();
+            stall_with(runtime, &gate, stall);
+            gate.wait_for(1);
+            let neighbour = runtime.spawn(async {});
+            linger();
+            assert!(!neighbour.is_finished());
+            gate.open();
+            join(runtime, neighbour);
+        }
+        assert_eq!(runtime.metrics().worker_retake_count(0), 0);
+    });
+}
+
+#[test]
+fn what_a_retaken_poll_spawns_and_wakes_runs_while_it_still_blocks() {
+    on(procs(1), |runtime| {
+        run(runtime, async {
+            let [retaken, spawned, woken] = [(); 3].map(|()| Gate::default());
+            let ((wake, wait), open) = (oneshot::channel(), woken.opener());
+            spawn_and_start(async {
+                wait.await.unwrap();
+                open.await;
+            })
+            .await;
+            gmp::spawn(retaken.opener());
+            retaken.block();
+            gmp::spawn(spawned.opener());
+            spawned.block();
+            wake.send(()).unwrap();
+            woken.block();
+            assert_eq!(worker_index(), Some(0));
+        });
+    });
+}
+
+#[test]
+fn a_retaken_m_runs_nothing_more_until_it_has_a_p() {
+    let (builder, ban) = ThreadBan::over(procs(1));
+    on(builder, move |runtime| {
+        when_undisturbed(|| {
+            let (first, second) = (Gate::default(), Gate::default());
+            let block = first.blocker();
+            let task = runtime.spawn(async {
+                block();
+                yield_now().await;
+            });
+            first.wait_for(1);
+            second.hold_a_p(runtime.handle());
+            // From here on the P can only move to the first M, and so by one more retake.
+            ban.set(true);
+            let before = runtime.metrics().worker_retake_count(0);
+            first.open();
+            join(runtime, task);
+            let had_a_p = runtime.metrics().worker_retake_count(0) > before;
+            ban.set(false);
+            second.open();
+            settle(&runtime.metrics());
+            had_a_p
+        });
+    });
+}
+
+#[test]
+fn sysmon_wakes_up_when_an_idle_runtime_gets_work() {
+    on(procs(1), |runtime| {
+        for by_timer in [false, true] {
+            settle(&runtime.metrics());
+            linger();
+            run(runtime, async move {
+                if by_timer {
+                    sleep(Duration::from_millis(40)).await;
+                }
+                let gate = Gate::default();
+                gmp::spawn(gate.opener());
+                gate.block();
+            });
+        }
+    });
+}
+
+#[test]
+fn at_most_512_blocked_tasks_lose_their_p() {
+    on(procs(1).thread_stack_size(256 << 10), |runtime| {
+        let (first, gate) = (Gate::default(), Gate::default());
+        first.hold_a_p(runtime.handle());
+        let tasks: Vec<_> = (0..600)
+            .map(|_| stall_with(runtime, &gate, Gate::block))
+            .collect();
+        gate.wait_for(512);
+        linger();
+        assert_eq!(gate.arrivals(), 512);
+        first.open();
+        gate.wait_for(513);
+        gate.open();
+        join_all(runtime, tasks);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn only_a_few_computing_tasks_for_each_p_lose_it() {
+    on(procs(1), |runtime| {
+        let computing_at_once = || {
+            let gate = Gate::default();
+            let tasks: Vec<_> = (0..8)
+                .map(|_| stall_with(runtime, &gate, Gate::compute))
+                .collect();
+            gate.wait_for(5);
+            // This thread gets no more of a CPU than the one that holds the P.
+            let until = cpu_time() + Duration::from_millis(30);
+            while cpu_time() < until {}
+            let arrivals = gate.arrivals();
+            gate.open();
+            join_all(runtime, tasks);
+            arrivals
+        };
+        // A thread that waits for a page counts as a sleeper. Twice, since places are given back.
+        (0..2).for_each(|_| wait_until(|| computing_at_once() == 5));
+    });
+}
+
+#[cfg(target_os = "linux")]
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes one `timespec`.
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    assert_eq!(status, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[test]
+fn a_retake_waits_for_a_thread_and_no_task_is_lost() {
+    let (builder, ban) = ThreadBan::over(procs(1));
+    on(builder, move |runtime| {
+        ban.set(true);
+        for lifted in [false, true] {
+            let gate = Gate::default();
+            gate.hold_a_p(runtime.handle());
+            let neighbour = runtime.spawn(async {});
+            linger();
+            assert!(!neighbour.is_finished());
+            if lifted {
+                ban.set(false);
+            } else {
+                gate.open();
+            }
+            join(runtime, neighbour);
+            gate.open();
+        }
+    });
+}

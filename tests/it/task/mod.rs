@@ -1,0 +1,6 @@
+//! One task: its spawn, its join, its abort and its panics.
+
+mod abort;
+mod local_set;
+mod panics;
+mod spawn;
