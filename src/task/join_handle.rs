@@ -26,6 +26,9 @@ pub struct JoinHandle<T> {
     foreign_waker: JoinWaker,
 }
 
+// SAFETY: narrower than the fields ask for, as tokio's is.
+unsafe impl<T: Send> Sync for JoinHandle<T> {}
+
 impl<T> JoinHandle<T> {
     #[inline]
     pub(super) fn new(join: Join<T>) -> Self {

@@ -9,6 +9,7 @@ mod ecosystem_suites;
 mod features;
 mod files;
 mod loom;
+mod service;
 
 use std::env;
 use std::process::ExitCode;
@@ -26,6 +27,10 @@ ecosystem [NAME]...       Run the programs in ecosystem/programs on gmp: all, or
     --times N             Run each so many times.
 ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
+service [LOAD]...         Measure an axum service on tokio and on gmp: json, file, block, steady.
+    --runs N              Runs on each side, 3 by default.
+    --seconds N           The length of a run, 4 by default.
+    --connections N       Only this many, instead of 64 and then 1,000.
 cross                     Check that everything compiles for macOS and Windows, with no warning.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
 
@@ -42,6 +47,7 @@ fn main() -> ExitCode {
         ["ecosystem", ref rest @ ..] => ecosystem::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
         ["cross"] => cross::run(),
+        ["service", ref rest @ ..] => service::run(rest),
         ["features"] => features::run(),
         _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),
     };
