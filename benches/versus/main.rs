@@ -1,8 +1,8 @@
 //! gmp against tokio: `cargo bench --bench versus`, or `-- --help` for the options.
 //!
-//! `workloads/` is compiled twice, with `rt` naming one runtime and then the other. Every run is
-//! a process of its own with a fresh runtime, so neither side inherits the other's heap or threads.
-//! The two sides take turns, and take turns at going first.
+//! `workloads/` is compiled three times, with `rt` naming gmp, tokio and smol, and `go/` has the
+//! same workloads in Go. Every run is a process of its own with a fresh runtime, so no side
+//! inherits another's heap or threads. The sides take turns, in an order that keeps reversing.
 
 // Including one module twice is the point.
 #![allow(clippy::duplicate_mod)]
@@ -13,6 +13,8 @@ mod options;
 #[cfg_attr(not(unix), path = "os/other.rs")]
 mod os;
 mod report;
+mod sides;
+mod smol_face;
 mod workload;
 
 #[path = "."]
@@ -27,12 +29,21 @@ mod on_tokio {
     pub mod workloads;
 }
 
-use std::process::{self, Command, ExitCode, Output, Stdio};
+#[path = "."]
+// Its instants are std's own.
+#[allow(clippy::useless_conversion)]
+mod on_smol {
+    use crate::smol_face as rt;
+    pub mod workloads;
+}
+
+use std::process::{self, ExitCode, Output};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use options::{Options, Side};
+use options::Options;
 use report::{Row, Summary};
+use sides::Side;
 use workload::Workload;
 
 /// No run at scale 1 comes near this, unless it hangs.
@@ -67,6 +78,9 @@ fn run(arguments: &[String]) -> Result<(), String> {
         return run_here(&options);
     }
     let chosen: Vec<&Workload> = options.choose(on_gmp::workloads::ALL)?;
+    if options.sides.contains(&Side::Go) {
+        sides::build_go()?;
+    }
 
     println!("{}", options.caption());
     let mut rows: Vec<Row> = Vec::new();
@@ -89,15 +103,14 @@ fn run(arguments: &[String]) -> Result<(), String> {
     Ok(())
 }
 
-/// Runs one workload on both sides in turn, and gives a row for each figure that it measures.
+/// Runs one workload on each side in turn, and gives a row for each figure that it measures.
 fn compare(workload: &Workload, options: &Options) -> Result<Vec<Row>, String> {
     let mut results: Vec<(Side, Vec<f64>)> = Vec::new();
-    let mut order: [Side; 2] = [Side::Tokio, Side::Gmp];
+    let mut order: Vec<Side> = options.sides.clone();
+    order.retain(|side| side.fits(workload.name));
     for _ in 0..options.runs {
-        for side in order {
-            if options.only.is_none_or(|only| only == side) {
-                results.push((side, run_in_child(workload, side, options)?));
-            }
+        for &side in &order {
+            results.push((side, run_in_child(workload, side, options)?));
         }
         order.reverse();
     }
@@ -116,21 +129,17 @@ fn compare(workload: &Workload, options: &Options) -> Result<Vec<Row>, String> {
             unit: workload.unit,
             tokio: summarise(Side::Tokio, index),
             gmp: summarise(Side::Gmp, index),
+            smol: summarise(Side::Smol, index),
+            go: summarise(Side::Go, index),
         });
     Ok(rows.collect())
 }
 
 fn run_in_child(workload: &Workload, side: Side, options: &Options) -> Result<Vec<f64>, String> {
     let failed = |cause: String| format!("{} on {}: {cause}", workload.name, side.name());
-    let output: Output = env::current_exe()
-        .and_then(|program| {
-            Command::new(program)
-                .args(["--bench", "--here", workload.name, "--only", side.name()])
-                .args(["--procs", &options.setup.procs.to_string()])
-                .args(["--scale", &options.setup.scale.to_string()])
-                .stderr(Stdio::inherit())
-                .output()
-        })
+    let output: Output = side
+        .command(workload.name, options.setup)
+        .and_then(|mut command| command.output())
         .map_err(|error| failed(format!("cannot start the run: {error}")))?;
     if !output.status.success() {
         return Err(failed(format!("the run ended with {}", output.status)));
@@ -146,10 +155,12 @@ fn run_in_child(workload: &Workload, side: Side, options: &Options) -> Result<Ve
 
 /// Makes one run in this process, and prints its figures, one a line.
 fn run_here(options: &Options) -> Result<(), String> {
-    let usage: &str = "--here takes --only and the full name of one workload";
-    let all: &[Workload] = match options.only.ok_or(usage)? {
-        Side::Tokio => on_tokio::workloads::ALL,
-        Side::Gmp => on_gmp::workloads::ALL,
+    let usage: &str = "--here takes --only with one Rust runtime, and one workload's full name";
+    let all: &[Workload] = match options.sides[..] {
+        [Side::Tokio] => on_tokio::workloads::ALL,
+        [Side::Gmp] => on_gmp::workloads::ALL,
+        [Side::Smol] => on_smol::workloads::ALL,
+        _ => return Err(usage.into()),
     };
     let workload: &Workload = all
         .iter()

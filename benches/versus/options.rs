@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, slice, thread};
 
+use crate::sides::{self, Side};
 use crate::workload::{Setup, Workload};
 
 const HELP: &str = "\
@@ -16,33 +17,19 @@ Runs every workload whose name contains a FILTER, or all of them.
   --procs N         worker threads on each side (default: one for each core)
   --scale F         multiplies the number of operations or tasks (default 1);
                     the stalls and `idle` have a fixed length
-  --only gmp|tokio  runs one side
+  --only A,B        runs only these of tokio, gmp, smol and go
+                    (default: all, and go where it is installed)
   --svg FILE        draws the ratios as a bar chart
   --here            with --only and one full name: makes one run in this
                     process, for a debugger, and prints its raw figures
 
 Workloads:";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Side {
-    Tokio,
-    Gmp,
-}
-
-impl Side {
-    pub fn name(self) -> &'static str {
-        match self {
-            Side::Tokio => "tokio",
-            Side::Gmp => "gmp",
-        }
-    }
-}
-
 pub struct Options {
     pub filters: Vec<String>,
     pub runs: usize,
     pub setup: Setup,
-    pub only: Option<Side>,
+    pub sides: Vec<Side>,
     pub svg: Option<PathBuf>,
     pub here: bool,
 }
@@ -56,7 +43,7 @@ impl Options {
                 procs: cores(),
                 scale: 1.0,
             },
-            only: None,
+            sides: Vec::new(),
             svg: None,
             here: false,
         };
@@ -79,7 +66,9 @@ impl Options {
                 "--runs" => options.runs = number(flag, value()?, 1..=1000)?,
                 "--procs" => options.setup.procs = number(flag, value()?, 1..=1024)?,
                 "--scale" => options.setup.scale = number(flag, value()?, 0.0001..=100.0)?,
-                "--only" => options.only = Some(side(value()?)?),
+                "--only" => {
+                    options.sides = value()?.split(',').map(side).collect::<Result<_, _>>()?
+                }
                 "--svg" => options.svg = Some(file_to_write(value()?)?),
                 _ if flag.starts_with('-') => {
                     return Err(format!("there is no option {flag:?}; see --help"));
@@ -87,8 +76,14 @@ impl Options {
                 _ => options.filters.push(argument.clone()),
             }
         }
-        if options.svg.is_some() && options.only.is_some() {
-            return Err("--svg draws ratios, which need both sides; leave out --only".into());
+        if options.sides.is_empty() {
+            options.sides = Side::ALL.into();
+            (options.sides).retain(|&side| side != Side::Go || sides::has_go());
+        }
+        let has_both: bool =
+            options.sides.contains(&Side::Tokio) && options.sides.contains(&Side::Gmp);
+        if options.svg.is_some() && !has_both {
+            return Err("--svg draws ratios; give --only both tokio and gmp".into());
         }
         Ok(options)
     }
@@ -141,10 +136,10 @@ where
 }
 
 fn side(text: &str) -> Result<Side, String> {
-    [Side::Gmp, Side::Tokio]
+    Side::ALL
         .into_iter()
         .find(|side| side.name() == text)
-        .ok_or_else(|| format!("--only takes gmp or tokio, not {text:?}"))
+        .ok_or_else(|| format!("--only takes tokio, gmp, smol or go, not {text:?}"))
 }
 
 /// Refuses now what would otherwise fail after minutes of measuring.

@@ -27,6 +27,8 @@ pub struct Row {
     pub unit: Unit,
     pub tokio: Option<Summary>,
     pub gmp: Option<Summary>,
+    pub smol: Option<Summary>,
+    pub go: Option<Summary>,
 }
 
 impl Row {
@@ -76,11 +78,19 @@ pub fn three_digits(value: f64) -> String {
 }
 
 pub fn print_heading(heading: &str) {
-    print_line("", "", ["", "", "", "", ""]);
+    println!();
     print_line(
         "",
         heading,
-        ["tokio", "spread", "gmp", "spread", "tokio/gmp"],
+        [
+            "tokio",
+            "spread",
+            "gmp",
+            "spread",
+            "tokio/gmp",
+            "smol",
+            "Go",
+        ],
     );
 }
 
@@ -90,12 +100,14 @@ pub fn print_row(row: &Row) {
             .map(|runs| format!("±{:.0}%", 100.0 * runs.half_range / runs.median))
             .unwrap_or_default()
     };
-    let cells: [&str; 5] = [
+    let cells: [&str; 7] = [
         &row.figure(row.tokio),
         &spread(row.tokio),
         &row.figure(row.gmp),
         &spread(row.gmp),
         &row.ratio().map_or("-".into(), three_digits),
+        &row.figure(row.smol),
+        &row.figure(row.go),
     ];
     print_line(row.name, row.title, cells);
 }
@@ -103,12 +115,13 @@ pub fn print_row(row: &Row) {
 pub fn print_means(rows: &[Row]) {
     println!();
     for (title, mean) in means(rows) {
-        print_line("", title, ["", "", "", "", &three_digits(mean)]);
+        print_line("", title, ["", "", "", "", &three_digits(mean), "", ""]);
     }
     println!("Above 1, gmp wins. Spread is half the range of the runs, over their median.");
 }
 
-fn print_line(name: &str, title: &str, [a, b, c, d, ratio]: [&str; 5]) {
-    let line: String = format!("{name:<16}{title:<46}{a:>9}{b:>7}{c:>10}{d:>7}{ratio:>11}");
+fn print_line(name: &str, title: &str, [a, b, c, d, ratio, smol, go]: [&str; 7]) {
+    let line: String =
+        format!("{name:<16}{title:<46}{a:>9}{b:>7}{c:>10}{d:>7}{ratio:>11}{smol:>10}{go:>10}");
     println!("{}", line.trim_end());
 }

@@ -3,10 +3,11 @@
 //! Each returns whether it has woken anything.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
-use super::tuning::NETPOLL_FRESH_FOR;
-use crate::timers::{NEVER, Wheel};
+use super::tuning::{NETPOLL_FRESH_FOR, TIME_SLICE};
+use crate::timers::Wheel;
 
 impl G0 {
     /// A busy P's look. Unless it is `urgent`, it skips the netpoller if that was asked lately.
@@ -25,17 +26,21 @@ impl G0 {
 
     /// Queues what is ready, so that a G that yields goes behind it. Sockets are asked once for
     /// each round of the ring, since those who yield later in that round go behind them too.
+    #[inline]
     pub(super) fn look_before_yielding(&self) {
         let Some((timers, queued)) = self.with_p(|held| {
+            // To spare most yields a reading of the clock: a timer that was far off at the last
+            // look is not due, or else so much time has passed that sysmon has asked for another.
+            let soon: u64 = self.busy_since.get() + TIME_SLICE.as_nanos() as u64;
             (
-                held.p.wheel.next_deadline() != NEVER,
-                held.lease.queue().len(),
+                held.p.wheel.next_deadline() <= soon || held.status().nudged.load(Relaxed),
+                held.lease.queue().len() as u64,
             )
         }) else {
             return;
         };
-        let sockets: bool =
-            self.polls_since_netpoll.get() > queued && self.sched.netpoller().has_sources();
+        let sockets: bool = self.polls.get() - self.polls_at_netpoll.get() > queued
+            && self.sched.netpoller().has_sources();
         if timers || sockets {
             let now: u64 = self.sched.clock.nanos();
             self.run_own_timers(now);
@@ -67,7 +72,7 @@ impl G0 {
     }
 
     pub(super) fn poll_sockets(&self, now: u64) -> bool {
-        self.polls_since_netpoll.set(0);
+        self.polls_at_netpoll.set(self.polls.get());
         self.sched.watch.poll(
             &mut self.batch.borrow_mut(),
             self.sched.config.events_per_look(),

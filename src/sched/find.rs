@@ -8,8 +8,11 @@ use super::g0::G0;
 use super::lease::{Lane, Pushed};
 use super::p::{HeldP, P, Status};
 use super::pace::Due;
+use super::run_queue::RunQueue;
 use super::spin::CORES;
-use super::tuning::{RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, STEAL_PASSES};
+use super::tuning::{
+    GLOBAL_WAIT_MAX, RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, STEAL_PASSES,
+};
 use crate::trace::Event;
 
 impl G0 {
@@ -41,6 +44,29 @@ impl G0 {
                 .pop()
                 .or_else(|| held.lease.queue().take_next())
         })?
+    }
+
+    /// Would the M's next step be to pop its ring, which has room for one more?
+    #[inline]
+    pub(super) fn ring_is_next(&self) -> bool {
+        let plain = |held: &mut HeldP| {
+            let queue: &RunQueue<G> = held.lease.queue();
+            !held.status().nudged.load(Relaxed) && !queue.has_next() && queue.len() < RING_SIZE
+        };
+        !self.pace.look_is_next()
+            && !self.owes_closure.get()
+            && !self.sched.closures.any_offered()
+            && self.with_p(plain) == Some(true)
+    }
+
+    /// Queues a G that has yielded and takes the next in one move, when the ring is next.
+    #[inline]
+    pub(super) fn change_places(&self, g: G) -> Option<G> {
+        self.pace.tick();
+        let rotated: Result<G, Vec<G>> = self
+            .with_p(|held| held.lease.rotate(g))
+            .expect("only an M with a P has a ring");
+        rotated.map_err(|gs| self.sched.submit_batch(gs)).ok()
     }
 
     /// Gives a turn to all that a busy P would otherwise starve.
@@ -100,7 +126,13 @@ impl G0 {
         if self.hand_over_if_surplus() {
             return false;
         }
-        if self.look_nearby(self.sched.clock.nanos()) {
+        let mut now: u64 = self.sched.clock.nanos();
+        if *CORES > 1 {
+            self.steal_thrift.ran_dry(now, self.polls.get());
+            self.global_thrift.ran_dry(now, self.polls.get());
+            now = self.spin_until(now, self.global_thrift.not_before());
+        }
+        if self.look_nearby(now) {
             return true;
         }
         if !self.spinning.get() {
@@ -109,6 +141,12 @@ impl G0 {
         }
         if !self.spinning.get() {
             return false;
+        }
+        while now < self.steal_thrift.not_before() {
+            now = self.spin_until(now, now + GLOBAL_WAIT_MAX.as_nanos() as u64 / 4);
+            if self.look_nearby(now) {
+                return true;
+            }
         }
         if (1..=STEAL_PASSES).any(|pass| self.steal(pass == STEAL_PASSES)) {
             return true;
@@ -121,11 +159,20 @@ impl G0 {
         found
     }
 
+    /// Touches nothing that other threads write until `end`, and returns the time then.
+    fn spin_until(&self, mut now: u64, end: u64) -> u64 {
+        while now < end {
+            spin_loop();
+            now = self.sched.clock.nanos();
+        }
+        now
+    }
+
     /// This P's timers, waiting closures, the global queue, and the netpoller.
     fn look_nearby(&self, now: u64) -> bool {
         self.run_own_timers(now)
             || self.sched.closures.any_offered()
-            || self.take_global_batch()
+            || self.take_global_batch(now)
             || self.poll_sockets(now)
     }
 
@@ -147,7 +194,7 @@ impl G0 {
     }
 
     /// Takes this P's share of the global queue.
-    fn take_global_batch(&self) -> bool {
+    fn take_global_batch(&self, now: u64) -> bool {
         let Some((first, mut rest)) = self.sched.global.pop() else {
             return false;
         };
@@ -163,6 +210,7 @@ impl G0 {
         self.begin_slice();
         self.push(first, |held, g| held.lease.push_next(g));
         self.push_all(rest);
+        self.global_thrift.fetched(now, self.polls.get());
         true
     }
 
@@ -189,6 +237,8 @@ impl G0 {
 
     fn count_steal(&self, held: &HeldP, victim: &P, tasks: usize) {
         held.status().steals.add(1);
+        self.steal_thrift
+            .fetched(self.sched.clock.nanos(), self.polls.get());
         self.sched.observer.emit(|| Event::Steal {
             p: held.p.index,
             victim: victim.index,
@@ -205,10 +255,8 @@ impl G0 {
             return false;
         }
         let polls: u64 = lane.status.polls.get();
-        let until: u64 = self.sched.clock.nanos() + RUN_NEXT_GRACE.as_nanos() as u64;
-        while self.sched.clock.nanos() < until {
-            spin_loop();
-        }
+        let now: u64 = self.sched.clock.nanos();
+        self.spin_until(now, now + RUN_NEXT_GRACE.as_nanos() as u64);
         let kept_waiting: bool = lane.status.polls.get() == polls;
         let Some(g) = kept_waiting.then(|| lane.queue.take_next()).flatten() else {
             return false;

@@ -22,6 +22,8 @@ use super::p::HeldP;
 use super::pace::Pace;
 use super::retake::Reason;
 use super::spin::SpinPolicy;
+use super::thrift::Thrift;
+use super::tuning::{GLOBAL_WAIT_MAX, STEAL_WAIT_MAX};
 use super::{Flavor, HomeId, Sched, contain, yielding};
 use crate::coop::{self, Yield};
 use crate::netpoll::Batch;
@@ -53,7 +55,11 @@ pub(super) struct G0 {
     pub(super) pace: Pace,
     /// Gs run from `run_next` in this time slice.
     pub(super) streak: Cell<u32>,
-    pub(super) polls_since_netpoll: Cell<usize>,
+    /// The polls that this M has made, and how many of them came before it last asked for sockets.
+    pub(super) polls: Cell<u64>,
+    pub(super) polls_at_netpoll: Cell<u64>,
+    pub(super) steal_thrift: Thrift,
+    pub(super) global_thrift: Thrift,
     /// When busy time was last booked, on the runtime's clock.
     pub(super) busy_since: Cell<u64>,
     pub(super) placing: Cell<Placing>,
@@ -85,7 +91,10 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
             sched.config.event_interval,
         ),
         streak: Cell::new(0),
-        polls_since_netpoll: Cell::new(0),
+        polls: Cell::new(0),
+        polls_at_netpoll: Cell::new(0),
+        steal_thrift: Thrift::new(STEAL_WAIT_MAX),
+        global_thrift: Thrift::new(GLOBAL_WAIT_MAX),
         busy_since: Cell::new(0),
         placing: Cell::new(Placing::Next),
         again: Cell::new(None),
@@ -136,22 +145,29 @@ impl G0 {
     #[inline]
     fn execute(&self, g: G) {
         self.stop_spinning();
+        let mut next: Option<G> = Some(g);
+        while let Some(g) = next {
+            next = self.poll(g);
+        }
+    }
+
+    /// Polls `g`. If it has yielded, this may return the G that it has changed places with.
+    #[inline]
+    fn poll(&self, g: G) -> Option<G> {
         self.with_p(|held| held.status().polls.add(1));
-        self.polls_since_netpoll
-            .set(self.polls_since_netpoll.get() + 1);
+        self.polls.set(self.polls.get() + 1);
         if self.sched.lifecycle.is_closed() {
             g.meta().mark_aborted();
         }
         self.sched.poll(g, &self.first_poll, || self.p_index());
         let again: Option<G> = self.again.take();
-        if again.is_some() || yielding::any_deferred() {
-            self.requeue(again);
-        }
+        (again.is_some() || yielding::any_deferred()).then(|| self.requeue(again))?
     }
 
     /// Queues what was woken during its own poll. If it has yielded, that is behind all that is
     /// ready, due timers and ready sockets included.
-    fn requeue(&self, again: Option<G>) {
+    #[inline]
+    fn requeue(&self, again: Option<G>) -> Option<G> {
         let yielded: Option<Yield> = coop::take_yield();
         if yielded == Some(Yield::Forced) {
             self.with_p(|held| held.status().forced_yields.add(1));
@@ -160,12 +176,17 @@ impl G0 {
             self.look_before_yielding();
             self.begin_slice();
         }
-        if let Some(g) = again {
-            self.place_behind(g);
-        }
         if yielding::any_deferred() {
+            again.into_iter().for_each(|g| self.place_behind(g));
             self.wake_batch(yielding::wake_deferred);
+            return None;
         }
+        let g: G = again?;
+        if yielded.is_some() && self.ring_is_next() {
+            return self.change_places(g);
+        }
+        self.place_behind(g);
+        None
     }
 
     /// Runs wakers that are not part of any poll.

@@ -7,10 +7,12 @@
 //! # Invariants
 //! - Each change of a P's holder is one CAS on [`Tenure::word`], which has a generation. A
 //!   release and a retake that race cannot both succeed.
-//! - No G stays in a lane that has been replaced. The retaker changes the word, fences, and
+//! - No G stays in a ring that has been replaced. The retaker changes the word, fences, and
 //!   drains the lane. The old M pushes, fences, and reads the word. One of them sees the other,
-//!   and if it is the M, it drains the lane itself. For `run_next` the two swaps stand in for the
-//!   fences, so a poll pays no read-modify-write for any of this.
+//!   and if it is the M, it drains the lane itself.
+//! - A lone `run_next` is filled with no fence, so both may miss it. Like any `run_next` behind a
+//!   poll that does not end, it is sysmon's to rescue: sysmon keeps calling [`Tenure::sweep`] for
+//!   as long as the old M has the lane.
 //! - Lanes are reused and never freed while the P lives, since a thief may be reading any of them.
 
 use std::sync::Arc;
@@ -145,6 +147,20 @@ impl<T: Item, S> Tenure<T, S> {
         self.lane(self.term())
     }
 
+    /// Does an M that has lost this P still have its lane?
+    pub(super) fn has_lanes_out(&self) -> bool {
+        self.lanes.count() > 1 && self.spare.lock().len() + 1 < self.lanes.count()
+    }
+
+    /// Takes `run_next` from each lane that has been replaced.
+    pub(super) fn sweep(&self) -> Vec<T> {
+        let current: usize = self.term().lane();
+        (self.lanes.iter())
+            .filter(|&(number, _)| number != current)
+            .filter_map(|(_, lane)| lane.queue.take_next())
+            .collect()
+    }
+
     /// The status of each lane that the P has had. Counters add up over these.
     pub(super) fn statuses(&self) -> impl Iterator<Item = &S> {
         self.lanes.iter().map(|(_, lane)| &*lane.status)
@@ -221,6 +237,26 @@ impl<T: Item, S> Lease<T, S> {
     pub(super) fn push_back(&mut self, item: T) -> Pushed<T> {
         let overflow: Option<Vec<T>> = self.owner.push(item);
         self.publish(overflow)
+    }
+
+    /// Puts `item` at the tail of a ring that is not full, and takes the head in exchange. If
+    /// thieves have left nothing, or the lease is gone, gives what has to go to the global queue.
+    ///
+    /// This needs no fence and no wake. The CAS that takes the head publishes `item` too, so nobody
+    /// can find the ring empty while it is there, and a retaker's drain is ordered against it.
+    #[inline]
+    pub(super) fn rotate(&mut self, item: T) -> Result<T, Vec<T>> {
+        let head: Option<T> = if self.queue().len() == 0 {
+            Some(item)
+        } else {
+            let overflow: Option<Vec<T>> = self.owner.push(item);
+            assert!(overflow.is_none(), "the ring was not full");
+            self.queue().pop()
+        };
+        match head {
+            Some(head) if self.is_valid() => Ok(head),
+            head => Err(head.into_iter().chain(self.queue().drain()).collect()),
+        }
     }
 
     /// Puts `items` at the ring's tail, at the price of one fence.

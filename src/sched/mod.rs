@@ -11,7 +11,7 @@
 //! | [`g`], [`body`], [`g_list`], [`home`] | A G, one poll of it, the list of all, and the way back to its executor. |
 //! | [`p`], [`run_queue`], [`global`] | A P, its ring and `run_next`, and the queue that all Ps share. |
 //! | [`m`], [`g0`] | An M, and the loop that it runs. |
-//! | [`find`], [`pace`], [`events`] | The search for the next G, and the looks at timers and sockets. |
+//! | [`find`], [`pace`], [`events`], [`thrift`] | The search for the next G, and the looks at timers and sockets. |
 //! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
 //! | [`handoff`], [`closures`], [`sites`] | Blocking calls that were announced. |
 //! | [`sysmon`], [`retake`], [`lease`] | Those that were not. |
@@ -49,6 +49,7 @@ mod shutdown;
 mod sites;
 mod spin;
 mod sysmon;
+mod thrift;
 mod tuning;
 mod watch;
 mod yielding;

@@ -74,6 +74,12 @@ impl Pace {
         self.polls.get() >= self.limit.get()
     }
 
+    /// Would the next [`tick`](Self::tick) ask for a look?
+    #[inline]
+    pub(super) fn look_is_next(&self) -> bool {
+        self.polls.get() + 1 >= self.limit.get()
+    }
+
     /// Says what this look covers, and plans the next. One that is `early` covers everything.
     pub(super) fn look(&self, now: u64, early: bool) -> Due {
         let polls: u32 = self.polls.replace(0);

@@ -8,7 +8,7 @@
 //! - Each position in `head..tail` holds an item that the queue owns. Moving `head` past it by
 //!   CAS is what takes it. Slots are atomics and are read before that CAS, so a loser has read
 //!   only stale addresses, which it forgets.
-//! - `next`, unless null, is an item that the queue owns. A swap takes it.
+//! - `next`, unless null, is an item that the queue owns. A swap takes it. Only the owner fills it.
 
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
@@ -120,8 +120,7 @@ impl<T: Item> RunQueue<T> {
     #[inline]
     fn swap_next(&self, item: Option<T>) -> Option<T> {
         let raw: *mut () = item.map_or(ptr::null_mut(), |item| item.into_raw().as_ptr());
-        // Pairs with the swaps before and after it. That hands over the item, and it is how an
-        // owner that comes after `drain` learns what the drainer had done.
+        // Pairs with the write that put the old occupant there, and with the next swap.
         let old: *mut () = self.next.swap(raw, AcqRel);
         // SAFETY: the swap made the old occupant ours.
         unsafe { revive(old) }
@@ -129,8 +128,10 @@ impl<T: Item> RunQueue<T> {
 
     /// Takes everything, in the order in which it would have run.
     pub(super) fn drain(&self) -> Vec<T> {
-        // A swap even if the slot looks empty: see `swap_next`.
-        self.swap_next(None)
+        // Pairs with the owner's `claim` in `Lease::rotate`, even if the ring looks empty: we see
+        // what the owner pushed before that, or the owner sees what we did before this.
+        self.ends.head.fetch_add(0, AcqRel);
+        self.take_next()
             .into_iter()
             .chain(std::iter::from_fn(|| self.pop()))
             .collect()
@@ -165,7 +166,12 @@ impl<T: Item> Owner<T> {
     #[inline]
     #[must_use]
     pub(super) fn replace_next(&mut self, item: T) -> Option<T> {
-        self.0.swap_next(Some(item))
+        if self.0.has_next() {
+            return self.0.swap_next(Some(item));
+        }
+        // Others only ever empty the slot, so nothing is overwritten. Pairs with `swap_next`.
+        self.0.next.store(item.into_raw().as_ptr(), Release);
+        None
     }
 
     /// Adds `item` to the ring. A full ring first gives up its older half, which is returned.

@@ -22,7 +22,9 @@ use super::lease::{Lane, Term};
 use super::m::{Arrival, Job, M};
 use super::p::{HeldP, P, Status};
 use super::retake::{self, Observation, Reason};
-use super::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, TIME_SLICE};
+use super::tuning::{
+    SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, SYSMON_SWEEP_PERIOD, TIME_SLICE,
+};
 use crate::primitive::{AtomicBool, fence};
 use crate::sys::ThreadProbe;
 use crate::trace::Event;
@@ -107,7 +109,10 @@ fn run(sched: &Arc<Sched>) {
                     || sched.closures.backlog() != Backlog::default()
                     || sched.lifecycle.is_over()
             };
-            sched.sysmon.sleep(needed, thread::park);
+            sched.sysmon.sleep(needed, || match sweep_lanes(sched) {
+                true => thread::park_timeout(SYSMON_SWEEP_PERIOD),
+                false => thread::park(),
+            });
         }
     }
 }
@@ -164,6 +169,7 @@ impl Sysmon<'_> {
         // A shutdown goes on only when every P is idle.
         let work_waits = LazyCell::new(|| sched.has_work() || sched.is_closed() || *events_wait);
 
+        sweep_lanes(sched);
         let mut outcome: Outcome = self.rescue_closures();
         for (index, p) in &sched.ps {
             self.seen
@@ -205,6 +211,16 @@ impl Sysmon<'_> {
             Outcome::Busy
         }
     }
+}
+
+/// Rescues a G that went into `run_next` just as its P was retaken. False if no M has such a lane.
+fn sweep_lanes(sched: &Sched) -> bool {
+    let mut any: bool = false;
+    for p in sched.ps().filter(|p| p.tenure.has_lanes_out()) {
+        sched.submit_batch(p.tenure.sweep());
+        any = true;
+    }
+    any
 }
 
 /// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?

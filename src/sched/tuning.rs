@@ -32,6 +32,18 @@ pub(super) const STEAL_PASSES: u32 = 4;
 /// wake a G end sooner, and their own P then runs it with a warm cache.
 pub(super) const RUN_NEXT_GRACE: Duration = Duration::from_micros(3);
 
+/// A poll shorter than this costs less than to move its G to another core.
+pub(super) const TINY_POLL: Duration = Duration::from_micros(1);
+
+/// Work from another thread that lasts this long was worth fetching, however tiny its polls.
+pub(super) const WORTHWHILE_HAUL: Duration = Duration::from_micros(20);
+
+/// The longest that a thief leaves tiny polls to their owner: about what a thread wake takes.
+pub(super) const STEAL_WAIT_MAX: Duration = Duration::from_micros(64);
+
+/// The same for the global queue. It is far shorter, since those Gs have no owner to run them.
+pub(super) const GLOBAL_WAIT_MAX: Duration = Duration::from_micros(4);
+
 /// How long a thread with nothing to do may spin: about the cost of a sleep and a wake.
 pub(super) const SPIN_WINDOW: Duration = Duration::from_micros(30);
 
@@ -50,6 +62,9 @@ pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 /// Looks in a row at which nothing has run, before sysmon sleeps. It stays up through the gaps
 /// of a steady trickle, where waking it for each request would cost more.
 pub(super) const SYSMON_QUIET_LOOKS: u32 = 4;
+
+/// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
+pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Ms that may be detached from their P without having announced it.
 pub(super) const MAX_RETAKEN: usize = 512;

@@ -71,7 +71,7 @@ fn wrk(
         .flat_map(|line| line.split(' ').map_while(|figure| figure.parse().ok()))
         .collect();
     match figures[..] {
-        [requests @ 1.., micros, p99, 0] => Ok(Outcome {
+        [requests, micros, p99, 0] if requests > 0 => Ok(Outcome {
             requests,
             elapsed: Duration::from_micros(micros),
             p99_micros: p99 as f64,

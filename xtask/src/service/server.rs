@@ -37,7 +37,11 @@ fn build_side(side: &str, patched: bool) -> Result<PathBuf> {
     fs::write(package.join("Cargo.toml"), manifest)?;
     fs::copy(source.join("Cargo.lock"), package.join("Cargo.lock"))?;
     let main: String = fs::read_to_string(source.join("src/main.rs"))?;
-    if fs::read_to_string(package.join("src/main.rs")).ok().as_ref() != Some(&main) {
+    if fs::read_to_string(package.join("src/main.rs"))
+        .ok()
+        .as_ref()
+        != Some(&main)
+    {
         fs::write(package.join("src/main.rs"), main)?;
     }
 
