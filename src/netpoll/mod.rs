@@ -14,7 +14,7 @@
 //! | `attachments` | Values that live as long as the runtime's I/O does. |
 
 // `process` and `signal` use a part of this, and `rt` alone only sleeps here.
-#![cfg_attr(not(feature = "net"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(unix, feature = "net")), allow(dead_code, unused_imports))]
 
 mod attachments;
 mod interrupt;

@@ -176,10 +176,7 @@ impl<T: AsRawFd> AsyncFd<T> {
 
     /// [`readable`](Self::readable), with a guard that can change the object.
     pub async fn readable_mut(&mut self) -> io::Result<AsyncFdReadyMutGuard<'_, T>> {
-        Ok(AsyncFdReadyMutGuard {
-            event: self.readable().await?.event,
-            owner: self,
-        })
+        self.ready_mut(Interest::READABLE).await
     }
 
     /// Waits until there may be room to write.
@@ -189,10 +186,7 @@ impl<T: AsRawFd> AsyncFd<T> {
 
     /// [`writable`](Self::writable), with a guard that can change the object.
     pub async fn writable_mut(&mut self) -> io::Result<AsyncFdReadyMutGuard<'_, T>> {
-        Ok(AsyncFdReadyMutGuard {
-            event: self.writable().await?.event,
-            owner: self,
-        })
+        self.ready_mut(Interest::WRITABLE).await
     }
 
     /// [`readable`](Self::readable) for a hand-written future.

@@ -13,11 +13,12 @@ use std::{mem, ptr};
 use libc::{EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLOUT, EPOLLPRI, EPOLLRDHUP, c_int};
 use polling::{Event, PollMode};
 
-use super::{Block, RESERVED_KEY, Watch, descriptor};
+use super::{Block, Watch, descriptor};
 use crate::sys::Ready;
 
 /// The key of the eventfd and the timerfd. Their events only have to end the wait.
-const OWN_KEY: usize = RESERVED_KEY - 1;
+/// `polling` reserves `usize::MAX` for itself.
+const OWN_KEY: usize = usize::MAX - 1;
 
 /// The timer is set at most this far ahead, which fits every `time_t`. The wait then ends early.
 const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 60 * 60);

@@ -35,9 +35,6 @@ mod descriptor;
 pub(crate) use backend::{Events, Poller};
 pub(crate) use descriptor::{Pollable, RawDescriptor};
 
-/// The key that no descriptor may have. `polling` reserves it, and the backends' own events use it.
-pub(crate) const RESERVED_KEY: usize = usize::MAX;
-
 /// A descriptor in the queue, and the key that its events carry.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Watch {
