@@ -1,0 +1,129 @@
+//! Real Gs and their list, against an abort and a shutdown.
+//!
+//! Loom cannot see into `async-task`, so each of its operations is one step here. Threads change
+//! at the list's locks, at the queue's, and inside the poll.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use loom::thread;
+
+use super::{model, spawn_with};
+use crate::coop::Budget;
+use crate::primitive::{AtomicUsize, Mutex};
+use crate::sched::g::{G, GRef};
+use crate::sched::g_list::GList;
+use crate::sched::home::{self, Home, HomeId};
+
+struct Executor {
+    id: HomeId,
+    list: GList,
+    queue: Mutex<VecDeque<G>>,
+    /// Each poll adds to this. A thread that does so too is tried on either side of that step.
+    steps: Arc<AtomicUsize>,
+}
+
+impl Home for Executor {
+    fn submit(&self, g: G) {
+        self.queue.lock().push_back(g);
+    }
+
+    fn list(&self) -> &GList {
+        &self.list
+    }
+}
+
+impl Executor {
+    fn new() -> Arc<Self> {
+        let executor = Arc::new(Self {
+            id: home::next_id(),
+            list: GList::new(1),
+            queue: Mutex::new(VecDeque::new()),
+            steps: Arc::default(),
+        });
+        home::register(executor.id, executor.clone());
+        executor
+    }
+
+    /// Queues a G that never ends by itself.
+    fn spawn(&self) -> GRef {
+        let steps = self.steps.clone();
+        let future = poll_fn(move |_| {
+            steps.fetch_add(1, Relaxed);
+            Poll::<()>::Pending
+        });
+        let (g, join) = G::new(future, Location::caller());
+        let handle = GRef::of(&join);
+        join.detach();
+        g.meta().set_home(self.id);
+        self.list.count_spawn();
+        self.submit(g);
+        handle
+    }
+
+    fn run(&self) {
+        std::iter::from_fn(|| self.queue.lock().pop_front()).for_each(|g| g.run(Budget::FULL));
+    }
+
+    /// Runs what is queued, after which `g` has to have ended, and once.
+    fn assert_ends(&self, g: &GRef) {
+        self.run();
+        assert!(g.is_finished());
+        assert_eq!(self.list.alive(|| 0, || 0), 0);
+        home::unregister(self.id);
+    }
+}
+
+#[test]
+fn a_g_in_its_first_poll_does_not_outlive_the_list() {
+    model(4, || {
+        let executor = Executor::new();
+        let g = executor.spawn();
+        let closing = spawn_with(&executor, |executor| executor.list.close());
+        executor.run();
+        closing.join().unwrap();
+        executor.assert_ends(&g);
+    });
+}
+
+#[test]
+fn an_abort_ends_a_g_before_during_and_after_its_first_poll() {
+    for step in 0..2 {
+        model(4, move || {
+            let executor = Executor::new();
+            let g = executor.spawn();
+            let running = spawn_with(&executor, |executor| executor.run());
+            match step {
+                0 => drop(executor.queue.lock()),
+                _ => drop(executor.steps.fetch_add(1, Relaxed)),
+            }
+            g.abort();
+            running.join().unwrap();
+            executor.assert_ends(&g);
+        });
+    }
+}
+
+#[test]
+fn an_abort_and_a_shutdown_end_a_waiting_g_once() {
+    model(3, || {
+        let executor = Executor::new();
+        let g = executor.spawn();
+        executor.run();
+        let closing = spawn_with(&executor, |executor| executor.list.close());
+        let aborting = thread::spawn({
+            let (executor, g) = (executor.clone(), g.clone());
+            move || {
+                g.abort();
+                executor.run();
+            }
+        });
+        closing.join().unwrap();
+        aborting.join().unwrap();
+        executor.assert_ends(&g);
+    });
+}

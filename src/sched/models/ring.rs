@@ -1,0 +1,108 @@
+//! The ring, `run_next` and the global queue: each item comes out once, and whole.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use super::{Item, assert_each_taken_once, item, model, read, spawn_with};
+use crate::sched::global::GlobalQueue;
+use crate::sched::run_queue::{Owner, RunQueue};
+use crate::sched::tuning::RING_SIZE;
+
+/// Returns what has overflowed.
+fn push(owner: &mut Owner<Item>, numbers: impl Iterator<Item = usize>) -> Vec<usize> {
+    read(numbers.filter_map(|n| owner.push(item(n))).flatten())
+}
+
+fn filled(count: usize) -> Owner<Item> {
+    let mut owner = Owner::new();
+    assert_eq!(push(&mut owner, 0..count), []);
+    owner
+}
+
+fn steal(victim: &Arc<RunQueue<Item>>) -> Vec<usize> {
+    let mut thief = Owner::new();
+    let count = thief.steal_half(victim);
+    let loot = read(thief.queue().drain());
+    assert!(loot.len() == count && loot.is_sorted());
+    loot
+}
+
+#[test]
+fn an_owner_and_a_thief_never_take_the_same_item() {
+    model(3, || {
+        let mut owner = Owner::new();
+        let thief = spawn_with(owner.queue(), steal);
+        push(&mut owner, 0..3);
+        let own = read(owner.queue().drain());
+        assert!(own.is_sorted());
+        assert_each_taken_once(3, [own, thief.join().unwrap()]);
+    });
+}
+
+#[test]
+fn a_ring_that_overflows_and_wraps_under_a_thief_loses_nothing() {
+    model(3, || {
+        let mut owner = filled(RING_SIZE);
+        let thief = spawn_with(owner.queue(), steal);
+        let overflow = push(&mut owner, RING_SIZE..RING_SIZE + 3);
+        let loot = thief.join().unwrap();
+        let left = read(owner.queue().drain());
+        assert_each_taken_once(RING_SIZE + 3, [overflow, loot, left]);
+    });
+}
+
+#[test]
+fn two_thieves_and_the_owner_share_out_a_ring() {
+    model(2, || {
+        let owner = filled(3);
+        let thieves = [(); 2].map(|()| spawn_with(owner.queue(), steal));
+        let own = read(owner.queue().pop());
+        let [first, second] = thieves.map(|thief| thief.join().unwrap());
+        assert_each_taken_once(3, [own, first, second, read(owner.queue().drain())]);
+    });
+}
+
+#[test]
+fn loot_can_be_stolen_again_and_never_overfills_a_ring() {
+    model(3, || {
+        let (mut thief, mut victim) = (filled(RING_SIZE - 1), Owner::new());
+        push(&mut victim, RING_SIZE - 1..RING_SIZE + 2);
+        let second = spawn_with(thief.queue(), |queue| read(queue.drain()));
+        assert!(thief.steal_half(victim.queue()) > 0);
+        let taken = second.join().unwrap();
+        let [own, left] = [thief, victim].map(|owner| read(owner.queue().drain()));
+        assert_each_taken_once(RING_SIZE + 2, [taken, own, left]);
+    });
+}
+
+#[test]
+fn run_next_goes_to_the_owner_or_to_a_thief() {
+    model(4, || {
+        let mut owner = Owner::new();
+        let thief = spawn_with(owner.queue(), |queue| read(queue.take_next()));
+        let displaced = read((0..2).filter_map(|n| owner.replace_next(item(n))));
+        let own = read(owner.queue().take_next());
+        assert_each_taken_once(2, [displaced, own, thief.join().unwrap()]);
+    });
+}
+
+#[test]
+fn the_global_queue_never_counts_more_than_went_in() {
+    model(2, || {
+        let global = Arc::new(GlobalQueue::new());
+        let pop = |global: &GlobalQueue<Item>| {
+            let entry = global.pop().into_iter();
+            read(entry.flat_map(|(first, rest)| [first].into_iter().chain(rest)))
+        };
+        let pusher = thread::spawn({
+            let global = global.clone();
+            move || global.push_batch((0..3).map(item).collect())
+        });
+        let early = pop(&global);
+        assert!(global.len() <= 3);
+        pusher.join().unwrap();
+        assert_eq!(global.len(), 3 - early.len());
+        assert_each_taken_once(3, [early, pop(&global)]);
+    });
+}
