@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, thread};
 
-use super::{LocalOptions, LocalRuntime, Runtime, procs};
-use crate::sched::{Config, Flavor, Hook, Sched};
+use super::diagnostics::Settings;
+use super::{LocalOptions, LocalRuntime, Runtime, Stall, procs};
+use crate::sched::{Config, Flavor, Hook};
 
 /// Sets up a [`Runtime`]. Sockets and timers are off until they are enabled.
 ///
@@ -21,6 +22,7 @@ use crate::sched::{Config, Flavor, Hook, Sched};
 pub struct Builder {
     config: Config,
     workers: Option<usize>,
+    diagnostics: Settings,
 }
 
 impl Builder {
@@ -50,6 +52,7 @@ impl Builder {
         Builder {
             config,
             workers: None,
+            diagnostics: Settings::default(),
         }
     }
 
@@ -193,6 +196,45 @@ impl Builder {
         self.set(|config| config.on_unpark = Hook::new(f))
     }
 
+    /// Calls `f` when a poll has held its thread for the [threshold](Self::stall_threshold), while
+    /// it still does, and again each time that it has lasted ten times as long.
+    ///
+    /// Time in `spawn_blocking` or `block_in_place` is no stall. `f` runs on a thread of its own,
+    /// so it may block or panic; reports are lost only if about 500 wait for it.
+    /// `GMP_DEBUG=stalls` prints the same reports, with no change to the program.
+    ///
+    /// ```
+    /// let (report, reports) = std::sync::mpsc::channel();
+    /// let runtime = gmp::runtime::Builder::new_multi_thread()
+    ///     .on_stall(move |stall| drop(report.send(stall.clone())))
+    ///     .build()?;
+    /// let (_release, released) = std::sync::mpsc::channel::<()>();
+    /// let stuck = runtime.spawn(async move { released.recv() });
+    /// let stall = reports.recv().unwrap();
+    /// println!("{stall}");
+    /// assert_eq!(stall.id(), Some(stuck.id()));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn on_stall<F: Fn(&Stall) + Send + Sync + 'static>(&mut self, f: F) -> &mut Self {
+        self.diagnostics.on_stall = Some(Arc::new(f));
+        self
+    }
+
+    /// How long a poll may take before [`on_stall`](Self::on_stall) hears of it. The default is
+    /// 10 ms. A poll that ends within half as long again may be missed.
+    ///
+    /// # Panics
+    /// If `duration` is less than a millisecond.
+    #[track_caller]
+    pub fn stall_threshold(&mut self, duration: Duration) -> &mut Self {
+        assert!(
+            duration >= Duration::from_millis(1),
+            "`stall_threshold` must be at least 1 ms, but it is {duration:?}"
+        );
+        self.diagnostics.stall_threshold = Some(duration);
+        self
+    }
+
     /// After how many polls a busy worker takes a task from the global queue.
     ///
     /// The default is 61, or fewer if that would take over 200 µs. On a current-thread runtime it
@@ -258,7 +300,7 @@ impl Builder {
                 None => procs::from_environment()?,
             };
         }
-        Sched::start(config).map(Runtime::from_sched)
+        Runtime::start(config, &self.diagnostics)
     }
 
     /// Starts a runtime that is bound to this thread, and so can run tasks that are not `Send`.
@@ -278,9 +320,7 @@ impl Builder {
             local_to: Some(thread::current().id()),
             ..self.config.clone()
         };
-        Sched::start(config)
-            .map(Runtime::from_sched)
-            .map(LocalRuntime::from_runtime)
+        Runtime::start(config, &self.diagnostics).map(LocalRuntime::from_runtime)
     }
 }
 

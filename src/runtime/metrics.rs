@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Handle;
-use crate::sched::{P, Sched};
+use crate::sched::{Census, P, Sched};
 
 /// A live view of what a runtime is doing.
 ///
@@ -55,6 +55,37 @@ impl RuntimeMetrics {
     /// The threads that the runtime has started and that have not ended, its monitor among them.
     pub fn num_threads(&self) -> usize {
         self.sched().thread_count()
+    }
+
+    /// The threads that hold a worker with no task, and look for one to steal.
+    pub fn num_spinning_threads(&self) -> usize {
+        self.sched().census().spinning_ms
+    }
+
+    /// The threads that sleep until there is work for them.
+    pub fn num_idle_threads(&self) -> usize {
+        self.sched().census().parked_ms
+    }
+
+    /// The threads that run a blocking closure, or have given up their worker in `block_in_place`.
+    pub fn num_blocking_threads(&self) -> usize {
+        let census: Census = self.sched().census();
+        census.running_closures + census.in_place_ms
+    }
+
+    /// The threads that have lost their worker by stalling, and are still in that poll.
+    pub fn num_retaken_threads(&self) -> usize {
+        self.sched().census().retaken_ms
+    }
+
+    /// The workers that no thread holds, for lack of work.
+    pub fn num_idle_workers(&self) -> usize {
+        self.sched().census().idle_ps
+    }
+
+    /// The blocking closures that have not started.
+    pub fn blocking_queue_depth(&self) -> usize {
+        self.sched().census().waiting_closures
     }
 
     /// The tasks in the queue that all workers share.

@@ -21,20 +21,29 @@ mod builder;
 mod current;
 #[cfg(feature = "rt-multi-thread")]
 pub(crate) mod default;
+mod diagnostics;
+mod dump;
+mod environment;
 mod handle;
 mod local_runtime;
 mod metrics;
 mod owner;
 mod procs;
+mod stall;
+mod stall_log;
 
 pub use builder::Builder;
 pub use current::{TryCurrentError, is_rt_shutdown_err, worker_index};
 #[allow(unused_imports, reason = "which are in use depends on the features")]
 pub(crate) use current::{current_netpoller, current_wheel, try_current_netpoller, with_clock};
+pub use dump::{Dump, SpawnSite};
 pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor};
 pub use local_runtime::{LocalOptions, LocalRuntime};
 pub use metrics::RuntimeMetrics;
 pub use owner::Runtime;
+pub use stall::Stall;
+
+pub use crate::trace::StallKind;
 
 #[allow(unused_imports, reason = "only `process` needs it")]
 pub(crate) use crate::sched::keep_current_thread;

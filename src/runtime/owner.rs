@@ -3,13 +3,14 @@
 use std::future::Future;
 use std::panic::Location;
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
+use super::diagnostics::{Diagnostics, Settings};
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
 use crate::sched::context::{self, Mode};
-use crate::sched::{Flavor, Sched, handoff};
+use crate::sched::{Config, Flavor, Sched, handoff};
 use crate::task::JoinHandle;
 
 /// A scheduler, with its timers and its netpoller.
@@ -29,14 +30,21 @@ pub struct Runtime {
     handle: Handle,
     /// How long the drop waits for threads. `None` is for as long as it takes.
     patience: Option<Duration>,
+    diagnostics: Diagnostics,
 }
 
 impl Runtime {
-    pub(super) fn from_sched(sched: Arc<Sched>) -> Runtime {
-        Runtime {
+    pub(super) fn start(config: Config, settings: &Settings) -> io::Result<Runtime> {
+        let sched: Arc<Sched> = Sched::start(config)?;
+        let mut runtime: Runtime = Runtime {
+            diagnostics: Diagnostics::new(sched.clone()),
             handle: Handle { sched },
-            patience: None,
-        }
+            // If this fails, the caller may be async code, which must not wait.
+            patience: Some(Duration::ZERO),
+        };
+        runtime.diagnostics.start(settings)?;
+        runtime.patience = None;
+        Ok(runtime)
     }
 
     /// A multi-thread runtime with I/O and timers, and otherwise the [`Builder`](super::Builder)'s
@@ -45,7 +53,7 @@ impl Runtime {
     /// # Errors
     /// As for [`Builder::build`](super::Builder::build).
     #[cfg(feature = "rt-multi-thread")]
-    pub fn new() -> std::io::Result<Runtime> {
+    pub fn new() -> io::Result<Runtime> {
         super::Builder::new_multi_thread().enable_all().build()
     }
 
@@ -127,7 +135,10 @@ impl Drop for Runtime {
         }
         if context::mode() == Mode::Blocking {
             handoff::before_parking();
+            let began: Instant = Instant::now();
             sched.join_threads(self.patience);
+            self.diagnostics
+                .finish(self.patience.map(|all| all.saturating_sub(began.elapsed())));
         } else if !thread::panicking() {
             panic!(
                 "Cannot drop a runtime in a context where blocking is not allowed. In async code, \

@@ -36,7 +36,6 @@ mod idle;
 mod lease;
 mod local_queue;
 mod m;
-#[allow(dead_code)]
 mod observe;
 mod p;
 mod pace;
@@ -65,12 +64,10 @@ use std::sync::{Arc, Weak};
 pub(crate) use body::{Failure, contain};
 pub(crate) use closures::Refused;
 pub(crate) use config::{Config, Flavor, Hook};
-#[allow(unused_imports)]
 pub(crate) use g::{G, GId, GRef, Join, State};
 pub(crate) use home::HomeId;
 pub(crate) use local_queue::LocalQueue;
 pub(crate) use m::keep_current_thread;
-#[allow(unused_imports)]
 pub(crate) use observe::Census;
 pub(crate) use p::{P, Status};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};

@@ -29,3 +29,12 @@ pub(crate) use probe::ThreadProbe;
 
 #[cfg(all(unix, feature = "process"))]
 pub(crate) mod child;
+
+#[cfg(feature = "rt")]
+#[cfg_attr(unix, path = "claim/unix.rs")]
+#[cfg_attr(not(unix), path = "claim/other.rs")]
+mod claim;
+#[cfg(feature = "rt")]
+mod exit;
+#[cfg(feature = "rt")]
+pub(crate) use {claim::claim, exit::at_exit};

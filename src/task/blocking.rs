@@ -61,7 +61,7 @@ where
 }
 
 #[track_caller]
-fn new_closure<F, R>(f: F) -> (G, JoinHandle<R>)
+pub(super) fn new_closure<F, R>(f: F) -> (G, JoinHandle<R>)
 where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
@@ -91,7 +91,7 @@ fn launch_on_current(g: G, mandatory: bool) -> bool {
 
 /// Cancels a closure that was refused. True if it was accepted.
 #[track_caller]
-fn settle(outcome: Result<(), Refused>) -> bool {
+pub(super) fn settle(outcome: Result<(), Refused>) -> bool {
     match outcome {
         Ok(()) => return true,
         Err(Refused::ShutDown(g)) => g.cancel(),

@@ -80,8 +80,12 @@ impl LocalSet {
         F::Output: 'static,
     {
         let (g, handle): (G, JoinHandle<F::Output>) = new_local_task(future);
-        self.queue.launch(g);
+        self.launch(g);
         handle
+    }
+
+    pub(super) fn launch(&self, g: G) {
+        self.queue.launch(g);
     }
 
     /// [`run_until`](Self::run_until) inside [`Runtime::block_on`].
@@ -188,11 +192,16 @@ where
     F::Output: 'static,
 {
     let (g, handle): (G, JoinHandle<F::Output>) = new_local_task(future);
+    launch_on_current_set(g);
+    handle
+}
+
+#[track_caller]
+pub(super) fn launch_on_current_set(g: G) {
     if let Err((g, message)) = launch_local(g) {
         g.cancel();
         panic!("{message}");
     }
-    handle
 }
 
 fn launch_local(g: G) -> Result<(), (G, &'static str)> {

@@ -14,6 +14,7 @@
 
 mod abort;
 mod blocking;
+mod builder;
 mod error;
 mod id;
 mod join_handle;
@@ -32,6 +33,7 @@ pub use blocking::spawn_blocking;
 pub(crate) use blocking::spawn_blocking_on;
 #[cfg(any(feature = "fs", feature = "io-std"))]
 pub(crate) use blocking::spawn_mandatory_blocking;
+pub use builder::Builder;
 pub use error::JoinError;
 pub use id::{Id, id, try_id};
 pub use join_handle::JoinHandle;

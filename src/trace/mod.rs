@@ -1,16 +1,32 @@
 //! What a runtime is doing, for whoever asks: stall reports and timelines.
 //!
 //! The scheduler tells its [`Observer`] of each [`Event`] and each [`Span`], and knows nothing
-//! else of this module. Until somebody listens, telling is one relaxed load.
+//! else of this module. Until somebody listens, telling is one relaxed load. Each listener has a
+//! thread of its own, so a thread that tells never waits for I/O or for a user's callback.
+//!
+//! | File | Job |
+//! |---|---|
+//! | [`event`], [`observer`] | What the scheduler tells, and to whom. |
+//! | [`track`], [`slot`], [`names`] | Where that is kept until it is read. |
+//! | [`stalls`] | Finds the polls that do not end. |
+//! | [`recording`], [`timeline`], [`json`] | Collects events, pairs them up, and writes them. |
+//! | [`background`] | The listeners' threads. |
 
-#![allow(dead_code)]
-
+mod background;
 mod event;
+mod json;
 pub(crate) mod names;
 mod observer;
+mod recording;
 mod slot;
+mod stalls;
+mod timeline;
 mod track;
 
+pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
 pub(crate) use observer::Observer;
+pub(crate) use recording::Output;
+pub use stalls::StallKind;
+pub(crate) use stalls::{Finding, Listener, Stage};
 pub(crate) use track::Entered;

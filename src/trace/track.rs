@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
@@ -17,7 +17,7 @@ use crossbeam_utils::CachePadded;
 
 use super::observer::lock;
 use super::slot::Slot;
-use super::{Event, Site, Span, TaskId, names};
+use super::{Background, Event, Site, Span, TaskId, Work, names};
 use crate::sys::ThreadProbe;
 
 /// Records that a thread takes room for at a time, so that threads seldom meet on the count.
@@ -66,7 +66,9 @@ pub(super) struct Hub {
     pub(super) room: CachePadded<AtomicUsize>,
     /// The stall watcher has seen no poll for a while, and wants to be woken by the next.
     pub(super) watcher_dozes: AtomicBool,
-    pub(super) watcher: OnceLock<Thread>,
+    pub(super) watcher: OnceLock<Background>,
+    /// The runtime has shut down.
+    pub(super) closed: AtomicBool,
 }
 
 impl Hub {
@@ -85,7 +87,9 @@ impl Hub {
             buffer: Mutex::default(),
             ended: AtomicBool::new(false),
         });
-        lock(&self.tracks).push(track.clone());
+        let mut tracks: MutexGuard<'_, Vec<Arc<Track>>> = lock(&self.tracks);
+        tracks.retain(|track| !track.is_spent());
+        tracks.push(track.clone());
         track
     }
 
@@ -125,8 +129,6 @@ impl Track {
 /// A track as its own thread has it.
 struct Own {
     hub: Arc<Hub>,
-    /// Dead once the runtime is gone.
-    in_hub: Weak<Track>,
     track: Arc<Track>,
     /// What the slot holds.
     poll: Cell<Option<(Option<TaskId>, Site)>>,
@@ -158,10 +160,10 @@ fn own(hub: &Arc<Hub>) -> Option<Rc<Own>> {
         if let Some(own) = all.iter().find(|own| Arc::ptr_eq(&own.hub, hub)) {
             return own.clone();
         }
+        all.retain(|own| !own.hub.closed.load(Relaxed));
         let track: Arc<Track> = hub.add_track();
         let own: Rc<Own> = Rc::new(Own {
             hub: hub.clone(),
-            in_hub: Arc::downgrade(&track),
             track,
             poll: Cell::new(None),
         });
@@ -184,12 +186,14 @@ pub(crate) struct Entered {
     recorded_in: Option<u64>,
 }
 
-pub(super) fn enter(hub: &Arc<Hub>, span: Span) -> Option<Entered> {
+pub(super) fn enter(hub: &Arc<Hub>, mut span: Span) -> Option<Entered> {
+    // A root is no task, even if the `block_on` is inside one.
+    span.task = span.task.filter(|_| span.work != Work::RootPoll);
     let own: Rc<Own> = own(hub)?;
     let outer: Option<(Option<TaskId>, Site)> =
         own.publish((!span.work.is_announced()).then_some((span.task, span.site)));
     if hub.watcher_dozes.load(Relaxed) && hub.watcher_dozes.swap(false, Relaxed) {
-        hub.watcher.get().into_iter().for_each(Thread::unpark);
+        hub.watcher.get().into_iter().for_each(Background::nudge);
     }
     let recorded_in: Option<u64> = match hub.recording.load(Relaxed) {
         0 => None,

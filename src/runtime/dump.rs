@@ -1,0 +1,166 @@
+//! A count of a runtime's tasks, by the line that spawned them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::Handle;
+use super::stall::OneLine;
+use crate::sched::State;
+use crate::trace::{Site, names};
+
+/// Names that a dump keeps for each site.
+const MOST_NAMES: usize = 5;
+
+/// The live tasks of a runtime. See [`Handle::dump`].
+///
+/// It displays as a table.
+#[derive(Clone, Debug)]
+pub struct Dump {
+    sites: Vec<SpawnSite>,
+    not_started: usize,
+}
+
+/// The live tasks that one line of the program has spawned.
+#[derive(Clone, Debug)]
+pub struct SpawnSite {
+    site: Site,
+    waiting: usize,
+    runnable: usize,
+    running: usize,
+    names: Vec<Arc<str>>,
+}
+
+impl Handle {
+    /// Counts the live tasks by the line that spawned them. A leak is at the top.
+    ///
+    /// The runtime goes on meanwhile, so a task that starts or ends during the call may be counted
+    /// or not. Blocking closures and the tasks of a `LocalSet` are left out.
+    ///
+    /// ```
+    /// let runtime = gmp::runtime::Builder::new_current_thread().build()?;
+    /// for _ in 0..3 {
+    ///     runtime.spawn(std::future::pending::<()>());
+    /// }
+    /// runtime.block_on(gmp::task::yield_now());
+    /// let dump = runtime.handle().dump();
+    /// println!("{dump}");
+    /// assert_eq!(dump.sites()[0].waiting(), 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn dump(&self) -> Dump {
+        let alive: usize = self.sched.alive();
+        let mut by_address: HashMap<*const Location<'static>, SpawnSite> = HashMap::new();
+        self.sched.visit_gs(|site, id, state| {
+            let group: &mut SpawnSite = by_address.entry(site).or_insert(SpawnSite::new(site));
+            *match state {
+                State::Waiting => &mut group.waiting,
+                State::Runnable => &mut group.runnable,
+                State::Running => &mut group.running,
+            } += 1;
+            let wanted: bool = group.names.len() < MOST_NAMES;
+            group.add_names(id.filter(|_| wanted).and_then(names::get));
+        });
+        // One line of generic code can have several addresses.
+        let mut by_line: BTreeMap<Site, SpawnSite> = BTreeMap::new();
+        for part in by_address.into_values() {
+            let whole: &mut SpawnSite = by_line
+                .entry(part.site)
+                .or_insert(SpawnSite::new(part.site));
+            whole.waiting += part.waiting;
+            whole.runnable += part.runnable;
+            whole.running += part.running;
+            whole.add_names(part.names);
+        }
+        let mut sites: Vec<SpawnSite> = by_line.into_values().collect();
+        sites.sort_by_key(|site| Reverse(site.tasks()));
+        let started: usize = sites.iter().map(SpawnSite::tasks).sum();
+        Dump {
+            sites,
+            not_started: alive.min(self.sched.alive()).saturating_sub(started),
+        }
+    }
+}
+
+impl Dump {
+    /// The sites that have live tasks, the one with the most first.
+    pub fn sites(&self) -> &[SpawnSite] {
+        &self.sites
+    }
+
+    /// The tasks that wait for their first poll. They are in no site's counts: to list a task
+    /// before then would slow every spawn.
+    pub fn not_started(&self) -> usize {
+        self.not_started
+    }
+}
+
+impl SpawnSite {
+    fn new(site: Site) -> SpawnSite {
+        SpawnSite {
+            site,
+            waiting: 0,
+            runnable: 0,
+            running: 0,
+            names: Vec::new(),
+        }
+    }
+
+    fn add_names(&mut self, names: impl IntoIterator<Item = Arc<str>>) {
+        for name in names {
+            if self.names.len() < MOST_NAMES && !self.names.contains(&name) {
+                self.names.push(name);
+            }
+        }
+    }
+
+    /// The file, line and column of the spawn.
+    pub fn spawned_at(&self) -> &'static Location<'static> {
+        self.site
+    }
+
+    /// Its tasks in all three states.
+    pub fn tasks(&self) -> usize {
+        self.waiting + self.runnable + self.running
+    }
+
+    /// Those that wait to be woken.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Those that have been woken, and wait in a queue.
+    pub fn runnable(&self) -> usize {
+        self.runnable
+    }
+
+    /// Those that are inside a poll.
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
+    /// A few different names of its tasks, if they have any.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("    tasks   waiting  runnable   running  spawned at")?;
+        for site in &self.sites {
+            f.write_str("\n")?;
+            for count in [site.tasks(), site.waiting, site.runnable, site.running] {
+                write!(f, "{count:>9} ")?;
+            }
+            write!(f, " {}", OneLine(site.site))?;
+            site.names().try_for_each(|name| write!(f, " {name:?}"))?;
+        }
+        match self.not_started {
+            0 => Ok(()),
+            count => write!(f, "\n{count:>9} {0:>9} {count:>9} {0:>9}  (not started)", 0),
+        }
+    }
+}

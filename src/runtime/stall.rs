@@ -1,0 +1,83 @@
+//! A report of a task that holds its thread for too long.
+
+use std::fmt::{self, Write};
+use std::panic::Location;
+use std::time::Duration;
+
+use crate::task;
+use crate::trace::{Finding, Site, Stage, StallKind};
+
+/// A poll that has gone on for too long. See [`Builder::on_stall`](super::Builder::on_stall).
+///
+/// It displays as one line, with all that it knows.
+#[derive(Clone, Debug)]
+pub struct Stall(pub(super) Finding);
+
+impl Stall {
+    /// The task's id. `None` for the future in a current-thread runtime's `block_on`, which holds
+    /// up the tasks but is not one.
+    pub fn id(&self) -> Option<task::Id> {
+        self.0.task.map(task::Id)
+    }
+
+    /// The name that [`task::Builder`] gave it.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    /// Where the task was spawned, or where `block_on` was called.
+    pub fn spawned_at(&self) -> &'static Location<'static> {
+        self.0.site
+    }
+
+    /// How long the poll had lasted when it was reported, at the least.
+    pub fn held_for(&self) -> Duration {
+        self.0.held_for
+    }
+
+    /// Whether its thread sleeps or computes.
+    pub fn kind(&self) -> StallKind {
+        self.0.kind
+    }
+
+    /// Whether this same poll has been reported before. Leave these out when counting stalls.
+    pub fn is_repeat(&self) -> bool {
+        self.0.stage != Stage::First
+    }
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.id(), self.name()) {
+            (Some(id), Some(name)) => write!(f, "task {id} {name:?} spawned at ")?,
+            (Some(id), None) => write!(f, "task {id} spawned at ")?,
+            (None, _) => f.write_str("the future in `block_on` at ")?,
+        }
+        let verb: &str = match self.0.stage {
+            Stage::Ended => "held",
+            Stage::First | Stage::Repeat => "has held",
+        };
+        let (site, millis): (OneLine, u128) = (OneLine(self.0.site), self.held_for().as_millis());
+        write!(f, "{site} {verb} its thread for {millis} ms")?;
+        f.write_str(match self.kind() {
+            StallKind::Sleeping => ", sleeping",
+            StallKind::Computing => ", computing",
+            StallKind::Unknown => "",
+        })
+    }
+}
+
+/// Displays a site with the control characters in its path escaped.
+pub(super) struct OneLine(pub(super) Site);
+
+impl fmt::Display for OneLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string().chars().try_for_each(|character| {
+            if character.is_control() {
+                write!(f, "{}", character.escape_default())
+            } else {
+                f.write_char(character)
+            }
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! A thread that works beside a runtime, and can be told to finish.
+
+use std::io::{self, Write};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use super::observer::lock;
+use crate::sys;
+
+/// How long the process's exit may be put off for the sake of what is still to be written.
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
+
+static AT_EXIT: Mutex<Vec<Background>> = Mutex::new(Vec::new());
+
+/// The process that has those threads. A copy made by `fork` does not.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Default)]
+struct State {
+    nudged: bool,
+    stopped: bool,
+    ended: bool,
+}
+
+/// The thread and its owner each have one of these.
+#[derive(Clone, Default)]
+pub(crate) struct Background(Arc<(Mutex<State>, Condvar)>);
+
+struct Ending(Background);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.change(|state| state.ended = true);
+    }
+}
+
+impl Background {
+    pub(crate) fn spawn(
+        name: &str,
+        main: impl FnOnce(&Background) + Send + 'static,
+    ) -> io::Result<Background> {
+        let background: Background = Background::default();
+        let ending: Ending = Ending(background.clone());
+        thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || {
+                let ending: Ending = ending;
+                main(&ending.0);
+            })?;
+        Ok(background)
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut State)) {
+        edit(&mut lock(&self.0.0));
+        self.0.1.notify_all();
+    }
+
+    fn wait_until(&self, limit: Duration, done: fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let waited = (self.0.1).wait_timeout_while(lock(&self.0.0), limit, |state| !done(state));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// For the thread itself. False if it is to finish.
+    pub(crate) fn pause(&self, length: Duration) -> bool {
+        let mut state: MutexGuard<'_, State> =
+            self.wait_until(length, |state| state.nudged || state.stopped);
+        state.nudged = false;
+        !state.stopped
+    }
+
+    /// Cuts the thread's pause short.
+    pub(super) fn nudge(&self) {
+        self.change(|state| state.nudged = true);
+    }
+
+    pub(crate) fn stop(&self) {
+        self.change(|state| state.stopped = true);
+    }
+
+    /// Waits for the thread to finish, but no longer than `limit`. True if it has.
+    pub(crate) fn wait(&self, limit: Duration) -> bool {
+        self.wait_until(limit, |state| state.ended).ended
+    }
+
+    /// Has the thread finish its work even if the process exits without dropping its runtime.
+    pub(crate) fn finish_at_exit(self) -> Self {
+        static REGISTERED: Once = Once::new();
+        REGISTERED.call_once(|| {
+            PROCESS.store(process::id(), Relaxed);
+            sys::at_exit(finish_all);
+        });
+        let mut all: MutexGuard<'_, Vec<Background>> = lock(&AT_EXIT);
+        all.retain(|other| !other.wait(Duration::ZERO));
+        all.push(self.clone());
+        self
+    }
+}
+
+extern "C" fn finish_all() {
+    if PROCESS.load(Relaxed) == process::id() {
+        let all: Vec<Background> = std::mem::take(&mut lock(&AT_EXIT));
+        let began: Instant = Instant::now();
+        all.iter().for_each(Background::stop);
+        for background in &all {
+            background.wait(PATIENCE_AT_EXIT.saturating_sub(began.elapsed()));
+        }
+    }
+}
+
+/// Prints to stderr in one write. Unlike `eprintln!`, it does not panic if nobody reads that.
+pub(crate) fn print_line(line: &str) {
+    let _unread: io::Result<()> = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,182 @@
+//! The thread that empties the tracks' buffers into a file.
+//!
+//! # Events are written in order
+//! Each round notes the time, takes every buffer, and writes only the records from before that
+//! time. Whatever caused one of those was in its own buffer sooner still, so the round has it too.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::json::Json;
+use super::observer::lock;
+use super::timeline::Timeline;
+use super::track::{Buffer, Hub, Record};
+use super::{Background, print_line};
+use crate::sys;
+
+/// The records that may wait in memory. A poll with its wake makes three.
+const ROOM: usize = 1 << 19;
+
+/// The pause between two rounds, which is about what a kill loses.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// A file for a timeline, which no other timeline is being written to.
+pub(crate) struct Output {
+    file: File,
+    path: PathBuf,
+}
+
+impl Output {
+    /// Creates or empties the file. The error is `ResourceBusy` if another timeline has it.
+    pub(crate) fn create(path: &Path) -> io::Result<Output> {
+        let open = || -> io::Result<File> {
+            let file: File = (OpenOptions::new().write(true).create(true))
+                .truncate(false)
+                .open(path)?;
+            if file.metadata()?.is_file() {
+                if !sys::claim(&file) {
+                    let why: &str = "another trace is being written to it";
+                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
+                }
+                file.set_len(0)?;
+            }
+            Ok(file)
+        };
+        Ok(Output {
+            file: open().map_err(|error| cannot_write(path, &error))?,
+            path: path.to_owned(),
+        })
+    }
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
+    let message: String = format!("cannot write the trace to {path:?}: {error}");
+    io::Error::new(error.kind(), message)
+}
+
+/// A timeline that has been started.
+pub(super) struct Recording {
+    pub(super) writer: Background,
+    failure: Arc<Mutex<Option<io::Error>>>,
+}
+
+impl Recording {
+    /// The writer of any earlier recording has ended.
+    pub(super) fn start(hub: &Arc<Hub>, output: Output, procs: usize) -> io::Result<Recording> {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        let failure: Arc<Mutex<Option<io::Error>>> = Arc::default();
+        let mut writer: Writer = Writer {
+            hub: hub.clone(),
+            timeline: Timeline::new(Json::new(output.file), procs),
+            waiting: BTreeMap::new(),
+            dropped: 0,
+        };
+        hub.room.store(ROOM, Relaxed);
+        hub.recording
+            .store(STARTED.fetch_add(1, Relaxed) + 1, Relaxed);
+        let failed: Arc<Mutex<Option<io::Error>>> = failure.clone();
+        let spawned: io::Result<Background> = Background::spawn("gmp-trace", move |thread| {
+            if let Err(error) = writer.run(thread) {
+                let error: io::Error = cannot_write(&output.path, &error);
+                static WARNED: AtomicBool = AtomicBool::new(false);
+                if !WARNED.swap(true, Relaxed) {
+                    print_line(&format!(
+                        "gmp: warning: {error}. It ends here, and the program goes on."
+                    ));
+                }
+                *lock(&failed) = Some(error);
+            }
+        });
+        Ok(Recording {
+            writer: spawned?.finish_at_exit(),
+            failure,
+        })
+    }
+
+    /// What has gone wrong, once the writer has ended.
+    pub(super) fn outcome(self) -> io::Result<()> {
+        lock(&self.failure).take().map_or(Ok(()), Err)
+    }
+}
+
+struct Writer {
+    hub: Arc<Hub>,
+    timeline: Timeline,
+    /// For each track, the records that have been taken and not written.
+    waiting: BTreeMap<u64, VecDeque<Record>>,
+    dropped: u64,
+}
+
+impl Writer {
+    fn run(&mut self, thread: &Background) -> io::Result<()> {
+        loop {
+            let began: Instant = Instant::now();
+            self.round(began)?;
+            if !thread.pause(PAUSE.saturating_sub(began.elapsed())) {
+                break;
+            }
+        }
+        self.hub.recording.store(0, Relaxed);
+        self.take_buffers();
+        let end: Instant = Instant::now();
+        self.round(end)?;
+        self.timeline.finish(end)
+    }
+
+    fn round(&mut self, until: Instant) -> io::Result<()> {
+        let ended: Vec<u64> = self.take_buffers();
+        let next = |track: u64, records: &VecDeque<Record>| {
+            let first: Option<&Record> = records.front().filter(|first| first.at <= until);
+            first.map(|first| Reverse((first.at, track)))
+        };
+        let mut heads: BinaryHeap<Reverse<(Instant, u64)>> = (self.waiting.iter())
+            .filter_map(|(&track, records)| next(track, records))
+            .collect();
+        let mut written: usize = 0;
+        while let Some(Reverse((_, track))) = heads.pop() {
+            let records: &mut VecDeque<Record> = self.waiting.entry(track).or_default();
+            let record: Record = records.pop_front().expect("it was seen at the front");
+            heads.extend(next(track, records));
+            self.timeline.add(track, record)?;
+            written += 1;
+        }
+        self.waiting.retain(|_, records| !records.is_empty());
+        self.waiting.values_mut().for_each(VecDeque::shrink_to_fit);
+        self.hub.room.fetch_add(written, Relaxed);
+        ended.into_iter().for_each(|it| self.timeline.forget(it));
+        self.timeline.flush(until, self.dropped)
+    }
+
+    /// Returns the tracks of which nothing more will be heard.
+    fn take_buffers(&mut self) -> Vec<u64> {
+        let mut spent: Vec<u64> = self.timeline.tracks();
+        for track in self.hub.tracks() {
+            let buffer: Buffer = std::mem::take(&mut lock(&track.buffer));
+            self.hub.room.fetch_add(buffer.room, Relaxed);
+            self.dropped += buffer.dropped;
+            spent.retain(|&number| number != track.number);
+            if !buffer.records.is_empty() {
+                self.timeline.introduce(track.number, track.thread.name());
+                let waiting: &mut VecDeque<Record> = self.waiting.entry(track.number).or_default();
+                waiting.extend(buffer.records);
+            }
+        }
+        spent.retain(|number| !self.waiting.contains_key(number));
+        spent
+    }
+}
+
+impl Drop for Writer {
+    /// However it ends, it leaves the buffers empty for the next recording.
+    fn drop(&mut self) {
+        self.hub.recording.store(0, Relaxed);
+        self.take_buffers();
+    }
+}

@@ -1,0 +1,224 @@
+//! Finds the polls that hold their thread for too long, while they still do.
+//!
+//! A thread of its own reads each thread's slot a few times in each threshold. It goes by threads
+//! and not by Ps, so it also sees a poll that has lost its P, or never had one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use super::slot::Reading;
+use super::track::{Hub, Track};
+use super::{Background, Site, TaskId, names};
+
+/// A poll's time counts from the first look that sees it, so this sets how exact that is.
+const LOOKS_PER_THRESHOLD: u32 = 4;
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
+
+/// Looks in a row at which nothing has run, before the watcher dozes.
+const QUIET_LOOKS: u32 = 8;
+
+/// A poll wakes the watcher without a fence, which could in principle fail. This backs it up.
+const LONGEST_DOZE: Duration = Duration::from_secs(1);
+
+/// A poll is reported again when it has lasted this many times as long.
+const REPEAT_FACTOR: u32 = 10;
+
+/// What the thread of a [`Stall`](crate::runtime::Stall) is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StallKind {
+    /// It waits in the OS: for a lock, a timer, a disk or a blocking socket.
+    Sleeping,
+    /// It uses a CPU.
+    Computing,
+    /// The OS does not tell. Only Linux does.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    First,
+    Repeat,
+    Ended,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub(crate) task: Option<TaskId>,
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) site: Site,
+    pub(crate) held_for: Duration,
+    pub(crate) kind: StallKind,
+    pub(crate) stage: Stage,
+}
+
+/// Wants to hear of polls longer than `threshold`. It misses those that find its channel full.
+pub(crate) struct Listener {
+    pub(crate) threshold: Duration,
+    pub(crate) findings: SyncSender<Finding>,
+}
+
+/// A poll that was in progress at the last look.
+struct Suspect {
+    reading: Reading,
+    since: Instant,
+    last_seen: Instant,
+    cpu_at_start: Option<Duration>,
+    reported: Option<Finding>,
+}
+
+/// The suspects, by the number of their track.
+type Suspects = HashMap<u64, Suspect>;
+
+pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
+    let shortest: Option<Duration> = listeners.iter().map(|it| it.threshold).min();
+    let pause: Duration = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
+    let mut suspects: Vec<Suspects> = listeners.iter().map(|_| Suspects::new()).collect();
+    let (mut turns, mut quiet_looks): (u64, u32) = (0, 0);
+    // It says that it dozes one look before it does, so that a poll either hears it or is seen.
+    while thread.pause(match quiet_looks > QUIET_LOOKS {
+        true => LONGEST_DOZE.max(pause),
+        false => pause,
+    }) {
+        let tracks: Vec<Arc<Track>> = hub.tracks();
+        for (listener, suspects) in listeners.iter().zip(&mut suspects) {
+            listener.look(&tracks, suspects);
+        }
+        let before: u64 =
+            std::mem::replace(&mut turns, tracks.iter().map(|it| it.slot.turn()).sum());
+        let quiet: bool = before == turns && suspects.iter().all(Suspects::is_empty);
+        quiet_looks = if quiet {
+            quiet_looks.saturating_add(1)
+        } else {
+            0
+        };
+        hub.watcher_dozes.store(quiet_looks >= QUIET_LOOKS, Relaxed);
+    }
+    for (listener, suspects) in listeners.iter().zip(suspects) {
+        suspects.into_values().for_each(|it| listener.close(it));
+    }
+}
+
+impl Listener {
+    fn look(&self, tracks: &[Arc<Track>], suspects: &mut Suspects) {
+        let mut earlier: Suspects = std::mem::take(suspects);
+        for track in tracks {
+            // A time counts only if the poll was in progress both before and after it was taken.
+            let now: Instant = Instant::now();
+            let Some(reading) = track.slot.read() else {
+                continue;
+            };
+            let suspect: Suspect = match earlier.remove(&track.number) {
+                Some(mut same) if same.reading == reading => {
+                    same.last_seen = now;
+                    self.examine(track, &mut same);
+                    same
+                }
+                other => {
+                    other.into_iter().for_each(|it| self.close(it));
+                    let since: Instant = Instant::now();
+                    Suspect {
+                        reading,
+                        since,
+                        last_seen: since,
+                        cpu_at_start: track.probe.cpu_time(),
+                        reported: None,
+                    }
+                }
+            };
+            suspects.insert(track.number, suspect);
+        }
+        earlier.into_values().for_each(|it| self.close(it));
+    }
+
+    fn examine(&self, track: &Track, suspect: &mut Suspect) {
+        let held_for: Duration = suspect.last_seen - suspect.since;
+        let (stage, due): (Stage, Duration) = match &suspect.reported {
+            None => (Stage::First, self.threshold),
+            Some(last) => (Stage::Repeat, last.held_for.saturating_mul(REPEAT_FACTOR)),
+        };
+        if held_for < due {
+            return;
+        }
+        let computed_for: Option<Duration> = (track.probe.cpu_time().zip(suspect.cpu_at_start))
+            .map(|(now, start)| now.saturating_sub(start));
+        let Some(kind) = verdict(
+            self.threshold,
+            held_for,
+            computed_for,
+            track.probe.is_asleep(),
+        ) else {
+            return;
+        };
+        let finding: Finding = Finding {
+            task: suspect.reading.task,
+            name: suspect.reading.task.and_then(names::get),
+            site: suspect.reading.site,
+            held_for,
+            kind,
+            stage,
+        };
+        // The poll may have ended while the OS was being asked.
+        if track.slot.read() == Some(suspect.reading) {
+            let _missed = self.findings.try_send(finding.clone());
+            suspect.reported = Some(finding);
+        }
+    }
+
+    fn close(&self, suspect: Suspect) {
+        if let Some(finding) = suspect.reported {
+            let _missed = self.findings.try_send(Finding {
+                held_for: suspect.last_seen - suspect.since,
+                stage: Stage::Ended,
+                ..finding
+            });
+        }
+    }
+}
+
+/// What a poll that is past the threshold is doing. `None` if its thread only waits for a CPU,
+/// which is no fault of the task's.
+fn verdict(
+    threshold: Duration,
+    held_for: Duration,
+    computed_for: Option<Duration>,
+    asleep: Option<bool>,
+) -> Option<StallKind> {
+    match (computed_for, asleep) {
+        (Some(cpu), _) if cpu >= threshold && cpu >= held_for / 2 => Some(StallKind::Computing),
+        (_, Some(true)) => Some(StallKind::Sleeping),
+        (Some(cpu), _) if cpu >= threshold => Some(StallKind::Computing),
+        (Some(_), Some(false)) => None,
+        _ => Some(StallKind::Unknown),
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::StallKind::{Computing, Sleeping, Unknown};
+    use super::*;
+
+    #[test]
+    fn a_thread_that_only_waits_for_a_cpu_is_not_blamed() {
+        let ms = Duration::from_millis;
+        // held ms, CPU ms, asleep, verdict
+        for (held, cpu, asleep, expected) in [
+            (10, Some(0), Some(true), Some(Sleeping)),
+            (10, Some(10), Some(false), Some(Computing)),
+            (5000, Some(9), Some(false), None),
+            (5000, Some(10), Some(false), Some(Computing)),
+            // It does both, and the larger share names it.
+            (100, Some(90), Some(true), Some(Computing)),
+            (100, Some(20), Some(true), Some(Sleeping)),
+            (10, Some(0), None, Some(Unknown)),
+            (10, None, None, Some(Unknown)),
+        ] {
+            let found = verdict(ms(10), ms(held), cpu.map(ms), asleep);
+            assert_eq!(found, expected, "{held} {cpu:?} {asleep:?}");
+        }
+    }
+}
