@@ -8,6 +8,7 @@ mod process;
 #[cfg(unix)]
 mod signal;
 
+mod diagnostics;
 mod faults;
 mod fs;
 mod io;

@@ -1,0 +1,258 @@
+//! `GMP_DEBUG` and `GMP_TRACE`, each test with a process of its own as the program.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{self, Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use gmp::runtime::Builder;
+use gmp::task;
+
+use super::{AWKWARD, events, events_so_far, eventually};
+use crate::support::{PATIENCE, watchdog};
+
+const MARK: &str = "GMP_TEST_IS_THE_PROGRAM";
+
+/// A copy of the calling test that runs `program`, and exits without dropping anything.
+fn program(program: impl FnOnce()) -> Command {
+    if env::var_os(MARK).is_some() {
+        program();
+        process::exit(0);
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--nocapture", "--exact", thread::current().name().unwrap()]);
+    command
+        .env(MARK, "1")
+        .env_remove("GMP_DEBUG")
+        .env_remove("GMP_TRACE");
+    command.stdout(Stdio::null()).stderr(Stdio::piped());
+    command
+}
+
+/// The lines on stderr of a program that succeeds.
+fn stderr(command: &mut Command) -> Vec<String> {
+    let child = command.spawn().unwrap();
+    let output = watchdog(|| child.wait_with_output().unwrap());
+    let text = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{text}");
+    text.lines().map(String::from).collect()
+}
+
+/// A program that is killed when this is dropped.
+struct Running(Child);
+
+impl Running {
+    fn line_with(&mut self, wanted: &'static str) -> String {
+        let lines = BufReader::new(self.0.stderr.take().unwrap()).lines();
+        watchdog(move || lines.map(Result::unwrap).find(|it| it.contains(wanted))).unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+fn three_runtimes() {
+    for name in ["first", "second", "third"] {
+        let runtime = Builder::new_multi_thread().build().unwrap();
+        let task = task::Builder::new()
+            .name(name)
+            .spawn_on(async {}, runtime.handle());
+        runtime.block_on(task.unwrap()).unwrap();
+    }
+}
+
+fn stuck_for_good() {
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(1)
+        .retake(false)
+        .build()
+        .unwrap();
+    let stuck = async {
+        // One stays in `run_next`.
+        (0..4).for_each(|_| drop(gmp::spawn(async {})));
+        thread::sleep(PATIENCE);
+    };
+    let task = task::Builder::new()
+        .name(AWKWARD)
+        .spawn_on(stuck, runtime.handle());
+    runtime.block_on(task.unwrap()).unwrap();
+}
+
+fn has_poll(path: &Path, name: &str) -> bool {
+    events(path).iter().any(|event| event["name"] == name)
+}
+
+#[test]
+fn a_bad_key_or_value_gets_one_warning_that_lists_the_valid_keys() {
+    let mut program = program(three_runtimes);
+    assert_eq!(stderr(&mut program), [""; 0]);
+    for bad in ["stals", "schedtrace", "schedtrace=soon,stalls=0", "a\nb"] {
+        let [warning] = &stderr(program.env("GMP_DEBUG", bad))[..] else {
+            panic!("not one line for {bad:?}");
+        };
+        assert!(
+            bad.split(',')
+                .all(|item| warning.contains(&format!("{item:?}")))
+        );
+        assert!(warning.contains("valid keys are stalls, stalls=MS and schedtrace=MS"));
+    }
+}
+
+#[test]
+fn a_stall_is_printed_on_one_line_while_the_task_is_stuck() {
+    let mut running = Running(
+        program(stuck_for_good)
+            .env("GMP_DEBUG", "stalls")
+            .spawn()
+            .unwrap(),
+    );
+    let line = running.line_with("gmp: stall: task ");
+    assert!(
+        line.contains(&format!("{AWKWARD:?} spawned at {}:", file!())),
+        "{line}"
+    );
+}
+
+#[test]
+fn stalls_from_one_site_are_summed_up_even_if_the_runtime_is_never_dropped() {
+    let mut program = program(|| {
+        for _ in 0..30 {
+            let nap = async { thread::sleep(Duration::from_millis(20)) };
+            gmp::block_on(async { gmp::spawn(nap).await }).unwrap();
+        }
+    });
+    let lines = stderr(program.env("GMP_DEBUG", "stalls=1"));
+    let (_, tail) = lines.last().unwrap().rsplit_once('(').unwrap();
+    let stalls: usize = tail
+        .strip_suffix(" stalls from there so far)")
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert!(lines.len() < stalls, "{lines:#?}");
+}
+
+#[test]
+fn the_schedulers_line_has_gos_fields() {
+    let mut program = program(stuck_for_good);
+    let line = Running(program.env("GMP_DEBUG", "schedtrace=5").spawn().unwrap()).line_with("[3]");
+    let (time, fields) = line
+        .strip_prefix("SCHED ")
+        .unwrap()
+        .split_once("ms: ")
+        .unwrap();
+    time.parse::<u64>().unwrap();
+    assert_eq!(
+        fields,
+        "gomaxprocs=1 idleprocs=0 threads=2 spinningthreads=0 idlethreads=0 runqueue=0 [3] runtime=1"
+    );
+}
+
+#[test]
+fn each_runtime_gets_a_file_of_its_own_and_leaves_another_processs_alone() {
+    let mut program = program(three_runtimes);
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name| folder.path().join(name);
+    let parent = Builder::new_current_thread().build().unwrap();
+    parent.handle().start_trace(file("out.2.json")).unwrap();
+    fs::write(file("out.json"), "old ".repeat(100_000)).unwrap();
+    assert_eq!(stderr(program.env("GMP_TRACE", file("out.json"))), [""; 0]);
+    drop(parent);
+    assert!(has_poll(&file("out.json"), "first"));
+    assert_eq!(
+        events(&file("out.2.json"))[0]["args"]["process"],
+        process::id()
+    );
+    assert!(has_poll(&file("out.3.json"), "second"));
+    assert!(has_poll(&file("out.4.json"), "third"));
+}
+
+#[test]
+fn a_trace_is_complete_if_the_process_exits_from_inside_a_task() {
+    let mut program = program(|| {
+        let exit = async { process::exit(0) };
+        gmp::block_on(async { task::Builder::new().name("last").spawn(exit).unwrap().await })
+            .unwrap()
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.json");
+    assert_eq!(stderr(program.env("GMP_TRACE", &path)), [""; 0]);
+    assert!(has_poll(&path, "last"));
+}
+
+#[test]
+fn a_trace_of_a_killed_process_shows_the_task_that_was_stuck() {
+    let mut program = program(stuck_for_good);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.json");
+    let running = Running(program.env("GMP_TRACE", &path).spawn().unwrap());
+    let shows = || (events_so_far(&path).iter()).any(|it| it["name"] == AWKWARD && it["ph"] == "B");
+    eventually(shows);
+    drop(running);
+    assert!(shows() && !fs::read_to_string(&path).unwrap().ends_with("]\n"));
+}
+
+#[test]
+fn a_file_that_cannot_be_written_gets_one_warning() {
+    let mut program = program(three_runtimes);
+    let folder = tempfile::tempdir().unwrap();
+    for path in [
+        folder.path().join("no\nsuch/out.json"),
+        folder.path().into(),
+    ] {
+        let [warning] = &stderr(program.env("GMP_TRACE", &path))[..] else {
+            panic!("not one line for {path:?}");
+        };
+        assert!(warning.contains(&format!("cannot write the trace to {path:?}: ")));
+    }
+}
+
+/// The limit on a file's size stands in for a full disk: both make a write fail part of the way.
+#[test]
+fn a_disk_that_fills_up_gets_one_warning_and_keeps_what_fitted() {
+    let program = program(|| {
+        for _ in 0..2 {
+            let runtime = Builder::new_current_thread().build().unwrap();
+            (0..1000).for_each(|_| runtime.block_on(runtime.spawn(async {})).unwrap());
+            let error = runtime.handle().stop_trace().unwrap_err();
+            assert_eq!(error.kind(), std::io::ErrorKind::FileTooLarge);
+            runtime.block_on(runtime.spawn(async {})).unwrap();
+        }
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.json");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 40; exec \"$@\"", "sh"]);
+    limited.arg(program.get_program()).args(program.get_args());
+    limited
+        .env(MARK, "1")
+        .env_remove("GMP_DEBUG")
+        .env("GMP_TRACE", &path);
+    let [warning] = &stderr(limited.stdout(Stdio::null()).stderr(Stdio::piped()))[..] else {
+        panic!("not one line");
+    };
+    assert!(warning.contains("cannot write the trace") && warning.contains("program goes on"));
+    assert!(events_so_far(&path).iter().any(|it| it["cat"] == "poll"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_thread_is_started_unasked_or_outlives_its_runtime() {
+    let mut program = program(|| {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        let runtime = Builder::new_current_thread().build().unwrap();
+        eprintln!("threads: {}", threads() - before);
+        runtime.shutdown_background();
+        eventually(|| threads() == before);
+    });
+    assert_eq!(stderr(&mut program), ["threads: 0"]);
+    let folder = tempfile::tempdir().unwrap();
+    program.env("GMP_DEBUG", "stalls,schedtrace=1000");
+    let lines = stderr(program.env("GMP_TRACE", folder.path().join("out.json")));
+    assert!(lines.contains(&"threads: 4".to_owned()), "{lines:?}");
+}
