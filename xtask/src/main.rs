@@ -9,7 +9,10 @@ mod ecosystem_suites;
 mod features;
 mod files;
 mod loom;
+mod sanitize;
 mod service;
+mod soak;
+mod toolchain;
 
 use std::env;
 use std::process::ExitCode;
@@ -27,6 +30,12 @@ ecosystem [NAME]...       Run the programs in ecosystem/programs on gmp: all, or
     --times N             Run each so many times.
 ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
+soak                      Run a seeded mix of work on a chaotic scheduler, and check for hangs, losses and leaks.
+    --seconds N           For so long, 60 by default.
+    --seed S              Count up from this seed, instead of from a random one.
+    --repeat              Stay on the first seed.
+    --scale               Instead: 9,000 connections for that time, ten million tasks, 1,000 runtimes.
+sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 service [LOAD]...         Measure an axum service on tokio and on gmp: json, file, block, steady.
     --runs N              Runs on each side, 3 by default.
     --seconds N           The length of a run, 4 by default.
@@ -46,6 +55,8 @@ fn main() -> ExitCode {
         ["ecosystem", "--suites"] => ecosystem_suites::run(),
         ["ecosystem", ref rest @ ..] => ecosystem::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
+        ["soak", ref rest @ ..] => soak::run(rest),
+        ["sanitize", ref names @ ..] => sanitize::run(names),
         ["cross"] => cross::run(),
         ["service", ref rest @ ..] => service::run(rest),
         ["features"] => features::run(),

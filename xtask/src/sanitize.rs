@@ -1,0 +1,123 @@
+//! `cargo xtask sanitize`: the tests and the soak under AddressSanitizer and ThreadSanitizer.
+//!
+//! The flags for them are unstable, so `RUSTC_BOOTSTRAP` unlocks them in whichever compiler builds
+//! the project. The sanitizers' libraries come with it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::cargo::{self, Build};
+use crate::{Result, soak, toolchain};
+
+const SOAK_SECONDS: &str = "30";
+
+struct Sanitizer {
+    name: &'static str,
+    /// Each variable that its library reads, with the value. `{}` is the folder of this file.
+    options: &'static [(&'static str, &'static str)],
+    /// Whether it has to see inside the standard library, which is then built with it.
+    rebuilds_std: bool,
+    /// Tests that cannot run under it.
+    skips: &'static [&'static str],
+}
+
+const SANITIZERS: [Sanitizer; 2] = [
+    Sanitizer {
+        name: "address",
+        options: &[("ASAN_OPTIONS", "detect_leaks=1")],
+        rebuilds_std: false,
+        skips: &[],
+    },
+    Sanitizer {
+        name: "thread",
+        options: &[],
+        rebuilds_std: true,
+        skips: &[],
+    },
+];
+
+/// These run cargo on packages of their own, so no sanitized code is at work in them.
+const ALWAYS_SKIPPED: &str = "macros::packages::";
+
+pub fn run(names: &[&str]) -> Result {
+    let known = |name: &str| SANITIZERS.iter().any(|sanitizer| sanitizer.name == name);
+    if let Some(name) = names.iter().find(|name| !known(name)) {
+        return Err(format!("`{name}` is no sanitizer; there are `address` and `thread`").into());
+    }
+    let mut failures: Vec<String> = Vec::new();
+    for sanitizer in &SANITIZERS {
+        if names.is_empty() || names.contains(&sanitizer.name) {
+            sanitizer.check(&mut failures)?;
+        }
+    }
+    cargo::verdict(&failures)
+}
+
+impl Sanitizer {
+    fn check(&self, failures: &mut Vec<String>) -> Result {
+        let tests: &[&str] = &[
+            "test",
+            "--all-features",
+            "--lib",
+            "--test",
+            "it",
+            "--no-run",
+        ];
+        let skips = self.skips.iter().chain([&ALWAYS_SKIPPED]);
+        let skips: Vec<&str> = skips
+            .flat_map(|&test| ["--skip", test])
+            .chain(["--quiet"])
+            .collect();
+        let soak: &[&str] = &["build", "--package", "soak"];
+        for (build, flags, arguments) in [
+            (tests, "", &skips[..]),
+            (soak, soak::CHAOS, &["--seconds", SOAK_SECONDS]),
+        ] {
+            for (target, program) in self.build(build, flags)?.executables {
+                let label: String = format!("`{target}` under the {} sanitizer", self.name);
+                println!("running {label}");
+                if !self.command(&program).args(arguments).status()?.success() {
+                    failures.push(label);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn build(&self, arguments: &[&str], flags: &str) -> Result<Build> {
+        println!(
+            "building with the {} sanitizer: cargo {}",
+            self.name,
+            arguments.join(" ")
+        );
+        let mut cargo: Command = cargo::command(cargo::root(), arguments);
+        cargo
+            // With `--target` the flags spare macros and build scripts.
+            .args(["--target", &toolchain::host()?])
+            .env("RUSTFLAGS", format!("-Zsanitizer={} {flags}", self.name))
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_INCREMENTAL", "0")
+            .env("CARGO_TARGET_DIR", cargo::scratch("sanitize"));
+        if self.rebuilds_std {
+            // The variable is cargo's only way to take the source from outside the sysroot.
+            cargo
+                .arg("-Zbuild-std")
+                .env("__CARGO_TESTS_ONLY_SRC_ROOT", toolchain::std_source()?);
+        }
+        let build: Build = cargo::build(&mut cargo)?;
+        match build.succeeded {
+            true => Ok(build),
+            false => Err(format!("it does not build:\n{}", build.report).into()),
+        }
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let folder: PathBuf = cargo::root().join("xtask").join("src");
+        let mut command: Command = Command::new(program);
+        for (variable, value) in self.options {
+            command.env(variable, value.replace("{}", &folder.to_string_lossy()));
+        }
+        command.current_dir(cargo::root());
+        command
+    }
+}
