@@ -24,7 +24,10 @@ struct Sanitizer {
 const SANITIZERS: [Sanitizer; 2] = [
     Sanitizer {
         name: "address",
-        options: &[("ASAN_OPTIONS", "detect_leaks=1")],
+        options: &[
+            ("ASAN_OPTIONS", "detect_leaks=1"),
+            ("LSAN_OPTIONS", "suppressions=\"{}/leaks.txt\""),
+        ],
         rebuilds_std: false,
         skips: &[],
     },
