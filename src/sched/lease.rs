@@ -232,6 +232,12 @@ impl<T: Item, S> Lease<T, S> {
         }
     }
 
+    /// Fills an empty `run_next` as a push does that has just missed a retake.
+    #[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
+    pub(super) fn strand(&mut self, item: T) {
+        assert!(self.owner.replace_next(item).is_none());
+    }
+
     /// Puts `item` at the ring's tail.
     #[inline]
     pub(super) fn push_back(&mut self, item: T) -> Pushed<T> {

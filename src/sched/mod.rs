@@ -55,6 +55,8 @@ mod yielding;
 
 #[cfg(all(test, loom))]
 mod models;
+#[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
+mod tests;
 
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,0 +1,97 @@
+//! Who may spin, and who is woken.
+
+use std::sync::Arc;
+
+use super::{on, run, wait_until};
+use crate::runtime::{Builder, Handle};
+use crate::sched::idle::{Idle, Indexed, Wake};
+use crate::sched::spin::SpinPolicy;
+
+struct P(usize);
+
+impl Indexed for P {
+    fn index(&self) -> usize {
+        self.0
+    }
+}
+
+/// Each idle P's M is named by that P's index. The first of them watches.
+fn lists(busy: usize, idle_ps: usize) -> Idle<P, usize> {
+    let idle = Idle::new();
+    for p in (0..busy + idle_ps).filter_map(|_| idle.add_p(P)).skip(busy) {
+        assert!(
+            idle.park(&Arc::new(p.0), Some(p), false, || false)
+                .1
+                .is_none()
+        );
+    }
+    idle
+}
+
+#[test]
+fn at_most_half_as_many_ms_spin_as_there_are_busy_ps() {
+    // busy Ps, idle Ps, the limit that the cores set, spinners
+    let table = [
+        (1, 7, 9, 1),
+        (2, 6, 9, 1),
+        (3, 0, 9, 2),
+        (8, 8, 9, 4),
+        (8, 0, 2, 2),
+    ];
+    for (busy, idle_ps, most, expected) in table {
+        let idle = lists(busy, idle_ps);
+        let spinners = (0..busy).filter(|_| idle.start_spinning(most)).count();
+        assert_eq!(spinners, expected, "{busy} busy");
+    }
+}
+
+#[test]
+fn an_m_is_woken_only_if_none_spins_and_each_wakes_the_next_while_there_is_work() {
+    let idle = lists(1, 3);
+    let woken = |wake: Option<Wake<P, usize>>| wake.map(|(_, m)| *m.m);
+    // The M that parked last has the warmest cache, and the watcher is the last to be disturbed.
+    assert_eq!(woken(idle.wake_one()), Some(3));
+    assert_eq!(woken(idle.wake_one()), None);
+    assert_eq!(woken(idle.stop_spinning(|| true)), Some(2));
+    assert_eq!(woken(idle.stop_spinning(|| false)), None);
+    assert_eq!(woken(idle.wake_one()), Some(1));
+    assert_eq!(woken(idle.stop_spinning(|| true)), None);
+}
+
+#[test]
+fn spins_that_keep_failing_grow_rare_and_come_back_with_success() {
+    let policy = SpinPolicy::default();
+    let waits_sat_out = |succeeds: bool| {
+        let skipped = (0..1000).take_while(|_| !policy.should_spin()).count();
+        policy.report(succeeds);
+        skipped
+    };
+    assert_eq!(
+        [false; 10].map(waits_sat_out),
+        [0, 0, 1, 3, 7, 15, 31, 63, 64, 64]
+    );
+    assert_eq!([true; 3].map(waits_sat_out), [64, 0, 0]);
+}
+
+#[test]
+fn a_lone_run_next_wakes_nobody_and_a_second_g_does() {
+    on(
+        Builder::new_multi_thread().worker_threads(2).retake(false),
+        |runtime| {
+            // Tried until sysmon stays out of it, which wakes the other P if this one is descheduled.
+            let shows = || {
+                run(runtime, async {
+                    let sched = Handle::current().sched;
+                    wait_until(|| sched.idle.idle_ps() == 1);
+                    let (_held, released) = async_channel::bounded::<()>(1);
+                    [(); 2].map(|()| {
+                        let released = released.clone();
+                        crate::spawn(async move { released.recv_blocking() });
+                        sched.idle.idle_ps()
+                    }) == [1, 0]
+                })
+            };
+            wait_until(|| (0..5).all(|_| shows()));
+        },
+    );
+}

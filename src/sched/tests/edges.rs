@@ -1,0 +1,121 @@
+//! States that a race seldom reaches, set up by hand.
+
+use std::future::{pending, poll_fn};
+use std::panic::Location;
+use std::sync::{Arc, mpsc};
+use std::task::Poll;
+use std::thread;
+use std::time::Duration;
+
+use super::{on, run, wait_until};
+use crate::runtime::{Builder, Handle};
+use crate::sched::context::with_g0;
+use crate::sched::{G, GRef};
+use crate::task::JoinHandle;
+
+/// Blocks inside a poll until sysmon has taken the P, and that has gone idle.
+fn lose_the_p() {
+    crate::spawn(async {});
+    wait_until(|| !with_g0(|g0| g0.unwrap().has_p()));
+    wait_until(|| Handle::current().sched.idle.busy_ps() == 0);
+}
+
+#[track_caller]
+fn spawn_short_closure<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let sites = &Handle::current().sched.closures.sites;
+    let key = sites.key(Location::caller());
+    while !sites.is_short(key) {
+        sites.record(key, Duration::ZERO);
+    }
+    crate::task::spawn_blocking(call)
+}
+
+#[test]
+fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
+    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+        wait_until(|| {
+            let [call] = run(runtime, async {
+                lose_the_p();
+                let retaken = thread::current().id();
+                [spawn_short_closure(move || {
+                    let counted = Handle::current().sched.detached.in_place_and_retaken().1;
+                    thread::current().id() == retaken && counted == 0
+                })]
+            });
+            runtime.block_on(call).unwrap()
+        });
+    });
+}
+
+#[test]
+fn a_run_next_that_a_retake_has_missed_is_swept_up() {
+    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+        run(runtime, async {
+            lose_the_p();
+            let (ran, has_run) = mpsc::channel();
+            let (g, join) = G::new(async move { ran.send(7) }, Location::caller());
+            join.detach();
+            with_g0(|g0| g0.unwrap().with_p(|held| held.lease.strand(g)));
+            assert_eq!(has_run.recv(), Ok(7));
+        });
+    });
+}
+
+#[test]
+fn a_g_enters_the_list_only_when_it_first_returns_pending() {
+    on(&mut Builder::new_current_thread(), |runtime| {
+        let (listed, seen) = mpsc::channel();
+        let (send_own, own) = mpsc::channel::<GRef>();
+        let mut polls = 0;
+        let report = poll_fn(move |cx| {
+            listed
+                .send(own.recv().unwrap().meta().place().is_some())
+                .unwrap();
+            polls += 1;
+            cx.waker().wake_by_ref();
+            if polls < 2 {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        });
+        let (g, join) = G::new(report, Location::caller());
+        (0..2).for_each(|_| send_own.send(GRef::of(&join)).unwrap());
+        assert!(runtime.handle().sched.launch(g).is_empty());
+        assert!(runtime.block_on(join).into_result().is_ok());
+        assert_eq!(Vec::from_iter(seen), [false, true]);
+    });
+}
+
+#[test]
+fn a_g_that_is_queued_just_after_the_sweep_of_a_current_thread_runtime_is_cancelled() {
+    on(&mut Builder::new_current_thread(), |runtime| {
+        // Not counted as alive, so the sweep is over before it looks for this one.
+        let (g, join) = G::new(pending::<()>(), Location::caller());
+        let sched = &runtime.handle().sched;
+        sched.global.push(g);
+        sched.shut_down();
+        assert!(join.is_finished() && sched.lifecycle.is_over());
+        join.detach();
+    });
+}
+
+#[test]
+fn a_block_on_that_never_got_the_seat_leaves_nothing_behind() {
+    on(&mut Builder::new_current_thread(), |runtime| {
+        let (leave, left) = async_channel::bounded::<()>(1);
+        thread::scope(|scope| {
+            scope.spawn(|| runtime.block_on(left.recv()));
+            wait_until(|| runtime.metrics().worker_park_count(0) > 0);
+            // Each root's waker has a share in the watch.
+            let roots = || Arc::strong_count(&runtime.handle().sched.watch);
+            let before = roots();
+            (0..10).for_each(|_| runtime.block_on(async {}));
+            let after = roots();
+            drop(leave);
+            assert_eq!(after, before);
+        });
+    });
+}
