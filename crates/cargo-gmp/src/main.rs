@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! commands/                              one file for each subcommand
+//! view/                                  from a trace file to a page
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
 //! project  mirror  shim  lock            the user's files, and the copies that Cargo may write to
@@ -37,6 +38,8 @@ mod shim;
 mod side;
 #[cfg(unix)]
 mod table;
+#[cfg(unix)]
+mod view;
 
 #[cfg(unix)]
 fn main() -> ExitCode {

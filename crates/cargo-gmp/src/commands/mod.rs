@@ -3,6 +3,7 @@
 mod compare;
 mod run;
 mod test;
+mod view;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -21,7 +22,12 @@ struct Subcommand {
     run: fn(Arguments) -> Result<()>,
 }
 
-const ALL: &[Subcommand] = &[compare::SUBCOMMAND, run::SUBCOMMAND, test::SUBCOMMAND];
+const ALL: &[Subcommand] = &[
+    compare::SUBCOMMAND,
+    run::SUBCOMMAND,
+    test::SUBCOMMAND,
+    view::SUBCOMMAND,
+];
 
 pub fn dispatch(mut arguments: Arguments) -> Result<()> {
     let wants_help: bool = arguments.take_word(&["help"]) || arguments.has(&["--help", "-h"]);

@@ -6,3 +6,4 @@ mod bad_input;
 mod building;
 mod measuring;
 mod sandbox;
+mod view;

@@ -1,0 +1,169 @@
+//! Packs a trace into the page, beside the script that draws it.
+//!
+//! The slices go in as base64 of LEB128 numbers, some 15 bytes each, which `unpack.js` reads.
+//! All else is JSON.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use super::trace::{Label, Slice, Trace};
+
+/// Slices that nest deeper than this are left out.
+const MOST_ROWS: usize = 8;
+
+const STYLE: &str = include_str!("page/style.css");
+
+const SCRIPT: &str = concat!(
+    include_str!("page/unpack.js"),
+    include_str!("page/draw.js"),
+    include_str!("page/controls.js"),
+    include_str!("page/table.js"),
+);
+
+#[derive(Serialize)]
+struct Data<'a> {
+    title: &'a str,
+    notes: Vec<String>,
+    end: u64,
+    drops: &'a [u64],
+    labels: &'a [Label],
+    lanes: Vec<LaneSizes>,
+    sites: Vec<SiteTimes>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct LaneSizes {
+    name: String,
+    is_p: bool,
+    marks: usize,
+    rows: Vec<usize>,
+}
+
+/// How long one site's code has held threads, without the slices that were nested in its own.
+#[derive(Default, Serialize)]
+struct SiteTimes {
+    count: u64,
+    total: u64,
+    longest: u64,
+    /// Of the longest slice.
+    label: usize,
+    lane: usize,
+    start: u64,
+    end: u64,
+}
+
+pub fn page(mut trace: Trace, title: &str) -> String {
+    let notes: Vec<String> = trace.notes();
+    let mut labels: Vec<Label> = vec![Label::default(); trace.labels.len()];
+    (trace.labels.drain()).for_each(|(label, index)| labels[index] = label);
+    let lane_of: HashMap<u64, usize> = trace.lanes.keys().map(|key| key.1).zip(0..).collect();
+
+    let mut packed: Vec<u8> = Vec::new();
+    let mut lanes: Vec<LaneSizes> = Vec::new();
+    let mut sites: HashMap<(&str, &str), SiteTimes> = HashMap::new();
+    for (index, ((is_m, _), mut lane)) in trace.lanes.into_iter().enumerate() {
+        lane.marks.sort_by_key(|mark| mark.start);
+        pack(&mut packed, &lane.marks, &lane_of);
+        let rows: Vec<Vec<(Slice, u64)>> = stack(lane.slices);
+        for row in &rows {
+            pack(&mut packed, row.iter().map(|(slice, _)| slice), &lane_of);
+        }
+        for (slice, own_time) in rows.iter().flatten().filter(|_| is_m) {
+            let label: &Label = &labels[slice.label];
+            let site: &mut SiteTimes = sites.entry((&label.site, &label.kind)).or_default();
+            site.add(index, slice, *own_time);
+        }
+        lanes.push(LaneSizes {
+            name: lane.name,
+            is_p: !is_m,
+            marks: lane.marks.len(),
+            rows: rows.iter().map(Vec::len).collect(),
+        });
+    }
+    let mut sites: Vec<SiteTimes> = sites.into_values().collect();
+    sites.sort_by_key(|site| (Reverse(site.longest), site.label));
+
+    let data: Data<'_> = Data {
+        title,
+        notes,
+        end: trace.end,
+        drops: &trace.drops,
+        labels: &labels,
+        lanes,
+        sites,
+    };
+    let data: String = serde_json::to_string(&data).expect("it is only numbers and text");
+    format!(
+        include_str!("page/page.html"),
+        style = STYLE,
+        script = SCRIPT,
+        // Without this character, no text can end the element that it is in.
+        data = data.replace('<', "\\u003c"),
+        slices = BASE64_STANDARD.encode(packed),
+    )
+}
+
+impl SiteTimes {
+    fn add(&mut self, lane: usize, slice: &Slice, own_time: u64) {
+        self.count += 1;
+        self.total = self.total.saturating_add(own_time);
+        if self.count == 1 || own_time > self.longest {
+            (self.longest, self.label, self.lane) = (own_time, slice.label, lane);
+            (self.start, self.end) = (slice.start, slice.end);
+        }
+    }
+}
+
+/// Sorts slices into rows in which none overlap, each below the one that it is nested in. Each
+/// comes with the time that is its own.
+fn stack(mut slices: Vec<Slice>) -> Vec<Vec<(Slice, u64)>> {
+    slices.sort_by_key(|slice| (slice.start, Reverse(slice.end)));
+    let mut rows: Vec<Vec<(Slice, u64)>> = vec![Vec::new()];
+    for slice in slices {
+        let is_free = |row: &Vec<(Slice, u64)>| row.last().is_none_or(|it| it.0.end <= slice.start);
+        let depth: usize = rows.iter().position(is_free).unwrap_or(rows.len());
+        if depth == MOST_ROWS {
+            continue;
+        }
+        rows.resize_with(rows.len().max(depth + 1), Vec::new);
+        let length: u64 = slice.end - slice.start;
+        if let Some((_, own_time)) = rows[..depth].last_mut().and_then(|row| row.last_mut()) {
+            *own_time = own_time.saturating_sub(length);
+        }
+        rows[depth].push((slice, length));
+    }
+    rows
+}
+
+fn pack<'a>(
+    packed: &mut Vec<u8>,
+    row: impl IntoIterator<Item = &'a Slice>,
+    lane_of: &HashMap<u64, usize>,
+) {
+    let mut previous: u64 = 0;
+    for slice in row {
+        let (woken_on, waited): (u64, u64) = (slice.wake)
+            .and_then(|wake| Some((*lane_of.get(&wake.tid)?, slice.start.checked_sub(wake.at)?)))
+            .map_or((0, 0), |(lane, waited)| (lane as u64 + 1, waited));
+        let p: u64 = slice.p.map_or(0, |p| u64::from(p) + 1);
+        for mut number in [
+            slice.start - std::mem::replace(&mut previous, slice.start),
+            slice.end - slice.start,
+            slice.label as u64,
+            slice.task,
+            2 * p + u64::from(slice.unfinished),
+            woken_on,
+            waited,
+        ] {
+            while number >= 0x80 {
+                packed.push(number as u8 | 0x80);
+                number >>= 7;
+            }
+            packed.push(number as u8);
+        }
+    }
+}
