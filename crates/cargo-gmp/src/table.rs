@@ -59,6 +59,7 @@ struct Spread {
     least: f64,
     median: f64,
     most: f64,
+    runs: usize,
 }
 
 impl Spread {
@@ -69,12 +70,13 @@ impl Spread {
             least: values[0],
             median: (values[last / 2] + values[last.div_ceil(2)]) / 2.0,
             most: values[last],
+            runs: values.len(),
         }
     }
 
     fn percent(&self) -> String {
         match (self.most - self.least) / 2.0 / self.median {
-            share if share.is_finite() => format!("±{:.0}%", 100.0 * share),
+            share if share.is_finite() && self.runs > 1 => format!("±{:.0}%", 100.0 * share),
             _ => "-".into(),
         }
     }
@@ -164,9 +166,10 @@ mod tests {
     }
 
     #[test]
-    fn a_figure_of_zero_gives_no_ratio() {
-        let zero = Spread::of(vec![0.0]);
+    fn zero_gives_no_ratio_and_one_run_no_spread() {
+        let zero = Spread::of(vec![0.0, 0.0]);
         assert_eq!(ratio(&Spread::of(vec![1.0]), &zero), "-");
         assert_eq!(zero.percent(), "-");
+        assert_eq!(Spread::of(vec![1.0]).percent(), "-");
     }
 }
