@@ -43,7 +43,7 @@ pub(super) fn close<S>(locked: &mut Locked<'_, S>) {
 }
 
 /// Gives `permits` to the waiters, and frees the rest. Tells whether they fitted under the limit.
-#[inline]
+#[inline(always)]
 pub(super) fn add<S>(locked: &mut Locked<'_, S>, permits: usize) -> bool {
     let rest: usize = locked.pay(permits);
     let word: usize = locked.word();

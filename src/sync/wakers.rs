@@ -1,40 +1,59 @@
 //! Carries wakers into and out of a lock. Cloning, waking or dropping one runs foreign code, which
 //! may come back to the same lock, so all three happen outside.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::task::Waker;
 
 use crate::first_panic::FirstPanic;
 
 /// Wakers that are woken, in order, when this is dropped.
+///
+/// Every critical section has one, mostly empty, so it is made to live in registers: dropping it is
+/// one branch, and no function that stays out of line takes its address.
 #[derive(Default)]
 pub(super) struct Wakers {
-    first: Option<Waker>,
-    rest: Vec<Waker>,
+    first: ManuallyDrop<Option<Waker>>,
+    rest: ManuallyDrop<Option<Rest>>,
 }
 
+type Rest = Box<Vec<Waker>>;
+
 impl Wakers {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, waker: Option<Waker>) {
-        match (&self.first, waker) {
+        match (&*self.first, waker) {
             (_, None) => {}
-            (None, waker) => self.first = waker,
-            (Some(_), Some(waker)) => self.rest.push(waker),
+            (None, waker) => self.first = ManuallyDrop::new(waker),
+            (Some(_), Some(waker)) => {
+                self.rest = ManuallyDrop::new(Some(appended(self.rest.take(), waker)));
+            }
         }
     }
 }
 
 impl Drop for Wakers {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        match self.first.take() {
-            None => {}
-            Some(only) if self.rest.is_empty() => only.wake(),
-            Some(first) => wake_each(first, mem::take(&mut self.rest)),
+        if let Some(first) = self.first.take() {
+            wake(first, self.rest.take());
         }
     }
 }
 
+fn appended(rest: Option<Rest>, waker: Waker) -> Rest {
+    let mut rest: Rest = rest.unwrap_or_else(|| Box::new(Vec::with_capacity(15)));
+    rest.push(waker);
+    rest
+}
+
+fn wake(first: Waker, rest: Option<Rest>) {
+    match rest {
+        None => first.wake(),
+        Some(rest) => wake_each(first, *rest),
+    }
+}
+
+#[inline(never)]
 fn wake_each(first: Waker, rest: Vec<Waker>) {
     let mut panic: FirstPanic = FirstPanic::default();
     panic.wake(first);
@@ -49,8 +68,19 @@ pub(super) struct Offer<'a> {
     owned: Option<Waker>,
 }
 
-impl Offer<'_> {
-    /// Makes `slot` wake this task. `None` means that a clone is needed first: unlock and return it.
+impl<'a> Offer<'a> {
+    /// A right guess in `expect_to_store` saves a second trip through the lock.
+    #[inline]
+    pub(super) fn new(current: &'a Waker, expect_to_store: bool) -> Self {
+        Self { current, owned: expect_to_store.then(|| current.clone()) }
+    }
+
+    #[inline]
+    pub(super) fn get_clone(&mut self) {
+        self.owned = Some(self.current.clone());
+    }
+
+    /// Makes `slot` wake this task. `None` means: unlock, get a clone, and try again.
     #[inline]
     pub(super) fn store_in(&mut self, slot: &mut Option<Waker>) -> Option<()> {
         if !slot.as_ref().is_some_and(|old| old.will_wake(self.current)) {
@@ -62,23 +92,17 @@ impl Offer<'_> {
 }
 
 /// Runs `attempt`, and once more with a clone of `waker` at hand if it asked for one.
-///
-/// A right guess in `expect_to_store` saves that second trip through the lock.
 #[inline]
 pub(super) fn offering<R>(
     waker: &Waker,
     expect_to_store: bool,
     mut attempt: impl FnMut(&mut Offer<'_>) -> Option<R>,
 ) -> R {
-    let mut clone: bool = expect_to_store;
+    let mut offer: Offer<'_> = Offer::new(waker, expect_to_store);
     loop {
-        let mut offer: Offer<'_> = Offer {
-            current: waker,
-            owned: clone.then(|| waker.clone()),
-        };
         if let Some(outcome) = attempt(&mut offer) {
             return outcome;
         }
-        clone = true;
+        offer.get_clone();
     }
 }

@@ -98,7 +98,7 @@ impl<T> Chan<T> {
 
     /// Brings `slots`, and all those returned earlier, to the queue. Only the receiver calls it,
     /// and senders collect under the lock, so nobody else is at `returned`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&self, mail: &mut Locked<'_, Mail<T>>, slots: usize) {
         permits::add(mail, slots + self.uncollected());
         self.returned

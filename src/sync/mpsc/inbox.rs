@@ -11,7 +11,7 @@ use super::error::TryRecvError;
 use crate::coop::{self, RestoreOnPending};
 use crate::primitive::Arc;
 use crate::sync::queue::Locked;
-use crate::sync::wakers::{Offer, Wakers, offering};
+use crate::sync::wakers::{Offer, Wakers};
 
 /// An emptied buffer larger than this is freed rather than reused, so a burst leaves no mark.
 const KEPT_BYTES: usize = 32 * 1024;
@@ -64,8 +64,7 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             self.return_slots(1);
             return Ok(message);
         }
-        let _senders: Wakers = self.refill(1, waker)?;
-        Ok(self.batch.pop_front().expect("a refill brings a message"))
+        self.refill(1, waker, |batch| batch.pop_front().expect("a refill brings a message"))
     }
 
     pub(super) fn poll_recv_many(
@@ -75,25 +74,21 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
         limit: usize,
     ) -> Poll<usize> {
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
-        let mut count: usize = self.move_into(buffer, limit);
+        let mut count: usize = move_into(buffer, &mut self.batch, limit);
         if count > 0 {
             self.return_slots(count);
         }
         if count < limit {
-            match self.refill(limit - count, (count == 0).then(|| cx.waker())) {
-                Ok(_senders) => count += self.move_into(buffer, limit - count),
+            let room: usize = limit - count;
+            let waker: Option<&Waker> = (count == 0).then(|| cx.waker());
+            match self.refill(room, waker, |batch| move_into(buffer, batch, room)) {
+                Ok(more) => count += more,
                 Err(TryRecvError::Empty) if count == 0 => return Poll::Pending,
                 Err(_) => {}
             }
         }
         unit.made_progress();
         Poll::Ready(count)
-    }
-
-    fn move_into(&mut self, buffer: &mut Vec<T>, limit: usize) -> usize {
-        let count: usize = limit.min(self.batch.len());
-        buffer.extend(self.batch.drain(..count));
-        count
     }
 
     #[inline]
@@ -105,48 +100,51 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
 
     /// Exchanges the empty batch for the mail, or leaves `waker` there if that is empty too.
     ///
-    /// It frees the slots of the first `reading` messages, which the caller must take before it
-    /// drops the wakers of the senders that got those slots.
-    #[inline]
-    fn refill(&mut self, reading: usize, waker: Option<&Waker>) -> Result<Wakers, TryRecvError> {
+    /// It frees the slots of the first `reading` messages, which `read` must take out.
+    #[inline(always)]
+    fn refill<R>(
+        &mut self,
+        reading: usize,
+        waker: Option<&Waker>,
+        read: impl FnOnce(&mut VecDeque<T>) -> R,
+    ) -> Result<R, TryRecvError> {
         if self.batch.capacity() * size_of::<T>() > KEPT_BYTES {
             self.batch = VecDeque::new();
         }
-        match waker {
-            Some(waker) => offering(waker, self.chan.needs_waker.load(Relaxed), |offer| {
-                self.exchange(reading, Some(offer))
-            }),
-            None => self.exchange(reading, None).expect("no waker is wanted"),
-        }
-    }
-
-    /// The critical section of a refill. `None` if the offer has to come again with a clone.
-    #[inline]
-    fn exchange(
-        &mut self,
-        reading: usize,
-        offer: Option<&mut Offer<'_>>,
-    ) -> Option<Result<Wakers, TryRecvError>> {
         let chan: &Chan<T> = &self.chan;
-        let mut mail: Locked<'_, Mail<T>> = chan.queue.lock();
-        if BOUNDED {
-            let slots: usize = reading.min(mail.messages.len());
-            chan.settle(&mut mail, slots);
+        let mut offer: Option<Offer<'_>> = waker.map(|waker| Offer::new(waker, chan.needs_waker.load(Relaxed)));
+        loop {
+            let mut mail: Locked<'_, Mail<T>> = chan.queue.lock();
+            if BOUNDED {
+                let slots: usize = reading.min(mail.messages.len());
+                chan.settle(&mut mail, slots);
+            }
+            if !mail.messages.is_empty() {
+                mem::swap(&mut self.batch, &mut mail.messages);
+                chan.needs_waker.store(true, Relaxed);
+                let _senders: Wakers = mail.unlock();
+                return Ok(read(&mut self.batch));
+            }
+            if chan.is_finished(&mail) {
+                return Err(TryRecvError::Disconnected);
+            }
+            let Some(offer) = &mut offer else {
+                return Err(TryRecvError::Empty);
+            };
+            if offer.store_in(&mut mail.receiver).is_some() {
+                chan.needs_waker.store(false, Relaxed);
+                return Err(TryRecvError::Empty);
+            }
+            drop(mail);
+            offer.get_clone();
         }
-        if !mail.messages.is_empty() {
-            mem::swap(&mut self.batch, &mut mail.messages);
-            chan.needs_waker.store(true, Relaxed);
-            return Some(Ok(mail.unlock()));
-        }
-        if chan.is_finished(&mail) {
-            return Some(Err(TryRecvError::Disconnected));
-        }
-        if let Some(offer) = offer {
-            offer.store_in(&mut mail.receiver)?;
-            chan.needs_waker.store(false, Relaxed);
-        }
-        Some(Err(TryRecvError::Empty))
     }
+}
+
+fn move_into<T>(buffer: &mut Vec<T>, batch: &mut VecDeque<T>, limit: usize) -> usize {
+    let count: usize = limit.min(batch.len());
+    buffer.extend(batch.drain(..count));
+    count
 }
 
 impl<T, const BOUNDED: bool> Drop for Inbox<T, BOUNDED> {

@@ -112,7 +112,7 @@ impl<S> Locked<'_, S> {
     }
 
     /// Shares `permits` among the waiters in order, wakes those paid in full, and returns the rest.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pay(&mut self, mut permits: usize) -> usize {
         while permits > 0 && self.guard.waiters.pay_front(&mut permits) {
             self.pick(Status::PickedFirst);
