@@ -62,10 +62,15 @@ thread_local! {
 
 impl ThreadState {
     #[inline]
-    fn take_preempt_request(&self) -> bool {
+    fn preempt_flag(&self) -> &AtomicBool {
         // SAFETY: the pointer is to a static, or to a flag that `with_preempt_flag` borrows
         // further up this stack and unhooks before that borrow ends.
-        let flag: &AtomicBool = unsafe { &*self.preempt.get() };
+        unsafe { &*self.preempt.get() }
+    }
+
+    #[inline]
+    fn take_preempt_request(&self) -> bool {
+        let flag: &AtomicBool = self.preempt_flag();
         let raised: bool = flag.load(Relaxed);
         if raised {
             flag.store(false, Relaxed);
@@ -124,6 +129,25 @@ pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
             state.budget.set(Budget(before.0 - 1));
         }
         Poll::Ready(RestoreOnPending {
+            before: Cell::new(before),
+            _this_thread: PhantomData,
+        })
+    })
+}
+
+/// [`poll_proceed`] for a fast path. `None` has no effect, and leaves the yield to that function.
+#[cfg(feature = "sync")]
+#[inline]
+pub(crate) fn try_proceed() -> Option<RestoreOnPending> {
+    STATE.with(|state| {
+        let before: Budget = state.budget.get();
+        if before != Budget::UNLIMITED {
+            if before == Budget::SPENT || state.preempt_flag().load(Relaxed) {
+                return None;
+            }
+            state.budget.set(Budget(before.0 - 1));
+        }
+        Some(RestoreOnPending {
             before: Cell::new(before),
             _this_thread: PhantomData,
         })

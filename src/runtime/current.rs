@@ -6,7 +6,7 @@ use std::{fmt, io};
 use crate::netpoll::{self, Netpoller};
 use crate::sched::context::{self, NoRuntime};
 use crate::sched::{self, Sched};
-use crate::timers::{Clock, Wheel};
+use crate::timers::{Clock, WheelRef};
 
 /// No runtime is current. [`Handle::try_current`](super::Handle::try_current) returns it.
 #[derive(Debug)]
@@ -79,9 +79,14 @@ pub(crate) fn try_current_netpoller() -> Option<Arc<Netpoller>> {
 #[allow(dead_code, reason = "which are in use depends on the features")]
 #[inline]
 #[track_caller]
-pub(crate) fn current_wheel() -> Arc<Wheel> {
+pub(crate) fn current_wheel() -> WheelRef {
     driver(
-        |sched| sched.config.time_enabled.then(|| sched.wheel().clone()),
+        |sched| {
+            sched
+                .config
+                .time_enabled
+                .then(|| WheelRef::new(sched.wheel()))
+        },
         "timers are disabled. Call `enable_time` on the runtime builder to enable timers.",
     )
 }

@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 
 use super::error::{AcquireError, TryAcquireError};
 use super::queue::{Locked, Status, WaitQueue, Waiter};
-use crate::coop;
+use crate::coop::{self, RestoreOnPending};
 
 pub(super) const MAX_PERMITS: usize = usize::MAX >> 3;
 
@@ -83,7 +83,7 @@ pub(super) trait Pool {
     fn collect(&self, _locked: &mut Locked<'_, Self::State>, _will_wait: bool) {}
 
     /// Takes `wanted` permits or none.
-    #[inline]
+    #[inline(always)]
     fn try_take(
         &self,
         locked: &mut Locked<'_, Self::State>,
@@ -101,6 +101,21 @@ pub(super) trait Pool {
         }
         locked.set_word(locked.word() - word_of(wanted));
         Ok(())
+    }
+
+    /// Takes `wanted` permits if the task has neither to wait nor to yield, and keeps the lock.
+    #[inline(always)]
+    fn take_at_once(&self, wanted: usize) -> Option<Locked<'_, Self::State>> {
+        // A guess, which saves a task that will wait from taking the lock twice.
+        let free: usize = free_in(self.queue().word());
+        if free < wanted && free + self.uncollected() < wanted {
+            return None;
+        }
+        let unit: RestoreOnPending = coop::try_proceed()?;
+        let mut locked: Locked<'_, Self::State> = self.queue().lock();
+        self.try_take(&mut locked, wanted).ok()?;
+        unit.made_progress();
+        Some(locked)
     }
 
     /// Waits its turn for `wanted` permits, which the caller must then release.
@@ -136,46 +151,6 @@ pin_project! {
 }
 
 impl<P: Pool> Take<'_, P> {
-    /// Polls. If the permits are there for the asking, `at_once` runs in the critical section
-    /// that took them.
-    ///
-    /// A task whose budget is spent still takes its place before it yields, or a later caller
-    /// would get ahead of it.
-    #[inline]
-    pub(super) fn poll_with(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        at_once: impl FnOnce(&mut Locked<'_, P::State>),
-    ) -> Poll<Result<(), AcquireError>> {
-        if self.waiter.status() == Status::Fresh {
-            let mut must_yield: bool = false;
-            if self.looks_free() {
-                if let Poll::Ready(unit) = coop::poll_proceed(cx) {
-                    let mut locked: Locked<'_, P::State> = self.pool.queue().lock();
-                    if self.pool.try_take(&mut locked, self.wanted).is_ok() {
-                        at_once(&mut locked);
-                        drop(locked);
-                        unit.made_progress();
-                        return Poll::Ready(Ok(()));
-                    }
-                } else {
-                    must_yield = true;
-                }
-            }
-            if self.as_mut().join(cx.waker().clone()) || must_yield {
-                return Poll::Pending;
-            }
-        }
-        self.poll_paid(cx)
-    }
-
-    /// A guess, which saves cloning a waker for nothing or taking the lock twice.
-    #[inline]
-    fn looks_free(&self) -> bool {
-        let free: usize = free_in(self.pool.queue().word());
-        free >= self.wanted || free + self.pool.uncollected() >= self.wanted
-    }
-
     /// Takes what is free, and tells whether it has queued for more.
     fn join(self: Pin<&mut Self>, waker: Waker) -> bool {
         let this = self.project();
@@ -192,6 +167,7 @@ impl<P: Pool> Take<'_, P> {
         })
     }
 
+    #[inline]
     fn poll_paid(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), AcquireError>> {
         ready!(self.waiter.poll_picked(cx.waker()));
         ready!(coop::poll_proceed(cx)).made_progress();
@@ -217,8 +193,18 @@ impl<P: Pool> Take<'_, P> {
 impl<P: Pool> Future for Take<'_, P> {
     type Output = Result<(), AcquireError>;
 
+    /// A task whose budget is spent still takes its place before it yields, or a later caller
+    /// would get ahead of it.
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_with(cx, |_| {})
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if self.waiter.status() == Status::Fresh {
+            if self.pool.take_at_once(self.wanted).is_some() {
+                return Poll::Ready(Ok(()));
+            }
+            if self.as_mut().join(cx.waker().clone()) {
+                return Poll::Pending;
+            }
+        }
+        self.poll_paid(cx)
     }
 }

@@ -72,7 +72,10 @@ impl<'a> Offer<'a> {
     /// A right guess in `expect_to_store` saves a second trip through the lock.
     #[inline]
     pub(super) fn new(current: &'a Waker, expect_to_store: bool) -> Self {
-        Self { current, owned: expect_to_store.then(|| current.clone()) }
+        Self {
+            current,
+            owned: expect_to_store.then(|| current.clone()),
+        }
     }
 
     #[inline]

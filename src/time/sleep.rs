@@ -3,7 +3,6 @@
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use pin_project_lite::pin_project;
 use super::Instant;
 use crate::coop::{self, RestoreOnPending};
 use crate::runtime::current_wheel;
-use crate::timers::{ShutDown, Timer, Wheel};
+use crate::timers::{NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
 
 /// Waits for `duration`, counted from this call and not from the first poll.
 ///
@@ -25,13 +24,21 @@ use crate::timers::{ShutDown, Timer, Wheel};
 #[inline]
 #[track_caller]
 pub fn sleep(duration: Duration) -> Sleep {
-    let wheel: Arc<Wheel> = current_wheel();
-    let deadline: Instant = Instant::from_std(wheel.clock().now()).deadline_after(duration);
-    let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
-    Sleep {
-        deadline,
-        timer: Timer::with_length(wheel, nanos, duration),
+    let wheel: WheelRef = current_wheel();
+    let length: u64 = saturating_nanos(duration);
+    match wheel.clock().nanos().saturating_add(length) {
+        NEVER => sleep_past_the_clocks_end(wheel, duration),
+        deadline => Sleep {
+            given_deadline: None,
+            timer: Timer::with_length(wheel, deadline, length),
+        },
     }
+}
+
+#[cold]
+fn sleep_past_the_clocks_end(wheel: WheelRef, duration: Duration) -> Sleep {
+    let deadline: Instant = Instant::from_std(wheel.clock().now()).deadline_after(duration);
+    Sleep::until(wheel, deadline)
 }
 
 /// Waits until `deadline`, which may have passed.
@@ -42,12 +49,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 #[inline]
 #[track_caller]
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    let wheel: Arc<Wheel> = current_wheel();
-    let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
-    Sleep {
-        deadline,
-        timer: Timer::at(wheel, nanos),
-    }
+    Sleep::until(current_wheel(), deadline)
 }
 
 pin_project! {
@@ -73,16 +75,27 @@ pin_project! {
     #[project(!Unpin)]
     #[must_use = "futures do nothing unless polled"]
     pub struct Sleep {
-        deadline: Instant,
+        // It may lie outside the clock's range. Without one, the timer's deadline is exact.
+        given_deadline: Option<Instant>,
         #[pin]
         timer: Timer,
     }
 }
 
 impl Sleep {
+    #[inline]
+    fn until(wheel: WheelRef, deadline: Instant) -> Sleep {
+        let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
+        Sleep {
+            given_deadline: Some(deadline),
+            timer: Timer::at(wheel, nanos),
+        }
+    }
+
     /// When the sleep ends.
     pub fn deadline(&self) -> Instant {
-        self.deadline
+        self.given_deadline
+            .unwrap_or_else(|| self.timer.clock().instant_at(self.timer.deadline()).into())
     }
 
     /// Whether the sleep has ended. One that was never polled or reset has not begun.
@@ -97,7 +110,7 @@ impl Sleep {
     pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
         let this = self.project();
         let nanos: u64 = this.timer.clock().nanos_at(deadline.into_std());
-        *this.deadline = deadline;
+        *this.given_deadline = Some(deadline);
         this.timer.reset(nanos);
     }
 
@@ -139,7 +152,7 @@ impl Future for Sleep {
 impl fmt::Debug for Sleep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sleep")
-            .field("deadline", &self.deadline)
+            .field("deadline", &self.deadline())
             .finish_non_exhaustive()
     }
 }

@@ -74,7 +74,12 @@ impl Clock {
     #[inline]
     pub(crate) fn now(&self) -> Instant {
         self.real_now()
-            .unwrap_or_else(|| self.origin + Duration::from_nanos(self.read_setting()))
+            .unwrap_or_else(|| self.instant_at(self.read_setting()))
+    }
+
+    /// Converts a time to what users see.
+    pub(crate) fn instant_at(&self, nanos: u64) -> Instant {
+        self.origin + Duration::from_nanos(nanos)
     }
 
     /// Converts a time as users see it. Saturates at zero and at [`NEVER`].
@@ -216,7 +221,7 @@ impl fmt::Display for ClockError {
 }
 
 #[inline]
-pub(super) fn saturating_nanos(duration: Duration) -> u64 {
+pub(crate) fn saturating_nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(NEVER)
 }
 

@@ -12,6 +12,7 @@
 //! Storing `state` ends all that, and is the wheel's last touch. So an owner that finds its entry
 //! unlinked has it to itself, and never takes the lock.
 
+use std::hint;
 use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
@@ -24,15 +25,17 @@ use crate::primitive::{AtomicU64, UnsafeCell};
 /// No clock reads this, so it is free to stand for "linked" in `Entry::state`.
 const LINKED: u64 = u64::MAX;
 
+/// What a move between lists touches comes first, so that it seldom spans two cache lines.
+#[repr(C)]
 pub(super) struct Entry {
     deadline: AtomicU64,
+    node: UnsafeCell<Node>,
     /// [`LINKED`], or a time that the clock is known to have reached.
     ///
     /// A time and not a "fired" flag, because the wheel may fire just as the owner raises the
     /// deadline. The owner then sees that the time falls short and links the entry again.
     state: AtomicU64,
     waker: UnsafeCell<MaybeUninit<Waker>>,
-    node: UnsafeCell<Node>,
     _pinned: PhantomPinned,
 }
 
@@ -129,7 +132,7 @@ impl Entry {
 /// A linked entry, in the hands of whoever holds its wheel's lock.
 ///
 /// Links are made only by the unsafe methods above, and rest only in the lists behind that lock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Link(NonNull<Entry>);
 
 // SAFETY: it stands for a `&Entry`, and `Entry` is `Sync`.
@@ -227,6 +230,24 @@ impl List {
         Some(link)
     }
 
+    /// Hands every entry to `visit`, first to last.
+    ///
+    /// Old entries are out of the cache, and following one link at a time would wait for each. So a
+    /// scout walks up from the tail meanwhile, and the two waits overlap.
+    #[inline]
+    pub(super) fn drain(self, mut visit: impl FnMut(Link)) {
+        let mut next: Option<Link> = self.head;
+        let mut scout: Option<Link> = self.tail;
+        while let Some(link) = next {
+            next = link.with_node(|node| node.next);
+            scout = scout
+                .filter(|&scout| scout != link && Some(scout) != next)
+                .and_then(|scout| scout.with_node(|node| node.previous));
+            visit(link);
+        }
+        hint::black_box(scout);
+    }
+
     /// # Safety
     /// The entry is in this list.
     #[inline]
@@ -236,7 +257,7 @@ impl List {
         match previous {
             Some(previous) => previous.with_node(|node| node.next = next),
             None => {
-                debug_assert!(self.head.is_some_and(|head| head.0 == link.0));
+                debug_assert!(self.head.is_some_and(|head| head == link));
                 self.head = next;
             }
         }

@@ -134,12 +134,12 @@ impl Levels {
                 self.cursor = self.cursor.max(now);
                 return None;
             };
-            let mut slot: Slot = self.take_slot(place);
+            let slot: Slot = self.take_slot(place);
             self.cursor = slot.earliest.min(now);
-            while let Some(link) = slot.entries.pop_front() {
+            slot.entries.drain(|link| {
                 follow_deadline(link);
                 self.insert(link);
-            }
+            });
         }
     }
 

@@ -7,7 +7,7 @@ use std::task::{Poll, Wake, Waker};
 
 use loom::thread::{self, JoinHandle};
 
-use super::{Clock, NEVER, ShutDown, Timer, Watcher, Wheel};
+use super::{Clock, NEVER, ShutDown, Timer, Watcher, Wheel, WheelRef};
 use crate::primitive::{AtomicBool, fence};
 
 const MS: u64 = 1_000_000;
@@ -56,7 +56,7 @@ fn wheel() -> Arc<Wheel> {
 }
 
 fn armed(wheel: &Arc<Wheel>, deadline: u64, waker: &Waker) -> Pin<Box<Timer>> {
-    let mut timer = Box::pin(Timer::at(wheel.clone(), deadline));
+    let mut timer = Box::pin(Timer::at(WheelRef::new(wheel), deadline));
     assert!(timer.as_mut().poll(waker).is_pending());
     timer
 }
@@ -143,7 +143,7 @@ fn shut_down_against_arming() {
     loom::model(|| {
         let wheel = wheel();
         let (wakes, waker) = Wakes::new();
-        let mut timer = Box::pin(Timer::at(wheel.clone(), MS));
+        let mut timer = Box::pin(Timer::at(WheelRef::new(&wheel), MS));
         let closing = thread::spawn(move || wheel.shut_down());
         let poll = timer.as_mut().poll(&waker);
         closing.join().unwrap();

@@ -7,7 +7,7 @@ use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::slack::Slack;
-use super::{Clock, ClockError, NEVER, ShutDown, Timer, Watcher, Wheel};
+use super::{Clock, ClockError, NEVER, ShutDown, Timer, Watcher, Wheel, WheelRef};
 
 const MS: u64 = 1_000_000;
 const HOUR: u64 = 3_600_000 * MS;
@@ -60,7 +60,7 @@ impl Bench {
     }
 
     fn armed_with(&self, deadline: u64, waker: &Waker) -> Pin<Box<Timer>> {
-        let mut timer = Box::pin(Timer::at(self.wheel.clone(), deadline));
+        let mut timer = Box::pin(Timer::at(WheelRef::new(&self.wheel), deadline));
         assert!(timer.as_mut().poll(waker).is_pending());
         timer
     }
@@ -146,8 +146,7 @@ fn a_running_wheel_is_never_early_and_late_by_the_slack_at_most() {
             let chosen = rng.usize(0..live.len().max(1));
             match rng.u8(0..8) {
                 0..4 => {
-                    let span = Duration::from_nanos(length);
-                    let timer = Timer::with_length(bench.wheel.clone(), deadline, span);
+                    let timer = Timer::with_length(WheelRef::new(&bench.wheel), deadline, length);
                     let mut timer = Box::pin(timer);
                     assert!(timer.as_mut().poll(Waker::noop()).is_pending());
                     live.push((deadline, deadline + (length / 16).min(MS), timer));
@@ -267,6 +266,25 @@ fn wakers_may_drop_timers_of_the_same_wheel() {
     assert!(outer.as_mut().poll(&owning_waker()).is_pending());
     drop(outer);
     assert_eq!(bench.wheel.next_deadline(), NEVER);
+}
+
+#[test]
+fn a_thread_keeps_only_the_last_wheel_and_only_while_it_lives() {
+    let [first, second] = [(); 2].map(|()| Bench::new(true));
+    let wheels = [first.wheel.clone(), second.wheel.clone()];
+    std::thread::spawn(move || {
+        drop([(); 3].map(|()| WheelRef::new(&wheels[0])));
+        assert_eq!(Arc::strong_count(&wheels[0]), 3);
+        let reused = WheelRef::new(&wheels[0]);
+        assert_eq!(Arc::strong_count(&wheels[0]), 3);
+        drop(reused);
+        let other = WheelRef::new(&wheels[1]);
+        assert!(std::ptr::eq(&*other, &*wheels[1]));
+        assert_eq!(Arc::strong_count(&wheels[0]), 2);
+    })
+    .join()
+    .unwrap();
+    assert_eq!(Arc::strong_count(&second.wheel), 1);
 }
 
 #[test]

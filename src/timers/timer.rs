@@ -8,21 +8,20 @@
 //! | Drop it | 1 if it is armed | 0 |
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::clock::{Clock, saturating_nanos};
+use super::clock::Clock;
 use super::entry::Entry;
 use super::slack::{self, Slack};
-use super::wheel::{ShutDown, Wheel};
+use super::wheel::ShutDown;
+use super::wheel_ref::WheelRef;
 
 pin_project! {
     /// A deadline on one wheel. It is armed when it is first polled, and cancelled when dropped.
     pub(crate) struct Timer {
-        wheel: Arc<Wheel>,
+        wheel: WheelRef,
         #[pin]
         entry: Entry,
         // Known from the start for a timer made from a length, which saves reading the clock.
@@ -44,7 +43,7 @@ pin_project! {
 impl Timer {
     /// If the deadline has passed by the first poll, that poll is ready.
     #[inline]
-    pub(crate) fn at(wheel: Arc<Wheel>, deadline: u64) -> Timer {
+    pub(crate) fn at(wheel: WheelRef, deadline: u64) -> Timer {
         Timer {
             wheel,
             entry: Entry::new(deadline),
@@ -56,11 +55,11 @@ impl Timer {
     /// For a deadline that is `length` from now. On a running clock it waits for the wheel to turn
     /// however short it is, so other tasks get to run.
     #[inline]
-    pub(crate) fn with_length(wheel: Arc<Wheel>, deadline: u64, length: Duration) -> Timer {
+    pub(crate) fn with_length(wheel: WheelRef, deadline: u64, length: u64) -> Timer {
         Timer {
             wheel,
             entry: Entry::new(deadline),
-            slack: Some(Slack::for_length(saturating_nanos(length))),
+            slack: Some(Slack::for_length(length)),
             started: false,
         }
     }
@@ -68,6 +67,10 @@ impl Timer {
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         self.wheel.clock()
+    }
+
+    pub(crate) fn deadline(&self) -> u64 {
+        self.entry.deadline()
     }
 
     /// Whether the timer has been polled or reset, and has come due since.

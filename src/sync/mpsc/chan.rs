@@ -173,6 +173,7 @@ impl<T> Pool for Chan<T> {
         self.returned.load(Relaxed) / ONE_SLOT
     }
 
+    #[inline(always)]
     fn collect(&self, mail: &mut Locked<'_, Mail<T>>, will_wait: bool) {
         let before: usize = self
             .returned

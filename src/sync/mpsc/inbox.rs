@@ -10,6 +10,7 @@ use super::chan::{Chan, Mail};
 use super::error::TryRecvError;
 use crate::coop::{self, RestoreOnPending};
 use crate::primitive::Arc;
+use crate::sync::permits::Pool;
 use crate::sync::queue::Locked;
 use crate::sync::wakers::{Offer, Wakers};
 
@@ -64,7 +65,9 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             self.return_slots(1);
             return Ok(message);
         }
-        self.refill(1, waker, |batch| batch.pop_front().expect("a refill brings a message"))
+        self.refill(1, waker, |batch| {
+            batch.pop_front().expect("a refill brings a message")
+        })
     }
 
     pub(super) fn poll_recv_many(
@@ -112,11 +115,12 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             self.batch = VecDeque::new();
         }
         let chan: &Chan<T> = &self.chan;
-        let mut offer: Option<Offer<'_>> = waker.map(|waker| Offer::new(waker, chan.needs_waker.load(Relaxed)));
+        let mut offer: Option<Offer<'_>> =
+            waker.map(|waker| Offer::new(waker, chan.needs_waker.load(Relaxed)));
         loop {
             let mut mail: Locked<'_, Mail<T>> = chan.queue.lock();
-            if BOUNDED {
-                let slots: usize = reading.min(mail.messages.len());
+            let slots: usize = reading.min(mail.messages.len());
+            if BOUNDED && slots + chan.uncollected() > 0 {
                 chan.settle(&mut mail, slots);
             }
             if !mail.messages.is_empty() {

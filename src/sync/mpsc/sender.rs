@@ -1,7 +1,5 @@
 //! The two senders and their weak forms.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
 #[cfg(feature = "time")]
 use std::time::Duration;
 
@@ -13,7 +11,7 @@ use super::permit::{OwnedPermit, Permit, PermitIterator};
 use crate::blocking_wait::blocking_wait;
 use crate::primitive::Arc;
 use crate::sync::error::{AcquireError, TryAcquireError};
-use crate::sync::permits::{Pool, Take};
+use crate::sync::permits::Pool;
 use crate::sync::queue::Locked;
 use crate::sync::senders::counted_sender;
 
@@ -38,20 +36,12 @@ impl<T> Sender<T> {
     /// If it is cancelled, `value` was not sent, and is dropped with the future. To keep the value
     /// in that case, [`Self::reserve`] first.
     pub async fn send(&self, value: T) -> Result<(), SendError<T>> {
-        let chan: &Chan<T> = &self.0;
-        let mut unsent: Option<T> = Some(value);
-        let mut slot: Pin<&mut Take<'_, Chan<T>>> = pin!(chan.take(1));
-        let taken: Result<(), AcquireError> = poll_fn(|cx| {
-            slot.as_mut().poll_with(cx, |mail| {
-                if let Some(value) = unsent.take() {
-                    chan.push(mail, value);
-                }
-            })
-        })
-        .await;
-        unsent.map_or(Ok(()), |value| {
-            self.fill_slot(taken, value).map_err(SendError)
-        })
+        if let Some(mut mail) = self.0.take_at_once(1) {
+            self.0.push(&mut mail, value);
+            return Ok(());
+        }
+        let taken: Result<(), AcquireError> = self.0.take(1).await;
+        self.fill_slot(taken, value).map_err(SendError)
     }
 
     /// Sends `message` if a slot is free.

@@ -139,3 +139,23 @@ fn a_send_that_times_out_gives_back_its_message_and_its_place() {
         assert_eq!(start.elapsed(), ms(5));
     });
 }
+
+#[test]
+fn a_sender_that_never_waits_still_yields_and_keeps_its_place() {
+    paused(|| async {
+        let (sender, mut receiver) = mpsc::channel(1000);
+        let mut sent = 0;
+        let yielded = loop {
+            let mut send = Task::new(sender.send(sent));
+            match send.poll() {
+                std::task::Poll::Ready(outcome) => outcome.unwrap(),
+                std::task::Poll::Pending => break send,
+            }
+            sent += 1;
+        };
+        assert_eq!((sent, sender.capacity()), (128, 1000 - 129));
+        gmp::task::yield_now().await;
+        yielded.finish().unwrap();
+        assert_eq!(receiver.recv_many(&mut vec![], 1000).await, 129);
+    });
+}

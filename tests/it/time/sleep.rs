@@ -136,3 +136,25 @@ fn a_sleep_needs_a_runtime_with_timers() {
     let _entered = runtime.enter();
     assert!(panic_message(|| sleep(ms(1))).contains("enable_time"));
 }
+
+#[test]
+fn a_sleep_tells_its_deadline_exactly_even_outside_the_clocks_range() {
+    paused(|| async {
+        let now = Instant::now();
+        let year = Duration::from_secs(365 * 24 * 60 * 60);
+        for length in [
+            Duration::ZERO,
+            Duration::from_nanos(1_234_567),
+            500 * year,
+            600 * year,
+        ] {
+            assert_eq!(sleep(length).deadline(), now + length);
+        }
+        assert_eq!(sleep(Duration::MAX).deadline(), now + 30 * year);
+        let before_the_runtime = now - ms(1);
+        assert_eq!(
+            sleep_until(before_the_runtime).deadline(),
+            before_the_runtime
+        );
+    });
+}
