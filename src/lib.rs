@@ -64,10 +64,10 @@ pub mod time;
 #[cfg(feature = "fs")]
 pub mod fs;
 
-#[cfg(all(unix, feature = "process"))]
+#[cfg(all(any(unix, windows), feature = "process"))]
 pub mod process;
 
-#[cfg(all(unix, feature = "signal"))]
+#[cfg(all(any(unix, windows), feature = "signal"))]
 pub mod signal;
 
 #[cfg(feature = "net")]

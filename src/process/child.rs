@@ -1,17 +1,16 @@
 //! [`Child`].
 
 use std::future::poll_fn;
+#[cfg(windows)]
+use std::os::windows::io::{AsRawHandle, RawHandle};
 use std::process::{self, ExitStatus, Output};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem};
 
-use super::exit::Unreaped;
-use super::pipes::{Collector, Pipe};
-use super::{ChildStderr, ChildStdin, ChildStdout, orphans};
+use super::os::{Host, Pipe, Unreaped};
+use super::pipes::Collector;
+use super::{ChildStderr, ChildStdin, ChildStdout};
 use crate::coop::{self, RestoreOnPending};
-use crate::netpoll::{Interest, Netpoller};
-use crate::runtime::try_current_netpoller;
 
 /// A process that [`Command::spawn`](super::Command::spawn) has started.
 ///
@@ -41,11 +40,11 @@ impl Child {
     pub(super) fn new(
         mut child: process::Child,
         kill_on_drop: bool,
-        netpoller: &Arc<Netpoller>,
+        host: &Host,
     ) -> io::Result<Child> {
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let state: State = State::Running(Unreaped::new(child, netpoller.clone()));
+        let state: State = State::Running(Unreaped::new(child, host));
         let process: Process = Process {
             state,
             kill_on_drop,
@@ -53,17 +52,13 @@ impl Child {
         Ok(Child {
             process,
             stdin: stdin
-                .map(|end| {
-                    Pipe::new(end, Interest::WRITABLE, netpoller)
-                        .map(Some)
-                        .map(ChildStdin)
-                })
+                .map(|end| Pipe::writer(end, host).map(Some).map(ChildStdin))
                 .transpose()?,
             stdout: stdout
-                .map(|end| Pipe::new(end, Interest::READABLE, netpoller).map(ChildStdout))
+                .map(|end| Pipe::reader(end, host).map(ChildStdout))
                 .transpose()?,
             stderr: stderr
-                .map(|end| Pipe::new(end, Interest::READABLE, netpoller).map(ChildStderr))
+                .map(|end| Pipe::reader(end, host).map(ChildStderr))
                 .transpose()?,
         })
     }
@@ -76,7 +71,17 @@ impl Child {
         }
     }
 
-    /// Sends `SIGKILL` and does not wait. It does nothing to a process that has ended.
+    /// The process's handle, until a wait has seen the end.
+    #[cfg(windows)]
+    pub fn raw_handle(&self) -> Option<RawHandle> {
+        match &self.process.state {
+            State::Running(process) => Some(process.child.as_raw_handle()),
+            State::Reaped(_) => None,
+        }
+    }
+
+    /// Kills the process, on Unix with `SIGKILL`, and does not wait. It does nothing to a process
+    /// that has ended.
     pub fn start_kill(&mut self) -> io::Result<()> {
         match &mut self.process.state {
             State::Running(process) => process.child.kill(),
@@ -84,7 +89,7 @@ impl Child {
         }
     }
 
-    /// Sends `SIGKILL`, and waits for the end.
+    /// Kills the process, and waits for the end.
     pub async fn kill(&mut self) -> io::Result<()> {
         self.start_kill()?;
         self.wait().await.map(drop)
@@ -148,10 +153,7 @@ impl Process {
             State::Reaped(status) => return Poll::Ready(Ok(*status)),
         };
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
-        if let Some(netpoller) = try_current_netpoller() {
-            process.move_to(netpoller);
-        }
-        let outcome: io::Result<ExitStatus> = ready!(process.poll_reap(cx.waker()));
+        let outcome: io::Result<ExitStatus> = ready!(process.poll_wait(cx.waker()));
         unit.made_progress();
         Poll::Ready(outcome.inspect(|status| self.state = State::Reaped(*status)))
     }
@@ -165,10 +167,10 @@ impl Drop for Process {
             return;
         };
         // If the program has reaped it behind our back, the id may be a stranger's by now.
-        if self.kill_on_drop && process.is_running() {
+        if self.kill_on_drop && matches!(process.child.try_wait(), Ok(None)) {
             let _ = process.child.kill();
         }
-        orphans::adopt(process);
+        process.abandon();
     }
 }
 

@@ -3,15 +3,15 @@
 use std::ffi::OsStr;
 use std::future::Future;
 use std::io;
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
+#[cfg(windows)]
+use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{self, ExitStatus, Output, Stdio};
-use std::sync::Arc;
 
-use super::{Child, orphans};
-use crate::netpoll::Netpoller;
-use crate::runtime::{current_netpoller, keep_current_thread};
-use crate::signal_relay;
+use super::Child;
+use super::os::Host;
 
 /// Says how to start a process, as [`std::process::Command`] does. It can start any number.
 ///
@@ -51,6 +51,7 @@ impl Command {
         /// Adds several arguments.
         fn args[I: IntoIterator<Item = S>, S: AsRef<OsStr>](args: I);
         /// Sets the name that the program sees itself called by.
+        #[cfg(unix)]
         fn arg0[S: AsRef<OsStr>](arg: S);
         /// Sets an environment variable.
         fn env[K: AsRef<OsStr>, V: AsRef<OsStr>](key: K, val: V);
@@ -69,12 +70,21 @@ impl Command {
         /// Says where the error output goes. By default it joins this process's.
         fn stderr[T: Into<Stdio>](cfg: T);
         /// Runs the child as this user. If that is not allowed, the spawn fails.
+        #[cfg(unix)]
         fn uid[](id: u32);
         /// Runs the child in this group. If that is not allowed, the spawn fails.
+        #[cfg(unix)]
         fn gid[](id: u32);
         /// Puts the child in a process group. With 0 it leads a new one, and so does not get the
         /// terminal's Ctrl-C.
+        #[cfg(unix)]
         fn process_group[](pgroup: i32);
+        /// Adds text to the command line with no quoting, for programs that parse it their own way.
+        #[cfg(windows)]
+        fn raw_arg[S: AsRef<OsStr>](text_to_append_as_is: S);
+        /// Sets the flags for `CreateProcess`, beside `CREATE_UNICODE_ENVIRONMENT`.
+        #[cfg(windows)]
+        fn creation_flags[](flags: u32);
     }
 
     /// Adds a closure for the child to run between `fork` and `exec`. Its error fails the spawn.
@@ -83,6 +93,7 @@ impl Command {
     ///
     /// As for [`CommandExt::pre_exec`]. The child has a copy of every lock but only one thread, so
     /// the closure must keep to async-signal-safe calls: it may not even allocate.
+    #[cfg(unix)]
     pub unsafe fn pre_exec<F>(&mut self, f: F) -> &mut Command
     where
         F: FnMut() -> io::Result<()> + Send + Sync + 'static,
@@ -93,7 +104,7 @@ impl Command {
     }
 
     /// Makes dropping the [`Child`], or the future of [`status`](Self::status) or
-    /// [`output`](Self::output), send the process `SIGKILL`. It is off by default.
+    /// [`output`](Self::output), kill the process. It is off by default.
     pub fn kill_on_drop(&mut self, kill_on_drop: bool) -> &mut Command {
         self.kill_on_drop = kill_on_drop;
         self
@@ -123,15 +134,11 @@ impl Command {
     ///
     /// # Panics
     ///
-    /// Outside a runtime, or in one whose I/O is off. No process is started then.
+    /// On Unix, outside a runtime, or in one whose I/O is off. No process is started then.
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
-        let netpoller: Arc<Netpoller> = current_netpoller();
-        // Now, so that a wait can fall back on `SIGCHLD` when descriptors have run out.
-        signal_relay::Pipe::get()?;
-        orphans::sweep();
-        keep_current_thread();
-        Child::new(self.std.spawn()?, self.kill_on_drop, &netpoller)
+        let host: Host = Host::current();
+        Child::new(host.spawn(&mut self.std)?, self.kill_on_drop, &host)
     }
 
     /// Starts the process at once, and gives a future that closes any pipes and waits for its end.

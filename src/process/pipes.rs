@@ -1,53 +1,20 @@
 //! The parent's ends of a child's standard streams.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice};
+#[cfg(unix)]
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+#[cfg(windows)]
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle, RawHandle};
 use std::pin::Pin;
 use std::process::{self, Stdio};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use super::os::{Host, Pipe};
 use crate::io::{AsyncRead, AsyncWrite, ReadBuf, impl_futures_io};
-use crate::netpoll::{Interest, Kind, Netpoller, Source};
-use crate::runtime::current_netpoller;
-use crate::sys;
 
 /// tokio's words, which programs match on.
 const SHUT_DOWN: &str = "child stdin has been shut down";
-
-/// One end of a pipe, in non-blocking mode for as long as it is ours.
-#[derive(Debug)]
-pub(super) struct Pipe(Source<File>);
-
-impl Pipe {
-    pub(super) fn new(
-        end: impl Into<OwnedFd>,
-        interest: Interest,
-        netpoller: &Arc<Netpoller>,
-    ) -> io::Result<Pipe> {
-        let file: File = File::from(end.into());
-        sys::child::set_nonblocking(file.as_fd(), true)?;
-        Source::new(netpoller.clone(), file, interest, Kind::Discrete).map(Pipe)
-    }
-
-    fn into_owned_fd(self) -> io::Result<OwnedFd> {
-        let file: File = self.0.into_inner();
-        sys::child::set_nonblocking(file.as_fd(), false)?;
-        Ok(file.into())
-    }
-
-    fn poll_read(&self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let count: usize = ready!(self.0.poll_io(cx, Interest::READABLE, || {
-            // SAFETY: the kernel writes only initialised bytes.
-            sys::child::read(self.0.get_ref().as_fd(), unsafe { buf.unfilled_mut() })
-        }))?;
-        // SAFETY: the read has written that many.
-        unsafe { buf.assume_init(count) };
-        buf.advance(count);
-        Poll::Ready(Ok(()))
-    }
-}
 
 /// Reads a pipe to its end, if there is a pipe.
 pub(super) struct Collector<'a> {
@@ -65,11 +32,9 @@ impl<'a> Collector<'a> {
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         /// What one unit of budget buys, so that an endless writer cannot hold the task.
-        const PORTION: u64 = 64 * 1024;
-        while let Some(Pipe(source)) = self.open {
-            // `read_to_end` keeps what it has read when it would block.
-            let read = || source.get_ref().take(PORTION).read_to_end(&mut self.bytes);
-            if ready!(source.poll_io(cx, Interest::READABLE, read))? < PORTION as usize {
+        const PORTION: usize = 64 * 1024;
+        while let Some(pipe) = self.open {
+            if !ready!(pipe.poll_append(cx, &mut self.bytes, PORTION))? {
                 self.open = None;
             }
         }
@@ -79,8 +44,8 @@ impl<'a> Collector<'a> {
 
 /// Writes to a child's input. The child sees the end when this is dropped or shut down.
 ///
-/// After `shutdown`, writes and conversions fail with `BrokenPipe`, and `as_fd` and `as_raw_fd`
-/// panic.
+/// After `shutdown`, writes and conversions fail with `BrokenPipe`, and borrowing its descriptor
+/// or handle panics.
 ///
 /// ```
 /// use gmp::io::AsyncWriteExt;
@@ -131,24 +96,37 @@ pub struct ChildStderr(pub(super) Pipe);
 
 /// What the three ends share. Each holds a `Pipe`, or an `Option` of one.
 macro_rules! pipe_end {
-    ($name:ident, $interest:ident) => {
+    ($name:ident, $open:ident) => {
         impl $name {
             /// Takes over the pipe of a child that std has spawned.
             ///
             /// # Panics
             ///
-            /// Outside a runtime, or in one whose I/O is off.
+            /// On Unix, outside a runtime, or in one whose I/O is off.
             #[track_caller]
             pub fn from_std(inner: process::$name) -> io::Result<Self> {
-                Pipe::new(inner, Interest::$interest, &current_netpoller())
-                    .map(|pipe| Self(pipe.into()))
+                Pipe::$open(inner, &Host::current()).map(|pipe| Self(pipe.into()))
             }
 
             /// Gives up the descriptor, back in blocking mode.
+            #[cfg(unix)]
             pub fn into_owned_fd(self) -> io::Result<OwnedFd> {
-                Option::<Pipe>::from(self.0)
-                    .ok_or_else(shut_down)?
-                    .into_owned_fd()
+                self.into_file().map(OwnedFd::from)
+            }
+
+            /// Gives up the handle. What a cancelled read has fetched is lost.
+            #[cfg(windows)]
+            pub fn into_owned_handle(self) -> io::Result<OwnedHandle> {
+                self.into_file().map(OwnedHandle::from)
+            }
+
+            fn into_file(self) -> io::Result<File> {
+                Option::<Pipe>::from(self.0).ok_or_else(shut_down)?.into_file()
+            }
+
+            #[track_caller]
+            fn file(&self) -> &File {
+                Option::<&Pipe>::from(&self.0).expect(SHUT_DOWN).file()
             }
         }
 
@@ -156,33 +134,28 @@ macro_rules! pipe_end {
             type Error = io::Error;
 
             fn try_into(self) -> io::Result<Stdio> {
-                self.into_owned_fd().map(Stdio::from)
+                self.into_file().map(Stdio::from)
             }
         }
 
-        impl AsFd for $name {
-            #[track_caller]
-            fn as_fd(&self) -> BorrowedFd<'_> {
-                Option::<&Pipe>::from(&self.0)
-                    .expect(SHUT_DOWN)
-                    .0
-                    .get_ref()
-                    .as_fd()
-            }
-        }
-
-        impl AsRawFd for $name {
-            #[track_caller]
-            fn as_raw_fd(&self) -> RawFd {
-                self.as_fd().as_raw_fd()
-            }
-        }
+        #[cfg(unix)]
+        pipe_end!($name: AsFd::as_fd -> BorrowedFd<'_>, AsRawFd::as_raw_fd -> RawFd);
+        #[cfg(windows)]
+        pipe_end!($name: AsHandle::as_handle -> BorrowedHandle<'_>, AsRawHandle::as_raw_handle -> RawHandle);
     };
+    ($name:ident: $($trait:ident::$method:ident -> $lent:ty),+) => {$(
+        impl $trait for $name {
+            #[track_caller]
+            fn $method(&self) -> $lent {
+                self.file().$method()
+            }
+        }
+    )+};
 }
 
-pipe_end!(ChildStdin, WRITABLE);
-pipe_end!(ChildStdout, READABLE);
-pipe_end!(ChildStderr, READABLE);
+pipe_end!(ChildStdin, writer);
+pipe_end!(ChildStdout, reader);
+pipe_end!(ChildStderr, reader);
 
 impl_futures_io!(ChildStdin: write);
 impl_futures_io!(ChildStdout: read);
@@ -192,24 +165,13 @@ fn shut_down() -> io::Error {
     io::Error::new(ErrorKind::BrokenPipe, SHUT_DOWN)
 }
 
-impl ChildStdin {
-    fn poll_write_with(
-        &self,
-        cx: &mut Context<'_>,
-        write: impl Fn(&File) -> io::Result<usize>,
-    ) -> Poll<io::Result<usize>> {
-        let Pipe(source) = self.0.as_ref().ok_or_else(shut_down)?;
-        source.poll_io(cx, Interest::WRITABLE, || write(source.get_ref()))
-    }
-}
-
 impl AsyncWrite for ChildStdin {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_with(cx, |mut file| file.write(buf))
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
     fn poll_write_vectored(
@@ -217,20 +179,23 @@ impl AsyncWrite for ChildStdin {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_with(cx, |mut file| file.write_vectored(bufs))
+        self.0.as_ref().ok_or_else(shut_down)?.poll_write(cx, bufs)
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0
+            .as_ref()
+            .map_or(Poll::Ready(Ok(())), |pipe| pipe.poll_flush(cx))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let flushed: io::Result<()> = ready!(self.as_mut().poll_flush(cx));
         self.0 = None;
-        Poll::Ready(Ok(()))
+        Poll::Ready(flushed)
     }
 }
 

@@ -1,21 +1,26 @@
-//! Waiting for signals, on Unix.
+//! Waiting for Unix's signals and Windows's console events.
 //!
-//! The first listener for a signal installs a handler **for the rest of the process's life**. From
-//! then on the signal no longer has its default effect, such as ending the process, even when no
-//! listener is left. A handler that was there before is still called.
+//! On Unix, the first listener for a signal installs a handler **for the rest of the process's
+//! life**. From then on the signal no longer has its default effect, such as ending the process,
+//! even when no listener is left. A handler that was there before is still called.
 
+#[cfg(windows)]
+mod console;
+#[cfg(unix)]
 pub mod unix;
+#[cfg(windows)]
+pub mod windows;
 
 use std::io;
 
-/// Waits for the user to press Ctrl-C, which is to say for `SIGINT`.
+/// Waits for the user to press Ctrl-C. On Unix that is `SIGINT`.
 ///
 /// It starts to listen when it is first polled. A loop that must not miss a second press keeps one
-/// [`unix::Signal`] instead.
+/// listener from `unix::signal` or `windows::ctrl_c` instead.
 ///
 /// # Panics
 ///
-/// Outside a runtime, or in one whose I/O is off.
+/// On Unix, outside a runtime, or in one whose I/O is off.
 ///
 /// ```no_run
 /// # #[gmp::main] async fn main() -> std::io::Result<()> {
@@ -24,6 +29,9 @@ use std::io;
 /// # Ok(()) }
 /// ```
 pub async fn ctrl_c() -> io::Result<()> {
+    #[cfg(unix)]
     unix::signal(unix::SignalKind::interrupt())?.recv().await;
+    #[cfg(windows)]
+    windows::ctrl_c()?.recv().await;
     Ok(())
 }

@@ -7,6 +7,8 @@ mod own_process;
 mod process;
 #[cfg(unix)]
 mod signal;
+#[cfg(windows)]
+mod windows;
 
 mod diagnostics;
 mod faults;

@@ -1,4 +1,4 @@
-//! Reaps the processes whose [`Child`](super::Child) was dropped.
+//! Reaps the processes whose [`Child`](crate::process::Child) was dropped.
 //!
 //! An orphan is its own waker, and the netpoller that holds that waker is all that keeps it. So it
 //! needs no task, and no list to be searched. When that netpoller shuts down, the orphan moves to

@@ -6,25 +6,40 @@ use std::process::{self, ExitStatus};
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
+use super::{Host, orphans};
 use crate::netpoll::{Interest, Kind, Netpoller, ReadyEvent, Source};
+use crate::runtime::try_current_netpoller;
 use crate::signal_relay::Listener;
 use crate::sys;
 
 /// A process that has not been reaped, so that its id is still its own.
-pub(super) struct Unreaped {
-    pub(super) child: process::Child,
+pub(in crate::process) struct Unreaped {
+    pub(in crate::process) child: process::Child,
     netpoller: Arc<Netpoller>,
     /// Set up by the first wait that finds the process running.
     notice: Option<Notice>,
 }
 
 impl Unreaped {
-    pub(super) fn new(child: process::Child, netpoller: Arc<Netpoller>) -> Self {
+    pub(in crate::process) fn new(child: process::Child, host: &Host) -> Self {
         Unreaped {
             child,
-            netpoller,
+            netpoller: host.0.clone(),
             notice: None,
         }
+    }
+
+    /// Waits in the current runtime, if there is one.
+    pub(in crate::process) fn poll_wait(&mut self, waker: &Waker) -> Poll<io::Result<ExitStatus>> {
+        if let Some(netpoller) = try_current_netpoller() {
+            self.move_to(netpoller);
+        }
+        self.poll_reap(waker)
+    }
+
+    /// Has it reaped once it has ended.
+    pub(in crate::process) fn abandon(self) {
+        orphans::adopt(self);
     }
 
     /// Makes the next waits rely on `netpoller`.
