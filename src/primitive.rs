@@ -10,7 +10,7 @@ use std::sync::PoisonError;
 
 pub(crate) use backend::{
     Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Condvar, MutexGuard,
-    UnsafeCell, const_fn, fence, spin_loop, yield_thread,
+    UnsafeCell, const_fn, fence, spin_loop, thread, yield_thread,
 };
 
 /// A mutex that ignores poisoning: gmp leaves no invariant broken where a panic can start.
@@ -46,7 +46,7 @@ mod backend {
         AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
     };
     pub(crate) use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-    pub(crate) use std::thread::yield_now as yield_thread;
+    pub(crate) use std::thread::{self, yield_now as yield_thread};
 
     /// std's `UnsafeCell` behind loom's interface, in which every access has a visible extent.
     #[derive(Debug, Default)]
@@ -90,7 +90,7 @@ mod backend {
         AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
     };
     pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard};
-    pub(crate) use loom::thread::yield_now as yield_thread;
+    pub(crate) use loom::thread::{self, yield_now as yield_thread};
 
     macro_rules! const_fn {
         ($(#[$attr:meta])* $vis:vis const fn $($rest:tt)*) => { $(#[$attr])* $vis fn $($rest)* };

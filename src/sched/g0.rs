@@ -328,6 +328,8 @@ impl G0 {
         }
         let lost: Option<HeldP> = self.release();
         debug_assert!(lost.is_none());
+        // sysmon can take the P of an M that is searching, too.
+        self.stop_spinning();
         self.sched
             .idle
             .take_p(self.last_p.get())

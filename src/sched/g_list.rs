@@ -3,14 +3,13 @@
 //! A G enters it only when it first returns `Pending`. Until then a queue holds it, and many Gs
 //! end on their first poll. Each P enters Gs in a shard of its own, so no lock is shared by all.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 use slab::Slab;
 
 use super::g::{GId, GRef, Site, State};
-use crate::primitive::Mutex;
+use crate::primitive::{AtomicU64, Mutex};
 
 /// A shard that has become empty gives its memory back if it has room for more Gs than this.
 const KEPT_CAPACITY: usize = 1 << 16;
@@ -25,9 +24,11 @@ pub(super) struct Place {
     pub(super) key: u32,
 }
 
+/// `None` once closed.
+type Shard = Mutex<Option<Slab<GRef>>>;
+
 pub(super) struct GList {
-    /// `None` once closed.
-    shards: Box<[CachePadded<Mutex<Option<Slab<GRef>>>>]>,
+    shards: Box<[CachePadded<Shard>]>,
     /// Gs that were spawned, and that ended, on threads with no P to count them on.
     spawned: CachePadded<AtomicU64>,
     ended: CachePadded<AtomicU64>,

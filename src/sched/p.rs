@@ -1,8 +1,8 @@
 //! A P: the right to run Gs, with a local queue and a timer wheel.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::atomic::AtomicCell;
 
@@ -12,7 +12,7 @@ use super::idle::Indexed;
 use super::lease::{Lease, Tenure};
 use super::m::M;
 use super::retake::Reason;
-use crate::primitive::Mutex;
+use crate::primitive::{AtomicU64, Mutex};
 use crate::timers::Wheel;
 
 /// A count with one writer at a time, which therefore needs no read-modify-write.

@@ -8,9 +8,7 @@ use std::hint::spin_loop;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, fence};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
 use super::context::{self, Polling};
@@ -19,6 +17,8 @@ use super::tuning::SPIN_WINDOW;
 use super::watch::Watch;
 use super::{handoff, yielding};
 use crate::coop::{self, Budget};
+use crate::primitive::thread::{self, Thread};
+use crate::primitive::{AtomicU8, fence};
 
 const POLLED: u8 = 0;
 const WOKEN: u8 = 1;
@@ -102,6 +102,11 @@ impl Root {
             }
             self.spin.report(self.is_woken());
         }
+        self.sleep();
+    }
+
+    /// Parks until the root is woken, unless it has been.
+    pub(super) fn sleep(&self) {
         if self
             .signal
             .state

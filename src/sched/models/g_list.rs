@@ -18,6 +18,7 @@ use crate::primitive::{AtomicUsize, Mutex};
 use crate::sched::g::{G, GRef};
 use crate::sched::g_list::GList;
 use crate::sched::home::{self, Home, HomeId};
+use crate::sched::p::Counter;
 
 struct Executor {
     id: HomeId,
@@ -126,4 +127,30 @@ fn an_abort_and_a_shutdown_end_a_waiting_g_once() {
         aborting.join().unwrap();
         executor.assert_ends(&g);
     });
+}
+
+/// A shutdown ends when it counts no G, so the count may be too high but never too low.
+#[test]
+fn a_g_that_spawns_another_and_ends_never_leaves_the_count_at_zero() {
+    for has_p in [false, true] {
+        model(4, move || {
+            let books = Arc::new((GList::new(1), Counter::default(), Counter::default()));
+            books.0.count_spawn();
+            let polling = spawn_with(&books, move |books| {
+                let (list, spawned, ended) = &**books;
+                if has_p {
+                    spawned.add(1);
+                    ended.add(1);
+                } else {
+                    list.count_spawn();
+                    list.count_end();
+                }
+            });
+            let counting = spawn_with(&books, |books| {
+                books.0.alive(|| books.2.get(), || books.1.get())
+            });
+            assert!((1..=2).contains(&counting.join().unwrap()));
+            polling.join().unwrap();
+        });
+    }
 }

@@ -84,11 +84,10 @@ fn a_yield_leaves_nothing_in_the_ring_of_a_p_that_is_retaken() {
             let (tenure, mut lease) = held();
             assert_eq!(spilled(lease.push_all((0..queued).map(item))), []);
             let sysmon = retake(&tenure);
-            let own = read(
-                lease
-                    .rotate(item(queued))
-                    .map_or_else(|all| all, |next| vec![next]),
-            );
+            let lost = !lease.is_valid();
+            let rotated = lease.rotate(item(queued));
+            assert!(!lost || rotated.is_err());
+            let own = read(rotated.map_or_else(|all| all, |next| vec![next]));
             let (_lease, drained) = sysmon.join().unwrap().unwrap();
             assert_each_taken_once(queued + 1, [own, drained]);
         });

@@ -8,6 +8,7 @@ mod g_list;
 mod idle;
 mod lease;
 mod ring;
+mod root;
 mod sleep;
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! The two long sleeps: the watcher's in the netpoller, and sysmon's.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use loom::thread;
@@ -51,6 +51,24 @@ fn the_watcher_never_sleeps_past_a_timer_that_is_armed_meanwhile() {
             assert!(!watch.alarm.is_set());
         });
     }
+}
+
+/// The task may free the timer at once, so that has to come after the M's last touch.
+#[test]
+fn a_task_that_finds_its_timer_fired_comes_after_the_m_that_fired_it() {
+    model(4, || {
+        let wheel = Wheel::new(Clock::new(true, true), Weak::<Watch>::new());
+        let mut timer = Box::pin(Timer::at(wheel.clone(), MS));
+        assert!(timer.as_mut().poll(Waker::noop()).is_pending());
+        let firing = Arc::new(AtomicBool::new(false));
+        let watcher = spawn_with(&firing, move |firing| {
+            firing.store(true, Relaxed);
+            wheel.fire_due(MS)
+        });
+        let fired = timer.as_mut().poll(Waker::noop()).is_ready();
+        assert!(!fired || firing.load(Relaxed));
+        assert_eq!(watcher.join().unwrap(), 1);
+    });
 }
 
 #[test]

@@ -33,6 +33,26 @@ fn spawn_short_closure<T: Send + 'static>(
 }
 
 #[test]
+fn a_spinner_that_loses_its_p_stops_counting_as_one() {
+    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+        run(runtime, async {
+            lose_the_p();
+            let sched = Handle::current().sched;
+            // Counted as a wake would count it. The M that the wake has found goes back to sleep.
+            let (held, sleeper) = loop {
+                if let Some(wake) = sched.idle.wake_one() {
+                    break wake;
+                }
+            };
+            drop(sched.idle.park(&sleeper.m, Some(held), false, || false));
+            with_g0(|g0| g0.unwrap().spinning.set(true));
+        });
+        assert_eq!(run(runtime, async { 7 }), 7);
+        wait_until(|| runtime.handle().sched.idle.spinning() == 0);
+    });
+}
+
+#[test]
 fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {
         wait_until(|| {
