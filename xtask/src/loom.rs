@@ -7,15 +7,20 @@ use std::process::{Command, Output};
 use crate::Result;
 use crate::cargo::{self, Build};
 
-pub fn run(words: &[&str]) -> Result {
+/// The `RUSTFLAGS` that put loom's atomics in place of std's.
+pub fn flags() -> String {
     let flags: String = format!("{} --cfg loom", env::var("RUSTFLAGS").unwrap_or_default());
+    flags.trim().to_owned()
+}
+
+pub fn run(words: &[&str]) -> Result {
     println!("building the models");
     let build: Build = cargo::build(
         cargo::command(
             cargo::root(),
             &["test", "--lib", "--all-features", "--no-run"],
         )
-        .env("RUSTFLAGS", flags.trim())
+        .env("RUSTFLAGS", flags())
         .env("CARGO_TARGET_DIR", cargo::scratch("loom")),
     )?;
     let Some(executable) = build.executables.get("gmp").map(Path::new) else {

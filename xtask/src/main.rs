@@ -9,6 +9,7 @@ mod ecosystem_suites;
 mod features;
 mod files;
 mod loom;
+mod mutate;
 mod sanitize;
 mod service;
 mod soak;
@@ -36,6 +37,8 @@ soak                      Run a seeded mix of work on a chaotic scheduler, and c
     --repeat              Stay on the first seed.
     --scale               Instead: 9,000 connections for that time, ten million tasks, 1,000 runtimes.
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
+mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
+    --check               Only check that each mutation still applies.
 service [LOAD]...         Measure an axum service on tokio and on gmp: json, file, block, steady.
     --runs N              Runs on each side, 3 by default.
     --seconds N           The length of a run, 4 by default.
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         ["loom", ref words @ ..] => loom::run(words),
         ["soak", ref rest @ ..] => soak::run(rest),
         ["sanitize", ref names @ ..] => sanitize::run(names),
+        ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross"] => cross::run(),
         ["service", ref rest @ ..] => service::run(rest),
         ["features"] => features::run(),
