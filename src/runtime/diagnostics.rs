@@ -166,7 +166,7 @@ impl Handle {
     /// Starts to record a timeline in the file at `path`, replacing what is there.
     ///
     /// The file is in the Chrome trace format, which Perfetto and `cargo gmp view` open. It grows
-    /// by about 270 bytes for each poll, until [`stop_trace`](Self::stop_trace), the runtime's
+    /// by about 300 bytes for each poll, until [`stop_trace`](Self::stop_trace), the runtime's
     /// drop or the process's exit. Events that come faster than they can be written are dropped,
     /// and counted in the file. `GMP_TRACE=out.json` does the same from the runtime's start.
     ///

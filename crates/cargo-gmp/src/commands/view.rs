@@ -16,7 +16,7 @@ pub(super) const SUBCOMMAND: Subcommand = Subcommand {
     help: "\
 Usage: cargo gmp view TRACE [--output PAGE]
 
-TRACE is a file from GMP_TRACE or Handle::start_trace, of at most 1 GiB. That is about four
+TRACE is a file from GMP_TRACE or Handle::start_trace, of at most 1 GiB. That is about three
 million polls. PAGE needs no other file and no network. It is TRACE with the extension .html,
 unless --output names another.",
     run,

@@ -2,7 +2,7 @@
 // Draws the lanes. A frame costs a search for each pixel of each visible row, however many slices
 // there are.
 
-const [GUTTER, AXIS, MARKS, HOLDS, ROW, GAP] = [132, 26, 11, 16, 20, 5];
+const [GUTTER, AXIS, MARKS, HOLDS, ROW, GAP] = [140, 26, 11, 16, 20, 5];
 /** All arrows are drawn if no more slices than this are in sight. */
 const MOST_ARROWS = 60;
 const FONT = "12px system-ui, sans-serif";
@@ -47,7 +47,7 @@ function redraw() {
 
 function resize() {
   const style = getComputedStyle(document.documentElement);
-  const names = "paper band ink faint rule hold other-hold retake handoff steal overflow".split(" ");
+  const names = "paper band ink faint rule retake handoff steal overflow".split(" ");
   colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   view.height = Math.min(fullHeight, Math.floor(innerHeight * 0.65));
   canvas.style.height = `${view.height}px`;
@@ -91,8 +91,10 @@ function draw() {
     const y = lane.isP ? lane.top + lane.height / 2 : lane.middle;
     box(lane.isP ? colours.band : colours.paper, 0, lane.top + 1, GUTTER, lane.height - 1);
     pen.font = `bold ${FONT}`;
-    write(colours.ink, lane.short, 10, y);
-    const indent = Math.max(40, 16 + pen.measureText(lane.short).width);
+    const width = pen.measureText(lane.short).width;
+    if (!lane.isP) box(lane.colour, 6, y - HOLDS / 2 - 1, width + 8, HOLDS);
+    write(lane.isP ? colours.ink : "#ffffff", lane.short, 10, y);
+    const indent = 20 + width;
     pen.font = FONT;
     write(colours.faint, lane.name.slice(lane.short.length + 1), indent, y, GUTTER - indent - 4);
   }
@@ -133,19 +135,18 @@ function drawSlices({ row, top, height, type }) {
     const left = Math.max(xOf(row.start[i]), GUTTER);
     const width = Math.min(xOf(row.end[i]), view.width) - left;
     const isHold = type === "holds";
-    const colour = isHold ? colours[i % 2 ? "other-hold" : "hold"] : label.colour;
     const strength = isHold || view.site === null || view.site === label.site ? 1 : 0.3;
     if (width >= 1) {
       pen.globalAlpha = strength;
-      box(colour, left, top, width > 4 ? width - 0.5 : width, height - 1);
-      const ink = isHold || strength < 1 ? colours.ink : "#1c2330";
+      box(label.colour, left, top, width > 4 ? width - 0.5 : width, height - 1);
+      const ink = isHold ? "#ffffff" : strength < 1 ? colours.ink : "#1c2330";
       write(ink, label.name || label.site, left + 4, top + height / 2, width - 6, !label.name);
       i++;
     } else {
       // All that end in this pixel share it, and it is as strong as they are busy.
       const next = Math.max(i + 1, row.seek(timeAt(Math.floor(left) + 1)));
       pen.globalAlpha = strength * Math.min(1, 0.55 + (row.busy[next] - row.busy[i]) / pixel);
-      box(colour, Math.floor(left), top, 1, height - 1);
+      box(label.colour, Math.floor(left), top, 1, height - 1);
       i = next;
     }
   }

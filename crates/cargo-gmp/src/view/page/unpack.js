@@ -13,6 +13,8 @@ const KINDS = new Map([
   ["blocking", "spawn_blocking"],
   ["in_place", "block_in_place"],
 ]);
+/** Sites are light, and Ms are dark. */
+const M_PALETTE = ["#3b5bdb", "#0b7a75", "#9c36b5", "#5c7c0f", "#a8520e", "#1c6fa8", "#b0285f", "#56627a"];
 const PALETTE = [
   "#f59e8b", "#7db7f0", "#86d0a0", "#f3cd6b", "#c3a6ee",
   "#6fd0d3", "#f0a3cd", "#b9d56f", "#f5b373", "#a3b1f2",
@@ -116,7 +118,9 @@ function ranOn(holds, msByName) {
     lane.rows = lane.rows.map(take);
     lane.short = lane.name.split(" ")[0];
   }
-  const msByName = new Map(lanes.filter((lane) => !lane.isP).map((lane) => [lane.short, lane]));
+  const ms = lanes.filter((lane) => !lane.isP);
+  ms.forEach((lane, index) => (lane.colour = M_PALETTE[index % M_PALETTE.length]));
+  const msByName = new Map(ms.map((lane) => [lane.short, lane]));
   for (const lane of lanes.filter((lane) => lane.isP)) {
     lane.holds = lane.rows[0];
     lane.rows = [ranOn(lane.holds, msByName)];
@@ -127,5 +131,8 @@ function ranOn(holds, msByName) {
   for (const { label } of trace.sites) {
     if (!ranks.has(labels[label].site)) ranks.set(labels[label].site, ranks.size);
   }
-  for (const label of labels) label.colour = PALETTE[(ranks.get(label.site) ?? 0) % PALETTE.length];
+  for (const label of labels) {
+    const holder = label.kind === "hold" ? msByName.get(label.name) : null;
+    label.colour = holder?.colour ?? PALETTE[(ranks.get(label.site) ?? 0) % PALETTE.length];
+  }
 }
