@@ -35,7 +35,11 @@ const SANITIZERS: [Sanitizer; 2] = [
         name: "thread",
         options: &[],
         rebuilds_std: true,
-        skips: &[],
+        // These make hundreds of thousands of tasks or polls, which outlasts their watchdog here.
+        skips: &[
+            "a_leak_is_at_the_top_while_other_tasks_come_and_go",
+            "events_that_cannot_be_written_in_time_are_counted",
+        ],
     },
 ];
 
