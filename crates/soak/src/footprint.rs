@@ -49,6 +49,18 @@ impl Footprint {
         }
     }
 
+    /// For the start of the process. A sanitizer adds a thread of its own to the first that is made.
+    pub fn baseline() -> Footprint {
+        let seen: Footprint = thread::spawn(Footprint::now)
+            .join()
+            .expect("counting does not panic");
+        let baseline: Footprint = Footprint {
+            threads: seen.threads.map(|with_the_counter| with_the_counter - 1),
+            ..seen
+        };
+        baseline.await_return()
+    }
+
     /// Panics unless the process gets back to this. Threads that were not joined take a moment.
     pub fn await_return(self) -> Footprint {
         let start: Instant = Instant::now();

@@ -76,7 +76,7 @@ fn main() -> ExitCode {
 
 fn soak(options: &Options) {
     println!("soaking from seed {}", options.seed);
-    let (start, baseline): (Instant, Footprint) = (Instant::now(), Footprint::now());
+    let (start, baseline): (Instant, Footprint) = (Instant::now(), Footprint::baseline());
     let mut report_at: Duration = REPORT_EVERY;
     let mut tickets: u64 = 0;
     for rounds in 1_u64.. {
