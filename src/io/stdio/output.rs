@@ -4,8 +4,9 @@ use std::io::{self, IoSlice, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::io::offload::{Baton, Held, MAX_BUFFER, Outgoing, Report, abandoned};
+use crate::io::offload::{Baton, Held, MAX_BUFFER, Outgoing, Report};
 use crate::io::{AsyncWrite, impl_futures_io};
+use crate::netpoll::shutdown_error;
 
 #[derive(Default)]
 struct Writer {
@@ -27,7 +28,7 @@ impl Writer {
         let accepted: usize = outgoing.accept(slices, MAX_BUFFER);
         if accepted > 0 {
             if !outgoing.pass_to_mandatory(|outgoing| outgoing.send(sink)) {
-                return Poll::Ready(Err(abandoned()));
+                return Poll::Ready(Err(shutdown_error()));
             }
             self.unflushed = true;
         }

@@ -1,4 +1,4 @@
-//! Each test has its own process, in which a socket stands in for one standard stream.
+//! A test that uses a standard stream has its own process, in which a socket stands in for it.
 
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -129,4 +129,15 @@ fn a_closed_stream_is_an_error_at_the_next_flush() {
         drop(redirect);
         assert_eq!(flushed.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
     });
+}
+
+#[test]
+fn a_write_after_shutdown_says_that_the_runtime_is_gone() {
+    let handle = Runtime::new().unwrap().handle().clone();
+    for written in [
+        handle.block_on(io::stdout().write(b"lost")),
+        handle.block_on(io::stderr().write(b"lost")),
+    ] {
+        assert!(gmp::runtime::is_rt_shutdown_err(&written.unwrap_err()));
+    }
 }
