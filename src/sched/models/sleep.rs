@@ -11,7 +11,7 @@ use super::{model, spawn_with};
 use crate::primitive::{AtomicBool, fence};
 use crate::sched::sysmon::Doze;
 use crate::sched::watch::Alarm;
-use crate::timers::{Clock, Timer, Watcher, Wheel};
+use crate::timers::{Clock, Timer, Watcher, Wheel, WheelRef};
 
 const MS: u64 = 1_000_000;
 
@@ -36,7 +36,7 @@ fn the_watcher_never_sleeps_past_a_timer_that_is_armed_meanwhile() {
             let watch = Arc::new(Watch::default());
             let wheel = Wheel::new(Clock::new(true, true), Arc::<Watch>::downgrade(&watch));
             let arm = |wheel: &Arc<Wheel>, deadline| {
-                let mut timer = Box::pin(Timer::at(wheel.clone(), deadline));
+                let mut timer = Box::pin(Timer::at(WheelRef::new(wheel), deadline));
                 assert!(timer.as_mut().poll(Waker::noop()).is_pending());
                 timer
             };
@@ -58,7 +58,7 @@ fn the_watcher_never_sleeps_past_a_timer_that_is_armed_meanwhile() {
 fn a_task_that_finds_its_timer_fired_comes_after_the_m_that_fired_it() {
     model(4, || {
         let wheel = Wheel::new(Clock::new(true, true), Weak::<Watch>::new());
-        let mut timer = Box::pin(Timer::at(wheel.clone(), MS));
+        let mut timer = Box::pin(Timer::at(WheelRef::new(&wheel), MS));
         assert!(timer.as_mut().poll(Waker::noop()).is_pending());
         let firing = Arc::new(AtomicBool::new(false));
         let watcher = spawn_with(&firing, move |firing| {
