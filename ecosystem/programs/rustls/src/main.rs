@@ -1,5 +1,10 @@
 //! TLS through tokio-rustls.
 
+#![allow(
+    deprecated,
+    reason = "`ring` is not post-quantum, but it builds far sooner than the default"
+)]
+
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
