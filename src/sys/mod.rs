@@ -37,4 +37,4 @@ mod claim;
 #[cfg(feature = "rt")]
 mod exit;
 #[cfg(feature = "rt")]
-pub(crate) use {claim::claim, exit::at_exit};
+pub(crate) use {claim::claim, claim::unclaim, exit::at_exit};

@@ -4,8 +4,9 @@
 //! the file can be read at any moment. `docs/debugging.md` lists the events, and `cargo gmp view`
 //! reads them.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
+
+use super::output::Output;
 
 /// Raised when a reader of earlier files would misread a new one.
 const VERSION: u64 = 1;
@@ -53,12 +54,12 @@ impl From<Option<u64>> for Value<'_> {
 
 /// Times are given in nanoseconds, and written in the format's microseconds.
 pub(super) struct Json {
-    file: File,
+    file: Output,
     text: Vec<u8>,
 }
 
 impl Json {
-    pub(super) fn new(file: File) -> Json {
+    pub(super) fn new(file: Output) -> Json {
         let mut json: Json = Json {
             file,
             text: b"[\n".to_vec(),
@@ -142,7 +143,7 @@ impl Json {
     }
 
     pub(super) fn write(&mut self) -> io::Result<()> {
-        self.file.write_all(&self.text)?;
+        self.file.write(&self.text)?;
         self.text.clear();
         Ok(())
     }

@@ -9,7 +9,7 @@
 //! | [`event`], [`observer`] | What the scheduler tells, and to whom. |
 //! | [`track`], [`slot`], [`names`] | Where that is kept until it is read. |
 //! | [`stalls`] | Finds the polls that do not end. |
-//! | [`recording`], [`timeline`], [`json`] | Collects events, pairs them up, and writes them. |
+//! | [`recording`], [`timeline`], [`json`], [`output`] | Collects events, pairs them up, and writes them. |
 //! | [`background`] | The listeners' threads. |
 
 mod background;
@@ -17,6 +17,7 @@ mod event;
 mod json;
 pub(crate) mod names;
 mod observer;
+mod output;
 mod recording;
 mod slot;
 mod stalls;
@@ -26,7 +27,7 @@ mod track;
 pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
 pub(crate) use observer::Observer;
-pub(crate) use recording::Output;
+pub(crate) use output::Output;
 pub use stalls::StallKind;
 pub(crate) use stalls::{Finding, Listener, Stage};
 pub(crate) use track::Entered;

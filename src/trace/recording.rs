@@ -6,9 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
-use std::fs::{File, OpenOptions};
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -18,48 +16,13 @@ use super::json::Json;
 use super::observer::lock;
 use super::timeline::Timeline;
 use super::track::{Buffer, Hub, Record};
-use super::{Background, print_line};
-use crate::sys;
+use super::{Background, Output, print_line};
 
 /// The records that may wait in memory. A poll with its wake makes three.
 const ROOM: usize = 1 << 19;
 
 /// The pause between two rounds, which is about what a kill loses.
 const PAUSE: Duration = Duration::from_millis(20);
-
-/// A file for a timeline, which no other timeline is being written to.
-pub(crate) struct Output {
-    file: File,
-    path: PathBuf,
-}
-
-impl Output {
-    /// Creates or empties the file. The error is `ResourceBusy` if another timeline has it.
-    pub(crate) fn create(path: &Path) -> io::Result<Output> {
-        let open = || -> io::Result<File> {
-            let file: File = (OpenOptions::new().write(true).create(true))
-                .truncate(false)
-                .open(path)?;
-            if file.metadata()?.is_file() {
-                if !sys::claim(&file) {
-                    let why: &str = "another trace is being written to it";
-                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
-                }
-                file.set_len(0)?;
-            }
-            Ok(file)
-        };
-        Ok(Output {
-            file: open().map_err(|error| cannot_write(path, &error))?,
-            path: path.to_owned(),
-        })
-    }
-}
-
-fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
-    let message: String = format!("cannot write the trace to {path:?}: {error}");
-    io::Error::new(error.kind(), message)
-}
 
 /// A timeline that has been started.
 pub(super) struct Recording {
@@ -74,7 +37,7 @@ impl Recording {
         let failure: Arc<Mutex<Option<io::Error>>> = Arc::default();
         let mut writer: Writer = Writer {
             hub: hub.clone(),
-            timeline: Timeline::new(Json::new(output.file), procs),
+            timeline: Timeline::new(Json::new(output), procs),
             waiting: BTreeMap::new(),
             dropped: 0,
         };
@@ -84,7 +47,6 @@ impl Recording {
         let failed: Arc<Mutex<Option<io::Error>>> = failure.clone();
         let spawned: io::Result<Background> = Background::spawn("gmp-trace", move |thread| {
             if let Err(error) = writer.run(thread) {
-                let error: io::Error = cannot_write(&output.path, &error);
                 static WARNED: AtomicBool = AtomicBool::new(false);
                 if !WARNED.swap(true, Relaxed) {
                     print_line(&format!(

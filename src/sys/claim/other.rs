@@ -5,3 +5,5 @@ use std::fs::File;
 pub(crate) fn claim(_file: &File) -> bool {
     true
 }
+
+pub(crate) fn unclaim(_file: &File) {}

@@ -281,3 +281,30 @@ fn events_that_cannot_be_written_in_time_are_counted_and_hold_nothing_up() {
         assert!(dropped > 0 && (2 * POLLS..2 * POLLS + 10).contains(&(kept + dropped)));
     });
 }
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_does_not_keep_a_finished_traces_file_busy() {
+    use std::io::{Read, Write};
+    use std::os::unix::{net::UnixStream, process::CommandExt};
+
+    crate::own_process::in_own_process(|| {
+        let (runtime, path, _folder) = traced(&mut Builder::new_current_thread());
+        let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        let mut command = std::process::Command::new("true");
+        let wait = move || {
+            theirs
+                .write_all(&[0])
+                .and_then(|()| theirs.read_exact(&mut [0]))
+        };
+        // SAFETY: it only writes to a socket and reads from it.
+        unsafe { command.pre_exec(wait) };
+        let child = thread::spawn(move || command.status().unwrap());
+        ours.read_exact(&mut [0]).unwrap();
+        runtime.handle().stop_trace().unwrap();
+        let again = runtime.handle().start_trace(&path);
+        ours.write_all(&[0]).unwrap();
+        child.join().unwrap();
+        again.unwrap();
+    });
+}
