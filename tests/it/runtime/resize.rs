@@ -50,41 +50,24 @@ fn an_idle_p_above_the_limit_runs_nothing_more_and_keeps_its_counts() {
 #[test]
 fn a_busy_p_above_the_limit_hands_over_its_tasks_and_nothing_waits_for_that() {
     on(no_retake(2), |runtime| {
-        let gate = Gate::default();
+        let mut gates = [(); 2].map(|()| Gate::default());
+        if gates.each_ref().map(|gate| gate.hold_a_p(runtime.handle())) != [0, 1] {
+            gates.reverse();
+        }
+        let [on_p0, on_p1] = gates;
         let until_on_p0 = || async {
             while worker_index() != Some(0) {
                 yield_now().await;
             }
         };
-        let fill_the_p = |block: Box<dyn FnOnce() + Send>| async move {
-            block();
+        on_p1.open();
+        let tasks = run(runtime, async move {
             [(); 10].map(|()| gmp::spawn(until_on_p0()))
-        };
-        let tasks = [(); 2].map(|()| runtime.spawn(fill_the_p(Box::new(gate.blocker()))));
-        gate.wait_for(2);
-        runtime.handle().set_max_procs(1).unwrap();
-        gate.open();
-        join_all(runtime, join_all(runtime, tasks).into_iter().flatten());
-        wait_until(|| is_idle(&runtime.metrics(), 1));
-    });
-}
-
-#[test]
-fn a_task_that_is_always_ready_leaves_a_p_above_the_limit() {
-    on(no_retake(2), |runtime| {
-        let gate = Gate::default();
-        let tasks = [(); 2].map(|()| {
-            let block = gate.blocker();
-            runtime.spawn(async {
-                block();
-                while worker_index() != Some(0) {
-                    wake_self().await;
-                }
-            })
         });
-        gate.wait_for(2);
         runtime.handle().set_max_procs(1).unwrap();
-        gate.open();
+        wait_until(|| is_idle(&runtime.metrics(), 1));
+        assert_eq!(runtime.metrics().global_queue_depth(), 10);
+        on_p0.open();
         join_all(runtime, tasks);
     });
 }

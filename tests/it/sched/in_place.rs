@@ -1,4 +1,4 @@
-//! `block_in_place`, and the way back from it. Retaking is off, as for closures.
+//! `block_in_place`, and the way back from it. Retaking is off unless a test is about it.
 
 use std::thread;
 
@@ -169,6 +169,20 @@ fn calls_over_the_cap_keep_their_p_until_there_is_room() {
         first.open();
         rest.wait_for(3);
         rest.open();
+        join_all(runtime, tasks);
+    });
+}
+
+#[test]
+fn calls_over_the_cap_are_retaken_like_those_that_were_not_announced() {
+    on(procs(1).max_blocking_threads(1), |runtime| {
+        let gate = Gate::default();
+        let tasks = [(); 4].map(|()| {
+            let block = gate.blocker();
+            runtime.spawn(async { block_in_place(block) })
+        });
+        gate.wait_for(4);
+        gate.open();
         join_all(runtime, tasks);
     });
 }

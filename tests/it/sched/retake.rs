@@ -1,5 +1,8 @@
 //! Polls that block or compute without saying so.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use futures::channel::oneshot;
@@ -66,6 +69,30 @@ fn a_blocked_task_does_not_stall_a_socket() {
 }
 
 #[test]
+fn a_waker_that_blocks_does_not_stall_the_tasks() {
+    struct Blocks(Gate);
+    impl Wake for Blocks {
+        fn wake(self: Arc<Self>) {
+            self.0.block();
+        }
+    }
+    on(procs(1), |runtime| {
+        let (_entered, gate) = (runtime.enter(), Gate::default());
+        let waker = Waker::from(Arc::new(Blocks(gate.clone())));
+        let (bell, rung) = Bell::new();
+        let mut rung = pin!(rung);
+        assert!(
+            rung.as_mut()
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+        bell.ring();
+        gate.wait_for(1);
+        run(runtime, gate.opener());
+    });
+}
+
+#[test]
 fn a_loop_with_no_await_does_not_stall_its_neighbours() {
     on(procs(1), |runtime| {
         let gate = Gate::default();
@@ -95,20 +122,19 @@ fn a_sleeper_loses_its_p_sooner_than_a_time_slice_and_a_loop_does_not() {
 
 #[test]
 fn a_blocked_task_keeps_its_p_while_nothing_waits() {
-    on(procs(1), |runtime| {
+    // A new runtime each time, since a retake leaves an M behind to watch the sockets.
+    let keeps_it = || {
+        let (runtime, gate) = (procs(1).build().unwrap(), Gate::default());
         runtime.block_on(spawn_and_start(async {
             futures::join!(sleep(Duration::from_secs(3600)), Bell::new().1);
         }));
-        when_undisturbed(|| {
-            let (gate, before) = (Gate::default(), runtime.metrics().worker_retake_count(0));
-            gate.hold_a_p(runtime.handle());
-            linger();
-            let kept = runtime.metrics().worker_retake_count(0) == before;
-            gate.open();
-            settle(&runtime.metrics());
-            kept
-        });
-    });
+        gate.hold_a_p(runtime.handle());
+        linger();
+        let retakes = runtime.metrics().worker_retake_count(0);
+        gate.open();
+        retakes == 0
+    };
+    crate::support::watchdog(move || when_undisturbed(keeps_it));
 }
 
 #[test]
