@@ -86,24 +86,11 @@ fn run(sched: &Arc<Sched>) {
         seen: Vec::new(),
         backlog: Backlog::default(),
     };
-    let mut pause: Duration = SYSMON_PAUSE_MAX;
-    let mut quiet_looks: u32 = 0;
+    let mut rhythm: Rhythm = Rhythm::new();
     while !sched.lifecycle.is_over() {
-        let outcome: Outcome = sysmon.look();
-        quiet_looks = if outcome == Outcome::Quiet {
-            quiet_looks + 1
-        } else {
-            0
-        };
-        pause = if outcome == Outcome::Acted {
-            SYSMON_PAUSE_MIN
-        } else {
-            (2 * pause).min(SYSMON_PAUSE_MAX)
-        };
-        if quiet_looks < SYSMON_QUIET_LOOKS {
+        if let Some(pause) = rhythm.pause_after(sysmon.look()) {
             thread::park_timeout(pause);
         } else {
-            quiet_looks = 0;
             let needed = || {
                 sched.idle.busy_ps() > 0
                     || sched.closures.backlog() != Backlog::default()
@@ -118,11 +105,40 @@ fn run(sched: &Arc<Sched>) {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+pub(super) enum Outcome {
     /// Nothing has run since the last look.
     Quiet,
     Busy,
     Acted,
+}
+
+/// How soon sysmon looks again.
+pub(super) struct Rhythm {
+    pause: Duration,
+    quiet_looks: u32,
+}
+
+impl Rhythm {
+    pub(super) fn new() -> Self {
+        Self {
+            pause: SYSMON_PAUSE_MAX,
+            quiet_looks: 0,
+        }
+    }
+
+    /// `None` if it is to sleep until it is needed.
+    pub(super) fn pause_after(&mut self, outcome: Outcome) -> Option<Duration> {
+        self.pause = match outcome {
+            Outcome::Acted => SYSMON_PAUSE_MIN,
+            Outcome::Quiet | Outcome::Busy => (2 * self.pause).min(SYSMON_PAUSE_MAX),
+        };
+        let quiet_looks: u32 = match outcome {
+            Outcome::Quiet => self.quiet_looks + 1,
+            Outcome::Busy | Outcome::Acted => 0,
+        };
+        self.quiet_looks = quiet_looks % SYSMON_QUIET_LOOKS;
+        (quiet_looks < SYSMON_QUIET_LOOKS).then_some(self.pause)
+    }
 }
 
 /// A counter of the holder's, and when sysmon first saw it at that value.

@@ -1,4 +1,4 @@
-//! Who may spin, and who is woken.
+//! Who may spin, who is woken, and when sysmon looks.
 
 use std::sync::Arc;
 
@@ -6,6 +6,8 @@ use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
 use crate::sched::idle::{Idle, Indexed, Wake};
 use crate::sched::spin::SpinPolicy;
+use crate::sched::sysmon::Outcome::{self, Acted, Busy, Quiet};
+use crate::sched::sysmon::Rhythm;
 
 struct P(usize);
 
@@ -94,4 +96,24 @@ fn a_lone_run_next_wakes_nobody_and_a_second_g_does() {
             wait_until(|| (0..5).all(|_| shows()));
         },
     );
+}
+
+/// The microseconds that sysmon pauses after each of these looks, or zero where it goes to sleep.
+fn pauses<const LOOKS: usize>(looks: [Outcome; LOOKS]) -> [u128; LOOKS] {
+    let mut rhythm = Rhythm::new();
+    looks.map(|look| rhythm.pause_after(look).unwrap_or_default().as_micros())
+}
+
+#[test]
+fn sysmon_looks_again_soon_after_it_has_acted_and_then_backs_off() {
+    assert_eq!(
+        pauses([Busy, Acted, Acted, Busy, Busy, Busy, Busy, Busy, Busy, Busy]),
+        [1000, 20, 20, 40, 80, 160, 320, 640, 1000, 1000]
+    );
+}
+
+#[test]
+fn sysmon_stays_up_through_a_trickle_and_sleeps_when_that_ends() {
+    assert!(!pauses([Quiet, Quiet, Quiet, Busy, Quiet, Quiet, Quiet, Busy]).contains(&0));
+    assert_eq!(pauses([Quiet; 5]), [1000, 1000, 1000, 0, 1000]);
 }

@@ -2,8 +2,9 @@
 
 use std::future::{pending, poll_fn};
 use std::panic::Location;
+use std::pin::pin;
 use std::sync::{Arc, mpsc};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use crate::runtime::{Builder, Handle};
 use crate::sched::context::with_g0;
 use crate::sched::{G, GRef};
 use crate::task::JoinHandle;
+use crate::timers::{NEVER, Timer, WheelRef};
 
 /// Blocks inside a poll until sysmon has taken the P, and that has gone idle.
 fn lose_the_p() {
@@ -81,6 +83,37 @@ fn a_run_next_that_a_retake_has_missed_is_swept_up() {
             assert_eq!(has_run.recv(), Ok(7));
         });
     });
+}
+
+#[test]
+fn a_search_runs_the_timers_of_a_p_that_is_stalled() {
+    on(
+        Builder::new_multi_thread().worker_threads(2).retake(false),
+        |runtime| {
+            let ((searching, search), (armed, is_armed)) = (mpsc::channel(), mpsc::channel());
+            let searcher = runtime.spawn(async move {
+                searching.send(()).unwrap();
+                is_armed.recv().unwrap();
+                // This poll stands in for the M's loop, which would go on to park and watch.
+                with_g0(|g0| {
+                    let g0 = g0.unwrap();
+                    wait_until(|| g0.search() && g0.sched.next_deadline() == NEVER);
+                    g0.stop_spinning();
+                });
+            });
+            search.recv().unwrap();
+            run(runtime, async move {
+                let wheel = WheelRef::new(Handle::current().sched.wheel());
+                let mut timer = pin!(Timer::at(wheel, 0));
+                while timer.as_mut().poll(Waker::noop()).is_ready() {
+                    let soon = timer.clock().nanos() + 1_000_000;
+                    timer.as_mut().reset(soon);
+                }
+                armed.send(()).unwrap();
+                wait_until(|| searcher.is_finished());
+            });
+        },
+    );
 }
 
 #[test]

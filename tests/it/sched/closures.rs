@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
 
-use gmp::runtime::{Handle, Runtime, worker_index};
+use gmp::runtime::{Handle, worker_index};
 use gmp::task::coop::{consume_budget, has_budget_remaining};
 use gmp::task::{JoinHandle, spawn_blocking};
 
@@ -30,21 +30,10 @@ async fn when_the_site_is_short<T: Send + 'static>(
     }
 }
 
-/// Leaves the runtime with spare Ms.
-fn make_spare_ms(runtime: &Runtime, count: usize) {
-    let gate = Gate::default();
-    let calls: Vec<_> = (0..count)
-        .map(|_| runtime.spawn_blocking(gate.blocker()))
-        .collect();
-    gate.wait_for(count);
-    gate.open();
-    join_all(runtime, calls);
-}
-
 #[test]
 fn a_closure_from_a_new_site_never_has_a_p() {
     on(no_retake(1), |runtime| {
-        make_spare_ms(runtime, 3);
+        block_at_once(runtime, 3);
         run(runtime, async {
             let gate = Gate::default();
             let block = gate.blocker();
@@ -70,7 +59,7 @@ fn a_closure_from_a_short_site_costs_no_thread_switch() {
 #[test]
 fn a_wrong_guess_loses_the_p_and_the_site_counts_as_long_at_once() {
     on(no_retake(1), |runtime| {
-        make_spare_ms(runtime, 4);
+        block_at_once(runtime, 4);
         let gate = Gate::default();
         let held = gate.clone();
         let guess = runtime.spawn(when_the_site_is_short(move || held.block()));

@@ -33,16 +33,6 @@ fn visit_each_kind_of_m<T: Send + 'static>(runtime: &Runtime, visit: fn() -> T) 
     join_all(runtime, tasks)
 }
 
-fn block_at_once(runtime: &Runtime, closures: usize) {
-    let gate = Gate::default();
-    let calls: Vec<_> = (0..closures)
-        .map(|_| runtime.spawn_blocking(gate.blocker()))
-        .collect();
-    gate.wait_for(closures);
-    gate.open();
-    join_all(runtime, calls);
-}
-
 #[test]
 fn build_starts_an_m_for_each_p_and_sysmon() {
     on(procs(3), |runtime| {

@@ -205,6 +205,17 @@ impl Gate {
     }
 }
 
+/// Has so many closures run at the same time, which leaves as many Ms spare.
+pub fn block_at_once(runtime: &Runtime, closures: usize) {
+    let gate = Gate::default();
+    let calls: Vec<_> = (0..closures)
+        .map(|_| runtime.spawn_blocking(gate.blocker()))
+        .collect();
+    gate.wait_for(closures);
+    gate.open();
+    join_all(runtime, calls);
+}
+
 /// What has happened, in order.
 pub struct Log<T>(Arc<Mutex<Vec<T>>>);
 
