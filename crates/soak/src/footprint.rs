@@ -32,6 +32,11 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// Runs `body` on a thread that then ends, so that what gmp caches for each thread is freed too.
+pub fn on_own_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(body).join()).expect("a panic ends the process")
+}
+
 #[derive(Clone, Copy)]
 pub struct Footprint {
     threads: Option<usize>,
@@ -51,9 +56,7 @@ impl Footprint {
 
     /// For the start of the process. A sanitizer adds a thread of its own to the first that is made.
     pub fn baseline() -> Footprint {
-        let seen: Footprint = thread::spawn(Footprint::now)
-            .join()
-            .expect("counting does not panic");
+        let seen: Footprint = on_own_thread(Footprint::now);
         let baseline: Footprint = Footprint {
             threads: seen.threads.map(|with_the_counter| with_the_counter - 1),
             ..seen

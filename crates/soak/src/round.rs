@@ -12,7 +12,7 @@ use gmp::runtime::{Builder, Handle, Runtime};
 use gmp::task::JoinHandle;
 
 use crate::acts::{Acting, Errand, KINDS, Kind, Needs, Stage};
-use crate::{alarm, ledger};
+use crate::{alarm, footprint, ledger};
 
 #[derive(Debug)]
 struct Setup {
@@ -78,6 +78,11 @@ struct Round {
 pub fn run(seed: u64) -> u64 {
     // SAFETY: only this thread runs, so nothing reads the environment.
     unsafe { env::set_var("GMP_CHAOS_SEED", seed.to_string()) };
+    footprint::on_own_thread(|| play(seed));
+    ledger::take_count()
+}
+
+fn play(seed: u64) {
     let mut rng: Rng = Rng::with_seed(seed);
     let setup: Setup = Setup::new(seed, &mut rng);
     alarm::set_scene(format!("seed {seed}, building {setup:?}"));
@@ -98,7 +103,6 @@ pub fn run(seed: u64) -> u64 {
         round.cut_wave(runtime);
         outsider.join().expect("a panic ends the process");
     });
-    ledger::take_count()
 }
 
 impl Round {

@@ -12,7 +12,7 @@ use gmp::runtime::{Builder, Handle, Runtime};
 use gmp::sync::Semaphore;
 use gmp::task::JoinSet;
 
-use crate::footprint::Footprint;
+use crate::footprint::{Footprint, on_own_thread};
 use crate::{alarm, traffic};
 
 const CONNECTIONS: usize = 9_000;
@@ -31,10 +31,10 @@ pub fn run(echo_for: Duration) {
     check(&format!("{RUNTIMES} runtimes"), runtimes);
 }
 
-fn check(name: &str, body: impl FnOnce() -> io::Result<String>) {
+fn check(name: &str, body: impl FnOnce() -> io::Result<String> + Send) {
     alarm::set_scene(name.to_owned());
     let (start, before): (Instant, Footprint) = (Instant::now(), Footprint::now());
-    let summary: String = body().unwrap_or_else(|error| panic!("{error}"));
+    let summary: String = on_own_thread(body).unwrap_or_else(|error| panic!("{error}"));
     let (took, after): (Duration, Footprint) = (start.elapsed(), before.await_return());
     println!("{name}: {summary} in {took:.1?}; then {after}");
 }
