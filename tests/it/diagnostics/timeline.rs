@@ -208,6 +208,8 @@ fn a_trace_can_start_and_stop_again_and_again_under_load() {
         let events = events(&path);
         assert!(count(&events, |it| it["cat"] == "poll") >= 2);
         assert_well_formed(&events);
+        // Or else each trace would last as long as it takes to free the one before.
+        drop(events);
         handle.start_trace(&path).unwrap();
     }
 }
