@@ -49,10 +49,8 @@ fn a_pending_read_holds_up_no_shutdown_and_loses_no_input() {
         });
         drop(runtime);
         // SAFETY: the call touches no memory.
-        assert_eq!(
-            unsafe { libc::fcntl(0, libc::F_GETFL) } & libc::O_NONBLOCK,
-            0
-        );
+        let flags = unsafe { libc::fcntl(0, libc::F_GETFL) };
+        assert_eq!(flags & libc::O_NONBLOCK, 0);
 
         keyboard.write_all(b"typed late").unwrap();
         drop(keyboard);
