@@ -1,7 +1,7 @@
 //! The value that owns a runtime: when it goes, the runtime shuts down.
 
 use std::future::Future;
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -32,6 +32,10 @@ pub struct Runtime {
     patience: Option<Duration>,
     diagnostics: Diagnostics,
 }
+
+// As for `Handle`: a panic in `block_on` leaves the runtime usable.
+impl UnwindSafe for Runtime {}
+impl RefUnwindSafe for Runtime {}
 
 impl Runtime {
     pub(super) fn start(config: Config, settings: &Settings) -> io::Result<Runtime> {

@@ -142,6 +142,10 @@ fn the_callers_names_mean_what_the_caller_meant() {
     }
     #[allow(unused_imports)]
     use Shadow::*;
+    #[allow(
+        clippy::just_underscores_and_digits,
+        reason = "the macro uses this name"
+    )]
     let (winner, futures, disabled, race, _00) = (1, 2, 3, 4, 5);
     let sum = now(async {
         select! {

@@ -108,3 +108,12 @@ fn misuse_names_the_cause() {
         assert!(panic_message(|| advance(Duration::MAX).now_or_never()).contains("overflow"));
     });
 }
+
+#[test]
+fn a_runtime_can_be_used_across_a_caught_misuse() {
+    let runtime = super::current_thread();
+    let pause = || runtime.block_on(async { gmp::time::pause() });
+    assert!(std::panic::catch_unwind(pause).is_ok());
+    assert!(std::panic::catch_unwind(pause).is_err());
+    runtime.block_on(async { gmp::time::resume() });
+}
