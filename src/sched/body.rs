@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use super::chaos;
 use super::context::{self, Polling};
 use super::g::{GId, GRef};
 use super::home;
@@ -101,6 +102,7 @@ pub(super) fn poll<F: Future>(
             }
         }
     }
+    chaos::race_window();
     home::note_end(g.meta());
     Poll::Ready(ended)
 }

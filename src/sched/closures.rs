@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use super::g::G;
 use super::m::Job;
 use super::sites::{SiteKey, Sites};
@@ -187,6 +188,7 @@ impl Sched {
             return Ok(());
         }
         drop(queues);
+        chaos::race_window();
         let error: io::Error = match self.recruit() {
             Ok(recruit) => {
                 recruit.send(Job::Call(closure));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
-use super::tuning::{NETPOLL_FRESH_FOR, TIME_SLICE};
+use super::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, RING_SIZE, TIME_SLICE};
 use crate::timers::Wheel;
 
 impl G0 {
@@ -19,7 +19,10 @@ impl G0 {
         if (orphans || urgent) && !self.sched.watch.is_kept() {
             self.run_all_timers(now);
         }
-        if urgent || self.sched.watch.nanos_since_poll(now) >= NETPOLL_FRESH_FOR.as_nanos() as u64 {
+        // New events would only queue up behind the last ones, and could overflow the ring.
+        let wanted: bool = self.polls.get() >= self.round_ends_at.get()
+            && self.sched.watch.nanos_since_poll(now) >= NETPOLL_FRESH_FOR.as_nanos() as u64;
+        if urgent || wanted {
             self.poll_sockets(now);
         }
     }
@@ -73,12 +76,22 @@ impl G0 {
 
     pub(super) fn poll_sockets(&self, now: u64) -> bool {
         self.polls_at_netpoll.set(self.polls.get());
-        self.sched.watch.poll(
-            &mut self.batch.borrow_mut(),
-            self.sched.config.events_per_look(),
-            now,
-        );
+        let most: usize = self
+            .sched
+            .config
+            .events_per_look()
+            .min(self.room_for_events());
+        self.sched
+            .watch
+            .poll(&mut self.batch.borrow_mut(), most, now);
         self.wake_sockets()
+    }
+
+    /// Events that do not fit in the ring are better left with the OS, which keeps them in order.
+    /// In the global queue, later ones would pass them.
+    pub(super) fn room_for_events(&self) -> usize {
+        let queued: usize = self.with_p(|held| held.lease.queue().len()).unwrap_or(0);
+        (RING_SIZE / 2).saturating_sub(queued).max(FEWEST_EVENTS)
     }
 
     /// Wakes the Gs whose sockets the last poll or wait found ready.
@@ -86,6 +99,8 @@ impl G0 {
         let any: bool = !self.batch.borrow().is_empty();
         if any {
             self.wake_batch(|| self.batch.borrow_mut().wake_all());
+            let queued: usize = self.with_p(|held| held.lease.queue().len()).unwrap_or(0);
+            self.round_ends_at.set(self.polls.get() + queued as u64 + 2);
         }
         any
     }

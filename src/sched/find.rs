@@ -2,7 +2,10 @@
 
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
 
+use super::chaos;
 use super::g::G;
 use super::g0::G0;
 use super::lease::{Lane, Pushed};
@@ -11,7 +14,8 @@ use super::pace::Due;
 use super::run_queue::RunQueue;
 use super::spin::CORES;
 use super::tuning::{
-    GLOBAL_WAIT_MAX, RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, STEAL_PASSES,
+    RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, SPIN_YIELD_LIMIT, STEAL_PASSES,
+    STEAL_WAIT_MIN, TIME_PER_BATCH,
 };
 use crate::trace::Event;
 
@@ -21,7 +25,7 @@ impl G0 {
     #[inline]
     pub(super) fn next_g(&self) -> Option<G> {
         let nudged: bool = self.with_p(|held| held.status().nudged.load(Relaxed))?;
-        if self.pace.tick() || nudged {
+        if self.pace.tick() || nudged || chaos::strikes() {
             if let Some(g) = self.look_up(nudged) {
                 return Some(g);
             }
@@ -31,7 +35,7 @@ impl G0 {
 
     #[inline]
     fn take_local(&self) -> Option<G> {
-        if self.streak.get() < RUN_NEXT_STREAK {
+        if self.streak.get() < RUN_NEXT_STREAK && !chaos::strikes() {
             if let Some(g) = self.with_p(|held| held.lease.queue().take_next())? {
                 self.streak.set(self.streak.get() + 1);
                 return Some(g);
@@ -78,13 +82,19 @@ impl G0 {
         }
         let now: u64 = self.sched.clock.nanos();
         self.book_busy_time(now);
+        self.relieve_neighbour(now);
         let due: Due = self.pace.look(now, nudged);
         if due.events {
             self.look_at_events(now, nudged || self.sched.config.event_interval.is_some());
         }
         let (g, rest): (G, Vec<G>) = due.global.then(|| self.sched.global.pop())??;
         // To make room for a batch would send back Gs that are close to their turn.
-        if self.with_p(|held| held.lease.queue().len() + rest.len() < RING_SIZE) == Some(true) {
+        let fits: bool =
+            self.with_p(|held| held.lease.queue().len() + rest.len() < RING_SIZE) == Some(true);
+        let batch_is_due: bool =
+            now >= self.batch_taken_at.get() + TIME_PER_BATCH.as_nanos() as u64;
+        if fits && batch_is_due && !rest.is_empty() {
+            self.batch_taken_at.set(now);
             self.push_all(rest);
         } else {
             self.sched.submit_batch(rest);
@@ -128,11 +138,9 @@ impl G0 {
         }
         let mut now: u64 = self.sched.clock.nanos();
         if *CORES > 1 {
-            self.steal_thrift.ran_dry(now, self.polls.get());
-            self.global_thrift.ran_dry(now, self.polls.get());
-            now = self.spin_until(now, self.global_thrift.not_before());
+            self.thrift.ran_dry(now, self.polls.get());
         }
-        if self.look_nearby(now) {
+        if self.look_nearby(now) || self.steal_backlog(now) || self.poll_sockets(now) {
             return true;
         }
         if !self.spinning.get() {
@@ -142,59 +150,61 @@ impl G0 {
         if !self.spinning.get() {
             return false;
         }
-        while now < self.steal_thrift.not_before() {
-            now = self.spin_until(now, now + GLOBAL_WAIT_MAX.as_nanos() as u64 / 4);
-            if self.look_nearby(now) {
+        while now < self.thrift.not_before() {
+            now = self.spin_for(STEAL_WAIT_MIN);
+            if self.look_nearby(now) || self.poll_sockets(now) {
                 return true;
             }
         }
         if (1..=STEAL_PASSES).any(|pass| self.steal(pass == STEAL_PASSES)) {
             return true;
         }
-        if *CORES == 1 || !self.spin.should_spin() {
-            return false;
-        }
-        let found: bool = self.spin_for_work();
-        self.spin.report(found);
-        found
+        *CORES > 1 && self.spin.should_spin() && self.spin_for_work(now)
     }
 
-    /// Touches nothing that other threads write until `end`, and returns the time then.
-    fn spin_until(&self, mut now: u64, end: u64) -> u64 {
-        while now < end {
+    /// Touches nothing that other threads write for that long, and returns the time then.
+    fn spin_for(&self, length: Duration) -> u64 {
+        let end: u64 = self.sched.clock.nanos() + length.as_nanos() as u64;
+        loop {
             spin_loop();
-            now = self.sched.clock.nanos();
+            let now: u64 = self.sched.clock.nanos();
+            if now >= end {
+                return now;
+            }
         }
-        now
     }
 
-    /// This P's timers, waiting closures, the global queue, and the netpoller.
+    /// This P's timers, waiting closures, and the global queue.
     fn look_nearby(&self, now: u64) -> bool {
-        self.run_own_timers(now)
-            || self.sched.closures.any_offered()
-            || self.take_global_batch(now)
-            || self.poll_sockets(now)
+        self.run_own_timers(now) || self.sched.closures.any_offered() || self.take_global_batch()
+    }
+
+    /// One pass over the other Ps, before the netpoller is asked: Gs that wait are older than new
+    /// events. Go asks first, but then an M that keeps getting events never relieves one that the
+    /// OS has descheduled.
+    fn steal_backlog(&self, now: u64) -> bool {
+        self.sched.idle.busy_ps() > 1 && now >= self.thrift.not_before() && self.steal(false)
     }
 
     /// Keeps looking for a little while, since work that comes now needs no thread wake.
-    fn spin_for_work(&self) -> bool {
-        let until: u64 = self.sched.clock.nanos() + SPIN_WINDOW.as_nanos() as u64;
+    fn spin_for_work(&self, began: u64) -> bool {
         for round in 1_u32.. {
-            // Each look takes cache lines away from the threads that could make work for us.
-            (0..8).for_each(|_| spin_loop());
+            // The thread that would make work for us may be waiting for this core.
+            thread::yield_now();
             let now: u64 = self.sched.clock.nanos();
-            if self.look_nearby(now) || self.steal(round % 16 == 0) {
-                return true;
-            }
-            if now >= until {
-                break;
+            let spun: Duration = Duration::from_nanos(now - began);
+            let found: bool =
+                self.look_nearby(now) || self.steal(round % 8 == 0) || self.poll_sockets(now);
+            if found || spun >= SPIN_WINDOW {
+                self.spin.report(found && spun < SPIN_YIELD_LIMIT);
+                return found;
             }
         }
         false
     }
 
     /// Takes this P's share of the global queue.
-    fn take_global_batch(&self, now: u64) -> bool {
+    fn take_global_batch(&self) -> bool {
         let Some((first, mut rest)) = self.sched.global.pop() else {
             return false;
         };
@@ -210,7 +220,6 @@ impl G0 {
         self.begin_slice();
         self.push(first, |held, g| held.lease.push_next(g));
         self.push_all(rest);
-        self.global_thrift.fetched(now, self.polls.get());
         true
     }
 
@@ -225,7 +234,7 @@ impl G0 {
         victims.any(|victim| self.steal_half(victim) || last_pass && self.steal_leftovers(victim))
     }
 
-    fn steal_half(&self, victim: &P) -> bool {
+    pub(super) fn steal_half(&self, victim: &P) -> bool {
         let stole: Option<Option<()>> = self.with_p(|held| {
             let (count, pushed) = held.lease.steal_half(&victim.tenure.current_lane().queue)?;
             self.count_steal(held, victim, count);
@@ -237,8 +246,8 @@ impl G0 {
 
     fn count_steal(&self, held: &HeldP, victim: &P, tasks: usize) {
         held.status().steals.add(1);
-        self.steal_thrift
-            .fetched(self.sched.clock.nanos(), self.polls.get());
+        self.thrift
+            .stole(self.sched.clock.nanos(), self.polls.get());
         self.sched.observer.emit(|| Event::Steal {
             p: held.p.index,
             victim: victim.index,
@@ -255,10 +264,12 @@ impl G0 {
             return false;
         }
         let polls: u64 = lane.status.polls.get();
-        let now: u64 = self.sched.clock.nanos();
-        self.spin_until(now, now + RUN_NEXT_GRACE.as_nanos() as u64);
-        let kept_waiting: bool = lane.status.polls.get() == polls;
-        let Some(g) = kept_waiting.then(|| lane.queue.take_next()).flatten() else {
+        self.spin_for(RUN_NEXT_GRACE);
+        lane.status.polls.get() == polls && self.steal_run_next(victim)
+    }
+
+    pub(super) fn steal_run_next(&self, victim: &P) -> bool {
+        let Some(g) = victim.tenure.current_lane().queue.take_next() else {
             return false;
         };
         self.with_p(|held| self.count_steal(held, victim, 1));

@@ -10,7 +10,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use super::context::{self, Mode};
 use super::g::G;
@@ -20,10 +21,10 @@ use super::m::{Arrival, Job, M};
 use super::observe::FirstPoll;
 use super::p::HeldP;
 use super::pace::Pace;
+use super::relief::Neighbour;
 use super::retake::Reason;
 use super::spin::SpinPolicy;
 use super::thrift::Thrift;
-use super::tuning::{GLOBAL_WAIT_MAX, STEAL_WAIT_MAX};
 use super::{Flavor, HomeId, Sched, contain, yielding};
 use crate::coop::{self, Yield};
 use crate::netpoll::Batch;
@@ -58,11 +59,17 @@ pub(super) struct G0 {
     /// The polls that this M has made, and how many of them came before it last asked for sockets.
     pub(super) polls: Cell<u64>,
     pub(super) polls_at_netpoll: Cell<u64>,
-    pub(super) steal_thrift: Thrift,
-    pub(super) global_thrift: Thrift,
+    /// The count of polls at which all that was queued then will have run.
+    pub(super) round_ends_at: Cell<u64>,
+    /// When a look last took a whole batch from the global queue.
+    pub(super) batch_taken_at: Cell<u64>,
+    pub(super) neighbour: Neighbour,
+    pub(super) thrift: Thrift,
     /// When busy time was last booked, on the runtime's clock.
     pub(super) busy_since: Cell<u64>,
     pub(super) placing: Cell<Placing>,
+    /// The batch of wakes in progress has queued work that another M could take.
+    owes_wake: Cell<bool>,
     /// The G whose poll has just ended, if it was woken during that poll.
     again: Cell<Option<G>>,
     /// The announced call that this M is in.
@@ -93,10 +100,13 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
         streak: Cell::new(0),
         polls: Cell::new(0),
         polls_at_netpoll: Cell::new(0),
-        steal_thrift: Thrift::new(STEAL_WAIT_MAX),
-        global_thrift: Thrift::new(GLOBAL_WAIT_MAX),
+        batch_taken_at: Cell::new(0),
+        round_ends_at: Cell::new(0),
+        neighbour: Neighbour::default(),
+        thrift: Thrift::default(),
         busy_since: Cell::new(0),
         placing: Cell::new(Placing::Next),
+        owes_wake: Cell::new(false),
         again: Cell::new(None),
         call: Cell::new(None),
         owes_closure: Cell::new(false),
@@ -190,12 +200,18 @@ impl G0 {
     }
 
     /// Runs wakers that are not part of any poll.
+    ///
+    /// Another M is woken only after the last of them. The OS may give it this very core, and the
+    /// rest of the batch would then be out of everyone's reach for a whole time slice.
     pub(super) fn wake_batch(&self, wake: impl FnOnce()) {
         // They are user code and may block, and a spinner keeps other Ms from being woken.
         self.stop_spinning();
         let before: Placing = self.placing.replace(Placing::Behind);
         contain(wake);
         self.placing.set(before);
+        if self.owes_wake.take() {
+            self.sched.notify();
+        }
     }
 
     #[inline]
@@ -272,7 +288,7 @@ impl G0 {
     pub(super) fn follow_up(&self, held: &HeldP, pushed: Pushed<G>) {
         match pushed {
             Pushed::Next => {}
-            Pushed::Ring => self.sched.notify(),
+            Pushed::Ring => self.notify(),
             Pushed::Spilled(gs) => {
                 if held.lease.is_valid() {
                     held.status().overflows.add(1);
@@ -280,8 +296,19 @@ impl G0 {
                         .observer
                         .emit(|| Event::Overflow { p: held.p.index });
                 }
-                self.sched.submit_batch(gs);
+                self.sched.global.push_batch(gs);
+                // Pairs with the fence in `Idle::look_again`.
+                fence(SeqCst);
+                self.notify();
             }
+        }
+    }
+
+    #[inline]
+    fn notify(&self) {
+        match self.placing.get() {
+            Placing::Behind => self.owes_wake.set(true),
+            _ => self.sched.notify(),
         }
     }
 

@@ -26,6 +26,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use crate::primitive::{AtomicUsize, Mutex, fence};
 
 /// A P as the lists know it.
@@ -125,6 +126,7 @@ impl<P: Indexed, M> Idle<P, M> {
     }
 
     fn change<R>(&self, edit: impl FnOnce(&mut Lists<P, M>) -> R) -> R {
+        chaos::race_window();
         let mut lists = self.lists.lock();
         let result: R = edit(&mut lists);
         self.counts.idle_ps.store(lists.ps.len(), Relaxed);
@@ -207,6 +209,7 @@ impl<P: Indexed, M> Idle<P, M> {
     }
 
     fn look_again(&self, has_work: impl FnOnce() -> bool) -> Option<Wake<P, M>> {
+        chaos::race_window();
         // Pairs with each producer's fence between publishing a G and calling `wake_one`.
         fence(SeqCst);
         if self.idle_ps() > 0 && self.spinning() == 0 && has_work() {
@@ -245,6 +248,7 @@ impl<P: Indexed, M> Idle<P, M> {
                 Bed::Thread
             }
         });
+        chaos::race_window();
         if was_spinning {
             self.counts.spinning.fetch_sub(1, Relaxed);
         }

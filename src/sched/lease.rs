@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use super::run_queue::{Item, Owner, RunQueue};
 use crate::primitive::{AtomicU64, Mutex, fence};
 
@@ -124,6 +125,7 @@ impl<T: Item, S: Default> Tenure<T, S> {
             let _empty: Vec<T> = lease.surrender();
             return None;
         }
+        chaos::race_window();
         // Pairs with the fence in `Lease::publish`.
         fence(SeqCst);
         Some((lease, self.lane(seen).queue.drain()))
@@ -185,6 +187,7 @@ impl<T: Item, S> Lease<T, S> {
     }
 
     fn advance(&mut self, held: bool) -> bool {
+        chaos::race_window();
         let next: Term = self.term.next(self.lane.number, held);
         // Pairs with the load in `Tenure::term`. A loser sees what the retaker wrote before it won.
         let won: bool = self

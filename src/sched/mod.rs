@@ -11,15 +11,19 @@
 //! | [`g`], [`body`], [`g_list`], [`home`] | A G, one poll of it, the list of all, and the way back to its executor. |
 //! | [`p`], [`run_queue`], [`global`] | A P, its ring and `run_next`, and the queue that all Ps share. |
 //! | [`m`], [`g0`] | An M, and the loop that it runs. |
-//! | [`find`], [`pace`], [`events`], [`thrift`] | The search for the next G, and the looks at timers and sockets. |
+//! | [`find`], [`pace`], [`events`], [`thrift`], [`relief`] | The search for the next G, and the looks at timers and sockets. |
 //! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
 //! | [`handoff`], [`closures`], [`sites`] | Blocking calls that were announced. |
 //! | [`sysmon`], [`retake`], [`lease`] | Those that were not. |
 //! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
 //! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
 //! | [`shutdown`] | The order in which it all ends. |
+//! | [`chaos`] | Random choices and pauses, for the soak. |
 
 mod body;
+#[cfg_attr(gmp_chaos, path = "chaos/on.rs")]
+#[cfg_attr(not(gmp_chaos), path = "chaos/off.rs")]
+mod chaos;
 mod closures;
 mod config;
 pub(crate) mod context;
@@ -40,6 +44,7 @@ mod observe;
 mod p;
 mod pace;
 mod park;
+mod relief;
 mod retake;
 pub(crate) mod root;
 mod run_queue;
@@ -119,6 +124,7 @@ pub(crate) struct Sched {
 impl Sched {
     /// Starts a runtime, with an M for each P if it has threads of its own.
     pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
+        chaos::reseed();
         let one_thread: bool = config.flavor == Flavor::CurrentThread;
         let sched: Arc<Sched> = Arc::new(Sched {
             id: home::next_id(),
@@ -256,6 +262,7 @@ impl Sched {
     }
 
     fn fence_and_notify(&self) {
+        chaos::race_window();
         // Pairs with the fence in `Idle::look_again`, or in `Watch::wait`.
         fence(SeqCst);
         self.notify();
@@ -264,6 +271,7 @@ impl Sched {
     #[inline]
     fn deliver(&self, wake: Option<Wake<HeldP, M>>) {
         if let Some((held, sleeper)) = wake {
+            chaos::race_window();
             Recruit::from_sleeper(sleeper, self).send(Job::Run(held, Arrival::Spinning));
         }
     }
@@ -288,6 +296,7 @@ impl Sched {
         if self.lifecycle.is_closed() {
             return vec![g];
         }
+        chaos::race_window();
         g.meta().set_home(self.id);
         context::with_g0(|g0| match g0 {
             Some(g0) if g0.home == Some(self.id) => {

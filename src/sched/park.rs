@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Instant;
 
+use super::chaos;
 use super::g0::G0;
 use super::idle::Bed;
 use super::m::{Arrival, Job};
@@ -24,6 +25,7 @@ impl G0 {
         if self.owes_closure.get() || self.with_p(|held| !held.is_empty()) == Some(true) {
             return Job::Nothing;
         }
+        chaos::race_window();
         let held: Option<HeldP> = self.release();
         held.iter().for_each(|held| held.p.note_parked());
         self.sched.detached.remove(self.detached_for.take());
@@ -86,7 +88,10 @@ impl G0 {
             };
             sched.watch.wait(
                 token,
-                (&mut self.batch.borrow_mut(), sched.config.events_per_wait),
+                (
+                    &mut self.batch.borrow_mut(),
+                    sched.config.events_per_wait.min(self.room_for_events()),
+                ),
                 (&sched.clock, || sched.next_deadline()),
                 || self.m.has_job(),
             );

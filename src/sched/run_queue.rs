@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use super::tuning::RING_SIZE;
 use crate::primitive::{AtomicPtr, AtomicUsize};
 
@@ -73,6 +74,7 @@ impl<T: Item> RunQueue<T> {
     #[inline]
     #[must_use]
     fn claim(&self, head: usize, count: usize) -> bool {
+        chaos::race_window();
         // Release pairs with the owner's load of `head`: we have read the slots that it reuses.
         self.ends
             .head
@@ -169,6 +171,7 @@ impl<T: Item> Owner<T> {
         if self.0.has_next() {
             return self.0.swap_next(Some(item));
         }
+        chaos::race_window();
         // Others only ever empty the slot, so nothing is overwritten. Pairs with `swap_next`.
         self.0.next.store(item.into_raw().as_ptr(), Release);
         None
@@ -185,6 +188,7 @@ impl<T: Item> Owner<T> {
             None
         };
         let tail: usize = head.wrapping_add(len);
+        chaos::race_window();
         self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
         // Pairs with the load in `span`.
         self.0.ends.tail.store(tail.wrapping_add(1), Release);

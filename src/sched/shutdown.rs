@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicU8, fence};
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use super::g::G;
 use super::m::{Job, Recruit};
 use super::{Flavor, Sched, contain, home};
@@ -64,6 +65,7 @@ impl Sched {
         while let Some(closure) = self.closures.take_ready(true) {
             self.send_closure(closure);
         }
+        chaos::race_window();
         self.list.close();
         if self.config.flavor == Flavor::CurrentThread {
             self.cancel_all_on_this_thread();
@@ -88,6 +90,7 @@ impl Sched {
             self.ps().for_each(|p| contain(|| p.wheel.shut_down()));
             contain(|| self.netpoller().shut_down());
         }
+        chaos::race_window();
         // Pairs with itself: of an M that has ended the last G and the thread that has drained the
         // runtime, at least one sees what the other has done.
         fence(SeqCst);

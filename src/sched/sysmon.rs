@@ -15,6 +15,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::Sched;
+use super::chaos;
 use super::closures::Backlog;
 use super::g::G;
 use super::handoff::Mark;
@@ -39,6 +40,7 @@ pub(super) struct Doze {
 impl Doze {
     /// Calls `park` until woken, unless sysmon turns out to be `needed`.
     pub(super) fn sleep(&self, needed: impl FnOnce() -> bool, park: impl Fn()) {
+        chaos::race_window();
         self.asleep.store(true, Relaxed);
         // Pairs with the fence in `must_wake`.
         fence(SeqCst);
@@ -89,7 +91,7 @@ fn run(sched: &Arc<Sched>) {
     let mut rhythm: Rhythm = Rhythm::new();
     while !sched.lifecycle.is_over() {
         if let Some(pause) = rhythm.pause_after(sysmon.look()) {
-            thread::park_timeout(pause);
+            thread::park_timeout(if chaos::strikes() { SYSMON_PAUSE_MIN } else { pause });
         } else {
             let needed = || {
                 sched.idle.busy_ps() > 0
@@ -288,11 +290,18 @@ fn inspect(
         holder().preempt.store(true, Relaxed);
     }
 
+    if chaos::strikes() && sched.config.retake {
+        holder().preempt.store(true, Relaxed);
+        retake(sched, p, term, Reason::Sleeping);
+        return Outcome::Acted;
+    }
+
     let Some(held_for) = in_poll_for else {
         seen.cpu_at_start = None;
         return Outcome::Busy;
     };
-    if lane.queue.has_next() {
+    // A lone `run_next` wakes nobody, nor does a batch of wakes until it is over.
+    if lane.queue.has_next() || sched.has_work() {
         sched.fence_and_notify();
     }
     let m: Arc<M> = holder();

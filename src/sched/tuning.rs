@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 /// Slots in a P's ring. Go's size: a burst fits, and the ring stays within 2 KiB.
-/// Loom needs few enough that a model can fill them.
-pub(super) const RING_SIZE: usize = if cfg!(all(test, loom)) { 4 } else { 256 };
+/// Loom needs few enough that a model can fill them, and chaos that they overflow all the time.
+pub(super) const RING_SIZE: usize = if cfg!(any(all(test, loom), gmp_chaos)) {
+    4
+} else {
+    256
+};
 
 /// Polls between two looks at the global queue, and at the timers and sockets. Go's figure: a
 /// prime, so that it does not fall in step with a program's own cycles.
@@ -17,9 +21,16 @@ pub(super) const POLLS_PER_LOOK_ON_ONE_THREAD: u32 = 31;
 /// When polls are slow, a P looks after fewer of them, so that about this long passes.
 pub(super) const TIME_PER_LOOK: Duration = Duration::from_micros(200);
 
+/// A busy P's look takes one G from the global queue, and this often the rest of its batch too.
+/// Taking every batch would unfold a tree of tasks breadth first, far beyond the caches.
+pub(super) const TIME_PER_BATCH: Duration = Duration::from_millis(1);
+
 /// A busy P leaves the netpoller alone if any M has asked it this recently. Asking is a system
 /// call, which costs as much as several short polls.
 pub(super) const NETPOLL_FRESH_FOR: Duration = Duration::from_micros(25);
+
+/// A P takes this many socket events at a look even if its ring is full, so they cannot starve.
+pub(super) const FEWEST_EVENTS: usize = 32;
 
 /// Gs in a row that may run from `run_next` while the ring waits. Enough for a request to pass
 /// through a few tasks on a warm cache, few enough that a pair cannot starve the ring.
@@ -32,23 +43,24 @@ pub(super) const STEAL_PASSES: u32 = 4;
 /// wake a G end sooner, and their own P then runs it with a warm cache.
 pub(super) const RUN_NEXT_GRACE: Duration = Duration::from_micros(3);
 
-/// A poll shorter than this costs less than to move its G to another core.
-pub(super) const TINY_POLL: Duration = Duration::from_micros(1);
+/// A poll shorter than this gains nothing from moving to another core.
+pub(super) const TINY_POLL: Duration = Duration::from_micros(2);
 
-/// Work from another thread that lasts this long was worth fetching, however tiny its polls.
+/// Stolen work that lasts this long was worth the trip, however tiny its polls.
 pub(super) const WORTHWHILE_HAUL: Duration = Duration::from_micros(20);
 
-/// The longest that a thief leaves tiny polls to their owner: about what a thread wake takes.
+/// How long a thief leaves tiny polls to their owner: at most about what a thread wake takes.
+pub(super) const STEAL_WAIT_MIN: Duration = Duration::from_micros(1);
 pub(super) const STEAL_WAIT_MAX: Duration = Duration::from_micros(64);
-
-/// The same for the global queue. It is far shorter, since those Gs have no owner to run them.
-pub(super) const GLOBAL_WAIT_MAX: Duration = Duration::from_micros(4);
 
 /// How long a thread with nothing to do may spin: about the cost of a sleep and a wake.
 pub(super) const SPIN_WINDOW: Duration = Duration::from_micros(30);
 
 /// When spins keep failing, only one wait in this many still tries one.
 pub(super) const SPIN_BACKOFF_MAX: u32 = 64;
+
+/// A spinner that has yielded its core and not had it back for this long was in somebody's way.
+pub(super) const SPIN_YIELD_LIMIT: Duration = Duration::from_millis(1);
 
 /// A time slice older than this is flagged, and a poll that has computed this long loses its P.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);

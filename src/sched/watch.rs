@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
+use super::chaos;
 use crate::netpoll::{Batch, Netpoller, PollToken};
 use crate::primitive::{AtomicU64, fence};
 use crate::timers::{Clock, Watcher};
@@ -27,10 +28,12 @@ impl Alarm {
         sleep: impl FnOnce(u64),
     ) {
         let deadline: u64 = next_deadline();
+        chaos::race_window();
         self.0.store(deadline.max(1), Relaxed);
         // Pairs with the fence in `must_ring_for`, and with each caller's before `is_set`.
         fence(SeqCst);
         if next_deadline() >= deadline && !cancelled() {
+            chaos::race_window();
             sleep(deadline);
         }
         self.0.store(0, Relaxed);
