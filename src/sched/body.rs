@@ -93,7 +93,11 @@ pub(super) fn poll<F: Future>(
         }
     }));
     match polled {
-        Ok(()) if ended.result.is_none() => return Poll::Pending,
+        Ok(()) if ended.result.is_none() => {
+            // It holds nothing, and its destructor would be a call on the hottest path.
+            std::mem::forget(ended);
+            return Poll::Pending;
+        }
         Ok(()) => {}
         Err(payload) => {
             ended = Ended {

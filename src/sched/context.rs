@@ -97,7 +97,7 @@ thread_local! {
 /// Visits this thread's scheduling loop, if the thread is an M.
 #[inline(always)]
 pub(super) fn with_g0<R>(visit: impl FnOnce(Option<&G0>) -> R) -> R {
-    THREAD.with(|thread| thread.g0.with(visit))
+    Scoped::with(&THREAD, |thread| &thread.g0, visit)
 }
 
 pub(super) fn lend_g0<R>(g0: &G0, body: impl FnOnce() -> R) -> R {
@@ -107,7 +107,7 @@ pub(super) fn lend_g0<R>(g0: &G0, body: impl FnOnce() -> R) -> R {
 /// Visits the `current_thread` runtime that this thread drives, if any.
 #[inline]
 pub(super) fn with_driver<R>(visit: impl FnOnce(Option<&Driver>) -> R) -> R {
-    THREAD.with(|thread| thread.driver.with(visit))
+    Scoped::with(&THREAD, |thread| &thread.driver, visit)
 }
 
 pub(super) fn lend_driver<R>(driver: &Driver, body: impl FnOnce() -> R) -> R {
@@ -117,7 +117,7 @@ pub(super) fn lend_driver<R>(driver: &Driver, body: impl FnOnce() -> R) -> R {
 /// Visits the `LocalSet` whose G this thread is running, if any.
 #[inline]
 pub(super) fn with_local_queue<R>(visit: impl FnOnce(Option<&LocalQueue>) -> R) -> R {
-    THREAD.with(|thread| thread.local_queue.with(visit))
+    Scoped::with(&THREAD, |thread| &thread.local_queue, visit)
 }
 
 pub(super) fn lend_local_queue<R>(queue: &LocalQueue, body: impl FnOnce() -> R) -> R {

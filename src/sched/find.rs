@@ -23,8 +23,7 @@ impl G0 {
     /// The next G of a P that has work: now and then one from the global queue, and otherwise
     /// `run_next` and then the ring.
     #[inline]
-    pub(super) fn next_g(&self) -> Option<G> {
-        let nudged: bool = self.with_p(|held| held.status().nudged.load(Relaxed))?;
+    pub(super) fn next_g(&self, nudged: bool) -> Option<G> {
         if self.pace.tick() || nudged || chaos::strikes() {
             if let Some(g) = self.look_up(nudged) {
                 return Some(g);

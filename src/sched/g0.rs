@@ -142,10 +142,11 @@ impl G0 {
         if self.owes_closure.get() || self.sched.closures.any_offered() {
             self.serve_closure();
         }
-        if !self.has_p() && !self.come_back() {
-            return false;
-        }
-        match self.next_g() {
+        let nudged: bool = match self.with_p(|held| held.is_nudged()).flatten() {
+            Some(nudged) => nudged,
+            None => return self.come_back(),
+        };
+        match self.next_g(nudged) {
             Some(g) => self.execute(g),
             None => return self.search(),
         }
@@ -289,19 +290,22 @@ impl G0 {
         match pushed {
             Pushed::Next => {}
             Pushed::Ring => self.notify(),
-            Pushed::Spilled(gs) => {
-                if held.lease.is_valid() {
-                    held.status().overflows.add(1);
-                    self.sched
-                        .observer
-                        .emit(|| Event::Overflow { p: held.p.index });
-                }
-                self.sched.global.push_batch(gs);
-                // Pairs with the fence in `Idle::look_again`.
-                fence(SeqCst);
-                self.notify();
-            }
+            Pushed::Spilled(gs) => self.spill(held, gs),
         }
+    }
+
+    #[cold]
+    fn spill(&self, held: &HeldP, gs: Vec<G>) {
+        if held.lease.is_valid() {
+            held.status().overflows.add(1);
+            self.sched
+                .observer
+                .emit(|| Event::Overflow { p: held.p.index });
+        }
+        self.sched.global.push_batch(gs);
+        // Pairs with the fence in `Idle::look_again`.
+        fence(SeqCst);
+        self.notify();
     }
 
     #[inline]

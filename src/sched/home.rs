@@ -91,6 +91,7 @@ pub(super) fn schedule(g: G, after_own_poll: bool) {
     });
 }
 
+#[inline(never)]
 fn schedule_without_p(g: G, id: HomeId, after_own_poll: bool) {
     context::with_driver(|driver| match driver {
         Some(driver) if driver.sched.id == id => driver.place(g, after_own_poll),

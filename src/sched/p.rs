@@ -126,6 +126,12 @@ impl HeldP {
         self.lease.status()
     }
 
+    /// Has sysmon asked for a look? `None` if it has taken the P.
+    #[inline]
+    pub(super) fn is_nudged(&self) -> Option<bool> {
+        (self.lease.is_valid()).then(|| self.status().nudged.load(Relaxed))
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         !self.lease.queue().has_next() && self.lease.queue().len() == 0

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ptr;
+use std::thread::LocalKey;
 
 /// It has no destructor, so it costs one load to read and still works while the thread exits.
 pub(super) struct Scoped<T>(Cell<*const T>);
@@ -25,10 +26,17 @@ impl<T> Scoped<T> {
         body()
     }
 
+    /// Visits what is in the slot that `field` picks from a thread-local. `visit` runs outside
+    /// `LocalKey::with`, which the compiler would not inline around it.
     #[inline(always)]
-    pub(super) fn with<R>(&self, visit: impl FnOnce(Option<&T>) -> R) -> R {
+    pub(super) fn with<L, R>(
+        local: &'static LocalKey<L>,
+        field: impl FnOnce(&L) -> &Self,
+        visit: impl FnOnce(Option<&T>) -> R,
+    ) -> R {
+        let lent: *const T = local.with(|local| field(local).0.get());
         // SAFETY: a pointer that is not null was put here by a `lend` further up this thread's
         // stack, which borrows the value until after `visit` has returned.
-        visit(unsafe { self.0.get().as_ref() })
+        visit(unsafe { lent.as_ref() })
     }
 }

@@ -91,7 +91,11 @@ fn run(sched: &Arc<Sched>) {
     let mut rhythm: Rhythm = Rhythm::new();
     while !sched.lifecycle.is_over() {
         if let Some(pause) = rhythm.pause_after(sysmon.look()) {
-            thread::park_timeout(if chaos::strikes() { SYSMON_PAUSE_MIN } else { pause });
+            thread::park_timeout(if chaos::strikes() {
+                SYSMON_PAUSE_MIN
+            } else {
+                pause
+            });
         } else {
             let needed = || {
                 sched.idle.busy_ps() > 0

@@ -4,13 +4,12 @@
 //! Any other waker belongs to a combinator, which would poll the future again within the same
 //! poll, and nothing else would have had a turn. Those are kept here until the poll ends.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::task::Waker;
 
 use super::context::{self, Mode};
 use crate::coop;
+use crate::first_panic::FirstPanic;
 
 thread_local! {
     static DEFERRED: RefCell<Vec<Waker>> = const { RefCell::new(Vec::new()) };
@@ -50,15 +49,11 @@ pub(super) fn wake_deferred() {
     if !ANY_DEFERRED.replace(false) {
         return;
     }
-    let mut first_panic: Option<Box<dyn Any + Send>> = None;
+    let mut first_panic: FirstPanic = FirstPanic::default();
     for waker in DEFERRED.take() {
-        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-            first_panic.get_or_insert(payload);
-        }
+        first_panic.wake(waker);
     }
-    if let Some(payload) = first_panic.filter(|_| !std::thread::panicking()) {
-        resume_unwind(payload);
-    }
+    first_panic.resume();
 }
 
 /// Wakes all that was deferred when it is dropped, also on the way out of a panic.
