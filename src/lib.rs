@@ -1,4 +1,39 @@
 //! Go's G/M/P scheduler as an executor for std futures, behind tokio's API.
+//!
+//! A task that blocks its thread loses its place to another thread, so the other tasks, the timers
+//! and the sockets go on being served.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! #[gmp::main(worker_threads = 1)]
+//! async fn main() {
+//!     let (sender, receiver) = std::sync::mpsc::channel();
+//!     // This blocks the only worker's thread, until a task that needs a worker has run.
+//!     let blocked = gmp::spawn(async move { receiver.recv() });
+//!     gmp::spawn(async move {
+//!         gmp::time::sleep(Duration::from_millis(5)).await;
+//!         sender.send("still running")
+//!     });
+//!     assert_eq!(blocked.await.unwrap(), Ok("still running"));
+//! }
+//! ```
+//!
+//! The modules have the paths, signatures and feature names of tokio 1.55. The default features are
+//! `rt-multi-thread`, `macros`, `time`, `net`, `sync` and `io-util`. `full` adds `fs`, `io-std`,
+//! `process` and `signal`. `test-util` lets a test pause the clock, and `futures-io` gives streams
+//! and files that crate's traits.
+//!
+//! # What gmp adds
+//!
+//! | Item | Use |
+//! |---|---|
+//! | [`block_on`] | Run a future with no set-up. |
+//! | [`Handle::set_max_procs`](runtime::Handle::set_max_procs) | Change the number of workers while the runtime runs. |
+//! | [`Builder::retake`](runtime::Builder::retake) | Let a poll that blocks keep its worker. |
+//! | [`Builder::on_stall`](runtime::Builder::on_stall), [`task::Builder`] | Learn which task blocks, and give tasks names. |
+//! | [`Handle::dump`](runtime::Handle::dump), [`Handle::start_trace`](runtime::Handle::start_trace) | List the live tasks, and record a timeline. |
+//! | `GMP_MAXPROCS`, `GMP_DEBUG`, `GMP_TRACE` | Set the workers, print stalls, or record a timeline, from the environment. |
 
 #![deny(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -47,8 +47,11 @@ impl Sched {
     /// Polls an async G on the P that `p` names.
     #[inline(always)]
     pub(super) fn poll(&self, g: G, first: &FirstPoll, p: impl FnOnce() -> Option<usize>) {
-        let site: Site = g.meta().site;
-        first.0.store(g.meta().place().is_none().then_some(site));
+        let is_first: bool = g.meta().place().is_none();
+        if !is_first && !self.observer.wants_spans() {
+            return g.run(Budget::FULL);
+        }
+        first.0.store(is_first.then_some(g.meta().site));
         if self.observer.wants_spans() {
             self.run_observed(g, Work::Poll, p());
         } else {
