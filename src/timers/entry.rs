@@ -48,6 +48,15 @@ struct Node {
 // SAFETY: the module's rules order every access to the cells, and a `Waker` is `Send` and `Sync`.
 unsafe impl Sync for Entry {}
 
+/// Loom does not see memory being freed, so it is shown a write.
+#[cfg(all(test, loom))]
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.node.with_mut(|_| ());
+        self.waker.with_mut(|_| ());
+    }
+}
+
 impl Entry {
     #[inline]
     pub(super) fn new(deadline: u64) -> Entry {
