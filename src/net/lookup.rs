@@ -118,7 +118,8 @@ names_addresses! {
         |address| Target::One((*address).into());
     [SocketAddr] => |addresses| Target::Many(addresses.to_vec());
     str, String => |text| text.parse().map_or_else(|_| Target::Name(text.to_owned(), None), Target::One);
-    (&str, u16), (String, u16) => |pair| host_and_port(pair.0.as_ref(), pair.1);
+    (&str, u16) => |pair| host_and_port(pair.0, pair.1);
+    (String, u16) => |pair| host_and_port(&pair.0, pair.1);
 }
 
 fn host_and_port(host: &str, port: u16) -> Target {
