@@ -132,6 +132,10 @@ fn a_handler_may_use_what_the_futures_borrowed_and_leave_the_loop() {
 }
 
 #[test]
+#[allow(
+    clippy::just_underscores_and_digits,
+    reason = "the macro uses this name"
+)]
 fn the_callers_names_mean_what_the_caller_meant() {
     #[allow(dead_code)]
     enum Shadow {
@@ -142,10 +146,6 @@ fn the_callers_names_mean_what_the_caller_meant() {
     }
     #[allow(unused_imports)]
     use Shadow::*;
-    #[allow(
-        clippy::just_underscores_and_digits,
-        reason = "the macro uses this name"
-    )]
     let (winner, futures, disabled, race, _00) = (1, 2, 3, 4, 5);
     let sum = now(async {
         select! {
