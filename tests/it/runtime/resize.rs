@@ -86,13 +86,18 @@ fn the_timers_of_a_p_above_the_limit_still_fire() {
             });
             gate.wait_for(2);
             runtime.handle().set_max_procs(1).unwrap();
-            gate.open();
-            for sleeper in sleepers {
-                if busy {
-                    run(runtime, async move { polls_until_finished(&sleeper).await });
-                } else {
-                    join(runtime, sleeper);
-                }
+            if busy {
+                // Queued first, so that the other P never goes idle and no M watches for it.
+                let spinner = runtime.spawn(async move {
+                    for sleeper in sleepers {
+                        polls_until_finished(&sleeper).await;
+                    }
+                });
+                gate.open();
+                join(runtime, spinner);
+            } else {
+                gate.open();
+                join_all(runtime, sleepers);
             }
         });
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use gmp::runtime::Runtime;
+use gmp::runtime::{Handle, Runtime, RuntimeFlavor};
 use gmp::task::{block_in_place, spawn_blocking};
 
 use super::tools::*;
@@ -160,7 +160,7 @@ fn every_m_runs_the_start_hook_first_and_the_stop_hook_last() {
     let mut builder = procs(1);
     builder.on_thread_stop(move || stopped.push(thread::current().id()));
     builder.on_thread_start(move || {
-        STARTED.set(gmp::runtime::Handle::try_current().is_ok());
+        STARTED.set(Handle::try_current().is_ok());
         started.push(thread::current().id());
     });
     on(builder, |runtime| {
@@ -187,6 +187,10 @@ fn the_park_and_unpark_hooks_take_turns() {
                     for _ in 0..5 {
                         gmp::time::sleep(Duration::from_millis(1)).await;
                         spawn_blocking(nap).await.unwrap();
+                    }
+                    if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
+                        // This M takes the idle P itself, and is not woken for it.
+                        block_in_place(|| (settle(&metrics()), linger()));
                     }
                 });
                 let log = log.get();
