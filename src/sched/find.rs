@@ -15,7 +15,7 @@ use super::run_queue::RunQueue;
 use super::spin::CORES;
 use super::tuning::{
     RING_SIZE, RUN_NEXT_GRACE, RUN_NEXT_STREAK, SPIN_WINDOW, SPIN_YIELD_LIMIT, STEAL_PASSES,
-    STEAL_WAIT_MIN, TIME_PER_BATCH,
+    TIME_PER_BATCH,
 };
 use crate::trace::Event;
 
@@ -86,7 +86,12 @@ impl G0 {
         if due.events {
             self.look_at_events(now, nudged || self.sched.config.event_interval.is_some());
         }
-        let (g, rest): (G, Vec<G>) = due.global.then(|| self.sched.global.pop())??;
+        // When polls are so slow that each has a look, the P's own Gs still get every other turn.
+        let own_turn: bool = self.polls.get() < self.own_turn_until.get()
+            && self.with_p(|held| held.is_empty()) == Some(false);
+        let (g, rest): (G, Vec<G>) =
+            (due.global && !own_turn).then(|| self.sched.global.pop())??;
+        self.own_turn_until.set(self.polls.get() + 2);
         // To make room for a batch would send back Gs that are close to their turn.
         let fits: bool =
             self.with_p(|held| held.lease.queue().len() + rest.len() < RING_SIZE) == Some(true);
@@ -149,16 +154,24 @@ impl G0 {
         if !self.spinning.get() {
             return false;
         }
+        let mut saw_work_at: u64 = now;
         while now < self.thrift.not_before() {
-            now = self.spin_for(STEAL_WAIT_MIN);
+            now = self.spin_for(RUN_NEXT_GRACE);
             if self.look_nearby(now) || self.poll_sockets(now) {
                 return true;
+            }
+            if self.sched.has_work() {
+                saw_work_at = now;
+            } else if now - saw_work_at > SPIN_WINDOW.as_nanos() as u64 / 2 {
+                return false;
             }
         }
         if (1..=STEAL_PASSES).any(|pass| self.steal(pass == STEAL_PASSES)) {
             return true;
         }
-        *CORES > 1 && self.spin.should_spin() && self.spin_for_work(now)
+        // A poll that computes without a P would get this core, and keep it for a time slice.
+        let may_spin: bool = *CORES > 1 && !self.sched.detached.any_computing();
+        may_spin && self.spin.should_spin() && self.spin_for_work(now)
     }
 
     /// Touches nothing that other threads write for that long, and returns the time then.

@@ -63,6 +63,8 @@ pub(super) struct G0 {
     pub(super) round_ends_at: Cell<u64>,
     /// When a look last took a whole batch from the global queue.
     pub(super) batch_taken_at: Cell<u64>,
+    /// The count of polls up to which the P's own Gs come before the global queue.
+    pub(super) own_turn_until: Cell<u64>,
     pub(super) neighbour: Neighbour,
     pub(super) thrift: Thrift,
     /// When busy time was last booked, on the runtime's clock.
@@ -102,6 +104,7 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
         polls_at_netpoll: Cell::new(0),
         batch_taken_at: Cell::new(0),
         round_ends_at: Cell::new(0),
+        own_turn_until: Cell::new(0),
         neighbour: Neighbour::default(),
         thrift: Thrift::default(),
         busy_since: Cell::new(0),
@@ -401,6 +404,10 @@ impl G0 {
         }
         if arrival == Arrival::Retaken {
             self.look_at_events(self.sched.clock.nanos(), true);
+            // These are overdue, and the global queue has whatever was behind the stalled poll.
+            let overdue: Option<usize> = self.with_p(|held| held.lease.queue().len() + 1);
+            self.own_turn_until
+                .set(self.polls.get() + overdue.unwrap_or(0) as u64);
         }
     }
 }

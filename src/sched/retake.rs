@@ -89,6 +89,10 @@ impl Detached {
         (self.in_place.load(Relaxed), self.retaken.load(Relaxed))
     }
 
+    pub(super) fn any_computing(&self) -> bool {
+        self.computing.load(Relaxed) > 0
+    }
+
     pub(super) fn is_in_place_full(&self, reason: Reason, sched: &Sched) -> bool {
         reason == Reason::InPlace
             && self.in_place.load(Relaxed) >= sched.config.max_blocking_threads

@@ -20,6 +20,7 @@ use crossbeam_utils::CachePadded;
 use super::chaos;
 use super::tuning::RING_SIZE;
 use crate::primitive::{AtomicPtr, AtomicUsize};
+use crate::sys;
 
 const HALF: usize = RING_SIZE / 2;
 
@@ -103,6 +104,12 @@ impl<T: Item> RunQueue<T> {
             }
             let raw: *mut () = self.slot(head).load(Relaxed);
             if self.claim(head, 1) {
+                if len > 1 && !cfg!(all(test, loom)) {
+                    // It loads while this one runs. In a long queue it has left the caches.
+                    let following: *mut () = self.slot(head.wrapping_add(1)).load(Relaxed);
+                    sys::prefetch(following);
+                    sys::prefetch(following.wrapping_byte_add(64));
+                }
                 // SAFETY: the claim made the item at `head` ours.
                 return unsafe { revive(raw) };
             }

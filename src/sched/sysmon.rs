@@ -173,7 +173,7 @@ struct Seen {
     slices: Reading,
     looks: Reading,
     calls: Reading,
-    /// The holder's CPU time when its poll was first seen twice.
+    /// The holder's CPU time when sysmon began to time its poll.
     cpu_at_start: Option<Duration>,
 }
 
@@ -301,7 +301,10 @@ fn inspect(
     }
 
     let Some(held_for) = in_poll_for else {
-        seen.cpu_at_start = None;
+        // One poll that computes is often followed by more, so those are timed from first sight.
+        seen.cpu_at_start = (sched.detached.any_computing())
+            .then(|| holder().probe.get()?.cpu_time())
+            .flatten();
         return Outcome::Busy;
     };
     // A lone `run_next` wakes nobody, nor does a batch of wakes until it is over.

@@ -27,6 +27,11 @@ mod probe;
 #[cfg(feature = "rt")]
 pub(crate) use probe::ThreadProbe;
 
+#[cfg(feature = "rt")]
+mod prefetch;
+#[cfg(feature = "rt")]
+pub(crate) use prefetch::prefetch;
+
 #[cfg(all(unix, feature = "process"))]
 pub(crate) mod child;
 

@@ -21,6 +21,7 @@ use super::{NEVER, slack};
 use crate::first_panic::FirstPanic;
 use crate::primitive::AtomicU64;
 use crate::spin_lock::{SpinGuard, SpinLock};
+use crate::sys;
 
 /// How many timers fire for one taking of the lock.
 const BATCH: usize = if cfg!(all(test, loom)) { 2 } else { 32 };
@@ -232,6 +233,8 @@ impl Wheel {
                 let Some(waker) = next(&mut locked.levels) else {
                     break;
                 };
+                // A task that has slept has left the caches.
+                sys::prefetch(waker.data());
                 batch[taken] = Some(waker);
                 taken += 1;
             }
