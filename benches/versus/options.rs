@@ -17,6 +17,8 @@ Runs every workload whose name contains a FILTER, or all of them.
   --procs N         worker threads on each side (default: one for each core)
   --scale F         multiplies the number of operations or tasks (default 1);
                     the stalls and `idle` have a fixed length
+  --crowd N         multiplies the tasks, timers or connections at once in
+                    spawn-task, spawn-root, yield, timeout and echo (not on go)
   --only A,B        runs only these of tokio, gmp, smol and go
                     (default: all, and go where it is installed)
   --svg FILE        draws the ratios as a bar chart
@@ -42,6 +44,7 @@ impl Options {
             setup: Setup {
                 procs: cores(),
                 scale: 1.0,
+                crowd: 1,
             },
             sides: Vec::new(),
             svg: None,
@@ -66,6 +69,7 @@ impl Options {
                 "--runs" => options.runs = number(flag, value()?, 1..=1000)?,
                 "--procs" => options.setup.procs = number(flag, value()?, 1..=1024)?,
                 "--scale" => options.setup.scale = number(flag, value()?, 0.0001..=100.0)?,
+                "--crowd" => options.setup.crowd = number(flag, value()?, 1..=100)?,
                 "--only" => {
                     options.sides = value()?.split(',').map(side).collect::<Result<_, _>>()?
                 }
@@ -79,6 +83,9 @@ impl Options {
         if options.sides.is_empty() {
             options.sides = Side::ALL.into();
             (options.sides).retain(|&side| side != Side::Go || sides::has_go());
+        }
+        if options.setup.crowd > 1 {
+            options.sides.retain(|&side| side != Side::Go);
         }
         let has_both: bool =
             options.sides.contains(&Side::Tokio) && options.sides.contains(&Side::Gmp);
@@ -105,8 +112,12 @@ impl Options {
 
     /// The conditions that the figures hold for.
     pub fn caption(&self) -> String {
+        let crowd: String = match self.setup.crowd {
+            1 => String::new(),
+            crowd => format!(" Crowd: {crowd}."),
+        };
         format!(
-            "Workers: {}. Cores: {}. Scale: {}. Runs: {}, interleaved; figures are medians.",
+            "Workers: {}. Cores: {}. Scale: {}.{crowd} Runs: {}, interleaved; figures are medians.",
             self.setup.procs,
             cores(),
             self.setup.scale,

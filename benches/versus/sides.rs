@@ -50,6 +50,7 @@ impl Side {
             command = Command::new(env::current_exe()?);
             command.args(["--bench", "--here", workload, "--only", self.name()]);
             command.args(["--procs", &procs, "--scale", &scale]);
+            command.args(["--crowd", &setup.crowd.to_string()]);
         }
         command.stderr(Stdio::inherit());
         Ok(command)

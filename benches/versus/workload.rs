@@ -43,6 +43,8 @@ pub enum Unit {
 pub struct Setup {
     pub procs: usize,
     pub scale: f64,
+    /// Multiplies the tasks, timers or connections that there are at once.
+    pub crowd: u64,
 }
 
 impl Setup {

@@ -170,7 +170,7 @@ impl G0 {
             return true;
         }
         // A poll that computes without a P would get this core, and keep it for a time slice.
-        let may_spin: bool = *CORES > 1 && !self.sched.detached.any_computing();
+        let may_spin: bool = *CORES > 1 && self.sched.detached.computing() == 0;
         may_spin && self.spin.should_spin() && self.spin_for_work(now)
     }
 

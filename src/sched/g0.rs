@@ -299,12 +299,14 @@ impl G0 {
 
     #[cold]
     fn spill(&self, held: &HeldP, gs: Vec<G>) {
-        if held.lease.is_valid() {
-            held.status().overflows.add(1);
-            self.sched
-                .observer
-                .emit(|| Event::Overflow { p: held.p.index });
+        if !held.lease.is_valid() {
+            // Not even until the end of a batch: nobody watches an M that has no P.
+            return self.sched.submit_batch(gs);
         }
+        held.status().overflows.add(1);
+        self.sched
+            .observer
+            .emit(|| Event::Overflow { p: held.p.index });
         self.sched.global.push_batch(gs);
         // Pairs with the fence in `Idle::look_again`.
         fence(SeqCst);

@@ -69,6 +69,18 @@ pub(super) fn verdict(seen: Observation) -> Option<Reason> {
     }
 }
 
+/// What a poll's CPU time counts for, while it shares the `cores` with `computing` Ms that have lost
+/// their P. Those would otherwise stretch each further stall by their own number.
+pub(super) fn crowded_time(
+    cpu: Duration,
+    held_for: Duration,
+    computing: usize,
+    cores: usize,
+) -> Duration {
+    let slowdown: usize = (1 + computing / cores).min(1 + MAX_COMPUTING_PER_P);
+    (cpu * slowdown as u32).min(held_for).max(cpu)
+}
+
 /// How many Ms have lost their P and are still in that poll, for each cap.
 #[derive(Default)]
 pub(super) struct Detached {
@@ -89,8 +101,8 @@ impl Detached {
         (self.in_place.load(Relaxed), self.retaken.load(Relaxed))
     }
 
-    pub(super) fn any_computing(&self) -> bool {
-        self.computing.load(Relaxed) > 0
+    pub(super) fn computing(&self) -> usize {
+        self.computing.load(Relaxed)
     }
 
     pub(super) fn is_in_place_full(&self, reason: Reason, sched: &Sched) -> bool {
@@ -132,6 +144,25 @@ impl Detached {
 mod tests {
     use super::Reason::{Closure, Computing, InPlace, Sleeping};
     use super::*;
+
+    #[test]
+    fn cpu_time_counts_for_more_only_when_retaken_polls_crowd_the_cores() {
+        let ms = Duration::from_millis;
+        // CPU ms, held ms, computing, cores, counted ms
+        for (cpu, held, computing, cores, counted) in [
+            (5, 50, 0, 2, 5),
+            (5, 50, 8, 64, 5),
+            (5, 50, 2, 2, 10),
+            (5, 7, 2, 2, 7),
+            (1, 50, 200, 2, 5),
+            (0, 50, 8, 2, 0),
+        ] {
+            assert_eq!(
+                crowded_time(ms(cpu), ms(held), computing, cores),
+                ms(counted)
+            );
+        }
+    }
 
     #[test]
     fn a_p_is_retaken_only_from_a_thread_that_sleeps_computes_or_has_announced() {

@@ -23,6 +23,7 @@ use super::lease::{Lane, Term};
 use super::m::{Arrival, Job, M};
 use super::p::{HeldP, P, Status};
 use super::retake::{self, Observation, Reason};
+use super::spin::CORES;
 use super::tuning::{
     SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, SYSMON_SWEEP_PERIOD, TIME_SLICE,
 };
@@ -173,7 +174,7 @@ struct Seen {
     slices: Reading,
     looks: Reading,
     calls: Reading,
-    /// The holder's CPU time when sysmon began to time its poll.
+    /// The holder's CPU time when its poll was first seen twice.
     cpu_at_start: Option<Duration>,
 }
 
@@ -301,10 +302,7 @@ fn inspect(
     }
 
     let Some(held_for) = in_poll_for else {
-        // One poll that computes is often followed by more, so those are timed from first sight.
-        seen.cpu_at_start = (sched.detached.any_computing())
-            .then(|| holder().probe.get()?.cpu_time())
-            .flatten();
+        seen.cpu_at_start = None;
         return Outcome::Busy;
     };
     // A lone `run_next` wakes nobody, nor does a batch of wakes until it is over.
@@ -327,7 +325,8 @@ fn inspect(
         held_for,
         computed_for: cpu
             .zip(seen.cpu_at_start)
-            .map(|(now, start)| now.saturating_sub(start)),
+            .map(|(now, start)| now.saturating_sub(start))
+            .map(|cpu| retake::crowded_time(cpu, held_for, sched.detached.computing(), *CORES)),
         asleep: probe
             .filter(|_| work_waits && sched.config.retake)
             .and_then(ThreadProbe::is_asleep),

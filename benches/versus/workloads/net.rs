@@ -12,6 +12,7 @@ pub type Message = [u8; 64];
 
 /// Clients and server share the runtime. An operation is a round trip, on any connection.
 pub fn echo(setup: Setup, connections: u64, trips_each: u64) -> Vec<f64> {
+    let connections: u64 = connections * setup.crowd;
     time_task(setup, trips_each, |trips| async move {
         let server: SocketAddr = start_echo_server(connections).await;
         sum_of_tasks(connections, |_| client(server, trips)).await

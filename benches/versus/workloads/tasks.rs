@@ -12,20 +12,20 @@ use super::rt::{self, runtime::Handle, task::JoinHandle};
 use crate::workload::Setup;
 
 pub fn spawn_from_task(setup: Setup) -> Vec<f64> {
-    time_task(setup, 50, spawn_batches)
+    time_task(setup, 50, |batches| spawn_batches(batches, setup))
 }
 
 pub fn spawn_from_root(setup: Setup) -> Vec<f64> {
-    time_root(setup, 50, spawn_batches)
+    time_root(setup, 50, |batches| spawn_batches(batches, setup))
 }
 
-async fn spawn_batches(batches: u64) -> u64 {
-    const BATCH: u64 = 10_000;
+async fn spawn_batches(batches: u64, setup: Setup) -> u64 {
+    let batch: u64 = 10_000 * setup.crowd;
     for _ in 0..batches {
-        let total: u64 = sum_of_tasks(BATCH, |index| async move { index }).await;
-        assert_eq!(total, sum_below(BATCH));
+        let total: u64 = sum_of_tasks(batch, |index| async move { index }).await;
+        assert_eq!(total, sum_below(batch));
     }
-    batches * BATCH
+    batches * batch
 }
 
 /// The clock stops when the last task has run, not when it has been spawned.
@@ -108,9 +108,9 @@ fn spawn_tree<const CHILDREN: u64>(leaves: Range<u64>, leaf: fn(u64) -> u64) -> 
 }
 
 pub fn yielders(setup: Setup) -> Vec<f64> {
-    const TASKS: u64 = 200;
+    let tasks: u64 = 200 * setup.crowd;
     time_task(setup, 25_000, |rounds| async move {
-        let yields: u64 = sum_of_tasks(TASKS, |_| async move {
+        let yields: u64 = sum_of_tasks(tasks, |_| async move {
             let mut yields: u64 = 0;
             for _ in 0..rounds {
                 rt::task::yield_now().await;
@@ -119,7 +119,7 @@ pub fn yielders(setup: Setup) -> Vec<f64> {
             yields
         })
         .await;
-        assert_eq!(yields, TASKS * rounds);
+        assert_eq!(yields, tasks * rounds);
         yields
     })
 }

@@ -11,7 +11,7 @@ use crate::workload::{Setup, percentile};
 /// The guarded future yields once, since a timeout around one that is ready is never armed.
 pub fn timeouts(setup: Setup) -> Vec<f64> {
     time_task(setup, 15_000, |each| {
-        sum_of_tasks(64, move |_| async move {
+        sum_of_tasks(64 * setup.crowd, move |_| async move {
             for _ in 0..each {
                 timeout(Duration::from_secs(30), yield_now()).await.unwrap();
             }
