@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::g::G;
 use super::g0::G0;
 use super::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, RING_SIZE, TIME_SLICE};
 use crate::timers::Wheel;
@@ -25,6 +26,27 @@ impl G0 {
         if urgent || wanted {
             self.poll_sockets(now);
         }
+    }
+
+    /// For a P that comes from a stalled poll. Its overdue timers and sockets go first, since some
+    /// of the Gs that waited behind that poll may well stall it again.
+    pub(super) fn catch_up(&self) {
+        let waiting: usize = self.ring_len();
+        self.look_at_events(self.sched.clock.nanos(), true);
+        let overdue: usize = self.ring_len().saturating_sub(waiting);
+        if overdue > 0 {
+            let older: Option<Vec<G>> = self.with_p(|held| {
+                (0..waiting)
+                    .map_while(|_| held.lease.queue().pop())
+                    .collect()
+            });
+            self.push_all(older.unwrap_or_default());
+        }
+        (self.own_turn_until).set(self.polls.get() + overdue as u64 + 1);
+    }
+
+    pub(super) fn ring_len(&self) -> usize {
+        self.with_p(|held| held.lease.queue().len()).unwrap_or(0)
     }
 
     /// Queues what is ready, so that a G that yields goes behind it. Sockets are asked once for
@@ -90,7 +112,7 @@ impl G0 {
     /// Events that do not fit in the ring are better left with the OS, which keeps them in order.
     /// In the global queue, later ones would pass them.
     pub(super) fn room_for_events(&self) -> usize {
-        let queued: usize = self.with_p(|held| held.lease.queue().len()).unwrap_or(0);
+        let queued: usize = self.ring_len();
         (RING_SIZE / 2).saturating_sub(queued).max(FEWEST_EVENTS)
     }
 
@@ -99,7 +121,7 @@ impl G0 {
         let any: bool = !self.batch.borrow().is_empty();
         if any {
             self.wake_batch(|| self.batch.borrow_mut().wake_all());
-            let queued: usize = self.with_p(|held| held.lease.queue().len()).unwrap_or(0);
+            let queued: usize = self.ring_len();
             self.round_ends_at.set(self.polls.get() + queued as u64 + 2);
         }
         any

@@ -89,15 +89,21 @@ impl G0 {
         // When polls are so slow that each has a look, the P's own Gs still get every other turn.
         let own_turn: bool = self.polls.get() < self.own_turn_until.get()
             && self.with_p(|held| held.is_empty()) == Some(false);
-        let (g, rest): (G, Vec<G>) =
+        let (g, mut rest): (G, Vec<G>) =
             (due.global && !own_turn).then(|| self.sched.global.pop())??;
         self.own_turn_until.set(self.polls.get() + 2);
-        // To make room for a batch would send back Gs that are close to their turn.
-        let fits: bool =
-            self.with_p(|held| held.lease.queue().len() + rest.len() < RING_SIZE) == Some(true);
         let batch_is_due: bool =
             now >= self.batch_taken_at.get() + TIME_PER_BATCH.as_nanos() as u64;
-        if fits && batch_is_due && !rest.is_empty() {
+        // To make room for a batch would send back Gs that are close to their turn.
+        if batch_is_due && self.ring_len() + rest.len() < RING_SIZE {
+            // Sockets can keep a ring from ever running dry, which is when it would take its share.
+            // A user who has set the interval has chosen the share.
+            if self.sched.netpoller().has_sources()
+                && self.ring_len() <= RING_SIZE / 2
+                && self.sched.config.global_queue_interval.is_none()
+            {
+                self.fill_to_share(&mut rest);
+            }
             self.batch_taken_at.set(now);
             self.push_all(rest);
         } else {
@@ -121,7 +127,7 @@ impl G0 {
         surplus
     }
 
-    fn push_all(&self, gs: Vec<G>) {
+    pub(super) fn push_all(&self, gs: Vec<G>) {
         if gs.is_empty() {
             return;
         }
@@ -220,19 +226,23 @@ impl G0 {
         let Some((first, mut rest)) = self.sched.global.pop() else {
             return false;
         };
-        let share: usize =
-            (self.sched.global.len() / self.sched.idle.procs()).min(RING_SIZE / 2 - 1);
-        while rest.len() < share {
-            let Some((g, more)) = self.sched.global.pop() else {
-                break;
-            };
-            rest.push(g);
-            rest.extend(more);
-        }
+        self.fill_to_share(&mut rest);
         self.begin_slice();
         self.push(first, |held, g| held.lease.push_next(g));
         self.push_all(rest);
         true
+    }
+
+    fn fill_to_share(&self, taken: &mut Vec<G>) {
+        let share: usize =
+            (self.sched.global.len() / self.sched.idle.procs()).min(RING_SIZE / 2 - 1);
+        while taken.len() < share {
+            let Some((g, more)) = self.sched.global.pop() else {
+                break;
+            };
+            taken.push(g);
+            taken.extend(more);
+        }
     }
 
     /// One pass over the other Ps, in a random order. The last pass also runs their timers, and

@@ -405,11 +405,7 @@ impl G0 {
             self.sched.config.on_unpark.call_contained();
         }
         if arrival == Arrival::Retaken {
-            self.look_at_events(self.sched.clock.nanos(), true);
-            // These are overdue, and the global queue has whatever was behind the stalled poll.
-            let overdue: Option<usize> = self.with_p(|held| held.lease.queue().len() + 1);
-            self.own_turn_until
-                .set(self.polls.get() + overdue.unwrap_or(0) as u64);
+            self.catch_up();
         }
     }
 }

@@ -19,7 +19,7 @@ use super::chaos;
 use super::closures::Backlog;
 use super::g::G;
 use super::handoff::Mark;
-use super::lease::{Lane, Term};
+use super::lease::{Lane, Pushed, Term};
 use super::m::{Arrival, Job, M};
 use super::p::{HeldP, P, Status};
 use super::retake::{self, Observation, Reason};
@@ -354,7 +354,7 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, term: Term, reason: Reason) -> bool {
         return false;
     };
     p.tenure.lane(term).status.lost_for.store(reason);
-    let Some((lease, waiting)) = p.tenure.retake(term) else {
+    let Some((mut lease, waiting)) = p.tenure.retake(term) else {
         sched.detached.remove(reason);
         recruit.send(Job::Nothing);
         return false;
@@ -364,9 +364,12 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, term: Term, reason: Reason) -> bool {
         p: p.index,
         why: reason.word(),
     });
-    // Through the global queue, so that overdue timers and sockets come before these, some of
-    // which may well stall the P again.
-    sched.submit_batch(waiting);
+    // They keep their place. At the back of the global queue they would wait their turn again.
+    match lease.push_all(waiting) {
+        Pushed::Spilled(gs) => sched.submit_batch(gs),
+        Pushed::Next | Pushed::Ring if lease.queue().len() > 0 => sched.notify(),
+        Pushed::Next | Pushed::Ring => {}
+    }
     recruit.send(Job::Run(
         HeldP {
             p: p.clone(),

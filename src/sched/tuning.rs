@@ -21,7 +21,7 @@ pub(super) const POLLS_PER_LOOK_ON_ONE_THREAD: u32 = 31;
 /// When polls are slow, a P looks after fewer of them, so that about this long passes.
 pub(super) const TIME_PER_LOOK: Duration = Duration::from_micros(200);
 
-/// A busy P's look takes one G from the global queue, and this often the rest of its batch too.
+/// A busy P's look takes one G from the global queue, and this often a whole batch.
 /// Taking every batch would unfold a tree of tasks breadth first, far beyond the caches.
 pub(super) const TIME_PER_BATCH: Duration = Duration::from_millis(1);
 

@@ -205,3 +205,15 @@ fn a_busy_p_takes_the_tasks_of_one_that_is_stalled() {
         });
     });
 }
+
+#[test]
+fn slow_polls_from_the_global_queue_do_not_starve_the_ring() {
+    on(no_retake(1), |runtime| {
+        let turns = run(runtime, async {
+            let slow = || async { std::thread::sleep(Duration::from_micros(500)) };
+            let tasks: Vec<_> = (0..300).map(|_| spawn_from_outside(slow())).collect();
+            polls_until_finished(&tasks[299]).await
+        });
+        assert!(turns >= 250, "{turns}");
+    });
+}

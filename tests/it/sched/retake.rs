@@ -295,3 +295,21 @@ fn a_retake_waits_for_a_thread_and_no_task_is_lost() {
         }
     });
 }
+
+#[test]
+fn tasks_behind_a_retaken_poll_do_not_go_behind_the_global_queue() {
+    on(procs(1), |runtime| {
+        when_undisturbed(|| {
+            let log = Log::new();
+            let (inner, handle) = (log.clone(), runtime.handle().clone());
+            run(runtime, async move {
+                (0..20).for_each(|_| _ = gmp::spawn(inner.later("ring")));
+                std::thread::scope(|scope| {
+                    scope.spawn(|| (0..100).for_each(|_| _ = handle.spawn(inner.later("global"))));
+                });
+                inner.wait_for(120);
+            });
+            log.get().last() == Some(&"global")
+        });
+    });
+}
