@@ -83,6 +83,9 @@ func usage() (counted syscall.Rusage) {
 	return counted
 }
 
+// A call that is not inlined is a point at which Go can preempt.
+//
+//go:noinline
 func threadClock() time.Duration {
 	const threadCPUTime = 3
 	var now syscall.Timespec

@@ -203,32 +203,25 @@ func echo(connections int) func(int) int {
 	}
 }
 
-// Here the echo client is a goroutine too, so its delay includes that of its own timer.
+// Only the timer is probed. An echo client would be a goroutine too, and stall with the server.
 func stall(hog func(time.Duration)) func() []float64 {
 	return func() []float64 {
-		stream, message := must(net.Dial("tcp", startEchoServer(1))), make([]byte, 64)
-		start := time.Now()
-		probe := func(ask func()) <-chan float64 {
-			p99 := make(chan float64)
-			go func() {
-				var delays []float64
-				for number := range 450 {
-					due := start.Add(time.Duration(number+1) * time.Millisecond)
-					time.Sleep(time.Until(due))
-					ask()
-					delays = append(delays, float64(time.Since(due)))
-				}
-				p99 <- percentile(delays[50:], 0.99)
-			}()
-			return p99
-		}
-		timer, client := probe(func() {}), probe(func() { roundTrip(stream, message) })
+		start, p99 := time.Now(), make(chan float64)
+		go func() {
+			var delays []float64
+			for number := range 450 {
+				due := start.Add(time.Duration(number+1) * time.Millisecond)
+				time.Sleep(time.Until(due))
+				delays = append(delays, float64(time.Since(due)))
+			}
+			p99 <- percentile(delays[50:], 0.99)
+		}()
 		time.Sleep(50 * time.Millisecond)
 		sumOfTasks(2*runtime.GOMAXPROCS(0), func(int) int {
 			hog(200 * time.Millisecond)
 			return 1
 		})
-		return []float64{<-timer, <-client}
+		return []float64{<-p99}
 	}
 }
 
