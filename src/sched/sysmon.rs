@@ -25,7 +25,8 @@ use super::p::{HeldP, P, Status};
 use super::retake::{self, Observation, Reason};
 use super::spin::CORES;
 use super::tuning::{
-    SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS, SYSMON_SWEEP_PERIOD, TIME_SLICE,
+    SYSMON_PAUSE_LIGHT, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS,
+    SYSMON_SWEEP_PERIOD, TIME_SLICE,
 };
 use crate::primitive::{AtomicBool, fence};
 use crate::sys::ThreadProbe;
@@ -115,6 +116,8 @@ fn run(sched: &Arc<Sched>) {
 pub(super) enum Outcome {
     /// Nothing has run since the last look.
     Quiet,
+    /// Something has, but every P is idle again.
+    Light,
     Busy,
     Acted,
 }
@@ -137,11 +140,14 @@ impl Rhythm {
     pub(super) fn pause_after(&mut self, outcome: Outcome) -> Option<Duration> {
         self.pause = match outcome {
             Outcome::Acted => SYSMON_PAUSE_MIN,
-            Outcome::Quiet | Outcome::Busy => (2 * self.pause).min(SYSMON_PAUSE_MAX),
+            // The poll in progress may have begun a long pause ago.
+            Outcome::Busy if self.pause > SYSMON_PAUSE_MAX => SYSMON_PAUSE_MAX / 4,
+            Outcome::Busy => (2 * self.pause).min(SYSMON_PAUSE_MAX),
+            Outcome::Quiet | Outcome::Light => (2 * self.pause).min(SYSMON_PAUSE_LIGHT),
         };
         let quiet_looks: u32 = match outcome {
             Outcome::Quiet => self.quiet_looks + 1,
-            Outcome::Busy | Outcome::Acted => 0,
+            Outcome::Light | Outcome::Busy | Outcome::Acted => 0,
         };
         self.quiet_looks = quiet_looks % SYSMON_QUIET_LOOKS;
         (quiet_looks < SYSMON_QUIET_LOOKS).then_some(self.pause)
@@ -269,7 +275,7 @@ fn inspect(
         return if same_term {
             Outcome::Quiet
         } else {
-            Outcome::Busy
+            Outcome::Light
         };
     }
     let lane: &Lane<G, Status> = p.tenure.lane(term);

@@ -71,6 +71,9 @@ pub(super) const SYSMON_PAUSE_MIN: Duration = Duration::from_micros(20);
 /// sysmon's pause when all is well. A thread that wakes this often costs about 1% of a core.
 pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 
+/// sysmon's pause while it keeps finding every P idle. It is most of what a light load costs.
+pub(super) const SYSMON_PAUSE_LIGHT: Duration = Duration::from_millis(2);
+
 /// Looks in a row at which nothing has run, before sysmon sleeps. It stays up through the gaps
 /// of a steady trickle, where waking it for each request would cost more.
 pub(super) const SYSMON_QUIET_LOOKS: u32 = 4;

@@ -6,7 +6,7 @@ use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
 use crate::sched::idle::{Idle, Indexed, Wake};
 use crate::sched::spin::SpinPolicy;
-use crate::sched::sysmon::Outcome::{self, Acted, Busy, Quiet};
+use crate::sched::sysmon::Outcome::{self, Acted, Busy, Light, Quiet};
 use crate::sched::sysmon::Rhythm;
 
 struct P(usize);
@@ -114,6 +114,14 @@ fn sysmon_looks_again_soon_after_it_has_acted_and_then_backs_off() {
 
 #[test]
 fn sysmon_stays_up_through_a_trickle_and_sleeps_when_that_ends() {
-    assert!(!pauses([Quiet, Quiet, Quiet, Busy, Quiet, Quiet, Quiet, Busy]).contains(&0));
-    assert_eq!(pauses([Quiet; 5]), [1000, 1000, 1000, 0, 1000]);
+    assert!(!pauses([Quiet, Quiet, Quiet, Light, Quiet, Quiet, Quiet, Busy]).contains(&0));
+    assert_eq!(pauses([Quiet; 5]), [2000, 2000, 2000, 0, 2000]);
+}
+
+#[test]
+fn sysmon_looks_seldom_under_a_light_load_and_makes_up_for_it_when_a_p_is_held() {
+    assert_eq!(
+        pauses([Light, Light, Busy, Busy, Light, Light]),
+        [2000, 2000, 250, 500, 1000, 2000]
+    );
 }
