@@ -181,11 +181,20 @@ impl<P: Pool> Take<'_, P> {
 
     #[cold]
     fn give_up(self: Pin<&mut Self>) {
-        let mut this = self.project();
-        this.waiter.as_mut().finish();
-        let paid: usize = *this.wanted - this.waiter.owed();
+        let mut refund: Refund<'_, '_, P> = Refund(self);
+        refund.0.as_mut().project().waiter.finish();
+    }
+}
+
+/// Gives back what a request was paid. A guard, since leaving the queue drops a waker, which may
+/// panic.
+struct Refund<'t, 'a, P: Pool>(Pin<&'t mut Take<'a, P>>);
+
+impl<P: Pool> Drop for Refund<'_, '_, P> {
+    fn drop(&mut self) {
+        let paid: usize = self.0.wanted - self.0.waiter.owed();
         if paid > 0 {
-            this.pool.release(paid);
+            self.0.pool.release(paid);
         }
     }
 }

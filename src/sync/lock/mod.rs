@@ -2,6 +2,11 @@
 //!
 //! Every guard here rests on one invariant. From its making to its drop it holds permits of the
 //! lock that its pointer leads into: all of them if it can write, and at least one otherwise.
+//!
+//! There is one known hole, which comes with tokio's signatures. An owned guard has no lifetime, so
+//! mapping it twice can lose one: the first closure returns a captured value that holds a borrow,
+//! and the second picks what that borrows. `U: 'static` on the second `map` would close the hole,
+//! but would also reject generic code that is sound and that tokio accepts.
 
 /// Implements what a `read` or a `write` guard has. `data` is the pointer to what it guards, and
 /// `release` gives its permits back.

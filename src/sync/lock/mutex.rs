@@ -135,6 +135,9 @@ pub struct MappedMutexGuard<'a, T: ?Sized> {
 }
 
 /// An [`OwnedMutexGuard`] narrowed to a part `U` of the value.
+///
+/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
+/// further `map` must not pick what it borrows, since the new guard could outlive that.
 #[must_use = "dropping it unlocks at once"]
 #[clippy::has_significant_drop]
 pub struct OwnedMappedMutexGuard<T: ?Sized, U: ?Sized = T> {

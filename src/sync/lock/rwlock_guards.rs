@@ -40,6 +40,9 @@ pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
 }
 
 /// An [`RwLockReadGuard`] that keeps its lock alive. `U` is the part of the value that it shows.
+///
+/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
+/// further `map` must not pick what it borrows, since the new guard could outlive that.
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
     lock: Arc<RwLock<T>>,
@@ -53,6 +56,9 @@ pub struct OwnedRwLockWriteGuard<T: ?Sized> {
 }
 
 /// An [`OwnedRwLockWriteGuard`] narrowed to a part `U` of the value.
+///
+/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
+/// further `map` must not pick what it borrows, since the new guard could outlive that.
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockMappedWriteGuard<T: ?Sized, U: ?Sized = T> {
     lock: Arc<RwLock<T>>,

@@ -172,7 +172,9 @@ impl<T> Receiver<T> {
             state.set_word(state.word() | CLOSED);
             Then::Stay(state.take_wakers())
         });
-        wake(wakers.and_then(|(_own, sender)| sender));
+        if let Some((_own, sender)) = wakers {
+            wake(sender);
+        }
     }
 
     /// Tells whether it has given its result, and must not be polled again.

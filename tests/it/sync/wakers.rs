@@ -1,11 +1,11 @@
 //! Wakers are foreign code: they may panic, or come back to whatever woke them.
 
 use std::future::Future;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
-use gmp::sync::{Notify, Semaphore, broadcast, mpsc, watch};
+use gmp::sync::{Notify, Semaphore, broadcast, mpsc, oneshot, watch};
 
 use super::Task;
 use crate::support::{panic_message, watchdog};
@@ -127,5 +127,30 @@ fn a_panic_whose_payload_panics_when_dropped_costs_the_others_nothing() {
     }
     let innocent = Task::waiting(notify.notified());
     std::mem::forget(std::panic::catch_unwind(|| notify.notify_waiters()).unwrap_err());
+    innocent.finish();
+}
+
+/// Leaves `future` with the last reference to a waker whose destructor panics.
+fn plant_bomb(future: Pin<&mut impl Future>) {
+    let bomb = Waker::from(Arc::new(Meddler(|| panic!("bomb"))));
+    assert!(future.poll(&mut Context::from_waker(&bomb)).is_pending());
+}
+
+#[test]
+fn a_cancelled_request_gives_its_permits_back_though_its_waker_panics_when_dropped() {
+    let semaphore = Semaphore::new(1);
+    let mut greedy = Box::pin(semaphore.acquire_many(2));
+    plant_bomb(greedy.as_mut());
+    let innocent = Task::waiting(semaphore.acquire());
+    assert_eq!(panic_message(|| drop(greedy)), "bomb");
+    assert!(innocent.finish().is_ok());
+}
+
+#[test]
+fn closing_a_oneshot_wakes_the_sender_though_the_receivers_waker_panics_when_dropped() {
+    let (mut sender, mut receiver) = oneshot::channel::<()>();
+    plant_bomb(Pin::new(&mut receiver));
+    let innocent = Task::waiting(sender.closed());
+    assert_eq!(panic_message(|| receiver.close()), "bomb");
     innocent.finish();
 }
