@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::File;
-use crate::io::offload::{Held, Incoming, Outgoing, Report, abandoned};
+use crate::io::offload::{Held, Incoming, Outgoing, Report, Seat, abandoned};
 use crate::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf, impl_futures_io};
 
 /// What the calls that use the file's position leave for each other.
@@ -25,9 +25,10 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    /// Gives the OS back what no caller has read. From a pipe or a terminal it is kept instead.
+    /// Gives the OS back what no caller has read. From a pipe or a terminal it is kept instead,
+    /// and so is an error or an end of input, which those tell only once.
     pub(super) fn unread(&mut self, mut file: &fs::File) -> io::Result<()> {
-        if self.incoming.ahead() > 0 {
+        if !self.incoming.is_empty() {
             match file.seek_relative(-(self.incoming.ahead() as i64)) {
                 Err(error) if error.kind() == ErrorKind::NotSeekable => return Ok(()),
                 moved => moved?,
@@ -63,7 +64,7 @@ impl AsyncRead for File {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         while buf.remaining() > 0 {
-            let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take(cx));
+            let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take_in(Seat::Read, cx));
             self.wrote_last = false;
             cursor.seek = None;
             if let Some(result) = cursor.incoming.deliver(buf) {
@@ -133,7 +134,7 @@ impl AsyncSeek for File {
     }
 
     fn poll_complete(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<u64>> {
-        Poll::Ready(ready!(self.cursor.poll_take(cx)).finish_seek())
+        Poll::Ready(ready!(self.cursor.poll_take_in(Seat::Seek, cx)).finish_seek())
     }
 }
 
@@ -147,7 +148,7 @@ impl futures_io::AsyncSeek for File {
         position: SeekFrom,
     ) -> Poll<io::Result<u64>> {
         loop {
-            let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take(cx));
+            let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take_in(Seat::Seek, cx));
             match cursor.seek {
                 Some((target, _)) if target == position => {
                     return Poll::Ready(cursor.finish_seek());

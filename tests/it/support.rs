@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::task::{Wake, Waker};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -74,4 +74,14 @@ impl Wake for WakeCount {
     fn wake(self: Arc<Self>) {
         self.0.fetch_add(1, SeqCst);
     }
+}
+
+/// Calls `poll` a hundred times, each with a new waker. Tells how many of those are still held.
+pub fn wakers_kept(mut poll: impl FnMut(&mut Context<'_>)) -> usize {
+    let counts = Vec::from_iter((0..100).map(|_| {
+        let (count, waker) = WakeCount::new();
+        poll(&mut Context::from_waker(&waker));
+        count
+    }));
+    counts.iter().filter(|it| Arc::strong_count(it) > 1).count()
 }

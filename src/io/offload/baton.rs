@@ -2,10 +2,15 @@
 //!
 //! The state always comes back, even from a call that is dropped unrun, and everyone who waits for
 //! it is then woken. So the two halves of a split file can wait for the same call.
+//!
+//! A call on a terminal may never end, so waiting must not pile up wakers. Each [`Seat`] holds only
+//! its latest one, and a [`Guest`] takes its own away.
 
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 
 use crate::coop::{self, RestoreOnPending};
@@ -19,8 +24,25 @@ struct Rest<S> {
     /// `None` while somebody holds it.
     state: Option<Box<S>>,
     /// Apart from the others, so that a lone waiter allocates nothing.
-    first_waiter: Option<Waker>,
-    other_waiters: Vec<Waker>,
+    first_waiter: Option<Waiter>,
+    other_waiters: Vec<Waiter>,
+}
+
+type Waiter = (Seat, Waker);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Seat {
+    Main,
+    Read,
+    Seek,
+    Guest(u64),
+}
+
+/// One of any number who may wait at once. It has a seat of its own for as long as it lives.
+pub(crate) struct Guest<'a, S> {
+    baton: &'a Baton<S>,
+    /// `None` until it is polled.
+    seat: Option<Seat>,
 }
 
 /// The sole right to the state. Dropping it gives the state back.
@@ -48,32 +70,58 @@ impl<S> Baton<S> {
 
     /// Spends a unit of the task's budget when it succeeds.
     pub(crate) fn poll_take(&self, cx: &mut Context<'_>) -> Poll<Held<S>> {
+        self.poll_take_in(Seat::Main, cx)
+    }
+
+    /// The same for a stream that can have several operations pending, each in its own seat.
+    pub(crate) fn poll_take_in(&self, seat: Seat, cx: &mut Context<'_>) -> Poll<Held<S>> {
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let held: Held<S> = match self.try_take() {
             Some(held) => held,
-            None => ready!(self.take_or_enlist(cx.waker().clone())),
+            None => ready!(self.take_or_enlist(seat, cx.waker().clone())),
         };
         unit.made_progress();
         Poll::Ready(held)
     }
 
-    pub(crate) async fn take(&self) -> Held<S> {
-        std::future::poll_fn(|cx| self.poll_take(cx)).await
+    pub(crate) fn guest(&self) -> Guest<'_, S> {
+        Guest {
+            baton: self,
+            seat: None,
+        }
     }
 
-    /// A `waker` that is not kept is dropped after the lock, as parameters outlive locals.
-    fn take_or_enlist(&self, waker: Waker) -> Poll<Held<S>> {
-        let mut rest: MutexGuard<'_, Rest<S>> = self.0.lock();
+    pub(crate) async fn take(&self) -> Held<S> {
+        let mut guest: Guest<'_, S> = self.guest();
+        std::future::poll_fn(|cx| guest.poll_take(cx)).await
+    }
+
+    /// A waker that is not kept is dropped after the lock, as parameters outlive locals.
+    fn take_or_enlist(&self, seat: Seat, mut waker: Waker) -> Poll<Held<S>> {
+        let mut guard: MutexGuard<'_, Rest<S>> = self.0.lock();
+        let rest: &mut Rest<S> = &mut guard;
         if let Some(state) = rest.state.take() {
             return Poll::Ready(self.held(state));
         }
-        let mut waiters = rest.first_waiter.iter().chain(&rest.other_waiters);
-        if rest.first_waiter.is_none() {
-            rest.first_waiter = Some(waker);
-        } else if !waiters.any(|waiter| waiter.will_wake(&waker)) {
-            rest.other_waiters.push(waker);
+        let mut waiters = rest.first_waiter.iter_mut().chain(&mut rest.other_waiters);
+        if let Some((_, earlier)) = waiters.find(|(taken, _)| *taken == seat) {
+            mem::swap(earlier, &mut waker);
+        } else if rest.first_waiter.is_none() {
+            rest.first_waiter = Some((seat, waker));
+        } else {
+            rest.other_waiters.push((seat, waker));
         }
         Poll::Pending
+    }
+
+    /// Returns the seat's waiter, so that it is dropped after the lock.
+    fn vacate(&self, seat: Seat) -> Option<Waiter> {
+        let mut rest: MutexGuard<'_, Rest<S>> = self.0.lock();
+        let first: Option<Waiter> = rest.first_waiter.take_if(|(taken, _)| *taken == seat);
+        first.or_else(|| {
+            let index: usize = (rest.other_waiters.iter()).position(|(taken, _)| *taken == seat)?;
+            Some(rest.other_waiters.remove(index))
+        })
     }
 
     fn held(&self, state: Box<S>) -> Held<S> {
@@ -81,6 +129,21 @@ impl<S> Baton<S> {
             state: Some(state),
             rest: self.0.clone(),
         }
+    }
+}
+
+impl<S> Guest<'_, S> {
+    pub(crate) fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Held<S>> {
+        static GUESTS: AtomicU64 = AtomicU64::new(0);
+        let new_seat = || Seat::Guest(GUESTS.fetch_add(1, Relaxed));
+        self.baton
+            .poll_take_in(*self.seat.get_or_insert_with(new_seat), cx)
+    }
+}
+
+impl<S> Drop for Guest<'_, S> {
+    fn drop(&mut self) {
+        drop(self.seat.and_then(|seat| self.baton.vacate(seat)));
     }
 }
 
@@ -125,11 +188,11 @@ impl<S> Drop for Held<S> {
     fn drop(&mut self) {
         let mut rest: MutexGuard<'_, Rest<S>> = self.rest.lock();
         rest.state = self.state.take();
-        let first: Option<Waker> = rest.first_waiter.take();
-        let others: Vec<Waker> = mem::take(&mut rest.other_waiters);
+        let first: Option<Waiter> = rest.first_waiter.take();
+        let others: Vec<Waiter> = mem::take(&mut rest.other_waiters);
         drop(rest);
-        for waiter in first.into_iter().chain(others) {
-            contain(|| waiter.wake());
+        for (_, waker) in first.into_iter().chain(others) {
+            contain(|| waker.wake());
         }
     }
 }

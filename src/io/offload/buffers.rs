@@ -54,6 +54,11 @@ impl Incoming {
         self.unread.len()
     }
 
+    /// Is there nothing to deliver: no bytes, no error and no end of the stream?
+    pub(crate) fn is_empty(&self) -> bool {
+        self.unread.is_empty() && matches!(self.end, Report::None)
+    }
+
     pub(crate) fn forget(&mut self) {
         self.unread = 0..0;
         self.end = Report::None;

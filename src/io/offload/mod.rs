@@ -13,7 +13,7 @@ mod buffers;
 
 use std::io;
 
-pub(crate) use baton::{Baton, Held};
+pub(crate) use baton::{Baton, Guest, Held, Seat};
 pub(crate) use buffers::{Incoming, Outgoing};
 
 use crate::task::{JoinHandle, spawn_blocking};

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use std::thread;
 use std::time::Duration;
 
-use crate::io::offload::{Baton, Held, Incoming, MAX_BUFFER};
+use crate::io::offload::{Baton, Guest, Held, Incoming, MAX_BUFFER};
 use crate::io::{AsyncRead, ReadBuf, impl_futures_io};
 
 /// How long the thread waits for another read before it exits.
@@ -49,21 +49,25 @@ struct Desk {
 /// ```
 pub struct Stdin {
     std: io::Stdin,
+    input: Guest<'static, Incoming>,
 }
 
 /// A handle to the process's standard input.
 pub fn stdin() -> Stdin {
-    Stdin { std: io::stdin() }
+    Stdin {
+        std: io::stdin(),
+        input: INPUT.guest(),
+    }
 }
 
 impl AsyncRead for Stdin {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         while buf.remaining() > 0 {
-            let mut incoming: Held<Incoming> = ready!(INPUT.poll_take(cx));
+            let mut incoming: Held<Incoming> = ready!(self.input.poll_take(cx));
             match incoming.deliver(buf) {
                 Some(result) => return Poll::Ready(result),
                 None => order_read(incoming, buf.remaining().min(MAX_BUFFER))?,

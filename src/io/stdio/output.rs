@@ -9,10 +9,26 @@ use crate::io::{AsyncWrite, impl_futures_io};
 use crate::netpoll::shutdown_error;
 
 #[derive(Default)]
-struct Writer {
-    outgoing: Baton<Outgoing>,
-    /// std may still buffer some of what was written.
+struct Writer(Baton<Backlog>);
+
+#[derive(Default)]
+struct Backlog {
+    outgoing: Outgoing,
+    /// std may still buffer some of what was written. Only a flush that succeeds ends that.
     unflushed: bool,
+}
+
+impl Backlog {
+    fn send(&mut self, sink: impl Write) {
+        self.unflushed = true;
+        self.outgoing.send(sink);
+    }
+
+    fn flush(&mut self, mut sink: impl Write) {
+        let flushed: io::Result<()> = sink.flush();
+        self.unflushed = flushed.is_err();
+        self.outgoing.report = Report::Made(flushed);
+    }
 }
 
 impl Writer {
@@ -23,14 +39,11 @@ impl Writer {
         slices: &[IoSlice<'_>],
         sink: impl Write + Send + 'static,
     ) -> Poll<io::Result<usize>> {
-        let mut outgoing: Held<Outgoing> = ready!(self.outgoing.poll_take(cx));
-        outgoing.check()?;
-        let accepted: usize = outgoing.accept(slices, MAX_BUFFER);
-        if accepted > 0 {
-            if !outgoing.pass_to_mandatory(|outgoing| outgoing.send(sink)) {
-                return Poll::Ready(Err(shutdown_error()));
-            }
-            self.unflushed = true;
+        let mut backlog: Held<Backlog> = ready!(self.0.poll_take(cx));
+        backlog.outgoing.check()?;
+        let accepted: usize = backlog.outgoing.accept(slices, MAX_BUFFER);
+        if accepted > 0 && !backlog.pass_to_mandatory(|backlog| backlog.send(sink)) {
+            return Poll::Ready(Err(shutdown_error()));
         }
         Poll::Ready(Ok(accepted))
     }
@@ -39,17 +52,16 @@ impl Writer {
     fn poll_flush(
         &mut self,
         cx: &mut Context<'_>,
-        mut sink: impl Write + Send + 'static,
+        sink: impl Write + Send + 'static,
     ) -> Poll<io::Result<()>> {
-        let mut outgoing: Held<Outgoing> = ready!(self.outgoing.poll_take(cx));
-        if std::mem::take(&mut self.unflushed) {
-            outgoing.check()?;
-            outgoing.report = Report::Due;
-            outgoing
-                .pass_to_mandatory(move |outgoing| outgoing.report = Report::Made(sink.flush()));
-            outgoing = ready!(self.outgoing.poll_take(cx));
+        let mut backlog: Held<Backlog> = ready!(self.0.poll_take(cx));
+        backlog.outgoing.check()?;
+        if !backlog.unflushed {
+            return Poll::Ready(Ok(()));
         }
-        Poll::Ready(outgoing.check())
+        backlog.outgoing.report = Report::Due;
+        backlog.pass_to_mandatory(|backlog| backlog.flush(sink));
+        Poll::Ready(ready!(self.0.poll_take(cx)).outgoing.check())
     }
 }
 

@@ -213,6 +213,49 @@ fn a_device_that_cannot_seek_keeps_what_a_cancelled_read_got() {
 
 #[cfg(unix)]
 #[test]
+fn operations_that_are_given_up_on_a_silent_device_do_not_pile_up_wakers() {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use crate::support::wakers_kept;
+
+    on_each_runtime(async || {
+        let (ours, _peer) = UnixStream::pair()?;
+        let mut device = File::from(OwnedFd::from(ours));
+        let by_reads =
+            wakers_kept(|cx| assert!(Box::pin(device.read_u8()).poll_unpin(cx).is_pending()));
+        let by_syncs =
+            wakers_kept(|cx| assert!(Box::pin(device.sync_all()).poll_unpin(cx).is_pending()));
+        assert_eq!((by_reads, by_syncs), (1, 0));
+        Ok(())
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_error_of_a_read_on_a_device_outlasts_a_write() {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    on_each_runtime(async || {
+        let (mut ours, peer) = UnixStream::pair()?;
+        // A peer that leaves with input unread resets the connection, which one read is told.
+        ours.write_all(b"unread")?;
+        let mut device = File::from(OwnedFd::from(ours));
+        assert!(device.read_u8().now_or_never().is_none());
+        drop(peer);
+        device.write_u8(1).await?;
+        let read = device.read(&mut [0; 8]).await;
+        assert_eq!(
+            read.unwrap_err().kind(),
+            std::io::ErrorKind::ConnectionReset
+        );
+        Ok(())
+    });
+}
+
+#[cfg(unix)]
+#[test]
 fn both_halves_of_a_split_file_are_woken_by_the_call_that_they_wait_for() {
     use std::os::fd::OwnedFd;
     use std::os::unix::net::UnixStream;

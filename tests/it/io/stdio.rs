@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::task::Context;
 use std::thread;
 
 use futures::FutureExt;
@@ -10,6 +11,7 @@ use gmp::io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use gmp::runtime::{Builder, Runtime};
 
 use crate::own_process::in_own_process;
+use crate::support::{WakeCount, wakers_kept};
 
 /// Puts the stream back when it is dropped, since the test harness reports through it.
 struct Redirect(RawFd, OwnedFd);
@@ -89,6 +91,43 @@ fn input_arrives_in_order_through_a_storm_of_cancelled_reads() {
     });
 }
 
+#[test]
+fn reads_that_are_given_up_while_nothing_is_typed_leave_no_wakers_behind() {
+    in_own_process(|| {
+        let (_redirect, _keyboard) = redirect(io::stdin());
+        let with_new_handles = wakers_kept(|cx| {
+            assert!(Box::pin(io::stdin().read_u8()).poll_unpin(cx).is_pending());
+        });
+        assert_eq!(with_new_handles, 0);
+        let mut stdin = io::stdin();
+        let with_one_handle =
+            wakers_kept(|cx| assert!(Box::pin(stdin.read_u8()).poll_unpin(cx).is_pending()));
+        assert_eq!(with_one_handle, 1);
+    });
+}
+
+#[test]
+fn input_wakes_the_reader_of_every_handle() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let reads = (0..5).map(|_| {
+            let mut read = Box::pin(async { io::stdin().read_u8().await.unwrap() });
+            let (count, waker) = WakeCount::new();
+            assert!(
+                read.poll_unpin(&mut Context::from_waker(&waker))
+                    .is_pending()
+            );
+            (count, read)
+        });
+        let mut reads = Vec::from_iter(reads);
+        drop(reads.remove(0));
+        keyboard.write_all(b"!").unwrap();
+        while reads.iter().any(|(count, _)| count.get() == 0) {
+            thread::yield_now();
+        }
+    });
+}
+
 fn a_flush_delivers_every_write_in_order(mut stream: impl AsyncWrite + AsFd + Unpin) {
     let (redirect, mut screen) = redirect(&stream);
     let expected: String = (0..99).map(|n| format!("{n} ")).collect();
@@ -126,6 +165,26 @@ fn a_closed_stream_is_an_error_at_the_next_flush() {
         });
         drop(redirect);
         assert_eq!(flushed.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    });
+}
+
+#[test]
+fn a_flush_that_has_failed_can_be_tried_again() {
+    in_own_process(|| {
+        let runtime = Runtime::new().unwrap();
+        let (redirect, screen) = redirect(io::stdout());
+        drop(screen);
+        let mut stdout = io::stdout();
+        let written = runtime.block_on(stdout.write_all(b"kept"));
+        let refused = runtime.block_on(stdout.flush());
+        let (ours, mut screen) = UnixStream::pair().unwrap();
+        replace(redirect.0, &ours);
+        let flushed = runtime.block_on(stdout.flush());
+        drop((redirect, ours));
+        let mut shown = String::new();
+        screen.read_to_string(&mut shown).unwrap();
+        assert!(written.is_ok() && refused.is_err() && flushed.is_ok());
+        assert_eq!(shown, "kept");
     });
 }
 
