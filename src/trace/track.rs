@@ -135,8 +135,17 @@ struct Own {
 }
 
 impl Own {
+    /// Shows the watcher a poll that begins or goes on, or none. Returns the one before.
     fn publish(&self, poll: Option<(Option<TaskId>, Site)>) -> Option<(Option<TaskId>, Site)> {
         self.track.slot.write(poll);
+        let dozes: &AtomicBool = &self.hub.watcher_dozes;
+        if poll.is_some() && dozes.load(Relaxed) && dozes.swap(false, Relaxed) {
+            self.hub
+                .watcher
+                .get()
+                .into_iter()
+                .for_each(Background::nudge);
+        }
         self.poll.replace(poll)
     }
 }
@@ -192,9 +201,6 @@ pub(super) fn enter(hub: &Arc<Hub>, mut span: Span) -> Option<Entered> {
     let own: Rc<Own> = own(hub)?;
     let outer: Option<(Option<TaskId>, Site)> =
         own.publish((!span.work.is_announced()).then_some((span.task, span.site)));
-    if hub.watcher_dozes.load(Relaxed) && hub.watcher_dozes.swap(false, Relaxed) {
-        hub.watcher.get().into_iter().for_each(Background::nudge);
-    }
     let recorded_in: Option<u64> = match hub.recording.load(Relaxed) {
         0 => None,
         _ => {
@@ -221,5 +227,31 @@ impl Drop for Entered {
                 });
             }
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::panic::Location;
+
+    use super::*;
+
+    #[test]
+    fn a_poll_that_goes_on_after_a_long_call_wakes_the_watcher() {
+        let hub = Arc::new(Hub::default());
+        let begin = |work| {
+            let span = Span {
+                work,
+                task: None,
+                site: Location::caller(),
+                p: None,
+            };
+            enter(&hub, span).unwrap()
+        };
+        let _poll = begin(Work::Poll);
+        let call = begin(Work::BlockInPlace);
+        hub.watcher_dozes.store(true, Relaxed);
+        drop(call);
+        assert!(!hub.watcher_dozes.load(Relaxed));
     }
 }
