@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use super::observer::lock;
+use super::lock;
 use crate::sys;
 
 /// How long the process's exit may be put off for the sake of what is still to be written.

@@ -24,6 +24,8 @@ mod stalls;
 mod timeline;
 mod track;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
 pub(crate) use observer::Observer;
@@ -31,3 +33,8 @@ pub(crate) use output::Output;
 pub use stalls::StallKind;
 pub(crate) use stalls::{Finding, Listener, Stage};
 pub(crate) use track::Entered;
+
+/// Ignores poisoning. These locks are std's even under loom, since some are statics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

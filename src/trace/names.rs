@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
 
-use super::TaskId;
-use super::observer::lock;
+use super::{TaskId, lock};
 
 type Shard = BTreeMap<TaskId, Arc<str>>;
 

@@ -3,16 +3,12 @@
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::recording::Recording;
 use super::track::{self, Entered, Hub};
-use super::{Background, Event, Listener, Output, Span, stalls};
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use super::{Background, Event, Listener, Output, Span, lock, stalls};
 
 /// Listens to one runtime.
 #[derive(Default)]

@@ -13,10 +13,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::json::Json;
-use super::observer::lock;
 use super::timeline::Timeline;
 use super::track::{Buffer, Hub, Record};
-use super::{Background, Output, print_line};
+use super::{Background, Output, lock, print_line};
 
 /// The records that may wait in memory. A poll with its wake makes three.
 const ROOM: usize = 1 << 19;

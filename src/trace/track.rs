@@ -15,9 +15,8 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-use super::observer::lock;
 use super::slot::Slot;
-use super::{Background, Event, Site, Span, TaskId, Work, names};
+use super::{Background, Event, Site, Span, TaskId, Work, lock, names};
 use crate::sys::ThreadProbe;
 
 /// Records that a thread takes room for at a time, so that threads seldom meet on the count.

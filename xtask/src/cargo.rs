@@ -30,6 +30,12 @@ pub fn scratch(name: &str) -> PathBuf {
     root().join(target).join(name)
 }
 
+/// The caller's `RUSTFLAGS`, followed by `more`.
+pub fn rustflags_with(more: &str) -> String {
+    let flags: String = format!("{} {more}", env::var("RUSTFLAGS").unwrap_or_default());
+    flags.trim().to_owned()
+}
+
 pub fn command(package: &Path, arguments: &[&str]) -> Command {
     let mut cargo: Command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(package).args(arguments);

@@ -1,6 +1,5 @@
 //! `cargo xtask loom`: runs the models, which are the unit tests in modules named `models`.
 
-use std::env;
 use std::path::Path;
 use std::process::{Command, Output};
 
@@ -9,8 +8,7 @@ use crate::cargo::{self, Build};
 
 /// The `RUSTFLAGS` that put loom's atomics in place of std's.
 pub fn flags() -> String {
-    let flags: String = format!("{} --cfg loom", env::var("RUSTFLAGS").unwrap_or_default());
-    flags.trim().to_owned()
+    cargo::rustflags_with("--cfg loom")
 }
 
 pub fn run(words: &[&str]) -> Result {

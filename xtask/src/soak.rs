@@ -1,6 +1,5 @@
 //! `cargo xtask soak`: builds the program in `crates/soak` and runs it.
 
-use std::env;
 use std::process::Command;
 
 use crate::{Result, cargo};
@@ -14,9 +13,8 @@ pub fn run(options: &[&str]) -> Result {
     if options.contains(&"--scale") {
         cargo.arg("--release");
     } else {
-        let flags: String = format!("{} {CHAOS}", env::var("RUSTFLAGS").unwrap_or_default());
         cargo
-            .env("RUSTFLAGS", flags.trim())
+            .env("RUSTFLAGS", cargo::rustflags_with(CHAOS))
             .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
             .env("CARGO_TARGET_DIR", cargo::scratch("soak"));
     }

@@ -6,7 +6,8 @@ use gmp::runtime::{Builder, Dump};
 use gmp::sync::oneshot;
 use gmp::task::{self, yield_now};
 
-use super::{AWKWARD, eventually, gate};
+use super::{AWKWARD, gate};
+use crate::sched::tools::wait_until;
 
 /// Each site's line, and its waiting, runnable and running tasks.
 fn table(dump: &Dump) -> Vec<(u32, [usize; 3])> {
@@ -77,7 +78,7 @@ fn a_leak_is_at_the_top_while_other_tasks_come_and_go() {
             .spawn_on(pending::<()>(), handle)
             .unwrap();
     }
-    eventually(|| (handle.dump().sites().first()).is_some_and(|top| top.waiting() == LEAKED));
+    wait_until(|| (handle.dump().sites().first()).is_some_and(|top| top.waiting() == LEAKED));
     let dump = handle.dump();
     done.store(true, SeqCst);
     assert_eq!(dump.sites()[0].tasks(), LEAKED);
@@ -102,7 +103,7 @@ fn threads_are_counted_by_state() {
             metrics.blocking_queue_depth(),
         ]
     };
-    eventually(|| census() == [2, 0, 0, 0] && metrics.num_idle_threads() == 2);
+    wait_until(|| census() == [2, 0, 0, 0] && metrics.num_idle_threads() == 2);
     let gates = [(); 3].map(|()| {
         let (open, wait) = gate();
         runtime.spawn_blocking(wait);
@@ -110,10 +111,10 @@ fn threads_are_counted_by_state() {
     });
     let (open, wait) = gate();
     runtime.spawn(async { task::block_in_place(wait) });
-    eventually(|| census() == [2, 0, 3, 1]);
+    wait_until(|| census() == [2, 0, 3, 1]);
     drop((gates, open));
     // All but the monitor.
-    eventually(|| {
+    wait_until(|| {
         census() == [2, 0, 0, 0] && metrics.num_idle_threads() == metrics.num_threads() - 1
     });
 }

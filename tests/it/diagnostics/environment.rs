@@ -9,7 +9,8 @@ use std::{env, fs, thread};
 use gmp::runtime::Builder;
 use gmp::task;
 
-use super::{AWKWARD, events, events_so_far, eventually};
+use super::{AWKWARD, events, events_so_far};
+use crate::sched::tools::wait_until;
 use crate::support::{PATIENCE, watchdog};
 
 const MARK: &str = "GMP_TEST_IS_THE_PROGRAM";
@@ -191,7 +192,7 @@ fn a_trace_of_a_killed_process_shows_the_task_that_was_stuck() {
     let path = folder.path().join("out.json");
     let running = Running(program.env("GMP_TRACE", &path).spawn().unwrap());
     let shows = || (events_so_far(&path).iter()).any(|it| it["name"] == AWKWARD && it["ph"] == "B");
-    eventually(shows);
+    wait_until(shows);
     drop(running);
     assert!(shows() && !fs::read_to_string(&path).unwrap().ends_with("]\n"));
 }
@@ -248,7 +249,7 @@ fn no_thread_is_started_unasked_or_outlives_its_runtime() {
         let runtime = Builder::new_current_thread().build().unwrap();
         eprintln!("threads: {}", threads() - before);
         runtime.shutdown_background();
-        eventually(|| threads() == before);
+        wait_until(|| threads() == before);
     });
     assert_eq!(stderr(&mut program), ["threads: 0"]);
     let folder = tempfile::tempdir().unwrap();

@@ -8,14 +8,11 @@ mod shim;
 mod stalls;
 mod timeline;
 
+use std::fs;
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use serde_json::Value;
-
-use crate::support::PATIENCE;
 
 /// Text that would break a log line, a JSON string or a page that did not escape it.
 const AWKWARD: &str = "\"a\\\"\n</script><b>\u{1b}\0é";
@@ -24,16 +21,6 @@ const AWKWARD: &str = "\"a\\\"\n</script><b>\u{1b}\0é";
 fn gate() -> (mpsc::Sender<()>, impl FnOnce() + Send + 'static) {
     let (open, opened) = mpsc::channel();
     (open, move || assert!(opened.recv().is_err()))
-}
-
-/// For states that nothing announces.
-#[track_caller]
-fn eventually(mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
-        thread::sleep(Duration::from_millis(1));
-    }
 }
 
 /// The events of a complete trace.

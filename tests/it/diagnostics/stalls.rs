@@ -8,7 +8,8 @@ use std::time::Duration;
 use gmp::runtime::{Builder, Runtime, Stall, StallKind};
 use gmp::task::{self, LocalSet};
 
-use super::{AWKWARD, eventually, gate};
+use super::{AWKWARD, gate};
+use crate::sched::tools::wait_until;
 use crate::support::{PATIENCE, panic_message, watchdog};
 
 fn one_worker() -> Builder {
@@ -77,7 +78,7 @@ fn a_task_that_has_lost_its_worker_is_reported_and_again_at_ten_times_as_long() 
         gmp::spawn(async {});
         wait();
     });
-    eventually(|| runtime.metrics().num_retaken_threads() == 1);
+    wait_until(|| runtime.metrics().num_retaken_threads() == 1);
     let [first, second] = [(); 2].map(|()| next(&reports, |it| it.id() == Some(stuck.id())));
     assert!(!first.is_repeat() && first.held_for() >= threshold);
     assert!(second.is_repeat() && second.held_for() >= 10 * first.held_for());
@@ -92,7 +93,7 @@ fn announced_calls_are_no_stalls_but_what_follows_one_is() {
         task::block_in_place(b);
         c();
     });
-    eventually(|| runtime.metrics().num_blocking_threads() == 2);
+    wait_until(|| runtime.metrics().num_blocking_threads() == 2);
     // By its second report, both calls have lasted ten thresholds.
     let witness = runtime.spawn(async { d() });
     next(&reports, |stall| {

@@ -9,7 +9,8 @@ use gmp::task::{self, LocalSet, yield_now};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{AWKWARD, events, events_so_far, eventually, gate};
+use super::{AWKWARD, events, events_so_far, gate};
+use crate::sched::tools::wait_until;
 use crate::support::watchdog;
 
 fn traced(builder: &mut Builder) -> (Runtime, PathBuf, TempDir) {
@@ -174,7 +175,7 @@ fn a_stuck_task_is_in_the_file_at_once_and_its_p_moves_to_another_m() {
     let named = task::Builder::new().name(AWKWARD);
     let (line, _) = (line!(), named.spawn_on(stuck, runtime.handle()));
     has_run.recv().unwrap();
-    eventually(|| count(&events_so_far(&path), |it| it["name"] == AWKWARD) == 1);
+    wait_until(|| count(&events_so_far(&path), |it| it["name"] == AWKWARD) == 1);
     runtime.handle().stop_trace().unwrap();
 
     let events = events(&path);

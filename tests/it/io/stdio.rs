@@ -11,6 +11,7 @@ use gmp::io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use gmp::runtime::{Builder, Runtime};
 
 use crate::own_process::in_own_process;
+use crate::sched::tools::wait_until;
 use crate::support::{WakeCount, wakers_kept};
 
 /// Puts the stream back when it is dropped, since the test harness reports through it.
@@ -122,9 +123,7 @@ fn input_wakes_the_reader_of_every_handle() {
         let mut reads = Vec::from_iter(reads);
         drop(reads.remove(0));
         keyboard.write_all(b"!").unwrap();
-        while reads.iter().any(|(count, _)| count.get() == 0) {
-            thread::yield_now();
-        }
+        wait_until(|| reads.iter().all(|(count, _)| count.get() > 0));
     });
 }
 
