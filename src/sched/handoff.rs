@@ -13,9 +13,10 @@ use std::time::Duration;
 use super::closures::Closure;
 use super::context::{self, Mode};
 use super::g::Site;
-use super::g0::{G0, Placing};
+use super::g0::G0;
 use super::m::{Arrival, Job, Recruit};
 use super::p::HeldP;
+use super::placing::Placing;
 use super::retake::Reason;
 use super::sites::SiteKey;
 use super::{Flavor, Sched, contain, observe, yielding};
@@ -138,8 +139,8 @@ impl G0 {
     }
 
     fn begin_call_in_place(&self, site: Site) {
-        let site: SiteKey = self.sched.closures.sites.key(site);
-        if self.sched.closures.sites.is_short(site) {
+        let site: SiteKey = self.sched.sites.key(site);
+        if self.sched.sites.is_short(site) {
             self.begin_call(site, Reason::InPlace);
         } else {
             // If this fails the P is marked after all, and sysmon tries again.
@@ -152,7 +153,6 @@ impl G0 {
         if let Some(call) = self.unmark() {
             let took: u64 = self.sched.clock.nanos().saturating_sub(call.began);
             self.sched
-                .closures
                 .sites
                 .record(call.mark.site, Duration::from_nanos(took));
         }
@@ -215,7 +215,7 @@ impl G0 {
         self.stop_spinning();
         // With no M at hand to take the P, a wrong guess could not be undone.
         let may_mark: bool =
-            self.sched.closures.sites.is_short(closure.site) && self.sched.idle.has_spare_m();
+            self.sched.sites.is_short(closure.site) && self.sched.idle.has_spare_m();
         if !self.has_p() {
             // The poll that lost the P is over, and counts against no cap any more.
             let _lost: Option<HeldP> = self.release();

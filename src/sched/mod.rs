@@ -10,24 +10,26 @@
 //! |---|---|
 //! | [`g`], [`body`], [`g_list`], [`home`] | A G, one poll of it, the list of all, and the way back to its executor. |
 //! | [`p`], [`run_queue`], [`global`] | A P, its ring and `run_next`, and the queue that all Ps share. |
-//! | [`m`], [`g0`] | An M, and the loop that it runs. |
+//! | [`m`], [`g0`], [`placing`] | An M, the loop that it runs, and where it puts the Gs that it wakes. |
 //! | [`find`], [`pace`], [`events`], [`thrift`], [`relief`] | The search for the next G, and the looks at timers and sockets. |
 //! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
-//! | [`handoff`], [`closures`], [`sites`] | Blocking calls that were announced. |
-//! | [`sysmon`], [`retake`], [`lease`] | Those that were not. |
+//! | [`handoff`], [`closures`], [`closure_queue`], [`sites`] | Blocking calls that were announced. |
+//! | [`sysmon`], [`retake`], [`lease`], [`doze`] | Those that were not. |
 //! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
 //! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
-//! | [`shutdown`] | The order in which it all ends. |
+//! | [`shutdown`], [`lifecycle`] | The order in which it all ends. |
 //! | [`chaos`] | Random choices and pauses, for the soak. |
 
 mod body;
 #[cfg_attr(gmp_chaos, path = "chaos/on.rs")]
 #[cfg_attr(not(gmp_chaos), path = "chaos/off.rs")]
 mod chaos;
+mod closure_queue;
 mod closures;
 mod config;
 pub(crate) mod context;
 mod current_thread;
+mod doze;
 mod events;
 mod find;
 mod g;
@@ -38,12 +40,14 @@ pub(crate) mod handoff;
 mod home;
 mod idle;
 mod lease;
+mod lifecycle;
 mod local_queue;
 mod m;
 mod observe;
 mod p;
 mod pace;
 mod park;
+mod placing;
 mod relief;
 mod retake;
 pub(crate) mod root;
@@ -80,18 +84,20 @@ pub(crate) use p::{P, Status};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
 pub(crate) use yielding::wake_after_others;
 
-use self::closures::Closures;
+use self::closure_queue::ClosureQueue;
+use self::closures::Closure;
 use self::current_thread::Seat;
+use self::doze::Doze;
 use self::g_list::GList;
 use self::global::GlobalQueue;
 use self::home::Home;
 use self::idle::{Idle, Wake};
+use self::lifecycle::Lifecycle;
 use self::m::{Arrival, Job, M, Recruit, Threads};
 use self::observe::FirstPolls;
 use self::p::HeldP;
 use self::retake::Detached;
-use self::shutdown::Lifecycle;
-use self::sysmon::Doze;
+use self::sites::Sites;
 use self::watch::Watch;
 use crate::netpoll::Netpoller;
 use crate::primitive::Mutex;
@@ -111,7 +117,8 @@ pub(crate) struct Sched {
     list: GList,
     idle: Idle<HeldP, M>,
     watch: Arc<Watch>,
-    closures: Closures,
+    closures: ClosureQueue<Closure>,
+    sites: Sites,
     detached: Detached,
     threads: Threads,
     sysmon: Doze,
@@ -140,7 +147,8 @@ impl Sched {
             }),
             idle: Idle::new(),
             watch: Arc::new(Watch::new(Netpoller::new()?)),
-            closures: Closures::new(config.max_blocking_threads),
+            closures: ClosureQueue::new(config.max_blocking_threads),
+            sites: Sites::default(),
             detached: Detached::default(),
             threads: Threads::default(),
             sysmon: Doze::default(),

@@ -13,43 +13,14 @@
 //! Only then are the threads joined, since a closure may be waiting on something that a G owned.
 //! A `current_thread` runtime does all four steps on the calling thread.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, fence};
-
-use crossbeam_utils::CachePadded;
 
 use super::chaos;
+use super::closures::Closure;
 use super::g::G;
 use super::m::{Job, Recruit};
 use super::{Flavor, Sched, contain, home};
-
-const OPEN: u8 = 0;
-const CLOSED: u8 = 1;
-const SWEPT: u8 = 2;
-const DRAINED: u8 = 3;
-const OVER: u8 = 4;
-
-#[derive(Default)]
-pub(super) struct Lifecycle(CachePadded<AtomicU8>);
-
-impl Lifecycle {
-    #[inline]
-    pub(super) fn is_closed(&self) -> bool {
-        self.0.load(Relaxed) != OPEN
-    }
-
-    pub(super) fn is_over(&self) -> bool {
-        self.0.load(SeqCst) == OVER
-    }
-
-    /// Of all who try, one takes each step.
-    fn step_to(&self, phase: u8) -> bool {
-        self.0
-            .compare_exchange(phase - 1, phase, SeqCst, SeqCst)
-            .is_ok()
-    }
-}
 
 impl Sched {
     pub(crate) fn is_closed(&self) -> bool {
@@ -58,10 +29,10 @@ impl Sched {
 
     /// Starts the shutdown. It waits for nothing that runs on another thread.
     pub(crate) fn shut_down(self: &Arc<Self>) {
-        if !self.lifecycle.step_to(CLOSED) {
+        if !self.lifecycle.close() {
             return;
         }
-        let over_the_cap: Vec<G> = self.closures.close();
+        let over_the_cap: VecDeque<Closure> = self.closures.close(|closure| closure.mandatory);
         while let Some(closure) = self.closures.take_ready(true) {
             self.send_closure(closure);
         }
@@ -70,31 +41,25 @@ impl Sched {
         if self.config.flavor == Flavor::CurrentThread {
             self.cancel_all_on_this_thread();
         }
-        self.lifecycle.step_to(SWEPT);
-        // Pairs with the fence in `Idle::look_again`: we see that P idle, or its M sees this step.
-        fence(SeqCst);
+        self.lifecycle.swept();
         self.advance_shutdown();
-        over_the_cap.into_iter().for_each(G::cancel);
+        over_the_cap
+            .into_iter()
+            .for_each(|closure| closure.g.cancel());
         self.take_stragglers().into_iter().for_each(G::cancel);
     }
 
     /// Takes the steps that are now possible. Each M calls it when it has parked.
     pub(super) fn advance_shutdown(&self) {
-        if !self.lifecycle.is_closed() {
-            return;
-        }
         // Whatever reaches a `current_thread` runtime's queue after its sweep is a straggler.
         let one_thread: bool = self.config.flavor == Flavor::CurrentThread;
-        let at_rest: bool = one_thread || self.idle.busy_ps() == 0 && !self.has_work();
-        if at_rest && self.lifecycle.step_to(DRAINED) {
+        let at_rest = || one_thread || self.idle.busy_ps() == 0 && !self.has_work();
+        let drain = || {
             self.ps().for_each(|p| contain(|| p.wheel.shut_down()));
             contain(|| self.netpoller().shut_down());
-        }
-        chaos::race_window();
-        // Pairs with itself: of an M that has ended the last G and the thread that has drained the
-        // runtime, at least one sees what the other has done.
-        fence(SeqCst);
-        if (one_thread || self.alive() == 0) && self.lifecycle.step_to(OVER) {
+        };
+        let all_ended = || one_thread || self.alive() == 0;
+        if self.lifecycle.advance(at_rest, drain, all_ended) {
             home::unregister(self.id);
             for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
                 Recruit::from_sleeper(sleeper, self).send(Job::Exit);
@@ -107,15 +72,6 @@ impl Sched {
     /// Whoever queues a G calls this afterwards, and so does each M on its way out.
     #[must_use]
     pub(super) fn take_stragglers(&self) -> Vec<G> {
-        let mut stragglers: Vec<G> = Vec::new();
-        if self.lifecycle.is_over() {
-            // Pairs with the fence after each push: if the pusher missed the end, we see its G.
-            fence(SeqCst);
-            while let Some((g, more)) = self.global.pop() {
-                stragglers.push(g);
-                stragglers.extend(more);
-            }
-        }
-        stragglers
+        self.lifecycle.take_stragglers(&self.global)
     }
 }

@@ -16,6 +16,7 @@ static SEED: AtomicU64 = AtomicU64::new(0);
 static THREADS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
+    /// It has no destructor, so those of other thread-locals may roll too.
     static DICE: RefCell<Option<(u64, Rng)>> = const { RefCell::new(None) };
 }
 

@@ -9,7 +9,7 @@ use crate::sched::idle::{self, Bed, Indexed};
 use crate::sched::lease::{Pushed, Tenure};
 
 #[derive(Debug, PartialEq)]
-pub(super) struct P(usize);
+pub(super) struct P(pub(super) usize);
 
 impl Indexed for P {
     fn index(&self) -> usize {
@@ -46,7 +46,7 @@ fn producer(idle: &Arc<Idle>) -> (JoinHandle<bool>, impl Fn() -> bool + Clone + 
 }
 
 #[track_caller]
-fn assert_one(outcomes: &[bool]) {
+pub(super) fn assert_one(outcomes: &[bool]) {
     assert_eq!(
         outcomes.iter().filter(|&&yes| yes).count(),
         1,

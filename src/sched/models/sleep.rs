@@ -9,7 +9,7 @@ use loom::thread;
 use super::idle::lists;
 use super::{model, spawn_with};
 use crate::primitive::{AtomicBool, fence};
-use crate::sched::sysmon::Doze;
+use crate::sched::doze::Doze;
 use crate::sched::watch::Alarm;
 use crate::timers::{Clock, Timer, Watcher, Wheel, WheelRef};
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
+use crate::sched::doze::Outcome::{self, Acted, Busy, Light, Quiet};
+use crate::sched::doze::Rhythm;
 use crate::sched::idle::{Idle, Indexed, Wake};
 use crate::sched::spin::SpinPolicy;
-use crate::sched::sysmon::Outcome::{self, Acted, Busy, Light, Quiet};
-use crate::sched::sysmon::Rhythm;
 
 struct P(usize);
 

@@ -26,7 +26,7 @@ fn lose_the_p() {
 fn spawn_short_closure<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> JoinHandle<T> {
-    let sites = &Handle::current().sched.closures.sites;
+    let sites = &Handle::current().sched.sites;
     let key = sites.key(Location::caller());
     while !sites.is_short(key) {
         sites.record(key, Duration::ZERO);

@@ -1,6 +1,6 @@
 //! `spawn_blocking`. Retaking is off, since nothing here may depend on it.
 
-use std::sync::{Arc, Barrier, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
 
 use gmp::runtime::{Handle, worker_index};
@@ -229,5 +229,29 @@ fn a_closure_that_can_have_no_thread_at_all_is_refused_with_the_reason() {
         assert!(message.contains("NUL"), "{message}");
         ban.set(false);
         assert_eq!(join(runtime, runtime.spawn_blocking(|| 7)), 7);
+    });
+}
+
+#[test]
+fn a_closure_that_waits_behind_one_that_is_refused_runs() {
+    let ((naming, is_naming), (queued, is_queued)) = (mpsc::channel(), mpsc::channel());
+    let first_name = Mutex::new(Some(is_queued));
+    let mut builder = one_thread();
+    builder.max_blocking_threads(1).thread_name_fn(move || {
+        let Some(is_queued) = first_name.lock().unwrap().take() else {
+            return "m".to_owned();
+        };
+        naming.send(()).unwrap();
+        is_queued.recv().unwrap();
+        "\0".to_owned()
+    });
+    on(builder, move |runtime| {
+        thread::scope(|scope| {
+            scope.spawn(|| panic_message(|| runtime.spawn_blocking(|| {})));
+            is_naming.recv().unwrap();
+            let second = runtime.spawn_blocking(|| 7);
+            queued.send(()).unwrap();
+            assert_eq!(join(runtime, second), 7);
+        });
     });
 }

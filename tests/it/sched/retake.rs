@@ -86,6 +86,8 @@ fn a_waker_that_blocks_does_not_stall_the_tasks() {
                 .poll(&mut Context::from_waker(&waker))
                 .is_pending()
         );
+        // So that it is the M in the netpoller that finds the event.
+        settle(&runtime.metrics());
         bell.ring();
         gate.wait_for(1);
         run(runtime, gate.opener());

@@ -1,0 +1,217 @@
+//! Blocking closures that have not started, and the count that caps those that have.
+//!
+//! A closure is *admitted* while fewer than the cap are, and otherwise *waits* its turn. An
+//! admitted one either goes to an M with no P, or is *ready* for an M that has one. Each ready
+//! closure has been *promised* a run by the M that made it so, or else is *offered* to all Ms.
+//!
+//! # Invariants
+//! - There are at least as many promises and offers as ready closures. Whoever has one takes the
+//!   first ready closure, so they start in order.
+//! - A route is chosen under the lock, which sysmon takes before it sleeps. So sysmon sees a
+//!   promised closure, or has taken that M's P early enough for the M to see that.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+
+use crate::primitive::{AtomicUsize, Mutex};
+
+/// Who is to run an admitted closure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    OwnM,
+    AnyP,
+    NoP,
+}
+
+/// What the thread that has placed an admitted closure still has to do.
+#[must_use]
+pub(super) enum Placed<C> {
+    /// Call `take_ready(true)` or `break_promise` before it sleeps or blocks.
+    Promised,
+    /// Fence, and wake an M if one is wanted.
+    Offered,
+    /// Give it to an M with no P, or else put it back.
+    WantsThread(C),
+}
+
+/// What has become of a new closure.
+#[must_use]
+pub(super) enum Admission<C> {
+    Admitted(Placed<C>),
+    /// With `room`, those ahead of it are waiting only for a thread.
+    Waits {
+        room: bool,
+    },
+    Closed(C),
+}
+
+struct Queues<C> {
+    ready: VecDeque<C>,
+    waiting: VecDeque<C>,
+    /// The closures that are ready or running.
+    admitted: usize,
+    /// Those that were ever taken from `ready`.
+    started: u64,
+    closed: bool,
+}
+
+pub(super) struct ClosureQueue<C> {
+    queues: CachePadded<Mutex<Queues<C>>>,
+    /// How many of the ready closures no M has promised to run. Changes under the lock.
+    offered: CachePadded<AtomicUsize>,
+    cap: usize,
+}
+
+/// What sysmon needs to know.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Backlog {
+    /// Names the first ready closure, if there is one.
+    pub(super) first_ready: Option<u64>,
+    /// A closure waits although there is room for it, because the OS has refused a thread.
+    pub(super) wants_thread: bool,
+}
+
+impl<C> ClosureQueue<C> {
+    pub(super) fn new(cap: usize) -> Self {
+        Self {
+            queues: CachePadded::new(Mutex::new(Queues {
+                ready: VecDeque::new(),
+                waiting: VecDeque::new(),
+                admitted: 0,
+                started: 0,
+                closed: false,
+            })),
+            offered: CachePadded::default(),
+            cap,
+        }
+    }
+
+    #[inline]
+    pub(super) fn any_offered(&self) -> bool {
+        self.offered.load(Relaxed) > 0
+    }
+
+    /// Is no closure ready or running?
+    pub(super) fn none_admitted(&self) -> bool {
+        self.queues.lock().admitted == 0
+    }
+
+    pub(super) fn running_and_waiting(&self) -> (usize, usize) {
+        let queues = self.queues.lock();
+        (
+            queues.admitted - queues.ready.len(),
+            queues.ready.len() + queues.waiting.len(),
+        )
+    }
+
+    pub(super) fn backlog(&self) -> Backlog {
+        let queues = self.queues.lock();
+        Backlog {
+            first_ready: (!queues.ready.is_empty()).then_some(queues.started),
+            wants_thread: !queues.waiting.is_empty() && queues.admitted < self.cap,
+        }
+    }
+
+    /// Takes in a new closure.
+    pub(super) fn admit(&self, closure: C, route: impl FnOnce(&C) -> Route) -> Admission<C> {
+        let mut queues = self.queues.lock();
+        if queues.closed {
+            return Admission::Closed(closure);
+        }
+        if queues.admitted == self.cap || !queues.waiting.is_empty() {
+            queues.waiting.push_back(closure);
+            return Admission::Waits {
+                room: queues.admitted < self.cap,
+            };
+        }
+        queues.admitted += 1;
+        Admission::Admitted(self.follow(route(&closure), &mut queues, closure))
+    }
+
+    /// Admits the first closure that waits, if there is room after `ended` others have made some.
+    pub(super) fn admit_next(&self, ended: usize) -> Option<C> {
+        let mut queues = self.queues.lock();
+        queues.admitted -= ended;
+        let next: C = (queues.admitted < self.cap).then(|| queues.waiting.pop_front())??;
+        queues.admitted += 1;
+        Some(next)
+    }
+
+    /// Places a closure that has come from `admit_next`.
+    pub(super) fn place(&self, closure: C, route: impl FnOnce(&C) -> Route) -> Placed<C> {
+        let mut queues = self.queues.lock();
+        if queues.closed {
+            return Placed::WantsThread(closure);
+        }
+        self.follow(route(&closure), &mut queues, closure)
+    }
+
+    fn follow(&self, route: Route, queues: &mut Queues<C>, closure: C) -> Placed<C> {
+        if route == Route::NoP {
+            return Placed::WantsThread(closure);
+        }
+        queues.ready.push_back(closure);
+        if route == Route::OwnM {
+            return Placed::Promised;
+        }
+        self.offer_one(queues);
+        Placed::Offered
+    }
+
+    fn offer_one(&self, queues: &Queues<C>) {
+        let offered: usize = self.offered.load(Relaxed) + 1;
+        self.offered.store(offered.min(queues.ready.len()), Relaxed);
+    }
+
+    /// Turns an M's promise into an offer. The caller then fences and notifies.
+    pub(super) fn break_promise(&self) {
+        self.offer_one(&self.queues.lock());
+    }
+
+    /// Takes the first ready closure, for an M that has `promised` to or to meet an offer.
+    pub(super) fn take_ready(&self, promised: bool) -> Option<C> {
+        let mut queues = self.queues.lock();
+        let offered: usize = self.offered.load(Relaxed);
+        let left: usize = if promised {
+            offered
+        } else {
+            offered.checked_sub(1)?
+        };
+        let closure: C = queues.ready.pop_front()?;
+        queues.started += 1;
+        if offered > 0 {
+            self.offered.store(left.min(queues.ready.len()), Relaxed);
+        }
+        Some(closure)
+    }
+
+    /// Makes an admitted closure that could not get a thread the first to wait.
+    pub(super) fn put_back(&self, closure: C) {
+        let mut queues = self.queues.lock();
+        queues.admitted -= 1;
+        queues.waiting.push_front(closure);
+    }
+
+    /// The same, unless no other closure has a thread that will become free. It is then given up.
+    #[must_use]
+    pub(super) fn put_back_or_give_up(&self, closure: C) -> Option<C> {
+        let mut queues = self.queues.lock();
+        queues.admitted -= 1;
+        if queues.admitted == 0 {
+            return Some(closure);
+        }
+        queues.waiting.push_front(closure);
+        None
+    }
+
+    /// Admits no new closure. Returns those that were waiting, but for the ones to `keep`.
+    pub(super) fn close(&self, keep: impl Fn(&C) -> bool) -> VecDeque<C> {
+        let mut queues = self.queues.lock();
+        queues.closed = true;
+        let (kept, dropped): (VecDeque<C>, VecDeque<C>) = queues.waiting.drain(..).partition(keep);
+        queues.waiting = kept;
+        dropped
+    }
+}
