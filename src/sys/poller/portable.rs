@@ -2,12 +2,16 @@
 
 use std::io;
 use std::num::NonZeroUsize;
-use std::time::Duration;
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::time::{Duration, Instant};
 
 use polling::{Event, PollMode};
 
 use super::{Block, Watch, descriptor};
 use crate::sys::{Interest, Ready};
+
+/// A wait for a later deadline ends early. Apple's `kevent` refuses a timeout of some years.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Poller {
     queue: polling::Poller,
@@ -36,11 +40,21 @@ impl Poller {
     /// The descriptor stays open until it has been passed to [`Poller::delete`].
     pub(crate) unsafe fn add(&self, watch: &Watch) -> io::Result<()> {
         descriptor::validate(watch.descriptor)?;
-        // SAFETY: the caller's promise.
-        unsafe {
+        let event: Event = request(watch, Ready::EMPTY);
+        // SAFETY: the caller's promise, for both calls.
+        let added: io::Result<()> = unsafe {
             self.queue
-                .add_with_mode(watch.descriptor, request(watch, Ready::EMPTY), self.mode)
-        }
+                .add_with_mode(watch.descriptor, event, self.mode)
+                .and_then(|()| self.confirm(watch, event))
+        };
+        added.inspect_err(|error| {
+            // `polling` lists a descriptor before it asks the OS. Left there, it would have every
+            // later one with this number refused as a duplicate.
+            if error.kind() != io::ErrorKind::AlreadyExists {
+                // SAFETY: the descriptor is validated and open, and nobody else has added it.
+                let _ = unsafe { self.delete(watch) };
+            }
+        })
     }
 
     /// # Safety
@@ -69,6 +83,30 @@ impl Poller {
             return Ok(());
         }
         // SAFETY: `add` validated the descriptor, and its caller keeps it open.
+        unsafe {
+            self.queue
+                .modify(descriptor::borrow(watch.descriptor), event)?;
+            self.confirm(watch, event)
+        }
+    }
+
+    /// Makes sure that a wait which has just begun knows of the request for `event`.
+    ///
+    /// On Windows, `polling` looks whether a wait is under way, and if not queues the request for
+    /// the next. A wait that begins between those two steps misses it, and may sleep for ever. A
+    /// second request either finds that wait and goes to the OS, or shows that the first was queued
+    /// in time. It makes no system call otherwise.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Poller::delete`].
+    unsafe fn confirm(&self, watch: &Watch, event: Event) -> io::Result<()> {
+        if !cfg!(windows) {
+            return Ok(());
+        }
+        // Pairs with the swap by which a wait announces itself before it empties that queue.
+        fence(SeqCst);
+        // SAFETY: the caller's promise.
         self.queue
             .modify(unsafe { descriptor::borrow(watch.descriptor) }, event)
     }
@@ -88,7 +126,9 @@ impl Poller {
         let list: &mut polling::Events = events.emptied(limit);
         match block {
             Block::Never => self.queue.wait(list, Some(Duration::ZERO)),
-            Block::Until(deadline) => self.queue.wait_deadline(list, deadline),
+            Block::Until(deadline) => self
+                .queue
+                .wait_deadline(list, deadline.min(Instant::now() + LONGEST_WAIT)),
             Block::Forever => self.queue.wait(list, None),
         }
         .map(drop)
