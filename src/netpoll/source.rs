@@ -14,6 +14,9 @@ use crate::coop::{self, RestoreOnPending};
 use crate::sys::poller::{Pollable, Poller, RawDescriptor, Watch};
 use crate::sys::{Interest, Ready};
 
+/// A transfer of this size may have met the OS's limit for one call, and so proves nothing.
+const HUGE_TRANSFER: usize = 1 << 30;
+
 /// What the outcome of an operation proves about a descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -246,7 +249,8 @@ impl Registration {
             let Some(outcome) = self.attempt(event, &mut transfer) else {
                 continue;
             };
-            let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < requested);
+            let full: usize = requested.min(HUGE_TRANSFER);
+            let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < full);
             // The end of the stream may be right behind these bytes, so it must be a state of its
             // own, which clearing leaves.
             if short && self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE {

@@ -168,6 +168,20 @@ fn a_short_read_saves_the_next_call_and_still_finds_the_end() {
 }
 
 #[test]
+fn a_transfer_that_the_os_has_capped_does_not_count_as_short() {
+    const LINUX_CAP: usize = 0x7fff_f000;
+    let netpoller = Netpoller::new().unwrap();
+    let (source, mut peer) = pair(&netpoller);
+    peer.write_all(b"more").unwrap();
+    turn(&netpoller, 8);
+    let mut cx = Context::from_waker(Waker::noop());
+    for _ in 0..2 {
+        let outcome = source.poll_transfer(&mut cx, Interest::READABLE, 3 << 30, || Ok(LINUX_CAP));
+        assert!(outcome.is_ready());
+    }
+}
+
+#[test]
 fn a_waker_that_panics_does_not_lose_the_others() {
     struct Bomb;
     impl Wake for Bomb {
