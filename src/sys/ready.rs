@@ -7,6 +7,10 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 ///
 /// Readiness is a hint: the operation may still answer `WouldBlock`.
 ///
+/// Only Linux and Android report every state. On macOS and the BSDs a closed direction or an error
+/// shows as plain `READABLE` or `WRITABLE`. So it does on Windows, but for a reset, which closes
+/// both directions, and a failed connect, which is an `ERROR`. The operation itself always tells.
+///
 /// ```
 /// use gmp::io::Ready;
 ///

@@ -12,8 +12,8 @@ macro_rules! receive_methods {
     ) => {
         $(#[$doc])*
         ///
-        /// What does not fit in `buf` is cut off. Cancel safe: a call that is dropped has taken
-        /// no datagram.
+        /// What does not fit in `buf` is cut off, which Windows reports as an error. Cancel safe:
+        /// a call that is dropped has taken no datagram.
         pub async fn $name(&self, buf: &mut [u8]) -> io::Result<$output> {
             let interest: Interest = Interest::READABLE | Interest::ERROR;
             self.source.async_io(interest, || $call(self.source.get_ref(), buf)).await

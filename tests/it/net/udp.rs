@@ -1,4 +1,3 @@
-use std::io::ErrorKind;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -24,7 +23,13 @@ fn datagrams_behind_one_event_all_arrive_with_their_bounds() {
             left.send(datagram).await?;
         }
         for length in [3, 0, 8, 1] {
-            assert_eq!(right.recv(&mut [0; 8]).await?, length);
+            let received = right.recv(&mut [0; 8]).await;
+            if cfg!(windows) && length == 8 {
+                const WSAEMSGSIZE: i32 = 10040;
+                assert_eq!(received.unwrap_err().raw_os_error(), Some(WSAEMSGSIZE));
+            } else {
+                assert_eq!(received?, length);
+            }
         }
         assert!(is_pending(right.recv(&mut [0; 8])));
         Ok(())
@@ -85,7 +90,7 @@ fn a_refusal_wakes_the_receiver_and_then_passes() {
         let (received, sent) = futures::join!(left.recv(&mut buf), left.send(b"anyone?"));
         assert_eq!(
             (received.unwrap_err().kind(), sent?),
-            (ErrorKind::ConnectionRefused, 7)
+            (std::io::ErrorKind::ConnectionRefused, 7)
         );
         assert!(is_pending(left.recv(&mut buf)));
         right.send_to(b"here", left.local_addr()?).await?;
