@@ -33,6 +33,8 @@
 //! | [`Builder::retake`](runtime::Builder::retake) | Let a poll that blocks keep its worker. |
 //! | [`Builder::on_stall`](runtime::Builder::on_stall), [`task::Builder`] | Learn which task blocks, and give tasks names. |
 //! | [`Handle::dump`](runtime::Handle::dump), [`Handle::start_trace`](runtime::Handle::start_trace) | List the live tasks, and record a timeline. |
+//! | More of [`RuntimeMetrics`](runtime::RuntimeMetrics) | Count threads, polls, steals, handoffs and retakes. |
+//! | `Spawn` for `Handle`; `LocalSpawn` for `LocalSet` and `LocalRuntime` | Serve libraries that take an executor of `futures` 0.3. |
 //! | `GMP_MAXPROCS`, `GMP_DEBUG`, `GMP_TRACE` | Set the workers, print stalls, or record a timeline, from the environment. |
 
 #![deny(missing_docs)]

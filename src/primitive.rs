@@ -9,8 +9,8 @@
 use std::sync::PoisonError;
 
 pub(crate) use backend::{
-    Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Condvar, MutexGuard,
-    UnsafeCell, const_fn, fence, spin_loop, thread, yield_thread,
+    Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, MutexGuard, UnsafeCell, const_fn,
+    fence, spin_loop, thread, yield_thread,
 };
 
 /// A mutex that ignores poisoning: gmp leaves no invariant broken where a panic can start.
@@ -28,24 +28,15 @@ impl<T> Mutex<T> {
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    #[inline]
-    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(std::sync::TryLockError::WouldBlock) => None,
-        }
-    }
 }
 
 #[cfg(not(all(test, loom)))]
 mod backend {
     pub(crate) use std::hint::spin_loop;
     pub(crate) use std::sync::atomic::{
-        AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
+        AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
     };
-    pub(crate) use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+    pub(crate) use std::sync::{Arc, Mutex, MutexGuard};
     pub(crate) use std::thread::{self, yield_now as yield_thread};
 
     /// std's `UnsafeCell` behind loom's interface, in which every access has a visible extent.
@@ -87,9 +78,9 @@ mod backend {
     pub(crate) use loom::cell::UnsafeCell;
     pub(crate) use loom::hint::spin_loop;
     pub(crate) use loom::sync::atomic::{
-        AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
+        AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
     };
-    pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard};
+    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard};
     pub(crate) use loom::thread::{self, yield_now as yield_thread};
 
     macro_rules! const_fn {

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::g::G;
 use super::g0::G0;
 use super::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, RING_SIZE, TIME_SLICE};
 use crate::timers::Wheel;
@@ -26,23 +25,6 @@ impl G0 {
         if urgent || wanted {
             self.poll_sockets(now);
         }
-    }
-
-    /// For a P that comes from a stalled poll. Its overdue timers and sockets go first, since some
-    /// of the Gs that waited behind that poll may well stall it again.
-    pub(super) fn catch_up(&self) {
-        let waiting: usize = self.ring_len();
-        self.look_at_events(self.sched.clock.nanos(), true);
-        let overdue: usize = self.ring_len().saturating_sub(waiting);
-        if overdue > 0 {
-            let older: Option<Vec<G>> = self.with_p(|held| {
-                (0..waiting)
-                    .map_while(|_| held.lease.queue().pop())
-                    .collect()
-            });
-            self.push_all(older.unwrap_or_default());
-        }
-        (self.own_turn_until).set(self.polls.get() + overdue as u64 + 1);
     }
 
     pub(super) fn ring_len(&self) -> usize {

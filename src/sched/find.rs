@@ -109,7 +109,10 @@ impl G0 {
         } else {
             self.sched.submit_batch(rest);
         }
+        // The ring has had no turn, so `run_next` gets no new ones.
+        let streak: u32 = self.streak.get();
         self.begin_slice();
+        self.streak.set(streak);
         Some(g)
     }
 

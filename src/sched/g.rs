@@ -268,12 +268,17 @@ fn address_of<T, M>(task: &Task<T, M>) -> NonNull<()> {
 pub(super) fn check_layout() {
     static CHECKED: Once = Once::new();
     CHECKED.call_once(|| {
-        let (runnable, task) = async_task::spawn(async {}, drop);
-        let waker: Waker = runnable.waker();
+        let (runnable, task) = async_task::Builder::new()
+            .metadata(Meta::new(Location::caller()))
+            .spawn(|_| async { [0_u128; 3] }, drop);
+        let g: GRef = GRef(runnable.waker());
         let raw: NonNull<()> = runnable.into_raw();
-        let agree: bool = address_of(&task) == raw && waker.data() == raw.as_ptr();
+        let agree: bool = address_of(&task) == raw
+            && g.0.data() == raw.as_ptr()
+            && std::ptr::eq(g.meta(), task.metadata())
+            && g.state() == State::Runnable;
         // SAFETY: `raw` has just come from `into_raw`.
-        drop(unsafe { Runnable::<()>::from_raw(raw) });
+        drop(unsafe { Runnable::<Meta>::from_raw(raw) });
         assert!(
             agree,
             "gmp does not know this version of async-task; use 4.8.0"

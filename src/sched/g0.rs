@@ -156,14 +156,19 @@ impl G0 {
     /// Polls `g`. If it has yielded, this may return the G that it has changed places with.
     #[inline]
     fn poll(&self, g: G) -> Option<G> {
-        self.with_p(|held| held.status().polls.add(1));
-        self.polls.set(self.polls.get() + 1);
+        self.count_poll();
         if self.sched.lifecycle.is_closed() {
             g.meta().mark_aborted();
         }
         self.sched.poll(g, &self.first_poll, || self.p_index());
         let again: Option<G> = self.again.take();
         (again.is_some() || yielding::any_deferred()).then(|| self.requeue(again))?
+    }
+
+    #[inline]
+    pub(super) fn count_poll(&self) {
+        self.with_p(|held| held.status().polls.add(1));
+        self.polls.set(self.polls.get() + 1);
     }
 
     /// Queues what was woken during its own poll. If it has yielded, that is behind all that is

@@ -74,7 +74,8 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     let _mode = context::enter_mode(Mode::Blocking);
     context::with_g0(|g0| {
         let _come_back: Option<ComeBack<'_>> = g0
-            .filter(|g0| g0.call.get().is_none() && g0.has_p())
+            // A lane that has lost its P is marked too, so that a shutdown does not wait for it.
+            .filter(|g0| g0.call.get().is_none() && g0.p_index().is_some())
             .map(|g0| {
                 g0.begin_call_in_place(site);
                 ComeBack(g0)
@@ -231,7 +232,7 @@ impl G0 {
     /// Runs a closure. An M with no P then goes on with those that wait for a thread.
     pub(super) fn run_closure(&self, mut closure: Closure) {
         loop {
-            self.with_p(|held| held.status().polls.add(1));
+            self.count_poll();
             self.begin_call(closure.site, Reason::Closure);
             let mode = context::enter_mode(Mode::Blocking);
             if self.sched.observer.wants_spans() {

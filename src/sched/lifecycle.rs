@@ -26,6 +26,10 @@ impl Lifecycle {
         self.0.load(Relaxed) != OPEN
     }
 
+    pub(super) fn waits_to_drain(&self) -> bool {
+        self.0.load(Relaxed) == SWEPT
+    }
+
     pub(super) fn is_over(&self) -> bool {
         self.0.load(SeqCst) == OVER
     }

@@ -14,13 +14,14 @@
 //! | [`find`], [`pace`], [`events`], [`thrift`], [`relief`] | The search for the next G, and the looks at timers and sockets. |
 //! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
 //! | [`handoff`], [`closures`], [`closure_queue`], [`sites`] | Blocking calls that were announced. |
-//! | [`sysmon`], [`retake`], [`lease`], [`doze`] | Those that were not. |
+//! | [`sysmon`], [`retake`], [`lease`], [`catch_up`], [`doze`] | Those that were not. |
 //! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
 //! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
 //! | [`shutdown`], [`lifecycle`] | The order in which it all ends. |
 //! | [`chaos`] | Random choices and pauses, for the soak. |
 
 mod body;
+mod catch_up;
 #[cfg_attr(gmp_chaos, path = "chaos/on.rs")]
 #[cfg_attr(not(gmp_chaos), path = "chaos/off.rs")]
 mod chaos;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::catch_up::Overtaken;
 use super::g::G;
 use super::handoff::Mark;
 use super::idle::Indexed;
@@ -69,6 +70,7 @@ pub(crate) struct P {
     pub(crate) parks_and_unparks: Counter,
     /// Written by sysmon.
     pub(crate) retakes: Counter,
+    pub(super) overtaken: Mutex<Overtaken>,
 }
 
 impl P {
@@ -114,6 +116,7 @@ impl HeldP {
             wheel,
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
+            overtaken: Mutex::default(),
         };
         HeldP {
             p: Arc::new(p),

@@ -6,8 +6,9 @@
 //! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.
-//! 3. **Drained**, when every P is idle. The timers and the netpoller shut down. That releases a
-//!    poll which is still blocking on one of them.
+//! 3. **Drained**, when every P is idle and every poll that has lost its P unannounced has ended.
+//!    The timers and the netpoller shut down. That releases an announced call which is still
+//!    blocking on one of them.
 //! 4. **Over**, when the last G has ended. The Ms and sysmon are dismissed.
 //!
 //! Only then are the threads joined, since a closure may be waiting on something that a G owned.
@@ -20,7 +21,7 @@ use super::chaos;
 use super::closures::Closure;
 use super::g::G;
 use super::m::{Job, Recruit};
-use super::{Flavor, Sched, contain, home};
+use super::{Flavor, Sched, Status, contain, home};
 
 impl Sched {
     pub(crate) fn is_closed(&self) -> bool {
@@ -49,11 +50,26 @@ impl Sched {
         self.take_stragglers().into_iter().for_each(G::cancel);
     }
 
+    /// A poll that has only been slow must not find the timers and sockets gone.
+    fn is_at_rest(&self) -> bool {
+        let unannounced = |status: &Status| status.mark.load().get().is_none();
+        self.idle.busy_ps() == 0
+            && !self.has_work()
+            && !self.ps().any(|p| p.tenure.any_lane_out(unannounced))
+    }
+
+    /// For sysmon. The last such poll can end, or announce a call, without its M going on to park.
+    pub(super) fn prompt_shutdown(&self) {
+        if self.lifecycle.waits_to_drain() && self.is_at_rest() {
+            self.fence_and_notify();
+        }
+    }
+
     /// Takes the steps that are now possible. Each M calls it when it has parked.
     pub(super) fn advance_shutdown(&self) {
         // Whatever reaches a `current_thread` runtime's queue after its sweep is a straggler.
         let one_thread: bool = self.config.flavor == Flavor::CurrentThread;
-        let at_rest = || one_thread || self.idle.busy_ps() == 0 && !self.has_work();
+        let at_rest = || one_thread || self.is_at_rest();
         let drain = || {
             self.ps().for_each(|p| contain(|| p.wheel.shut_down()));
             contain(|| self.netpoller().shut_down());

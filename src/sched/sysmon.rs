@@ -100,8 +100,7 @@ impl Sysmon<'_> {
         let sched: &Arc<Sched> = self.sched;
         let now: u64 = sched.clock.nanos();
         let events_wait = LazyCell::new(|| events_wait(sched, now));
-        // A shutdown goes on only when every P is idle.
-        let work_waits = LazyCell::new(|| sched.has_work() || sched.is_closed() || *events_wait);
+        let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
 
         sweep_lanes(sched);
         let mut outcome: Outcome = self.rescue_closures();
@@ -154,6 +153,7 @@ fn sweep_lanes(sched: &Sched) -> bool {
         sched.submit_batch(p.tenure.sweep());
         any = true;
     }
+    sched.prompt_shutdown();
     any
 }
 

@@ -71,6 +71,26 @@ fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
     });
 }
 
+/// Otherwise a stream of closures would keep the sockets from being asked again.
+#[test]
+fn a_closure_counts_towards_the_end_of_a_round() {
+    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+        let polls = || {
+            (
+                thread::current().id(),
+                with_g0(|g0| g0.unwrap().polls.get()),
+            )
+        };
+        wait_until(|| {
+            let (spawner, call) = run(
+                runtime,
+                async move { (polls(), spawn_short_closure(polls)) },
+            );
+            runtime.block_on(call).unwrap() == (spawner.0, spawner.1 + 1)
+        });
+    });
+}
+
 #[test]
 fn a_run_next_that_a_retake_has_missed_is_swept_up() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {

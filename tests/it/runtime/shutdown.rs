@@ -145,8 +145,8 @@ fn a_poll_that_blocks_on_what_another_task_owns_does_not_hold_up_the_shutdown() 
 }
 
 #[test]
-fn a_thread_that_blocks_on_a_timer_of_the_runtime_is_released() {
-    owning(procs(2), |runtime| {
+fn an_announced_call_that_blocks_on_a_timer_of_the_runtime_is_released() {
+    owning(procs(1), |runtime| {
         let gate = Gate::default();
         gate.open();
         let wait = || {
@@ -155,18 +155,42 @@ fn a_thread_that_blocks_on_a_timer_of_the_runtime_is_released() {
                 foreign_block_on(async { futures::join!(sleep(Duration::MAX), async { arrive() }) })
             }
         };
-        let (in_closure, in_place, in_poll) = (wait(), wait(), wait());
+        let (in_closure, in_place, after_a_retake) = (wait(), wait(), wait());
         let mut waits = vec![
             runtime.spawn_blocking(in_closure),
             runtime.spawn(async { block_in_place(in_place) }),
         ];
         gate.wait_for(2);
-        waits.push(runtime.spawn(async { in_poll() }));
-        gate.wait_for(3);
+        waits.push(runtime.spawn(async {
+            lose_the_p_and_wait_for_close();
+            block_in_place(after_a_retake)
+        }));
+        wait_until(|| runtime.metrics().num_retaken_threads() == 1);
         drop(runtime);
         for wait in waits {
             assert!(foreign_block_on(wait).unwrap_err().is_panic());
         }
+    });
+}
+
+/// For a poll on a runtime with one P.
+fn lose_the_p_and_wait_for_close() {
+    gmp::spawn(async {});
+    wait_for_close(&Handle::current());
+    linger();
+}
+
+#[test]
+fn a_poll_that_is_blocked_at_shutdown_still_has_timers_and_sockets() {
+    owning(procs(1), |runtime| {
+        let task = runtime.spawn(async {
+            lose_the_p_and_wait_for_close();
+            let (_bell, rung) = Bell::new();
+            futures::join!(rung, sleep(Duration::MAX));
+        });
+        wait_until(|| runtime.metrics().num_retaken_threads() == 1);
+        drop(runtime);
+        assert!(foreign_block_on(task).unwrap_err().is_cancelled());
     });
 }
 

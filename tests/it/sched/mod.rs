@@ -4,6 +4,7 @@
 //! only one thing that it may do. A sleep here only gives a wrong thing the time to happen.
 
 mod closures;
+mod fairness;
 mod finding;
 mod in_place;
 mod placing;

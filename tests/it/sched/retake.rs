@@ -303,12 +303,12 @@ fn tasks_behind_a_retaken_poll_do_not_go_behind_the_global_queue() {
     on(procs(1), |runtime| {
         when_undisturbed(|| {
             let log = Log::new();
-            let (inner, handle) = (log.clone(), runtime.handle().clone());
+            let inner = log.clone();
             run(runtime, async move {
+                spawn_from_outside_and_keep_the_p(
+                    (0..100).map(|_| inner.later("global")).collect(),
+                );
                 (0..20).for_each(|_| _ = gmp::spawn(inner.later("ring")));
-                std::thread::scope(|scope| {
-                    scope.spawn(|| (0..100).for_each(|_| _ = handle.spawn(inner.later("global"))));
-                });
                 inner.wait_for(120);
             });
             log.get().last() == Some(&"global")

@@ -74,6 +74,15 @@ pub fn spawn_from_outside<T: Send + 'static>(
     thread::spawn(move || handle.spawn(future)).join().unwrap()
 }
 
+/// Like [`spawn_from_outside`], but the caller computes meanwhile, so it is not taken for blocked.
+pub fn spawn_from_outside_and_keep_the_p(tasks: Vec<impl Future<Output = ()> + Send + 'static>) {
+    let handle = Handle::current();
+    let outside = thread::spawn(move || tasks.into_iter().for_each(|task| _ = handle.spawn(task)));
+    while !outside.is_finished() {
+        thread::yield_now();
+    }
+}
+
 pub fn metrics() -> RuntimeMetrics {
     Handle::current().metrics()
 }

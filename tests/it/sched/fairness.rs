@@ -1,0 +1,94 @@
+//! Loads that never let up, beside which everything else still gets its turn.
+
+use std::sync::Arc;
+
+use gmp::sync::Notify;
+
+use super::tools::*;
+
+const LINKS: usize = 40;
+
+fn place_of(name: &str, log: &[&str]) -> usize {
+    log.iter().position(|entry| *entry == name).unwrap()
+}
+
+#[test]
+fn polls_that_all_block_do_not_starve_the_global_queue() {
+    fn link(left: usize, log: Log<&'static str>, gate: Gate) {
+        log.push("link");
+        if left > 1 {
+            let gate = gate.clone();
+            gmp::spawn(async move { link(left - 1, log, gate) });
+        }
+        gate.block();
+    }
+    on(procs(1), |runtime| {
+        let (log, gate) = (Log::new(), Gate::default());
+        let (inner, held) = (log.clone(), gate.clone());
+        runtime.spawn(async move {
+            spawn_from_outside_and_keep_the_p(vec![inner.later("outsider")]);
+            link(LINKS, inner, held);
+        });
+        let log = log.wait_for(LINKS + 1);
+        gate.open();
+        assert!(place_of("outsider", &log) <= 3, "{log:?}");
+    });
+}
+
+#[test]
+fn after_a_retake_a_ready_socket_goes_first_but_cannot_starve_the_ring() {
+    on(procs(1), |runtime| {
+        when_undisturbed(|| {
+            let (_entered, log, gate) = (runtime.enter(), Log::new(), Gate::default());
+            // Each link makes the next one's socket ready, and blocks.
+            let first: Option<Bell> = (0..LINKS).fold(None, |next: Option<Bell>, _| {
+                let ((bell, rung), log, gate) = (Bell::new(), log.clone(), gate.clone());
+                runtime.block_on(spawn_and_start(async move {
+                    rung.await;
+                    log.push("link");
+                    next.iter().for_each(Bell::ring);
+                    gate.block();
+                }));
+                Some(bell)
+            });
+            let (older, block) = (log.later("older"), gate.blocker());
+            runtime.spawn(async move {
+                gmp::spawn(older);
+                first.iter().for_each(Bell::ring);
+                block();
+            });
+            let log = log.wait_for(LINKS + 1);
+            gate.open();
+            assert!(place_of("older", &log) <= 3, "{log:?}");
+            place_of("older", &log) == 1
+        });
+    });
+}
+
+#[test]
+fn a_pair_and_a_busy_global_queue_do_not_starve_the_ring() {
+    let mut builder = no_retake(1);
+    builder.global_queue_interval(4);
+    on(builder, |runtime| {
+        let log = Log::new();
+        let inner = log.clone();
+        run(runtime, async move {
+            let (ping, pong) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+            let (pinged, ponging) = (ping.clone(), pong.clone());
+            spawn_and_start(async move {
+                loop {
+                    pinged.notified().await;
+                    ponging.notify_one();
+                }
+            })
+            .await;
+            (0..LINKS).for_each(|_| _ = spawn_from_outside(inner.later("global")));
+            gmp::spawn(inner.later("ring"));
+            while inner.get().len() <= LINKS {
+                ping.notify_one();
+                pong.notified().await;
+            }
+        });
+        assert!(place_of("ring", &log.get()) <= 8, "{:?}", log.get());
+    });
+}
