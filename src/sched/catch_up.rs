@@ -1,4 +1,4 @@
-//! What runs first on a P that comes from a stalled poll.
+//! What runs first on a P that comes from a poll that blocks or computes.
 //!
 //! Its overdue timers and sockets do, since some of the Gs that waited behind that poll may well
 //! stall it again. But if every poll stalls, each term is one poll long and has no look. So this
@@ -26,6 +26,10 @@ impl Overtaken {
 
 impl G0 {
     pub(super) fn catch_up(&self) {
+        // It would inherit a time slice that is over.
+        if let Some(g) = self.with_p(|held| held.lease.queue().take_next()).flatten() {
+            self.place_behind(g);
+        }
         let waiting: usize = self.ring_len();
         self.look_at_events(self.sched.clock.nanos(), true);
         let overdue: usize = self.ring_len().saturating_sub(waiting);

@@ -309,7 +309,7 @@ impl G0 {
             self.stop_spinning();
             self.sched.config.on_unpark.call_contained();
         }
-        if arrival == Arrival::Retaken {
+        if arrival == Arrival::MidPoll {
             self.catch_up();
         }
     }

@@ -198,7 +198,7 @@ impl G0 {
                 self.sched
                     .observer
                     .emit(|| Event::Handoff { p: held.p.index });
-                recruit.send(Job::Run(held, Arrival::Handed));
+                recruit.send(Job::Run(held, Arrival::MidPoll));
             }
             // sysmon was faster, and has counted this M itself.
             None => {

@@ -34,8 +34,8 @@ pub(super) enum Arrival {
     /// To search for work. The M is already counted as spinning.
     Spinning,
     Handed,
-    /// From a poll that stalled it, so its timers and the sockets may be overdue.
-    Retaken,
+    /// From a poll that has not ended, by a handoff or a retake.
+    MidPoll,
 }
 
 /// An M as other threads see it.

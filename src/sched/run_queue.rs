@@ -135,15 +135,13 @@ impl<T: Item> RunQueue<T> {
         unsafe { revive(old) }
     }
 
-    /// Takes everything, in the order in which it would have run.
+    /// Takes everything, the oldest first. So `run_next` loses its head start.
     pub(super) fn drain(&self) -> Vec<T> {
         // Pairs with the owner's `claim` in `Lease::rotate`, even if the ring looks empty: we see
         // what the owner pushed before that, or the owner sees what we did before this.
         self.ends.head.fetch_add(0, AcqRel);
-        self.take_next()
-            .into_iter()
-            .chain(std::iter::from_fn(|| self.pop()))
-            .collect()
+        let next: Option<T> = self.take_next();
+        std::iter::from_fn(|| self.pop()).chain(next).collect()
     }
 }
 

@@ -286,7 +286,7 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, term: Term, reason: Reason) -> bool {
             p: p.clone(),
             lease,
         },
-        Arrival::Retaken,
+        Arrival::MidPoll,
     ));
     true
 }

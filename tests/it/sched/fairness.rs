@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gmp::sync::Notify;
+use gmp::task::block_in_place;
 
 use super::tools::*;
 
@@ -12,27 +13,39 @@ fn place_of(name: &str, log: &[&str]) -> usize {
     log.iter().position(|entry| *entry == name).unwrap()
 }
 
-#[test]
-fn polls_that_all_block_do_not_starve_the_global_queue() {
-    fn link(left: usize, log: Log<&'static str>, gate: Gate) {
+/// Each link of a chain spawns the next and then blocks, beside a task in each queue.
+fn chain_of_polls_that(block: fn(&Gate)) {
+    fn link(left: usize, log: Log<&'static str>, gate: Gate, block: fn(&Gate)) {
         log.push("link");
         if left > 1 {
             let gate = gate.clone();
-            gmp::spawn(async move { link(left - 1, log, gate) });
+            gmp::spawn(async move { link(left - 1, log, gate, block) });
         }
-        gate.block();
+        block(&gate);
     }
-    on(procs(1), |runtime| {
+    on(procs(1), move |runtime| {
         let (log, gate) = (Log::new(), Gate::default());
         let (inner, held) = (log.clone(), gate.clone());
         runtime.spawn(async move {
-            spawn_from_outside_and_keep_the_p(vec![inner.later("outsider")]);
-            link(LINKS, inner, held);
+            spawn_from_outside_and_keep_the_p(vec![inner.later("global")]);
+            gmp::spawn(inner.later("ring"));
+            link(LINKS, inner, held, block);
         });
-        let log = log.wait_for(LINKS + 1);
+        let log = log.wait_for(LINKS + 2);
         gate.open();
-        assert!(place_of("outsider", &log) <= 3, "{log:?}");
+        assert!(place_of("ring", &log) <= 4, "{log:?}");
+        assert!(place_of("global", &log) <= 4, "{log:?}");
     });
+}
+
+#[test]
+fn polls_that_all_block_starve_neither_queue() {
+    chain_of_polls_that(Gate::block);
+}
+
+#[test]
+fn polls_that_all_hand_off_starve_neither_queue() {
+    chain_of_polls_that(|gate| block_in_place(|| gate.block()));
 }
 
 #[test]
