@@ -1,8 +1,8 @@
 //! What runs first on a P that comes from a poll that blocks or computes.
 //!
-//! Its overdue timers and sockets do, since some of the Gs that waited behind that poll may well
-//! stall it again. But if every poll stalls, each term is one poll long and has no look. So this
-//! is also where the ring's older Gs and the global queue are sure of their turn.
+//! The timers and sockets that nobody has served do, since some of the Gs that waited behind that
+//! poll may well stall it again. But if every poll stalls, each term is one poll long and has no
+//! look. So this is also where the ring's older Gs and the global queue are sure of their turn.
 
 use super::g::{G, GId};
 use super::g0::G0;
@@ -26,6 +26,9 @@ impl Overtaken {
 
 impl G0 {
     pub(super) fn catch_up(&self) {
+        if self.hand_over_if_surplus() {
+            return;
+        }
         // It would inherit a time slice that is over.
         if let Some(g) = self.with_p(|held| held.lease.queue().take_next()).flatten() {
             self.place_behind(g);

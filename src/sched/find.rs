@@ -117,7 +117,7 @@ impl G0 {
     }
 
     /// If the P is above the limit, sends its Gs to the global queue. The M then parks.
-    fn hand_over_if_surplus(&self) -> bool {
+    pub(super) fn hand_over_if_surplus(&self) -> bool {
         let surplus: bool = self
             .p_index()
             .is_none_or(|index| index >= self.sched.idle.procs());

@@ -76,6 +76,8 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
         let _come_back: Option<ComeBack<'_>> = g0
             // A lane that has lost its P is marked too, so that a shutdown does not wait for it.
             .filter(|g0| g0.call.get().is_none() && g0.p_index().is_some())
+            // One that begins later, as in a cancelled task's destructor, is waited for.
+            .filter(|g0| !g0.sched.is_closed())
             .map(|g0| {
                 g0.begin_call_in_place(site);
                 ComeBack(g0)
@@ -139,7 +141,7 @@ impl G0 {
             .is_some_and(|call| call.mark.reason == Reason::Closure)
     }
 
-    fn begin_call_in_place(&self, site: Site) {
+    pub(super) fn begin_call_in_place(&self, site: Site) {
         let site: SiteKey = self.sched.sites.key(site);
         if self.sched.sites.is_short(site) {
             self.begin_call(site, Reason::InPlace);

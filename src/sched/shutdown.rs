@@ -7,8 +7,8 @@
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.
 //! 3. **Drained**, when every P is idle and every poll that has lost its P unannounced has ended.
-//!    The timers and the netpoller shut down. That releases an announced call which is still
-//!    blocking on one of them.
+//!    The timers and the netpoller shut down. That releases a call which was announced before the
+//!    close, and is still blocking on one of them.
 //! 4. **Over**, when the last G has ended. The Ms and sysmon are dismissed.
 //!
 //! Only then are the threads joined, since a closure may be waiting on something that a G owned.

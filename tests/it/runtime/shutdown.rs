@@ -162,10 +162,10 @@ fn an_announced_call_that_blocks_on_a_timer_of_the_runtime_is_released() {
         ];
         gate.wait_for(2);
         waits.push(runtime.spawn(async {
-            lose_the_p_and_wait_for_close();
+            lose_the_p();
             block_in_place(after_a_retake)
         }));
-        wait_until(|| runtime.metrics().num_retaken_threads() == 1);
+        gate.wait_for(3);
         drop(runtime);
         for wait in waits {
             assert!(foreign_block_on(wait).unwrap_err().is_panic());
@@ -173,24 +173,52 @@ fn an_announced_call_that_blocks_on_a_timer_of_the_runtime_is_released() {
     });
 }
 
-/// For a poll on a runtime with one P.
-fn lose_the_p_and_wait_for_close() {
-    gmp::spawn(async {});
-    wait_for_close(&Handle::current());
-    linger();
+/// For a poll on a runtime with one P: blocks until another task has run.
+fn lose_the_p() {
+    foreign_block_on(gmp::spawn(async {})).unwrap();
 }
 
 #[test]
 fn a_poll_that_is_blocked_at_shutdown_still_has_timers_and_sockets() {
     owning(procs(1), |runtime| {
-        let task = runtime.spawn(async {
-            lose_the_p_and_wait_for_close();
+        let gate = Gate::default();
+        gate.open();
+        let arrive = gate.blocker();
+        let task = runtime.spawn(async move {
+            lose_the_p();
+            arrive();
+            wait_for_close(&Handle::current());
+            linger();
             let (_bell, rung) = Bell::new();
             futures::join!(rung, sleep(Duration::MAX));
         });
-        wait_until(|| runtime.metrics().num_retaken_threads() == 1);
+        gate.wait_for(1);
         drop(runtime);
         assert!(foreign_block_on(task).unwrap_err().is_cancelled());
+    });
+}
+
+#[test]
+fn a_cancelled_tasks_destructor_can_block_in_place_on_a_timer() {
+    struct SaysGoodbye(Log<&'static str>);
+    impl Drop for SaysGoodbye {
+        fn drop(&mut self) {
+            block_in_place(|| {
+                linger();
+                Handle::current().block_on(sleep(Duration::from_millis(1)));
+                self.0.push("goodbye");
+            });
+        }
+    }
+    owning(procs(1), |runtime| {
+        let log = Log::new();
+        let says = SaysGoodbye(log.clone());
+        runtime.block_on(spawn_and_start(async move {
+            let _says = says;
+            std::future::pending().await
+        }));
+        drop(runtime);
+        assert_eq!(log.get(), ["goodbye"]);
     });
 }
 

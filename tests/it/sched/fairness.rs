@@ -1,7 +1,8 @@
 //! Loads that never let up, beside which everything else still gets its turn.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
+use gmp::runtime::worker_index;
 use gmp::sync::Notify;
 use gmp::task::block_in_place;
 
@@ -33,8 +34,8 @@ fn chain_of_polls_that(block: fn(&Gate)) {
         });
         let log = log.wait_for(LINKS + 2);
         gate.open();
-        assert!(place_of("ring", &log) <= 4, "{log:?}");
-        assert!(place_of("global", &log) <= 4, "{log:?}");
+        assert!(place_of("ring", &log) < LINKS / 2, "{log:?}");
+        assert!(place_of("global", &log) < LINKS / 2, "{log:?}");
     });
 }
 
@@ -50,8 +51,10 @@ fn polls_that_all_hand_off_starve_neither_queue() {
 
 #[test]
 fn after_a_retake_a_ready_socket_goes_first_but_cannot_starve_the_ring() {
-    on(procs(1), |runtime| {
-        when_undisturbed(|| {
+    when_undisturbed(|| {
+        // A new runtime has no spare M, which would take the event itself.
+        let (tell, went_first) = mpsc::channel();
+        on(procs(1), move |runtime| {
             let (_entered, log, gate) = (runtime.enter(), Log::new(), Gate::default());
             // Each link makes the next one's socket ready, and blocks.
             let first: Option<Bell> = (0..LINKS).fold(None, |next: Option<Bell>, _| {
@@ -72,9 +75,10 @@ fn after_a_retake_a_ready_socket_goes_first_but_cannot_starve_the_ring() {
             });
             let log = log.wait_for(LINKS + 1);
             gate.open();
-            assert!(place_of("older", &log) <= 3, "{log:?}");
-            place_of("older", &log) == 1
+            assert!(place_of("older", &log) < LINKS / 2, "{log:?}");
+            tell.send(place_of("older", &log) == 1).unwrap();
         });
+        went_first.recv().unwrap()
     });
 }
 
@@ -103,5 +107,36 @@ fn a_pair_and_a_busy_global_queue_do_not_starve_the_ring() {
             }
         });
         assert!(place_of("ring", &log.get()) <= 8, "{:?}", log.get());
+    });
+}
+
+#[test]
+fn a_p_above_the_limit_retires_although_its_polls_all_block() {
+    fn link(left: usize, log: Log<usize>, gate: Gate) {
+        log.push(worker_index().unwrap());
+        if left > 1 {
+            let gate = gate.clone();
+            gmp::spawn(async move { link(left - 1, log, gate) });
+        }
+        gate.block();
+    }
+    on(procs(2), |runtime| {
+        let (log, gate, start) = (Log::new(), Gate::default(), Gate::default());
+        for _ in 0..2 {
+            let (log, gate, start) = (log.clone(), gate.clone(), start.clone());
+            runtime.spawn(async move {
+                start.compute();
+                link(LINKS, log, gate);
+            });
+        }
+        start.wait_for(2);
+        runtime.handle().set_max_procs(1).unwrap();
+        start.open();
+        let log = log.wait_for(2 * LINKS);
+        gate.open();
+        assert!(
+            log.iter().filter(|&&p| p == 1).count() < LINKS / 4,
+            "{log:?}"
+        );
     });
 }
