@@ -55,6 +55,32 @@ fn a_spinner_that_loses_its_p_stops_counting_as_one() {
 }
 
 #[test]
+fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
+    on(
+        Builder::new_multi_thread().worker_threads(2).retake(false),
+        |runtime| {
+            let wakes_at_once = || {
+                run(runtime, async {
+                    let sched = Handle::current().sched;
+                    wait_until(|| sched.idle.busy_ps() == 1 && sched.idle.start_spinning(1));
+                    let (g, join) = G::new(async {}, Location::caller());
+                    join.detach();
+                    sched.list.count_spawn();
+                    g.meta().set_home(sched.id);
+                    sched.submit_one(g);
+                    with_g0(|g0| {
+                        g0.unwrap().spinning.set(true);
+                        g0.unwrap().stop_spinning();
+                    });
+                    sched.idle.busy_ps() == 2 || !sched.has_work()
+                })
+            };
+            wait_until(|| (0..20).all(|_| wakes_at_once()));
+        },
+    );
+}
+
+#[test]
 fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {
         wait_until(|| {
