@@ -147,6 +147,7 @@ impl Sysmon<'_> {
 }
 
 /// Rescues a G that went into `run_next` just as its P was retaken. False if no M has such a lane.
+/// A shutdown waits for these lanes too, so this also moves that on.
 fn sweep_lanes(sched: &Sched) -> bool {
     let mut any: bool = false;
     for p in sched.ps().filter(|p| p.tenure.has_lanes_out()) {
