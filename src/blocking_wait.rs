@@ -4,9 +4,11 @@ use std::future::Future;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 
-struct Unpark(Thread);
+use crate::parker::Parker;
+
+#[derive(Default)]
+struct Unpark(Parker);
 
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
@@ -26,7 +28,8 @@ pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
         "Cannot block the current thread from within a runtime. Await the async form of this \
          method, or call it inside `spawn_blocking`."
     );
-    let waker: Waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let unpark = Arc::new(Unpark::default());
+    let waker = Waker::from(unpark.clone());
     let mut future: Pin<&mut F> = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -34,6 +37,6 @@ pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
         }
         #[cfg(feature = "rt")]
         crate::sched::handoff::before_parking();
-        thread::park();
+        unpark.0.park();
     }
 }

@@ -2,7 +2,11 @@
 //!
 //! A poll starts with [`OPERATIONS_PER_POLL`] units, and each operation that completes spends
 //! one. With none left, operations answer `Pending` and wake the task, which sends it to the back
-//! of the queue. sysmon can also ask for one such yield, when a time slice has grown old.
+//! of the queue.
+//!
+//! Only that count makes a ready operation answer `Pending`, never the clock: a biased `select!` or
+//! a timeout above it would change its result. What the scheduler has to do about a long poll, it
+//! does in a callback that operations make while a flag is raised.
 //!
 //! Outside a runtime there is no budget, so the `sync` types work under any executor.
 
@@ -45,10 +49,16 @@ pub(crate) enum Yield {
 
 static NEVER_RAISED: AtomicBool = AtomicBool::new(false);
 
+/// Called by an operation while a flag is raised, with the task's abort flag. If it returns true,
+/// the rest of the budget is spent.
+pub(crate) type OnFlag = fn(aborted: bool) -> bool;
+
 struct ThreadState {
     budget: Cell<Budget>,
-    /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_preempt_flag`].
-    preempt: Cell<*const AtomicBool>,
+    /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_slice_flag`].
+    slice_flag: Cell<*const AtomicBool>,
+    /// The same for [`with_abort_flag`].
+    abort_flag: Cell<(*const AtomicBool, OnFlag)>,
     yielded: Cell<Option<Yield>>,
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
@@ -56,26 +66,40 @@ struct ThreadState {
 
 thread_local! {
     static STATE: ThreadState = const {
-        ThreadState { budget: Cell::new(Budget::UNLIMITED), preempt: Cell::new(&NEVER_RAISED), yielded: Cell::new(None), refusals: Cell::new(0) }
+        ThreadState {
+            budget: Cell::new(Budget::UNLIMITED),
+            slice_flag: Cell::new(&NEVER_RAISED),
+            abort_flag: Cell::new((&NEVER_RAISED, |_| false)),
+            yielded: Cell::new(None),
+            refusals: Cell::new(0),
+        }
     };
 }
 
 impl ThreadState {
+    /// The slice flag and the abort flag.
     #[inline]
-    fn preempt_flag(&self) -> &AtomicBool {
-        // SAFETY: the pointer is to a static, or to a flag that `with_preempt_flag` borrows
-        // further up this stack and unhooks before that borrow ends.
-        unsafe { &*self.preempt.get() }
+    fn flags(&self) -> (bool, bool) {
+        let (slice, abort) = (self.slice_flag.get(), self.abort_flag.get().0);
+        // SAFETY: each pointer is to a static, or to a flag that is borrowed further up this
+        // stack, and unhooked before that borrow ends.
+        unsafe { ((*slice).load(Relaxed), (*abort).load(Relaxed)) }
     }
 
+    /// Can an operation go ahead with no help from the scheduler?
     #[inline]
-    fn take_preempt_request(&self) -> bool {
-        let flag: &AtomicBool = self.preempt_flag();
-        let raised: bool = flag.load(Relaxed);
-        if raised {
-            flag.store(false, Relaxed);
+    fn is_clear(&self) -> bool {
+        let (slice, abort) = self.flags();
+        !((self.budget.get() == Budget::SPENT) | slice | abort)
+    }
+
+    /// For an operation that is not clear: makes the callback, and tells whether budget is left.
+    #[cold]
+    fn may_go_on(&self) -> bool {
+        if self.budget.get() != Budget::SPENT && (self.abort_flag.get().1)(self.flags().1) {
+            self.budget.set(Budget::SPENT);
         }
-        raised
+        self.budget.get() != Budget::SPENT
     }
 }
 
@@ -93,16 +117,41 @@ pub(crate) fn with_budget<R>(budget: Budget, body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// Runs `body`, during which raising `flag` makes this thread's next operation yield once.
-pub(crate) fn with_preempt_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
+/// Runs `body`, during which raising `flag` makes the operations of a task call its [`OnFlag`].
+pub(crate) fn with_slice_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
     struct Restore(*const AtomicBool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            STATE.with(|state| state.preempt.set(self.0));
+            STATE.with(|state| state.slice_flag.set(self.0));
         }
     }
-    let _restore: Restore = Restore(STATE.with(|state| state.preempt.replace(ptr::from_ref(flag))));
+    let _restore = Restore(STATE.with(|state| state.slice_flag.replace(ptr::from_ref(flag))));
     body()
+}
+
+/// Runs a task's `poll`, whose operations call `on_flag` while `flag` or the slice flag is raised.
+#[inline(always)]
+pub(crate) fn with_abort_flag<R>(
+    flag: &AtomicBool,
+    on_flag: OnFlag,
+    poll: impl FnOnce() -> R,
+) -> R {
+    struct Restore((*const AtomicBool, OnFlag));
+    impl Drop for Restore {
+        #[inline(always)]
+        fn drop(&mut self) {
+            STATE.with(|state| state.abort_flag.set(self.0));
+        }
+    }
+    let lent = (ptr::from_ref(flag), on_flag);
+    let _restore = Restore(STATE.with(|state| state.abort_flag.replace(lent)));
+    poll()
+}
+
+/// Runs the poll of a future that is no task, although one may be further up the stack.
+#[inline]
+pub(crate) fn without_flags<R>(poll: impl FnOnce() -> R) -> R {
+    with_abort_flag(&NEVER_RAISED, |_| false, poll)
 }
 
 /// Tells whether the current task may still complete an operation before it has to yield.
@@ -122,7 +171,7 @@ pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
     STATE.with(|state| {
         let before: Budget = state.budget.get();
         if before != Budget::UNLIMITED {
-            if before == Budget::SPENT || state.take_preempt_request() {
+            if !state.is_clear() && !state.may_go_on() {
                 force_yield(cx);
                 return Poll::Pending;
             }
@@ -142,7 +191,7 @@ pub(crate) fn try_proceed() -> Option<RestoreOnPending> {
     STATE.with(|state| {
         let before: Budget = state.budget.get();
         if before != Budget::UNLIMITED {
-            if before == Budget::SPENT || state.preempt_flag().load(Relaxed) {
+            if !state.is_clear() {
                 return None;
             }
             state.budget.set(Budget(before.0 - 1));
@@ -254,7 +303,7 @@ pin_project! {
     }
 }
 
-/// Exempts a future from the budget and from time slices: gmp never makes it yield.
+/// Exempts a future from the budget: gmp never makes it yield.
 pub fn unconstrained<F>(inner: F) -> Unconstrained<F> {
     Unconstrained { inner }
 }

@@ -47,6 +47,9 @@ mod coop;
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 
+#[cfg(any(feature = "rt", feature = "sync"))]
+mod parker;
+
 mod primitive;
 
 #[cfg(any(feature = "rt", feature = "sync"))]

@@ -9,8 +9,8 @@
 use std::sync::PoisonError;
 
 pub(crate) use backend::{
-    Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, MutexGuard, UnsafeCell, const_fn,
-    fence, spin_loop, thread, yield_thread,
+    Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, Condvar, MutexGuard, UnsafeCell,
+    const_fn, fence, spin_loop, thread, yield_thread,
 };
 
 /// A mutex that ignores poisoning: gmp leaves no invariant broken where a panic can start.
@@ -36,7 +36,7 @@ mod backend {
     pub(crate) use std::sync::atomic::{
         AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
     };
-    pub(crate) use std::sync::{Arc, Mutex, MutexGuard};
+    pub(crate) use std::sync::{Arc, Condvar, Mutex, MutexGuard};
     pub(crate) use std::thread::{self, yield_now as yield_thread};
 
     /// std's `UnsafeCell` behind loom's interface, in which every access has a visible extent.
@@ -80,7 +80,7 @@ mod backend {
     pub(crate) use loom::sync::atomic::{
         AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
     };
-    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard};
+    pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard};
     pub(crate) use loom::thread::{self, yield_now as yield_thread};
 
     macro_rules! const_fn {

@@ -37,6 +37,8 @@ use std::{fmt, io};
 use crossbeam_utils::CachePadded;
 
 use crate::first_panic::FirstPanic;
+use crate::parker::Parker;
+use crate::sys;
 use crate::sys::poller::{Block, Events, Poller, Watch};
 use attachments::Attachments;
 use interrupt::InterruptFlag;
@@ -54,7 +56,9 @@ const SHUTDOWN_MESSAGE: &str = "A Tokio 1.x context was found, but it is being s
 
 /// One runtime's descriptors, and the queue in which the OS reports on them.
 pub(crate) struct Netpoller {
-    poller: Poller,
+    /// `None` on a runtime without I/O, which holds no descriptor and sleeps on `parker`.
+    poller: Option<Poller>,
+    parker: Parker,
     table: Table,
     claimed: CachePadded<AtomicBool>,
     interrupt: CachePadded<InterruptFlag>,
@@ -63,13 +67,30 @@ pub(crate) struct Netpoller {
 
 impl Netpoller {
     pub(crate) fn new() -> io::Result<Arc<Self>> {
-        Ok(Arc::new(Netpoller {
-            poller: Poller::new()?,
+        Ok(Self::over(Some(Poller::new()?)))
+    }
+
+    /// One that is only slept in. No source may be registered with it.
+    pub(crate) fn without_io() -> Arc<Self> {
+        Self::over(None)
+    }
+
+    fn over(poller: Option<Poller>) -> Arc<Self> {
+        Arc::new(Netpoller {
+            poller,
+            parker: Parker::default(),
             table: Table::default(),
             claimed: CachePadded::default(),
             interrupt: CachePadded::default(),
             attachments: Attachments::default(),
-        }))
+        })
+    }
+
+    #[inline]
+    fn poller(&self) -> &Poller {
+        self.poller
+            .as_ref()
+            .expect("a runtime without I/O refuses sources")
     }
 
     /// Takes the one right to ask the OS for events, if it is free.
@@ -96,7 +117,10 @@ impl Netpoller {
     /// What the caller did before is visible to the thread that comes out of that wait.
     pub(crate) fn interrupt(&self) {
         if self.interrupt.raise() {
-            self.poller.notify();
+            match &self.poller {
+                Some(poller) => poller.notify(),
+                None => self.parker.unpark(),
+            }
         }
     }
 
@@ -111,7 +135,7 @@ impl Netpoller {
     /// Where the OS cannot tell, any descriptor counts. So does the interrupt or the deadline of
     /// a wait that had already ended, but only until the next `poll` or `wait`.
     pub(crate) fn has_pending_events(&self) -> bool {
-        self.has_sources() && self.poller.has_events()
+        self.has_sources() && self.poller().has_events()
     }
 
     /// Wakes every waiter and drops the attachments. From here on, waiting and registering fail.
@@ -145,7 +169,7 @@ impl Netpoller {
     fn rearm(&self, watch: &Watch, known: Ready) -> bool {
         // SAFETY: a cell hands out its watch only while it is occupied, and a registration vacates
         // the cell, under the same lock, before it deletes the watch.
-        unsafe { self.poller.rearm(watch, known).is_ok() }
+        unsafe { self.poller().rearm(watch, known).is_ok() }
     }
 }
 
@@ -182,15 +206,25 @@ impl PollToken<'_> {
 
     #[inline]
     fn fetch(&mut self, batch: &mut Batch, max_events: usize, block: Block) {
-        match self
-            .0
-            .poller
-            .wait(&mut batch.events, max_events.clamp(1, MOST_EVENTS), block)
-        {
+        let Some(poller) = &self.0.poller else {
+            return self.sleep(block);
+        };
+        match poller.wait(&mut batch.events, max_events.clamp(1, MOST_EVENTS), block) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                 panic!("gmp cannot wait for I/O; was one of its descriptors closed? {error}")
             }
             _ => {}
+        }
+    }
+
+    fn sleep(&self, block: Block) {
+        let parker = &self.0.parker;
+        match block {
+            Block::Never => {}
+            Block::Until(deadline) => sys::thread::with_exact_timeouts(|| {
+                parker.park_timeout(deadline.saturating_duration_since(Instant::now()));
+            }),
+            Block::Forever => parker.park(),
         }
     }
 

@@ -107,7 +107,7 @@ impl<T: Pollable> Source<T> {
         netpoller.table.cell(watch.key).occupy(watch, assumed);
         // SAFETY: `io` keeps the descriptor open, and the registration, which deletes it, is
         // dropped first.
-        if let Err(error) = unsafe { netpoller.poller.add(&watch) } {
+        if let Err(error) = unsafe { netpoller.poller().add(&watch) } {
             netpoller.table.cell(watch.key).vacate();
             netpoller.table.return_key(watch.key);
             return Err((io, error));
@@ -182,7 +182,7 @@ impl Registration {
             Kind::Discrete => event,
             Kind::Stream | Kind::Foreign => event.without(Ready::CLOSED),
         };
-        if self.netpoller.poller.is_oneshot() {
+        if self.netpoller.poller().is_oneshot() {
             self.cell()
                 .clear_and_rearm(event, |watch, known| self.netpoller.rearm(watch, known));
         } else {
@@ -342,7 +342,7 @@ impl Drop for Registration {
                 } = self.0;
                 // SAFETY: the watch was added when the registration was made. If the deletion
                 // fails, the events that still come carry a key that nobody has.
-                let _ = unsafe { netpoller.poller.delete(watch) };
+                let _ = unsafe { netpoller.poller().delete(watch) };
                 netpoller.table.return_key(watch.key);
             }
         }

@@ -116,8 +116,8 @@ impl Builder {
     /// Whether a poll that blocks or computes without saying so loses its worker. On by default.
     ///
     /// Turn it off if no more polls than workers may ever be in flight. Calls that are announced
-    /// with `spawn_blocking` or `block_in_place` give up the worker either way, until a shutdown
-    /// begins. A current-thread runtime never retakes, since its tasks cannot move.
+    /// with `spawn_blocking` or `block_in_place` give up the worker either way. A
+    /// current-thread runtime never retakes, since its tasks cannot move.
     pub fn retake(&mut self, enabled: bool) -> &mut Self {
         self.set(|config| config.retake = enabled)
     }

@@ -44,6 +44,3 @@ pub use owner::Runtime;
 pub use stall::Stall;
 
 pub use crate::trace::StallKind;
-
-#[allow(unused_imports, reason = "only `process` needs it")]
-pub(crate) use crate::sched::keep_current_thread;

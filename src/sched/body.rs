@@ -11,8 +11,9 @@ use std::task::{Context, Poll};
 
 use super::chaos;
 use super::context::{self, Polling};
-use super::g::{GId, GRef};
-use super::home;
+use super::g::{GId, GRef, State};
+use super::{home, slice};
+use crate::coop;
 
 /// Why a G has no output.
 pub(crate) enum Failure {
@@ -74,6 +75,7 @@ pub(super) fn poll<F: Future>(
     cx: &mut Context<'_>,
 ) -> Poll<Ended<F::Output>> {
     let id: GId = g.meta().id;
+    g.meta().set_state(State::Running);
     let _current = context::enter_poll(Polling::g(id, g.waker()));
     let mut ended: Ended<F::Output> = Ended { id, result: None };
     let polled: std::thread::Result<()> = catch_unwind(AssertUnwindSafe(|| {
@@ -83,13 +85,23 @@ pub(super) fn poll<F: Future>(
             .as_mut()
             .as_pin_mut()
             .filter(|_| !g.meta().is_aborted());
-        match live.map(|future| future.poll(cx)) {
+        let poll = |future: Pin<&mut F>| {
+            coop::with_abort_flag(g.meta().abort_flag(), slice::at_operation, || {
+                future.poll(cx)
+            })
+        };
+        match live.map(poll) {
             Some(Poll::Ready(output)) => ended.result = Some(Ok(output)),
             Some(Poll::Pending) if g.meta().place().is_some() || home::enlist(g) => {
+                g.meta().set_state(State::Waiting);
                 std::mem::forget(guard);
             }
             // Aborted, or its executor has closed and would never wake it.
-            _ => ended.result = Some(Err(Failure::Cancelled)),
+            _ => {
+                ended.result = Some(Err(Failure::Cancelled));
+                let _dropping = context::enter_poll(Polling::destructor(id));
+                drop(guard);
+            }
         }
     }));
     match polled {

@@ -114,10 +114,15 @@ impl<C> ClosureQueue<C> {
         }
     }
 
-    /// Takes in a new closure.
-    pub(super) fn admit(&self, closure: C, route: impl FnOnce(&C) -> Route) -> Admission<C> {
+    /// Takes in a new closure. A queue that is closed takes only one that is `privileged`.
+    pub(super) fn admit(
+        &self,
+        closure: C,
+        privileged: bool,
+        route: impl FnOnce(&C) -> Route,
+    ) -> Admission<C> {
         let mut queues = self.queues.lock();
-        if queues.closed {
+        if queues.closed && !privileged {
             return Admission::Closed(closure);
         }
         if queues.admitted == self.cap || !queues.waiting.is_empty() {
@@ -142,14 +147,11 @@ impl<C> ClosureQueue<C> {
     /// Places a closure that has come from `admit_next`.
     pub(super) fn place(&self, closure: C, route: impl FnOnce(&C) -> Route) -> Placed<C> {
         let mut queues = self.queues.lock();
-        if queues.closed {
-            return Placed::WantsThread(closure);
-        }
         self.follow(route(&closure), &mut queues, closure)
     }
 
     fn follow(&self, route: Route, queues: &mut Queues<C>, closure: C) -> Placed<C> {
-        if route == Route::NoP {
+        if route == Route::NoP || queues.closed {
             return Placed::WantsThread(closure);
         }
         queues.ready.push_back(closure);
@@ -206,12 +208,8 @@ impl<C> ClosureQueue<C> {
         None
     }
 
-    /// Admits no new closure. Returns those that were waiting, but for the ones to `keep`.
-    pub(super) fn close(&self, keep: impl Fn(&C) -> bool) -> VecDeque<C> {
-        let mut queues = self.queues.lock();
-        queues.closed = true;
-        let (kept, dropped): (VecDeque<C>, VecDeque<C>) = queues.waiting.drain(..).partition(keep);
-        queues.waiting = kept;
-        dropped
+    /// Refuses new closures, and makes none ready any more. Those that wait still get their turn.
+    pub(super) fn close(&self) {
+        self.queues.lock().closed = true;
     }
 }

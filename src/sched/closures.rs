@@ -22,8 +22,6 @@ use crate::trace::Event;
 pub(super) struct Closure {
     pub(super) g: G,
     pub(super) site: SiteKey,
-    /// It runs even if the runtime shuts down while it waits.
-    pub(super) mandatory: bool,
 }
 
 /// A closure that will not run. The caller cancels it.
@@ -35,14 +33,18 @@ pub(crate) enum Refused {
 
 impl Sched {
     /// Accepts a G whose one poll is a blocking call.
-    pub(crate) fn launch_closure(self: &Arc<Self>, g: G, mandatory: bool) -> Result<(), Refused> {
+    pub(crate) fn launch_closure(self: &Arc<Self>, g: G) -> Result<(), Refused> {
         self.observer.emit(|| Event::Wake(g.meta().id));
         let closure: Closure = Closure {
             site: self.sites.key(g.meta().site),
             g,
-            mandatory,
         };
-        match self.closures.admit(closure, |closure| self.route(closure)) {
+        // The shutdown drops the tasks, and their destructors may have files to flush.
+        let privileged = context::is_dropping_a_task() && !self.lifecycle.is_over();
+        match self
+            .closures
+            .admit(closure, privileged, |closure| self.route(closure))
+        {
             Admission::Admitted(placed) => {
                 if let Some(closure) = self.announce(placed) {
                     return self.send_new_closure(closure);

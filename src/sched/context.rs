@@ -34,6 +34,8 @@ pub(super) struct Polling {
     id: Option<GId>,
     /// The data of the waker that gmp passed to it.
     waker: *const (),
+    /// A task is being dropped, here or further up the stack.
+    dropping: bool,
 }
 
 impl Polling {
@@ -45,6 +47,7 @@ impl Polling {
         Self {
             id: Some(id),
             waker: waker.data(),
+            dropping: false,
         }
     }
 
@@ -53,6 +56,7 @@ impl Polling {
         Self {
             id: current_g_id(),
             waker: waker.data(),
+            dropping: is_dropping_a_task(),
         }
     }
 
@@ -60,6 +64,7 @@ impl Polling {
         Self {
             id: Some(id),
             waker: Self::NO_WAKER,
+            dropping: true,
         }
     }
 }
@@ -86,7 +91,7 @@ thread_local! {
             g0: Scoped::new(),
             driver: Scoped::new(),
             local_queue: Scoped::new(),
-            polling: Cell::new(Polling { id: None, waker: Polling::NO_WAKER }),
+            polling: Cell::new(Polling { id: None, waker: Polling::NO_WAKER, dropping: false }),
             mode: Cell::new(Mode::Blocking),
             last_id: Cell::new(0),
         }
@@ -140,6 +145,10 @@ pub(super) fn next_g_id() -> GId {
 #[inline]
 pub(crate) fn current_g_id() -> Option<GId> {
     THREAD.with(|thread| thread.polling.get().id)
+}
+
+pub(super) fn is_dropping_a_task() -> bool {
+    THREAD.with(|thread| thread.polling.get().dropping)
 }
 
 /// Tells whether `waker` is the one that gmp passed to the poll in progress, and not one that a

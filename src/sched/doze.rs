@@ -25,6 +25,10 @@ impl Doze {
         self.thread.get_or_init(thread::current);
     }
 
+    pub(super) fn is_current_thread(&self) -> bool {
+        (self.thread.get()).is_some_and(|sysmon| sysmon.id() == thread::current().id())
+    }
+
     /// Calls `park` until woken, unless sysmon turns out to be `needed`.
     pub(super) fn sleep(&self, needed: impl FnOnce() -> bool, park: impl Fn()) {
         chaos::race_window();

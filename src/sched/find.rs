@@ -34,7 +34,7 @@ impl G0 {
 
     #[inline]
     fn take_local(&self) -> Option<G> {
-        if self.streak.get() < RUN_NEXT_STREAK && !chaos::strikes() {
+        if self.streak.get() < RUN_NEXT_STREAK && !self.m.slice.is_flagged() && !chaos::strikes() {
             if let Some(g) = self.with_p(|held| held.lease.queue().take_next())? {
                 self.streak.set(self.streak.get() + 1);
                 return Some(g);

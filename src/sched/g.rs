@@ -6,21 +6,20 @@
 //! - A G ends only by being run. To cancel one is to raise its abort flag and run it, so its
 //!   future is always dropped by [`Body`], under its own id and with panics caught. A G that is
 //!   dropped instead is leaked, which is safe on any thread.
-//! - A `Runnable`, a `Task` and a waker's data are all the address of the allocation. `async-task`
-//!   does not promise that, so its version is pinned and [`check_layout`] tests it before the
-//!   first G is made.
+//! - A `Task` and a waker's data are both the address of the allocation, and the wakers of all Gs
+//!   have the same functions. `async-task` does not promise that, so its exact version is pinned,
+//!   and [`check_layout`] tests the addresses before the first G is made.
 
-use std::fmt::{self, Write};
 use std::future::Future;
 use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
 use std::panic::Location;
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::Once;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::task::{Context, Poll, RawWakerVTable, Waker};
 
 use async_task::{Runnable, ScheduleInfo, Task, WithInfo};
 use pin_project_lite::pin_project;
@@ -50,6 +49,8 @@ pub(crate) struct Meta {
     /// One more than the shard of the list that has this G, or zero.
     shard: AtomicU16,
     aborted: AtomicBool,
+    /// A [`State`], which only dumps read.
+    state: AtomicU8,
 }
 
 impl Meta {
@@ -62,6 +63,7 @@ impl Meta {
             key: AtomicU32::new(0),
             shard: AtomicU16::new(0),
             aborted: AtomicBool::new(false),
+            state: AtomicU8::new(State::Runnable as u8),
         }
     }
 
@@ -93,6 +95,20 @@ impl Meta {
     #[inline]
     pub(super) fn is_aborted(&self) -> bool {
         self.aborted.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn abort_flag(&self) -> &AtomicBool {
+        &self.aborted
+    }
+
+    #[inline]
+    pub(super) fn set_state(&self, state: State) {
+        self.state.store(state as u8, Relaxed);
+    }
+
+    pub(super) fn state(&self) -> State {
+        [State::Waiting, State::Runnable, State::Running][usize::from(self.state.load(Relaxed))]
     }
 
     pub(super) fn mark_aborted(&self) {
@@ -174,6 +190,7 @@ impl Item for G {
 /// A plain function has no size, which spares `async-task` a reference count on each wake.
 #[inline]
 fn schedule(runnable: Runnable<Meta>, info: ScheduleInfo) {
+    runnable.metadata().set_state(State::Runnable);
     home::schedule(G(ManuallyDrop::new(runnable)), info.woken_while_running);
 }
 
@@ -185,25 +202,6 @@ pub(crate) enum State {
     Running,
 }
 
-/// Reads a task's `Debug` text, which is the only place where `async-task` shows these two flags.
-/// They are the first two there, and an error ends the text after them.
-#[derive(Default)]
-struct Flags {
-    scheduled: Option<bool>,
-    running: Option<bool>,
-}
-
-impl Write for Flags {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        match (text.parse::<bool>(), self.scheduled) {
-            (Ok(flag), None) => self.scheduled = Some(flag),
-            (Ok(flag), Some(_)) => self.running = Some(flag),
-            (Err(_), _) => {}
-        }
-        self.running.map_or(Ok(()), |_| Err(fmt::Error))
-    }
-}
-
 /// Keeps a G's allocation alive, and can wake it. The waker inside is always a G's own.
 #[derive(Clone)]
 #[repr(transparent)]
@@ -211,11 +209,11 @@ pub(crate) struct GRef(Waker);
 
 impl GRef {
     pub(crate) fn of<T>(join: &Join<T>) -> GRef {
-        // SAFETY: `join` keeps the task alive. The `Runnable` is only a view of it, to call
-        // `waker`, which counts one more reference. It is neither run nor dropped.
-        let view: ManuallyDrop<Runnable<Meta>> =
-            ManuallyDrop::new(unsafe { Runnable::from_raw(address_of(join)) });
-        GRef(view.waker())
+        // SAFETY: these are the data and the functions of the G's own wakers, and `join` keeps it
+        // alive. The view counts no reference, so it is never dropped; its clone counts one.
+        let view =
+            ManuallyDrop::new(unsafe { Waker::new(address_of(join).as_ptr(), *WAKER_VTABLE) });
+        GRef(Waker::clone(&view))
     }
 
     /// The task as a `Task` that is never polled or dropped, so the output's type plays no part.
@@ -237,16 +235,6 @@ impl GRef {
         &self.0
     }
 
-    pub(super) fn state(&self) -> State {
-        let mut flags: Flags = Flags::default();
-        let _cut_short: fmt::Result = write!(flags, "{:?}", *self.view());
-        match (flags.scheduled, flags.running) {
-            (_, Some(true)) => State::Running,
-            (Some(true), _) => State::Runnable,
-            _ => State::Waiting,
-        }
-    }
-
     pub(crate) fn is_finished(&self) -> bool {
         self.view().is_finished()
     }
@@ -264,26 +252,26 @@ fn address_of<T, M>(task: &Task<T, M>) -> NonNull<()> {
     unsafe { mem::transmute_copy(task) }
 }
 
+/// The functions of a G's waker. They depend on the types of the metadata and of the schedule
+/// function, and not on the future's.
+static WAKER_VTABLE: LazyLock<&'static RawWakerVTable> = LazyLock::new(|| {
+    let (runnable, task) = async_task::Builder::new()
+        .metadata(Meta::new(Location::caller()))
+        .spawn(|_| async { [0_u128; 3] }, WithInfo(schedule));
+    let g = GRef(runnable.waker());
+    assert!(
+        g.0.data() == address_of(&task).as_ptr() && std::ptr::eq(g.meta(), task.metadata()),
+        "gmp needs async-task 4.8.0 as it was published; remove the patch that replaces it"
+    );
+    // The other way round, the task would be scheduled to have its future dropped.
+    drop(runnable);
+    drop(task);
+    g.0.vtable()
+});
+
 /// Turns a change in `async-task`'s layout into a panic, before anything relies on it.
 pub(super) fn check_layout() {
-    static CHECKED: Once = Once::new();
-    CHECKED.call_once(|| {
-        let (runnable, task) = async_task::Builder::new()
-            .metadata(Meta::new(Location::caller()))
-            .spawn(|_| async { [0_u128; 3] }, drop);
-        let g: GRef = GRef(runnable.waker());
-        let raw: NonNull<()> = runnable.into_raw();
-        let agree: bool = address_of(&task) == raw
-            && g.0.data() == raw.as_ptr()
-            && std::ptr::eq(g.meta(), task.metadata())
-            && g.state() == State::Runnable;
-        // SAFETY: `raw` has just come from `into_raw`.
-        drop(unsafe { Runnable::<Meta>::from_raw(raw) });
-        assert!(
-            agree,
-            "gmp does not know this version of async-task; use 4.8.0"
-        );
-    });
+    LazyLock::force(&WAKER_VTABLE);
 }
 
 pin_project! {

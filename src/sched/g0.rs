@@ -10,7 +10,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::context::{self, Mode};
 use super::g::G;
@@ -27,6 +26,7 @@ use super::thrift::Thrift;
 use super::{Flavor, HomeId, Sched, yielding};
 use crate::coop::{self, Yield};
 use crate::netpoll::Batch;
+use crate::sys::thread::Settings;
 use crate::trace::Event;
 
 pub(super) struct G0 {
@@ -68,12 +68,18 @@ pub(super) struct G0 {
     pub(super) owes_closure: Cell<bool>,
     pub(super) batch: RefCell<Batch>,
     first_poll: Arc<FirstPoll>,
+    /// This thread has called the park hook, and not the unpark hook since.
+    pub(super) owes_unpark: Cell<bool>,
+    /// The thread's settings after the start hook, if it may poll tasks.
+    pub(super) settings: Option<Settings>,
+    /// A closure has changed those settings. No task may inherit that, so the thread ends.
+    pub(super) is_changed: Cell<bool>,
 }
 
 /// The life of an M.
 pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
     let _entered = context::enter(sched);
-    sched.config.on_start.call_contained();
+    (sched.template).run_start_hook(|| sched.config.on_start.call_contained());
     let g0: G0 = G0 {
         sched: sched.clone(),
         home: (sched.config.flavor == Flavor::MultiThread).then_some(sched.id),
@@ -103,9 +109,12 @@ pub(super) fn run(sched: &Arc<Sched>, m: Arc<M>) {
         owes_closure: Cell::new(false),
         batch: RefCell::default(),
         first_poll: sched.first_polls.add(),
+        owes_unpark: Cell::new(false),
+        settings: (sched.config.flavor == Flavor::MultiThread).then(Settings::current),
+        is_changed: Cell::new(false),
     };
     context::lend_g0(&g0, || {
-        coop::with_preempt_flag(&g0.m.preempt, || g0.serve())
+        coop::with_slice_flag(&g0.m.slice.flag, || g0.serve())
     });
     sched.take_stragglers().into_iter().for_each(G::cancel);
     sched.config.on_stop.call_contained();
@@ -116,14 +125,26 @@ impl G0 {
         let _mode = context::enter_mode(Mode::Async);
         let mut job: Job = self.m.wait_for_job();
         loop {
+            if !matches!(job, Job::Run(..)) {
+                self.call_unpark_hook();
+            }
             match job {
                 Job::Run(held, arrival) => self.wake_up_with(held, arrival),
                 Job::Call(closure) => self.run_closure(closure),
                 Job::Nothing => {}
-                Job::Exit => return,
+                Job::Exit => break,
             }
             while self.step() {}
             job = self.park();
+        }
+        // After a shutdown there is no sysmon to find a thread for one that the OS refused.
+        if let Some(closure) = self
+            .sched
+            .is_closed()
+            .then(|| self.sched.closures.admit_next(0))
+            .flatten()
+        {
+            self.run_closure(closure);
         }
     }
 
@@ -230,6 +251,7 @@ impl G0 {
     pub(super) fn acquire(&self, mut held: HeldP) {
         debug_assert!(self.held.borrow().is_none());
         self.sched.detached.remove(self.detached_for.take());
+        self.m.shutdown_hold.take();
         held.p.note_unparked();
         *held.status().holder.lock() = Some(self.m.clone());
         held.status().mark.take();
@@ -271,11 +293,13 @@ impl G0 {
         debug_assert!(lost.is_none());
         // sysmon can take the P of an M that is searching, too.
         self.stop_spinning();
-        self.sched
-            .idle
-            .take_p(self.last_p.get())
-            .map(|held| self.wake_up_with(held, Arrival::Handed))
-            .is_some()
+        !self.is_changed.get()
+            && self
+                .sched
+                .idle
+                .take_p(self.last_p.get())
+                .map(|held| self.wake_up_with(held, Arrival::Handed))
+                .is_some()
     }
 
     pub(super) fn book_busy_time(&self, now: u64) {
@@ -288,7 +312,7 @@ impl G0 {
     #[inline]
     pub(super) fn begin_slice(&self) {
         self.streak.set(0);
-        self.m.preempt.store(false, Relaxed);
+        self.m.slice.begin();
         self.with_p(|held| held.status().slices.add(1));
     }
 
@@ -302,13 +326,9 @@ impl G0 {
     }
 
     pub(super) fn wake_up_with(&self, held: HeldP, arrival: Arrival) {
-        let was_idle: bool = held.p.parks_and_unparks.get() % 2 == 1;
         self.acquire(held);
         self.spinning.set(arrival == Arrival::Spinning);
-        if was_idle && self.sched.config.on_unpark.is_set() {
-            self.stop_spinning();
-            self.sched.config.on_unpark.call_contained();
-        }
+        self.call_unpark_hook();
         if arrival == Arrival::MidPoll {
             self.catch_up();
         }

@@ -89,7 +89,7 @@ impl GList {
                 let slab = shard.lock();
                 let found: Vec<(Site, GId, State)> = (start..start + VISIT_STRIDE)
                     .filter_map(|key| slab.as_ref()?.get(key))
-                    .map(|g| (g.meta().site, g.meta().id, g.state()))
+                    .map(|g| (g.meta().site, g.meta().id, g.meta().state()))
                     .collect();
                 drop(slab);
                 found

@@ -7,6 +7,8 @@
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ use super::retake::Reason;
 use super::sites::SiteKey;
 use super::{Flavor, Sched, contain, observe, yielding};
 use crate::coop::{self, Budget};
+use crate::sys::thread::Settings;
 use crate::trace::{Entered, Event, Work};
 
 /// An announced call in progress.
@@ -63,6 +66,7 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     impl Drop for ComeBack<'_> {
         fn drop(&mut self) {
             self.0.end_call();
+            self.0.m.shutdown_hold.take();
             self.0.come_back();
         }
     }
@@ -73,15 +77,10 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
         observe::current_if_observed().filter(|_| context::mode() != Mode::Pinned);
     let _mode = context::enter_mode(Mode::Blocking);
     context::with_g0(|g0| {
-        let _come_back: Option<ComeBack<'_>> = g0
-            // A lane that has lost its P is marked too, so that a shutdown does not wait for it.
-            .filter(|g0| g0.call.get().is_none() && g0.p_index().is_some())
-            // One that begins later, as in a cancelled task's destructor, is waited for.
-            .filter(|g0| !g0.sched.is_closed())
-            .map(|g0| {
-                g0.begin_call_in_place(site);
-                ComeBack(g0)
-            });
+        let _come_back: Option<ComeBack<'_>> = g0.filter(|g0| g0.call.get().is_none()).map(|g0| {
+            g0.begin_call_in_place(site);
+            ComeBack(g0)
+        });
         let _span: Option<Entered> =
             observed.and_then(|sched| sched.observe_call(Work::BlockInPlace, site));
         coop::with_budget(Budget::UNLIMITED, call)
@@ -141,15 +140,14 @@ impl G0 {
             .is_some_and(|call| call.mark.reason == Reason::Closure)
     }
 
-    pub(super) fn begin_call_in_place(&self, site: Site) {
+    fn begin_call_in_place(&self, site: Site) {
+        (self.m.shutdown_hold).release_unless_closed(&self.sched.lifecycle);
         let site: SiteKey = self.sched.sites.key(site);
-        if self.sched.sites.is_short(site) {
-            self.begin_call(site, Reason::InPlace);
-        } else {
+        if !self.sched.sites.is_short(site) {
             // If this fails the P is marked after all, and sysmon tries again.
             self.hand_off(Reason::InPlace);
-            self.begin_call(site, Reason::InPlace);
         }
+        self.begin_call(site, Reason::InPlace);
     }
 
     fn end_call(&self) {
@@ -168,15 +166,26 @@ impl G0 {
     }
 
     fn closure_returned(&self) {
+        let site = self.call.get().map(|call| call.mark.site);
         self.end_call();
-        // Taking an idle P calls that hook, and a wake is no place for user code.
-        if !self.has_p() && !self.sched.config.on_unpark.is_set() {
+        if self.has_p() || self.is_changed.get() {
+            return;
+        }
+        if self
+            .settings
+            .as_ref()
+            .is_some_and(|born| *born != Settings::current())
+        {
+            site.into_iter()
+                .for_each(|site| self.sched.sites.record_changed_thread(site));
+            self.is_changed.set(true);
+        } else {
             self.placing.set(Placing::OnAnyP);
         }
     }
 
     /// Parts with the P, unless the cap for `reason` is reached or the OS refuses a thread.
-    fn hand_off(&self, reason: Reason) {
+    pub(super) fn hand_off(&self, reason: Reason) {
         let sched: &Sched = &self.sched;
         if self.owes_closure.take() {
             sched.closures.break_promise();
@@ -196,6 +205,7 @@ impl G0 {
         match released {
             Some(held) => {
                 self.detached_for.set(reason);
+                self.m.slice.flag(self.sched.clock.nanos());
                 held.status().handoffs.add(1);
                 self.sched
                     .observer
@@ -233,6 +243,12 @@ impl G0 {
 
     /// Runs a closure. An M with no P then goes on with those that wait for a thread.
     pub(super) fn run_closure(&self, mut closure: Closure) {
+        self.m.shutdown_hold.release();
+        if !self.has_p() {
+            // Pairs with the fence in `Lifecycle::swept`: this M may have held up the drain.
+            fence(SeqCst);
+            self.sched.advance_shutdown();
+        }
         loop {
             self.count_poll();
             self.begin_call(closure.site, Reason::Closure);
@@ -254,10 +270,13 @@ impl G0 {
                 self.sched.fence_and_notify();
             }
             match next {
-                Some(next) if self.has_p() => return self.sched.start_closure(next),
+                Some(next) if self.has_p() => break self.sched.start_closure(next),
                 Some(next) => closure = next,
-                None => return,
+                None => break,
             }
+        }
+        if self.has_p() {
+            self.m.shutdown_hold.take();
         }
     }
 }

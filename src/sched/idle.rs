@@ -20,6 +20,8 @@
 //!   beyond that are *spare*: only they may be recruited for other work, or retire.
 //! - One parked M may be the *watcher*, which sleeps in the netpoller. While every P is idle
 //!   there is one, since the last M to give up a P becomes it.
+//! - With park hooks, Ms are *bound*: an idle P goes only to an M that gave one up. Each thread then
+//!   sees the two hooks in turn, and as many threads are between them as Ps are idle.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -60,6 +62,8 @@ struct Lists<P, M> {
     retired: Vec<P>,
     /// The last one in is the first one out: its cache is warm, and the others can retire.
     ms: Vec<Arc<M>>,
+    /// Where Ms are bound, those that parked without a P. They are not in `ms`.
+    unbound: Vec<Arc<M>>,
     watcher: Option<Arc<M>>,
     created: usize,
     dismissed: bool,
@@ -77,6 +81,7 @@ pub(super) struct Idle<P, M> {
     counts: CachePadded<Counts>,
     procs: CachePadded<AtomicUsize>,
     lists: Mutex<Lists<P, M>>,
+    binds_ms: bool,
 }
 
 impl<P, M> Lists<P, M> {
@@ -86,6 +91,13 @@ impl<P, M> Lists<P, M> {
 
     fn has_spare_m(&self) -> bool {
         self.parked() > self.ps.len()
+    }
+
+    fn take_unbound(&mut self) -> Option<Sleeper<M>> {
+        self.unbound.pop().map(|m| Sleeper {
+            m,
+            was_watcher: false,
+        })
     }
 
     /// The watcher comes last, so that sockets and timers stay watched.
@@ -104,7 +116,7 @@ impl<P, M> Lists<P, M> {
 }
 
 impl<P: Indexed, M> Idle<P, M> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(binds_ms: bool) -> Self {
         let zero = || AtomicUsize::new(0);
         Self {
             counts: CachePadded::new(Counts {
@@ -118,10 +130,12 @@ impl<P: Indexed, M> Idle<P, M> {
                 ps: Vec::new(),
                 retired: Vec::new(),
                 ms: Vec::new(),
+                unbound: Vec::new(),
                 watcher: None,
                 created: 0,
                 dismissed: false,
             }),
+            binds_ms,
         }
     }
 
@@ -134,7 +148,9 @@ impl<P: Indexed, M> Idle<P, M> {
             lists.created - lists.ps.len() - lists.retired.len(),
             Relaxed,
         );
-        self.counts.parked_ms.store(lists.parked(), Relaxed);
+        self.counts
+            .parked_ms
+            .store(lists.parked() + lists.unbound.len(), Relaxed);
         result
     }
 
@@ -147,6 +163,16 @@ impl<P: Indexed, M> Idle<P, M> {
     #[inline]
     pub(super) fn idle_ps(&self) -> usize {
         self.counts.idle_ps.load(Relaxed)
+    }
+
+    pub(super) fn binds_ms(&self) -> bool {
+        self.binds_ms
+    }
+
+    /// Unlike the counts, a yes comes after all that the Ps' last holders did.
+    pub(super) fn all_ps_are_idle(&self) -> bool {
+        let lists = self.lists.lock();
+        lists.created == lists.ps.len() + lists.retired.len()
     }
 
     pub(super) fn busy_ps(&self) -> usize {
@@ -229,6 +255,7 @@ impl<P: Indexed, M> Idle<P, M> {
         has_work: impl FnOnce() -> bool,
     ) -> (Bed, Option<Wake<P, M>>) {
         let bed: Bed = self.change(|lists| {
+            let unbound = self.binds_ms && p.is_none();
             if let Some(p) = p {
                 let in_service: bool = p.index() < self.procs() && !lists.dismissed;
                 if in_service {
@@ -240,6 +267,9 @@ impl<P: Indexed, M> Idle<P, M> {
             }
             if lists.dismissed {
                 Bed::Dismissed
+            } else if unbound {
+                lists.unbound.push(m.clone());
+                Bed::Thread
             } else if lists.watcher.is_none() && !lists.ps.is_empty() {
                 lists.watcher = Some(m.clone());
                 Bed::Netpoller
@@ -266,7 +296,7 @@ impl<P: Indexed, M> Idle<P, M> {
 
     /// For an M that comes back from a blocking call: its `old` P if that is idle, else any.
     pub(super) fn take_p(&self, old: Option<usize>) -> Option<P> {
-        if self.idle_ps() == 0 {
+        if self.idle_ps() == 0 || self.binds_ms {
             return None;
         }
         self.change(
@@ -280,11 +310,7 @@ impl<P: Indexed, M> Idle<P, M> {
     /// Takes a spare M, for a blocking closure or for a P that is changing hands.
     pub(super) fn recruit(&self) -> Option<Sleeper<M>> {
         self.change(|lists| {
-            if lists.has_spare_m() {
-                lists.take_m()
-            } else {
-                None
-            }
+            (lists.take_unbound()).or_else(|| lists.has_spare_m().then(|| lists.take_m())?)
         })
     }
 
@@ -292,6 +318,14 @@ impl<P: Indexed, M> Idle<P, M> {
     #[must_use]
     pub(super) fn retire(&self, m: &Arc<M>) -> bool {
         self.change(|lists| {
+            if let Some(at) = lists
+                .unbound
+                .iter()
+                .position(|parked| Arc::ptr_eq(parked, m))
+            {
+                lists.unbound.remove(at);
+                return true;
+            }
             let at: Option<usize> = lists.ms.iter().position(|parked| Arc::ptr_eq(parked, m));
             at.filter(|_| lists.has_spare_m())
                 .map(|at| lists.ms.remove(at))
@@ -338,7 +372,7 @@ impl<P: Indexed, M> Idle<P, M> {
             lists.dismissed = true;
             lists.ps.iter().for_each(farewell);
             lists.retired.append(&mut lists.ps);
-            std::iter::from_fn(|| lists.take_m()).collect()
+            std::iter::from_fn(|| lists.take_m().or_else(|| lists.take_unbound())).collect()
         })
     }
 }

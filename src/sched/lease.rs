@@ -154,15 +154,6 @@ impl<T: Item, S> Tenure<T, S> {
         self.lanes.count() > 1 && self.spare.lock().len() + 1 < self.lanes.count()
     }
 
-    /// Does `test` hold for the status of any such lane?
-    pub(super) fn any_lane_out(&self, test: impl Fn(&S) -> bool) -> bool {
-        let spare = self.spare.lock();
-        let current: usize = self.term().lane();
-        self.lanes.iter().any(|(number, lane)| {
-            number != current && spare.iter().all(|(own, _)| *own != number) && test(&lane.status)
-        })
-    }
-
     /// Takes `run_next` from each lane that has been replaced.
     pub(super) fn sweep(&self) -> Vec<T> {
         let current: usize = self.term().lane();

@@ -9,13 +9,49 @@ use crossbeam_utils::CachePadded;
 
 use super::chaos;
 use super::global::GlobalQueue;
-use crate::primitive::{AtomicU8, fence};
+use crate::primitive::{AtomicBool, AtomicU8, fence};
 
 const OPEN: u8 = 0;
 const CLOSED: u8 = 1;
 const SWEPT: u8 = 2;
 const DRAINED: u8 = 3;
 const OVER: u8 = 4;
+
+/// Whether an M holds up the drain, because the poll that it is in may still use a timer or a
+/// socket. Only that M writes it.
+#[derive(Default)]
+pub(super) struct ShutdownHold(AtomicBool);
+
+impl ShutdownHold {
+    /// For an M that takes a P, or whose poll goes on after an announced call.
+    #[inline]
+    pub(super) fn take(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// For an M whose poll has ended. It then fences, and takes the steps that are possible.
+    #[inline]
+    pub(super) fn release(&self) {
+        self.0.store(false, Relaxed);
+    }
+
+    /// For an M that announces a call in a poll. One that begins before the close may be waiting
+    /// for the drain to end it. One that begins later, as in a destructor, is waited for.
+    pub(super) fn release_unless_closed(&self, lifecycle: &Lifecycle) {
+        if !lifecycle.is_closed() {
+            self.release();
+            // Pairs with the fence in `swept`: the closer sees the release, or we see the close.
+            fence(SeqCst);
+            if lifecycle.is_closed() {
+                self.take();
+            }
+        }
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Lifecycle(CachePadded<AtomicU8>);
@@ -24,10 +60,6 @@ impl Lifecycle {
     #[inline]
     pub(super) fn is_closed(&self) -> bool {
         self.0.load(Relaxed) != OPEN
-    }
-
-    pub(super) fn waits_to_drain(&self) -> bool {
-        self.0.load(Relaxed) == SWEPT
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -64,7 +96,7 @@ impl Lifecycle {
         if !self.is_closed() {
             return false;
         }
-        if at_rest() && self.step_to(DRAINED) {
+        if self.0.load(Relaxed) == SWEPT && at_rest() && self.step_to(DRAINED) {
             drain();
         }
         chaos::race_window();

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle, Thread, ThreadId};
+use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
 use super::closures::Closure;
 use super::idle::Sleeper;
+use super::lifecycle::ShutdownHold;
 use super::p::HeldP;
+use super::slice::Slice;
 use super::{Sched, context, g0};
 use crate::netpoll::Netpoller;
-use crate::sys::ThreadProbe;
+use crate::parker::Parker;
+use crate::sys::{self, ThreadProbe};
 
 /// What a sleeping M is woken for.
 pub(super) enum Job {
@@ -42,12 +43,10 @@ pub(super) enum Arrival {
 #[derive(Default)]
 pub(super) struct M {
     mailbox: Mutex<Option<Job>>,
-    thread: OnceLock<Thread>,
+    pub(super) parker: Parker,
     pub(super) probe: OnceLock<ThreadProbe>,
-    /// Raised by sysmon when a time slice is old. The poll's next operation then yields.
-    pub(super) preempt: CachePadded<AtomicBool>,
-    /// This thread must not retire.
-    pub(super) kept: AtomicBool,
+    pub(super) slice: CachePadded<Slice>,
+    pub(super) shutdown_hold: ShutdownHold,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -65,17 +64,14 @@ impl M {
 
     /// Ends the M's sleep on its mailbox, or else its next one.
     pub(super) fn rouse(&self) {
-        self.thread
-            .get()
-            .expect("set before an M is recruited")
-            .unpark();
+        self.parker.unpark();
     }
 
     pub(super) fn wait_for_job(&self) -> Job {
         loop {
             match self.take_job() {
                 Some(job) => return job,
-                None => thread::park(),
+                None => self.parker.park(),
             }
         }
     }
@@ -117,6 +113,15 @@ pub(super) struct Threads {
 struct Roster {
     running: usize,
     handles: HashMap<ThreadId, JoinHandle<()>>,
+    ms: HashMap<ThreadId, Arc<M>>,
+}
+
+/// The thread that creates a new M's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parent {
+    /// The calling one, which has to be the builder's or sysmon.
+    Caller,
+    Sysmon,
 }
 
 /// A panic in the scheduler would strand a P and its Gs, which is worse than to stop.
@@ -133,9 +138,14 @@ impl Drop for AbortOnPanic {
 impl Sched {
     /// Finds a spare M, or makes one.
     pub(super) fn recruit(self: &Arc<Self>) -> io::Result<Recruit<'_>> {
-        if let Some(sleeper) = self.idle.recruit() {
-            return Ok(Recruit::from_sleeper(sleeper, self));
+        match self.idle.recruit() {
+            Some(sleeper) => Ok(Recruit::from_sleeper(sleeper, self)),
+            None if self.sysmon.is_current_thread() => self.new_m(Parent::Caller),
+            None => self.new_m(Parent::Sysmon),
         }
+    }
+
+    pub(super) fn new_m(self: &Arc<Self>, parent: Parent) -> io::Result<Recruit<'_>> {
         let name: String = catch_unwind(AssertUnwindSafe(|| (self.config.thread_name)()))
             .ok()
             .filter(|name| !name.contains('\0'))
@@ -147,38 +157,66 @@ impl Sched {
             builder = builder.stack_size(bytes);
         }
         let m: Arc<M> = Arc::default();
-        let own: Arc<M> = m.clone();
-        let thread: Thread = self.spawn_thread(builder, move |sched| {
-            own.thread.get_or_init(thread::current);
-            own.probe.get_or_init(ThreadProbe::of_current_thread);
-            g0::run(sched, own);
-        })?;
-        m.thread.get_or_init(|| thread);
+        let (sched, own) = (self.clone(), m.clone());
+        let start = move || {
+            sched.spawn_thread(
+                |main| builder.spawn(main),
+                Some(own.clone()),
+                move |sched| {
+                    own.probe.get_or_init(ThreadProbe::of_current_thread);
+                    g0::run(sched, own);
+                },
+            )
+        };
+        match parent {
+            Parent::Caller => start()?,
+            Parent::Sysmon => {
+                (self.template).request(Box::new(start), || self.sysmon.wake_now())?
+            }
+        }
         Ok(Recruit { m, sleeps_in: None })
     }
 
-    pub(super) fn spawn_thread(
+    /// Starts one of the runtime's threads that are not Ms.
+    pub(super) fn spawn_quiet_thread(
         self: &Arc<Self>,
-        builder: thread::Builder,
+        name: &str,
+        main: fn(&Arc<Sched>),
+    ) -> io::Result<()> {
+        self.spawn_thread(|main| sys::thread::spawn_quiet(name, main), None, main)
+    }
+
+    fn spawn_thread(
+        self: &Arc<Self>,
+        spawn: impl FnOnce(Box<dyn FnOnce() + Send>) -> io::Result<JoinHandle<()>>,
+        m: Option<Arc<M>>,
         main: impl FnOnce(&Arc<Sched>) + Send + 'static,
-    ) -> io::Result<Thread> {
+    ) -> io::Result<()> {
         let sched: Arc<Sched> = self.clone();
         let mut roster: MutexGuard<'_, Roster> = lock(&self.threads.roster);
-        let handle: JoinHandle<()> = builder.spawn(move || {
+        let handle: JoinHandle<()> = spawn(Box::new(move || {
             let _abort: AbortOnPanic = AbortOnPanic;
             main(&sched);
+            let id = thread::current().id();
             let mut roster: MutexGuard<'_, Roster> = lock(&sched.threads.roster);
             roster.running -= 1;
+            roster.ms.remove(&id);
             if !sched.lifecycle.is_closed() {
                 // Nobody would join it for a long time, and its stack would stay mapped.
-                roster.handles.remove(&thread::current().id());
+                roster.handles.remove(&id);
             }
             sched.threads.one_ended.notify_all();
-        })?;
-        let thread: Thread = handle.thread().clone();
+        }))?;
+        let id = handle.thread().id();
         roster.running += 1;
-        roster.handles.insert(thread.id(), handle);
-        Ok(thread)
+        roster.handles.insert(id, handle);
+        roster.ms.extend(m.map(|m| (id, m)));
+        Ok(())
+    }
+
+    /// Every M, whatever it is doing.
+    pub(super) fn ms(&self) -> Vec<Arc<M>> {
+        lock(&self.threads.roster).ms.values().cloned().collect()
     }
 
     /// The runtime's threads, sysmon among them.
@@ -219,11 +257,4 @@ impl Sched {
         // This waits for their thread-locals to be dropped. A panic there has been reported.
         handles.into_values().for_each(|handle| drop(handle.join()));
     }
-}
-
-/// Keeps this thread from retiring, if it is an M. Linux sends a child its parent-death signal
-/// when the *thread* that started it ends.
-#[cfg_attr(not(all(unix, feature = "process")), allow(dead_code))]
-pub(crate) fn keep_current_thread() {
-    context::with_g0(|g0| g0.inspect(|g0| g0.m.kept.store(true, Relaxed)).is_some());
 }

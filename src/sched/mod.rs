@@ -10,11 +10,11 @@
 //! |---|---|
 //! | [`g`], [`body`], [`g_list`], [`home`] | A G, one poll of it, the list of all, and the way back to its executor. |
 //! | [`p`], [`run_queue`], [`global`] | A P, its ring and `run_next`, and the queue that all Ps share. |
-//! | [`m`], [`g0`], [`placing`] | An M, the loop that it runs, and where it puts the Gs that it wakes. |
+//! | [`m`], [`template`], [`g0`], [`placing`] | An M, the loop that it runs, and where it puts the Gs that it wakes. |
 //! | [`find`], [`pace`], [`events`], [`thrift`], [`relief`] | The search for the next G, and the looks at timers and sockets. |
 //! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
 //! | [`handoff`], [`closures`], [`closure_queue`], [`sites`] | Blocking calls that were announced. |
-//! | [`sysmon`], [`retake`], [`lease`], [`catch_up`], [`doze`] | Those that were not. |
+//! | [`sysmon`], [`retake`], [`slice`](mod@slice), [`lease`], [`catch_up`], [`doze`] | Those that were not. |
 //! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
 //! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
 //! | [`shutdown`], [`lifecycle`] | The order in which it all ends. |
@@ -56,11 +56,14 @@ mod run_queue;
 mod scoped;
 mod shutdown;
 mod sites;
+mod slice;
 mod spin;
 mod sysmon;
+mod template;
 mod thrift;
 mod tuning;
 mod watch;
+mod yield_watch;
 mod yielding;
 
 #[cfg(all(test, loom))]
@@ -79,7 +82,6 @@ pub(crate) use config::{Config, Flavor, Hook};
 pub(crate) use g::{G, GId, GRef, Join, State};
 pub(crate) use home::HomeId;
 pub(crate) use local_queue::LocalQueue;
-pub(crate) use m::keep_current_thread;
 pub(crate) use observe::Census;
 pub(crate) use p::{P, Status};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
@@ -94,12 +96,14 @@ use self::global::GlobalQueue;
 use self::home::Home;
 use self::idle::{Idle, Wake};
 use self::lifecycle::Lifecycle;
-use self::m::{Arrival, Job, M, Recruit, Threads};
+use self::m::{Arrival, Job, M, Parent, Recruit, Threads};
 use self::observe::FirstPolls;
 use self::p::HeldP;
 use self::retake::Detached;
 use self::sites::Sites;
+use self::template::Template;
 use self::watch::Watch;
+use self::yield_watch::YieldWatch;
 use crate::netpoll::Netpoller;
 use crate::primitive::Mutex;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
@@ -122,6 +126,8 @@ pub(crate) struct Sched {
     sites: Sites,
     detached: Detached,
     threads: Threads,
+    template: Template,
+    yield_watch: YieldWatch,
     sysmon: Doze,
     lifecycle: Lifecycle,
     /// Who drives a `current_thread` runtime. Its one P is never on the idle list.
@@ -146,12 +152,17 @@ impl Sched {
             } else {
                 config.procs.max(*spin::CORES)
             }),
-            idle: Idle::new(),
-            watch: Arc::new(Watch::new(Netpoller::new()?)),
+            idle: Idle::new(config.on_park.is_set() || config.on_unpark.is_set()),
+            watch: Arc::new(Watch::new(match config.io_enabled {
+                true => Netpoller::new()?,
+                false => Netpoller::without_io(),
+            })),
             closures: ClosureQueue::new(config.max_blocking_threads),
             sites: Sites::default(),
             detached: Detached::default(),
             threads: Threads::default(),
+            template: Template::new(!one_thread),
+            yield_watch: YieldWatch::default(),
             sysmon: Doze::default(),
             lifecycle: Lifecycle::default(),
             seat: Seat::new(),
@@ -162,9 +173,10 @@ impl Sched {
         if one_thread {
             sched.create_p(0);
         } else if let Err(error) = sched
-            .set_procs(sched.config.procs)
+            .add_procs(sched.config.procs, || sched.new_m(Parent::Caller))
             .and_then(|()| sysmon::start(&sched))
         {
+            sched.template.close();
             sched.shut_down();
             sched.join_threads(None);
             return Err(error);
@@ -190,8 +202,16 @@ impl Sched {
             // A P that has just retired may have been the one that a queued G was counting on.
             self.fence_and_notify();
         }
+        self.add_procs(procs, || self.recruit())
+    }
+
+    fn add_procs<'a>(
+        &self,
+        procs: usize,
+        find_m: impl Fn() -> io::Result<Recruit<'a>>,
+    ) -> io::Result<()> {
         while self.idle.procs() < procs && !self.lifecycle.is_closed() {
-            let recruit: Recruit = self.recruit()?;
+            let recruit: Recruit = find_m()?;
             let held: Option<HeldP> = self.idle.add_p(|index| self.create_p(index));
             recruit.send(held.map_or(Job::Nothing, |held| Job::Run(held, Arrival::Handed)));
         }

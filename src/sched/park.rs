@@ -1,21 +1,21 @@
 //! What an M does when it has no work: give up its P, and sleep until it is needed.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::chaos;
 use super::g0::G0;
 use super::idle::Bed;
 use super::m::{Arrival, Job};
 use super::p::HeldP;
+use super::tuning::CHILD_CHECK_MIN;
 use super::{Sched, yielding};
+use crate::sys::thread::has_children;
 
 impl G0 {
     /// Sleeps, and returns the M's next job.
     pub(super) fn park(&self) -> Job {
-        if self.has_p() && self.sched.config.on_park.is_set() && self.park_hook_made_work() {
-            self.sched.config.on_unpark.call_contained();
+        if self.has_p() && self.sched.idle.binds_ms() && self.park_hook_made_work() {
             return Job::Nothing;
         }
         if yielding::any_deferred() {
@@ -29,6 +29,14 @@ impl G0 {
         let held: Option<HeldP> = self.release();
         held.iter().for_each(|held| held.p.note_parked());
         self.sched.detached.remove(self.detached_for.take());
+        if held.is_none() && self.owes_unpark.get() {
+            // The park hook has taken so long that sysmon gave the P to another M.
+            return Job::Nothing;
+        }
+        self.m.shutdown_hold.release();
+        if self.is_changed.get() {
+            return self.leave_once_childless();
+        }
 
         let sched: &Sched = &self.sched;
         let (bed, wake) = sched
@@ -45,6 +53,7 @@ impl G0 {
 
     fn park_hook_made_work(&self) -> bool {
         self.stop_spinning();
+        self.owes_unpark.set(true);
         self.sched.config.on_park.call_contained();
         self.owes_closure.get()
             || yielding::any_deferred() && {
@@ -54,21 +63,43 @@ impl G0 {
             || self.with_p(|held| !held.is_empty()) == Some(true)
     }
 
+    pub(super) fn call_unpark_hook(&self) {
+        if self.owes_unpark.take() {
+            self.stop_spinning();
+            self.sched.config.on_unpark.call_contained();
+        }
+    }
+
+    /// For an M that must take no more jobs.
+    fn leave_once_childless(&self) -> Job {
+        while !self.sched.lifecycle.is_over() && has_children() {
+            self.m.parker.park_timeout(self.child_check_period());
+        }
+        Job::Exit
+    }
+
+    fn child_check_period(&self) -> Duration {
+        self.sched.config.keep_alive.max(CHILD_CHECK_MIN)
+    }
+
     /// Sleeps on the mailbox. A spare M retires when it has not been needed for a while.
     fn sleep(&self) -> Job {
         if let Some(retire_at) = Instant::now().checked_add(self.sched.config.keep_alive) {
             while let Some(left) = retire_at.checked_duration_since(Instant::now()) {
                 match self.m.take_job() {
                     Some(job) => return job,
-                    None => thread::park_timeout(left),
+                    None => self.m.parker.park_timeout(left),
                 }
             }
-            // One that is not spare now is roused when fewer Ps are wanted.
             while !self.m.has_job() {
-                if !self.m.kept.load(Relaxed) && self.sched.idle.retire(&self.m) {
+                if has_children() {
+                    self.m.parker.park_timeout(self.child_check_period());
+                } else if self.sched.idle.retire(&self.m) {
                     return Job::Exit;
+                } else {
+                    // One that is not spare now is roused when fewer Ps are wanted.
+                    self.m.parker.park();
                 }
-                thread::park();
             }
         }
         self.m.wait_for_job()
@@ -106,6 +137,7 @@ impl G0 {
                 None => self.m.wait_for_job(),
             };
             let Job::Run(held, arrival) = job else {
+                self.call_unpark_hook();
                 self.wake_sockets();
                 return job;
             };

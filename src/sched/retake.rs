@@ -20,6 +20,8 @@ pub(super) enum Reason {
     /// It sleeps in the OS without having said so.
     Sleeping,
     Computing,
+    /// Its time slice was over, and it has passed the P on at an operation.
+    SliceOver,
 }
 
 impl Reason {
@@ -28,7 +30,7 @@ impl Reason {
         match self {
             Reason::None | Reason::Closure | Reason::InPlace => "announced",
             Reason::Sleeping => "sleeping",
-            Reason::Computing => "computing",
+            Reason::Computing | Reason::SliceOver => "computing",
         }
     }
 }
@@ -117,13 +119,21 @@ impl Detached {
             Reason::None | Reason::Closure => true,
             Reason::InPlace => try_increment(&self.in_place, sched.config.max_blocking_threads),
             Reason::Sleeping => try_increment(&self.retaken, MAX_RETAKEN),
-            // Only sysmon adds to these two, so the first cannot fill up behind the test.
-            Reason::Computing => {
-                self.retaken.load(Relaxed) < MAX_RETAKEN
-                    && try_increment(&self.computing, MAX_COMPUTING_PER_P * sched.procs())
-                    && try_increment(&self.retaken, MAX_RETAKEN)
-            }
+            Reason::Computing => self.try_add_computing(MAX_COMPUTING_PER_P * sched.procs()),
+            // Such a poll has operations at which other runtimes would have let the others in.
+            Reason::SliceOver => self.try_add_computing(MAX_RETAKEN),
         }
+    }
+
+    fn try_add_computing(&self, cap: usize) -> bool {
+        if !try_increment(&self.computing, cap) {
+            return false;
+        }
+        let added = try_increment(&self.retaken, MAX_RETAKEN);
+        if !added {
+            self.computing.fetch_sub(1, Relaxed);
+        }
+        added
     }
 
     #[inline]
@@ -132,7 +142,7 @@ impl Detached {
             Reason::None | Reason::Closure => &[],
             Reason::InPlace => &[&self.in_place],
             Reason::Sleeping => &[&self.retaken],
-            Reason::Computing => &[&self.retaken, &self.computing],
+            Reason::Computing | Reason::SliceOver => &[&self.retaken, &self.computing],
         };
         for count in counts {
             count.fetch_sub(1, Relaxed);

@@ -17,7 +17,7 @@ use super::tuning::SPIN_WINDOW;
 use super::watch::Watch;
 use super::{handoff, yielding};
 use crate::coop::{self, Budget};
-use crate::primitive::thread::{self, Thread};
+use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
 
 const POLLED: u8 = 0;
@@ -27,7 +27,7 @@ const PARKED: u8 = 2;
 struct Signal {
     /// Each write is a read-modify-write, so a poll sees all that came before any earlier wake.
     state: AtomicU8,
-    thread: Thread,
+    parker: Parker,
     /// Where the thread sleeps while it drives a `current_thread` runtime.
     watch: Option<Arc<Watch>>,
 }
@@ -39,7 +39,7 @@ impl Wake for Signal {
 
     fn wake_by_ref(self: &Arc<Self>) {
         match (self.state.swap(WOKEN, AcqRel), &self.watch) {
-            (PARKED, _) => self.thread.unpark(),
+            (PARKED, _) => self.parker.unpark(),
             (POLLED, Some(watch)) => {
                 // Pairs with the fence in `Alarm::sleep`, after which the driver reads `state`.
                 fence(SeqCst);
@@ -62,7 +62,7 @@ impl Root {
     pub(super) fn new(watch: Option<Arc<Watch>>) -> Self {
         let signal: Arc<Signal> = Arc::new(Signal {
             state: AtomicU8::new(WOKEN),
-            thread: thread::current(),
+            parker: Parker::default(),
             watch,
         });
         Self {
@@ -84,7 +84,7 @@ impl Root {
         self.signal.state.swap(POLLED, Acquire);
         let _polling = context::enter_poll(Polling::root(&self.waker));
         coop::with_budget(budget, || {
-            future.poll(&mut Context::from_waker(&self.waker))
+            coop::without_flags(|| future.poll(&mut Context::from_waker(&self.waker)))
         })
     }
 
@@ -114,7 +114,7 @@ impl Root {
             .is_ok()
         {
             while !self.is_woken() {
-                thread::park();
+                self.signal.parker.park();
             }
         }
     }

@@ -1,27 +1,25 @@
 //! How a runtime ends.
 //!
-//! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them. A G that is run from
-//!    now on is cancelled instead of polled. Closures that were admitted get a thread at once, and
-//!    those over the cap are cancelled, but for file writes.
+//! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them, but for the closures
+//!    of a task's destructor. A G that is run from now on is cancelled instead of polled. Every
+//!    closure that was accepted still runs, on an M with no P.
 //! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.
-//! 3. **Drained**, when every P is idle and every poll that has lost its P unannounced has ended.
-//!    The timers and the netpoller shut down. That releases a call which was announced before the
-//!    close, and is still blocking on one of them.
+//! 3. **Drained**, when every P is idle and no M has its [`ShutdownHold`](super::lifecycle::ShutdownHold). The timers and the
+//!    netpoller shut down. That releases a call which was announced before the close, and is still
+//!    blocking on one of them.
 //! 4. **Over**, when the last G has ended. The Ms and sysmon are dismissed.
 //!
 //! Only then are the threads joined, since a closure may be waiting on something that a G owned.
 //! A `current_thread` runtime does all four steps on the calling thread.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::chaos;
-use super::closures::Closure;
 use super::g::G;
 use super::m::{Job, Recruit};
-use super::{Flavor, Sched, Status, contain, home};
+use super::{Flavor, Sched, contain, home};
 
 impl Sched {
     pub(crate) fn is_closed(&self) -> bool {
@@ -33,7 +31,7 @@ impl Sched {
         if !self.lifecycle.close() {
             return;
         }
-        let over_the_cap: VecDeque<Closure> = self.closures.close(|closure| closure.mandatory);
+        self.closures.close();
         while let Some(closure) = self.closures.take_ready(true) {
             self.send_closure(closure);
         }
@@ -44,25 +42,14 @@ impl Sched {
         }
         self.lifecycle.swept();
         self.advance_shutdown();
-        over_the_cap
-            .into_iter()
-            .for_each(|closure| closure.g.cancel());
         self.take_stragglers().into_iter().for_each(G::cancel);
     }
 
     /// A poll that has only been slow must not find the timers and sockets gone.
     fn is_at_rest(&self) -> bool {
-        let unannounced = |status: &Status| status.mark.load().get().is_none();
-        self.idle.busy_ps() == 0
+        self.idle.all_ps_are_idle()
             && !self.has_work()
-            && !self.ps().any(|p| p.tenure.any_lane_out(unannounced))
-    }
-
-    /// For sysmon. The last such poll can end, or announce a call, without its M going on to park.
-    pub(super) fn prompt_shutdown(&self) {
-        if self.lifecycle.waits_to_drain() && self.is_at_rest() {
-            self.fence_and_notify();
-        }
+            && !self.ms().iter().any(|m| m.shutdown_hold.is_held())
     }
 
     /// Takes the steps that are now possible. Each M calls it when it has parked.
@@ -80,6 +67,9 @@ impl Sched {
             for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
                 Recruit::from_sleeper(sleeper, self).send(Job::Exit);
             }
+            // Those that stay only for the sake of a child are on no list.
+            self.ms().iter().for_each(|m| m.rouse());
+            self.yield_watch.stop();
             self.sysmon.wake_now();
         }
     }

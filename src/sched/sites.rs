@@ -14,6 +14,9 @@ use super::tuning::{PROBATION_AFTER_LONG_CALL, PROBATION_AFTER_RESCUE, SHORT_CAL
 /// Entries that a site tries before it finds the table full.
 const PROBES: usize = 8;
 
+/// A probation that never ends.
+const FOR_GOOD: u8 = u8::MAX;
+
 /// A site's entry in the table. A site that found no room has one beyond the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct SiteKey(pub(super) u16);
@@ -75,12 +78,17 @@ impl Sites {
         self.update(key, |_| PROBATION_AFTER_RESCUE);
     }
 
+    /// A closure from this site has changed its thread's settings, so none may run beside tasks.
+    pub(super) fn record_changed_thread(&self, key: SiteKey) {
+        self.update(key, |_| FOR_GOOD);
+    }
+
     /// Writes only on a change, so that a settled site's line stays in every core's cache.
     fn update(&self, key: SiteKey, change: impl FnOnce(u8) -> u8) {
         if let Some(probation) = self.probation(key) {
             let old: u8 = probation.load(Relaxed);
             let new: u8 = change(old);
-            if new != old {
+            if new != old && old != FOR_GOOD {
                 probation.store(new, Relaxed);
             }
         }

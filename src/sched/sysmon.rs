@@ -6,9 +6,8 @@
 use std::cell::LazyCell;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Sched;
 use super::chaos;
@@ -26,8 +25,7 @@ use crate::sys::ThreadProbe;
 use crate::trace::Event;
 
 pub(super) fn start(sched: &Arc<Sched>) -> io::Result<()> {
-    let builder: thread::Builder = thread::Builder::new().name("gmp-sysmon".to_owned());
-    sched.spawn_thread(builder, run).map(drop)
+    sched.spawn_quiet_thread("gmp-sysmon", run)
 }
 
 fn run(sched: &Arc<Sched>) {
@@ -40,21 +38,39 @@ fn run(sched: &Arc<Sched>) {
     let mut rhythm: Rhythm = Rhythm::new();
     while !sched.lifecycle.is_over() {
         if let Some(pause) = rhythm.pause_after(sysmon.look()) {
-            thread::park_timeout(if chaos::strikes() {
-                SYSMON_PAUSE_MIN
-            } else {
-                pause
-            });
+            serve_for(
+                sched,
+                if chaos::strikes() {
+                    SYSMON_PAUSE_MIN
+                } else {
+                    pause
+                },
+            );
         } else {
             let needed = || {
                 sched.idle.busy_ps() > 0
                     || sched.closures.backlog() != Backlog::default()
+                    || sched.template.has_requests()
                     || sched.lifecycle.is_over()
             };
             sched.sysmon.sleep(needed, || match sweep_lanes(sched) {
                 true => thread::park_timeout(SYSMON_SWEEP_PERIOD),
                 false => thread::park(),
             });
+        }
+    }
+    sched.template.close();
+}
+
+/// Pauses, and starts the threads that are asked for meanwhile. They do not end the pause: a call
+/// that two looks in quick succession both saw would be taken for a long one.
+fn serve_for(sched: &Sched, pause: Duration) {
+    let end = Instant::now() + pause;
+    loop {
+        sched.template.serve();
+        match end.checked_duration_since(Instant::now()) {
+            Some(left) if !sched.lifecycle.is_over() => thread::park_timeout(left),
+            _ => return,
         }
     }
 }
@@ -147,14 +163,12 @@ impl Sysmon<'_> {
 }
 
 /// Rescues a G that went into `run_next` just as its P was retaken. False if no M has such a lane.
-/// A shutdown waits for these lanes too, so this also moves that on.
 fn sweep_lanes(sched: &Sched) -> bool {
     let mut any: bool = false;
     for p in sched.ps().filter(|p| p.tenure.has_lanes_out()) {
         sched.submit_batch(p.tenure.sweep());
         any = true;
     }
-    sched.prompt_shutdown();
     any
 }
 
@@ -203,13 +217,21 @@ fn inspect(
         p.nudge();
     }
     let slice_age: Option<Duration> = seen.slices.update(status.slices.get(), now, same_term);
-    if slice_age.is_some_and(|age| age >= TIME_SLICE) && work_waits() {
-        holder().preempt.store(true, Relaxed);
+    let slice_began = seen.slices.since;
+    if slice_age.is_some_and(|age| age >= TIME_SLICE) {
+        let m = holder();
+        m.slice.flag(slice_began);
+        if sched.config.retake && work_waits() {
+            m.slice.ask_for_the_p();
+        }
     }
 
     if chaos::strikes() && sched.config.retake {
-        holder().preempt.store(true, Relaxed);
-        retake(sched, p, term, Reason::Sleeping);
+        holder().slice.flag(slice_began);
+        match chaos::strikes() {
+            true => holder().slice.ask_for_the_p(),
+            false => _ = retake(sched, p, term, Reason::Sleeping),
+        }
         return Outcome::Acted;
     }
 
@@ -250,6 +272,7 @@ fn inspect(
     let reason: Option<Reason> =
         retake::verdict(observation).filter(|_| status.polls.get() == seen.polls.value);
     if reason.is_some_and(|reason| retake(sched, p, term, reason)) {
+        m.slice.flag(slice_began);
         Outcome::Acted
     } else {
         Outcome::Busy

@@ -87,6 +87,13 @@ pub(super) const MAX_RETAKEN: usize = 512;
 /// Of those, the ones that compute, for each P. More would only fight over the cores.
 pub(super) const MAX_COMPUTING_PER_P: usize = 4;
 
+/// A thread that stays for the sake of a child asks again after `thread_keep_alive`, or this if
+/// that is less.
+pub(super) const CHILD_CHECK_MIN: Duration = Duration::from_millis(100);
+
+/// How often the polls that have deferred a yield are checked for being stuck.
+pub(super) const YIELD_CHECK_PERIOD: Duration = Duration::from_millis(2);
+
 /// A blocking call that returns within this is cheaper to sit out than to switch threads for.
 pub(super) const SHORT_CALL: Duration = Duration::from_micros(50);
 

@@ -28,6 +28,9 @@ mod probe;
 pub(crate) use probe::ThreadProbe;
 
 #[cfg(feature = "rt")]
+pub(crate) mod thread;
+
+#[cfg(feature = "rt")]
 mod prefetch;
 #[cfg(feature = "rt")]
 pub(crate) use prefetch::prefetch;

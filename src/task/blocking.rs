@@ -33,7 +33,7 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f);
-    launch_on_current(g, false);
+    launch_on_current(g);
     handle
 }
 
@@ -44,11 +44,11 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f);
-    settle(sched.launch_closure(g, false));
+    settle(sched.launch_closure(g));
     handle
 }
 
-/// Like [`spawn_blocking`], but shutdown does not cancel it. `None` if that has already begun.
+/// Like [`spawn_blocking`], but `None` if the runtime is shutting down and has refused it.
 #[cfg(any(feature = "fs", feature = "io-std"))]
 #[track_caller]
 pub(crate) fn spawn_mandatory_blocking<F, R>(f: F) -> Option<JoinHandle<R>>
@@ -57,7 +57,7 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f);
-    launch_on_current(g, true).then_some(handle)
+    launch_on_current(g).then_some(handle)
 }
 
 #[track_caller]
@@ -74,10 +74,10 @@ where
 }
 
 #[track_caller]
-fn launch_on_current(g: G, mandatory: bool) -> bool {
+fn launch_on_current(g: G) -> bool {
     let launched: Result<Result<(), Refused>, (G, NoRuntime)> =
         context::with_current(|current| match current {
-            Ok(sched) => Ok(sched.launch_closure(g, mandatory)),
+            Ok(sched) => Ok(sched.launch_closure(g)),
             Err(why) => Err((g, why)),
         });
     match launched {

@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
             function()
         };
         let (g, task): (G, JoinHandle<R>) = self.register(new_closure(tagged));
-        settle(handle.sched.launch_closure(g, false));
+        settle(handle.sched.launch_closure(g));
         Ok(task)
     }
 }

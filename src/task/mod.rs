@@ -52,8 +52,8 @@ pub mod futures {
 /// The budget that makes a busy task yield, for those who write their own futures.
 ///
 /// Each poll of a task may complete 128 of gmp's operations. After that they answer `Pending` and
-/// the task goes to the back of the queue. One of them also does so when the task has kept others
-/// waiting for 10 ms.
+/// the task goes to the back of the queue. Time plays no part in that, except that a task which has
+/// been aborted loses the rest of its budget once its poll has lasted 10 ms.
 pub mod coop {
     pub use crate::coop::{
         Coop, RestoreOnPending, Unconstrained, consume_budget, cooperative, has_budget_remaining,

@@ -119,8 +119,23 @@ impl Sleep {
         Instant::from_std(self.timer.clock().now())
     }
 
+    /// For a timeout whose future has just spent the whole budget, which may have taken long. It
+    /// asks the clock, since a wait for the wheel would give that future another budget.
+    ///
+    /// Not on a `current_thread` runtime, where programs can count on that second budget.
+    pub(super) fn poll_after_a_whole_budget(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let clock = self.timer.clock();
+        if !clock.is_pausable() && self.timer.deadline() <= clock.nanos() {
+            return Poll::Ready(());
+        }
+        self.poll_without_budget(cx)
+    }
+
     #[inline]
-    pub(super) fn poll_without_budget(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_without_budget(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         match ready!(self.project().timer.poll(cx.waker())) {
             Ok(()) => Poll::Ready(()),
             Err(ShutDown) => runtime_is_gone(),

@@ -94,7 +94,7 @@ impl<T: Future> Future for Timeout<T> {
         }
         // An inner future that spends the whole budget on every poll must still time out.
         let expiry: Poll<()> = if could_run && !coop::has_budget_remaining() {
-            this.limit.poll_without_budget(cx)
+            this.limit.poll_after_a_whole_budget(cx)
         } else {
             this.limit.poll(cx)
         };

@@ -61,6 +61,12 @@ impl Clock {
         })
     }
 
+    /// Only the clock of a `current_thread` runtime is.
+    #[cfg(feature = "time")]
+    pub(crate) fn is_pausable(&self) -> bool {
+        self.pausable
+    }
+
     /// The time now.
     #[inline]
     pub(crate) fn nanos(&self) -> u64 {

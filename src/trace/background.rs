@@ -1,11 +1,11 @@
 //! A thread that works beside a runtime, and can be told to finish.
 
 use std::io::{self, Write};
+use std::process;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use super::lock;
 use crate::sys;
@@ -44,12 +44,10 @@ impl Background {
     ) -> io::Result<Background> {
         let background: Background = Background::default();
         let ending: Ending = Ending(background.clone());
-        thread::Builder::new()
-            .name(name.to_owned())
-            .spawn(move || {
-                let ending: Ending = ending;
-                main(&ending.0);
-            })?;
+        sys::thread::spawn_quiet(name, move || {
+            let ending: Ending = ending;
+            main(&ending.0);
+        })?;
         Ok(background)
     }
 

@@ -10,7 +10,7 @@ use std::{io, process};
 pub(super) use self::exit::Unreaped;
 pub(super) use self::pipe::Pipe;
 use crate::netpoll::Netpoller;
-use crate::runtime::{current_netpoller, keep_current_thread};
+use crate::runtime::current_netpoller;
 use crate::signal_relay;
 
 /// What a child and its pipes need of a runtime.
@@ -26,7 +26,6 @@ impl Host {
         // Now, so that a wait can fall back on `SIGCHLD` when descriptors have run out.
         signal_relay::Pipe::get()?;
         orphans::sweep();
-        keep_current_thread();
         command.spawn()
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, LazyLock, Weak};
 use std::task::{Wake, Waker};
-use std::{io, mem, process, thread};
+use std::{io, mem, process};
 
 use super::exit::Unreaped;
 use crate::netpoll::{Batch, Netpoller};
@@ -98,9 +98,7 @@ impl Reaper {
             netpoller: netpoller.clone(),
         });
         let needed: Weak<Reaper> = Arc::downgrade(&reaper);
-        thread::Builder::new()
-            .name("gmp-reaper".into())
-            .spawn(move || Reaper::run(&netpoller, &needed))?;
+        crate::sys::thread::spawn_quiet("gmp-reaper", move || Reaper::run(&netpoller, &needed))?;
         *current = Arc::downgrade(&reaper);
         Ok(reaper)
     }

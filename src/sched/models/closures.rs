@@ -14,7 +14,7 @@ type Queue = ClosureQueue<usize>;
 
 #[track_caller]
 fn admit(queue: &Queue, closure: usize, route: Route) -> Placed<usize> {
-    match queue.admit(closure, |_| route) {
+    match queue.admit(closure, false, |_| route) {
         Admission::Admitted(placed) => placed,
         _ => panic!("it was not admitted"),
     }
@@ -60,7 +60,10 @@ fn a_closure_that_is_promised_as_its_m_loses_the_p_is_seen_by_sysmon() {
             true => Route::OwnM,
             false => Route::AnyP,
         };
-        let offered = matches!(queue.admit(0, route), Admission::Admitted(Placed::Offered));
+        let offered = matches!(
+            queue.admit(0, false, route),
+            Admission::Admitted(Placed::Offered)
+        );
         assert!(sysmon.join().unwrap() || offered);
     });
 }
@@ -93,7 +96,10 @@ fn a_closure_that_comes_as_the_last_one_ends_does_not_wait_for_ever() {
         let queue = Arc::new(Queue::new(1));
         let _running = admit(&queue, 0, Route::NoP);
         let ending = spawn_with(&queue, |queue| queue.admit_next(1).is_some());
-        let admitted = matches!(queue.admit(1, |_| Route::NoP), Admission::Admitted(_));
+        let admitted = matches!(
+            queue.admit(1, false, |_| Route::NoP),
+            Admission::Admitted(_)
+        );
         assert_one(&[admitted, ending.join().unwrap()]);
         assert_eq!(queue.running_and_waiting(), (1, 0));
     });
@@ -110,7 +116,7 @@ fn no_closure_is_left_ready_after_a_shutdown() {
             let spawner = spawn_with(&queue, move |queue| {
                 let admission = match has_waited {
                     true => Admission::Admitted(queue.place(0, |_| Route::AnyP)),
-                    false => queue.admit(0, |_| Route::AnyP),
+                    false => queue.admit(0, false, |_| Route::AnyP),
                 };
                 match admission {
                     Admission::Closed(own) | Admission::Admitted(Placed::WantsThread(own)) => {
@@ -119,8 +125,8 @@ fn no_closure_is_left_ready_after_a_shutdown() {
                     _ => Vec::new(),
                 }
             });
-            let mut swept = Vec::from(queue.close(|_| false));
-            swept.extend(from_fn(|| queue.take_ready(true)));
+            queue.close();
+            let swept = Vec::from_iter(from_fn(|| queue.take_ready(true)));
             assert_each_taken_once(1, [swept, spawner.join().unwrap()]);
         });
     }

@@ -22,7 +22,7 @@ pub(super) type Idle = idle::Idle<P, usize>;
 
 /// `procs` Ps, of which those from `busy` on are idle. Also returns their Ms, the watcher first.
 pub(super) fn lists(procs: usize, busy: usize) -> (Arc<Idle>, Vec<Arc<usize>>) {
-    let idle = Arc::new(Idle::new());
+    let idle = Arc::new(Idle::new(false));
     let ps: Vec<P> = (0..procs).map(|_| idle.add_p(P).unwrap()).collect();
     let park = |p: P| {
         let m = Arc::new(p.0);

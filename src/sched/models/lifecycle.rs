@@ -8,7 +8,7 @@ use super::{assert_each_taken_once, model, spawn_with};
 use crate::primitive::{AtomicUsize, fence};
 use crate::sched::g_list::GList;
 use crate::sched::global::GlobalQueue;
-use crate::sched::lifecycle::Lifecycle;
+use crate::sched::lifecycle::{Lifecycle, ShutdownHold};
 
 struct Runtime {
     lifecycle: Lifecycle,
@@ -16,6 +16,7 @@ struct Runtime {
     list: GList,
     global: GlobalQueue<usize>,
     drains: AtomicUsize,
+    hold: ShutdownHold,
 }
 
 impl Runtime {
@@ -28,12 +29,13 @@ impl Runtime {
             list,
             global: GlobalQueue::new(),
             drains: AtomicUsize::new(0),
+            hold: ShutdownHold::default(),
         })
     }
 
     fn advance(&self) -> bool {
         self.lifecycle.advance(
-            || self.idle.busy_ps() == 0,
+            || self.idle.all_ps_are_idle() && !self.hold.is_held(),
             || assert_eq!(self.drains.fetch_add(1, Relaxed), 0),
             || self.list.alive(|| 0, || 0) == 0,
         )
@@ -90,5 +92,21 @@ fn a_g_that_is_queued_as_the_runtime_ends_is_taken_by_one_side() {
         assert!(runtime.shut_down());
         let taken = runtime.lifecycle.take_stragglers(&runtime.global);
         assert_each_taken_once(1, [taken, spawner.join().unwrap()]);
+    });
+}
+
+/// The call may wait for the drain, so its M takes no further step.
+#[test]
+fn a_call_that_is_announced_as_the_runtime_closes_is_waited_for_or_does_not_stop_the_drain() {
+    model(4, || {
+        let runtime = Runtime::new(1, 0, 1);
+        runtime.hold.take();
+        let m = spawn_with(&runtime, |runtime| {
+            runtime.hold.release_unless_closed(&runtime.lifecycle);
+            runtime.hold.is_held()
+        });
+        assert!(!runtime.shut_down());
+        let is_waited_for = m.join().unwrap();
+        assert!(is_waited_for || runtime.drains.load(Relaxed) == 1);
     });
 }

@@ -6,7 +6,7 @@ use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
 use crate::sched::doze::Outcome::{self, Acted, Busy, Light, Quiet};
 use crate::sched::doze::Rhythm;
-use crate::sched::idle::{Idle, Indexed, Wake};
+use crate::sched::idle::{Bed, Idle, Indexed, Wake};
 use crate::sched::spin::SpinPolicy;
 
 struct P(usize);
@@ -19,7 +19,7 @@ impl Indexed for P {
 
 /// Each idle P's M is named by that P's index. The first of them watches.
 fn lists(busy: usize, idle_ps: usize) -> Idle<P, usize> {
-    let idle = Idle::new();
+    let idle = Idle::new(false);
     for p in (0..busy + idle_ps).filter_map(|_| idle.add_p(P)).skip(busy) {
         assert!(
             idle.park(&Arc::new(p.0), Some(p), false, || false)
@@ -124,4 +124,16 @@ fn sysmon_looks_seldom_under_a_light_load_and_makes_up_for_it_when_a_p_is_held()
         pauses([Light, Light, Busy, Busy, Light, Light]),
         [2000, 2000, 250, 500, 1000, 2000]
     );
+}
+
+#[test]
+fn with_park_hooks_an_idle_p_goes_only_to_an_m_that_gave_one_up() {
+    let idle = Idle::<P, &str>::new(true);
+    let park = |m, p| idle.park(&Arc::new(m), p, false, || false).0;
+    let p = idle.add_p(P);
+    assert_eq!(park("worker", p), Bed::Netpoller);
+    assert_eq!(park("spare", None), Bed::Thread);
+    assert!(idle.take_p(Some(0)).is_none());
+    assert_eq!(idle.wake_one().map(|(_, m)| *m.m), Some("worker"));
+    assert_eq!(idle.recruit().map(|m| *m.m), Some("spare"));
 }

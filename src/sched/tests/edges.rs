@@ -118,22 +118,6 @@ fn a_closure_counts_towards_the_end_of_a_round() {
 }
 
 #[test]
-fn a_shutdown_goes_on_when_a_retaken_poll_announces_a_call_just_too_late() {
-    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
-        run(runtime, async {
-            let sched = Handle::current().sched;
-            lose_the_p();
-            sched.shut_down();
-            wait_until(|| sched.idle.busy_ps() == 0);
-            assert!(sched.lifecycle.waits_to_drain());
-            with_g0(|g0| g0.unwrap().begin_call_in_place(Location::caller()));
-            wait_until(|| !sched.lifecycle.waits_to_drain());
-            with_g0(|g0| g0.unwrap().call.set(None));
-        });
-    });
-}
-
-#[test]
 fn a_run_next_that_a_retake_has_missed_is_swept_up() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {
         run(runtime, async {

@@ -94,7 +94,7 @@ fn a_chain_of_tasks_that_wake_each_other_as_they_go_takes_no_stack() {
 }
 
 #[test]
-fn a_destructor_finds_the_runtime_current_and_what_it_spawns_is_cancelled() {
+fn a_destructor_finds_the_runtime_current_and_can_start_a_closure_but_no_task() {
     owning_each_flavor(|runtime| {
         let (send_task, tasks) = mpsc::channel();
         let spawner = OnDrop(move || {
@@ -108,8 +108,8 @@ fn a_destructor_finds_the_runtime_current_and_what_it_spawns_is_cancelled() {
         drop(runtime);
         let cancelled = tasks
             .iter()
-            .map(|task| foreign_block_on(task).unwrap_err().is_cancelled());
-        assert_eq!(Vec::from_iter(cancelled), [true; 2]);
+            .map(|task| foreign_block_on(task).is_err_and(|error| error.is_cancelled()));
+        assert_eq!(Vec::from_iter(cancelled), [true, false]);
     });
 }
 
@@ -210,7 +210,7 @@ fn a_cancelled_tasks_destructor_can_block_in_place_on_a_timer() {
             });
         }
     }
-    owning(procs(1), |runtime| {
+    let test = |runtime: Runtime| {
         let log = Log::new();
         let says = SaysGoodbye(log.clone());
         runtime.block_on(spawn_and_start(async move {
@@ -219,11 +219,13 @@ fn a_cancelled_tasks_destructor_can_block_in_place_on_a_timer() {
         }));
         drop(runtime);
         assert_eq!(log.get(), ["goodbye"]);
-    });
+    };
+    owning(procs(1), test);
+    owning(no_retake(1), test);
 }
 
 #[test]
-fn closures_below_the_cap_run_and_those_above_it_are_cancelled() {
+fn closures_that_wait_for_a_thread_at_shutdown_still_run() {
     for mut builder in [one_thread(), procs(1)] {
         builder.max_blocking_threads(2);
         owning(builder, |runtime| {
@@ -233,9 +235,40 @@ fn closures_below_the_cap_run_and_those_above_it_are_cancelled() {
             });
             drop(runtime);
             let ran = calls.map(|call| foreign_block_on(call).is_ok());
-            assert_eq!(ran, [true, true, false, false]);
+            assert_eq!(ran, [true; 4]);
         });
     }
+}
+
+#[test]
+fn a_closure_that_a_closure_starts_after_the_close_is_cancelled() {
+    owning_each_flavor(|runtime| {
+        let handle = runtime.handle().clone();
+        let call = runtime.spawn_blocking(move || {
+            wait_for_close(&handle);
+            linger();
+            [handle.spawn_blocking(|| {})]
+        });
+        drop(runtime);
+        let [late] = foreign_block_on(call).unwrap();
+        assert!(foreign_block_on(late).unwrap_err().is_cancelled());
+    });
+}
+
+#[test]
+fn a_cancelled_tasks_destructor_can_flush_a_file() {
+    use gmp::io::{AsyncWriteExt, BufWriter};
+    owning_each_flavor(|runtime| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut log = BufWriter::new(gmp::fs::File::from_std(file.reopen().unwrap()));
+        runtime.block_on(spawn_and_start(async move {
+            log.write_all(b"goodbye").await.unwrap();
+            let _flushes = OnDrop(move || foreign_block_on(log.flush()).unwrap());
+            pending().await
+        }));
+        drop(runtime);
+        assert_eq!(std::fs::read(file.path()).unwrap(), b"goodbye");
+    });
 }
 
 #[test]
@@ -374,5 +407,20 @@ fn runtimes_leave_no_thread_and_no_descriptor_behind() {
         }
         // A thread that has been joined may still be listed for a moment.
         wait_until(|| count() == before);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_runtime_without_io_holds_no_descriptor() {
+    crate::own_process::in_own_process(|| {
+        let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = descriptors();
+        for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+            let runtime = builder.enable_time().build().unwrap();
+            run(&runtime, async { sleep(Duration::from_millis(1)).await });
+            join(&runtime, runtime.spawn_blocking(linger));
+            wait_until(|| descriptors() == before);
+        }
     });
 }

@@ -4,6 +4,8 @@
 //! only one thing that it may do. A sleep here only gives a wrong thing the time to happen.
 
 mod closures;
+#[cfg(target_os = "linux")]
+mod descent;
 mod fairness;
 mod finding;
 mod in_place;
@@ -13,3 +15,4 @@ mod retake;
 mod threads;
 pub mod tools;
 mod waking;
+mod yielding;

@@ -118,18 +118,6 @@ fn the_ms_of_ps_that_were_taken_away_retire() {
     );
 }
 
-#[cfg(unix)]
-#[test]
-fn an_m_that_has_started_a_child_stays() {
-    on(one_thread().thread_keep_alive(Duration::ZERO), |runtime| {
-        let start = || gmp::process::Command::new("true").spawn().unwrap();
-        let mut child = join(runtime, runtime.spawn_blocking(start));
-        assert!(runtime.block_on(child.wait()).unwrap().success());
-        linger();
-        assert_eq!(runtime.metrics().num_threads(), 1);
-    });
-}
-
 #[test]
 fn every_m_gets_the_name() {
     let name = || thread::current().name().unwrap().to_owned();
@@ -204,6 +192,72 @@ fn the_park_and_unpark_hooks_take_turns() {
             },
         );
     }
+}
+
+#[test]
+fn the_park_and_unpark_hooks_take_turns_on_each_thread_with_no_work_between_them() {
+    thread_local!(static PARKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    let faults = Log::new();
+    let check = |what: &'static str, before: bool, after: bool| {
+        let faults = faults.clone();
+        move || {
+            (PARKED.replace(after) != before)
+                .then(|| faults.push(what))
+                .unwrap_or(())
+        }
+    };
+    let mut builder = procs(2);
+    builder.on_thread_park(check("park", false, true));
+    builder.on_thread_unpark(check("unpark", true, false));
+    let work = check("work", false, false);
+    on(builder, move |runtime| {
+        let nap = move || (work(), thread::sleep(Duration::from_micros(300)));
+        for _ in 0..30 {
+            let tasks = [(); 4].map(|()| {
+                let nap = nap.clone();
+                runtime.spawn(async move {
+                    spawn_blocking(nap.clone()).await.unwrap();
+                    block_in_place(nap.clone());
+                    nap();
+                })
+            });
+            join_all(runtime, tasks);
+            settle(&runtime.metrics());
+        }
+    });
+    assert_eq!(faults.get(), [""; 0]);
+}
+
+/// Is this thread's token set? `park` must not be relied on to say so, but it does not lie often.
+fn takes_a_token() -> bool {
+    let (start, limit) = (std::time::Instant::now(), Duration::from_millis(2));
+    thread::park_timeout(limit);
+    start.elapsed() < limit
+}
+
+#[test]
+fn gmp_neither_leaves_nor_takes_a_threads_unpark_token() {
+    on_each_flavor(|runtime| {
+        for _ in 0..10 {
+            let gate = Gate::default();
+            let calls = [(); 3].map(|()| {
+                let block = gate.blocker();
+                runtime.spawn_blocking(|| (takes_a_token(), block()).0)
+            });
+            gate.wait_for(3);
+            gate.open();
+            assert_eq!(join_all(runtime, calls), [false; 3]);
+        }
+        thread::current().unpark();
+        runtime
+            .handle()
+            .block_on(runtime.spawn_blocking(linger))
+            .unwrap();
+        let (send, receive) = gmp::sync::oneshot::channel();
+        runtime.spawn_blocking(|| send.send(linger()));
+        receive.blocking_recv().unwrap();
+        thread::park();
+    });
 }
 
 #[test]

@@ -1,0 +1,56 @@
+//! A thread's sleep, with a token of its own.
+//!
+//! `std::thread::park` has one token for each thread, and that belongs to the user's code. A wake
+//! of gmp's that came late would leave it set, and a sleep of gmp's would use up one of theirs.
+
+use std::sync::PoisonError;
+#[cfg(feature = "rt")]
+use std::time::Duration;
+
+use crate::primitive::{Condvar, Mutex};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Awake,
+    Asleep,
+    Notified,
+}
+
+/// One thread at a time sleeps on it, and any may wake that one.
+#[derive(Default)]
+pub(crate) struct Parker {
+    state: Mutex<State>,
+    notified: Condvar,
+}
+
+impl Parker {
+    /// Sleeps until [`unpark`](Self::unpark), unless that was called since the last sleep.
+    pub(crate) fn park(&self) {
+        let mut state = self.state.lock();
+        while *state != State::Notified {
+            *state = State::Asleep;
+            state = (self.notified.wait(state)).unwrap_or_else(PoisonError::into_inner);
+        }
+        *state = State::Awake;
+    }
+
+    /// The same for at most `limit`. It may also return for no reason.
+    #[cfg(feature = "rt")]
+    pub(crate) fn park_timeout(&self, limit: Duration) {
+        let mut state = self.state.lock();
+        if *state != State::Notified {
+            *state = State::Asleep;
+            let waited = self.notified.wait_timeout(state, limit);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        *state = State::Awake;
+    }
+
+    pub(crate) fn unpark(&self) {
+        let before = std::mem::replace(&mut *self.state.lock(), State::Notified);
+        if before == State::Asleep {
+            self.notified.notify_one();
+        }
+    }
+}

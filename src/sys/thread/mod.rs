@@ -1,0 +1,41 @@
+//! What a thread inherits from its creator, and what depends on its life.
+
+use std::io;
+use std::thread::{Builder, JoinHandle};
+
+#[cfg_attr(unix, path = "signals.rs")]
+#[cfg_attr(not(unix), path = "no_signals.rs")]
+mod signals;
+
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
+#[cfg_attr(
+    not(any(target_os = "linux", target_os = "android")),
+    path = "other.rs"
+)]
+mod os;
+
+pub(crate) use os::{Placement, has_children, with_exact_timeouts};
+pub(crate) use signals::SignalMask;
+
+/// Starts a thread that runs none of the program's hooks. It is born with all signals blocked, or
+/// it would take those that the program has blocked on every thread that it knows of.
+pub(crate) fn spawn_quiet(
+    name: &str,
+    main: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let builder = Builder::new().name(name.to_owned());
+    let before = SignalMask::block_all();
+    let spawned = builder.spawn(main);
+    before.apply();
+    spawned
+}
+
+/// The settings of the calling thread that a task would notice, as far as the OS tells them.
+#[derive(PartialEq)]
+pub(crate) struct Settings(SignalMask, Placement);
+
+impl Settings {
+    pub(crate) fn current() -> Self {
+        Self(SignalMask::current(), Placement::current())
+    }
+}
