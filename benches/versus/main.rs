@@ -3,6 +3,8 @@
 //! `workloads/` is compiled three times, with `rt` naming gmp, tokio and smol, and `go/` has the
 //! same workloads in Go. Every run is a process of its own with a fresh runtime, so no side
 //! inherits another's heap or threads. The sides take turns, in an order that keeps reversing.
+//!
+//! `shapes/` is compiled for gmp and tokio, and `--shapes` runs it through [`sweep`].
 
 // Including one module twice is the point.
 #![allow(clippy::duplicate_mod)]
@@ -13,19 +15,25 @@ mod options;
 #[cfg_attr(not(unix), path = "os/other.rs")]
 mod os;
 mod report;
+mod scorecard;
+mod shape;
 mod sides;
 mod smol_face;
+mod sweep;
+mod work;
 mod workload;
 
 #[path = "."]
 mod on_gmp {
     use gmp as rt;
+    pub mod shapes;
     pub mod workloads;
 }
 
 #[path = "."]
 mod on_tokio {
     use tokio as rt;
+    pub mod shapes;
     pub mod workloads;
 }
 
@@ -37,14 +45,14 @@ mod on_smol {
     pub mod workloads;
 }
 
-use std::process::{self, ExitCode, Output};
+use std::process::{self, ExitCode};
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use options::Options;
 use report::{Row, Summary};
 use sides::Side;
-use workload::Workload;
+use workload::{Setup, Workload};
 
 /// No run at scale 1 comes near this, unless it hangs.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -70,14 +78,17 @@ fn main() -> ExitCode {
 
 fn run(arguments: &[String]) -> Result<(), String> {
     if arguments.iter().any(|it| it == "--help" || it == "-h") {
-        options::print_help(on_gmp::workloads::ALL);
+        options::print_help(on_gmp::workloads::ALL, on_gmp::shapes::ALL);
         return Ok(());
     }
     let options: Options = Options::parse(arguments)?;
+    if options.shapes {
+        return sweep::run(&options);
+    }
     if options.here {
         return run_here(&options);
     }
-    let chosen: Vec<&Workload> = options.choose(on_gmp::workloads::ALL)?;
+    let chosen: Vec<&Workload> = options.choose(on_gmp::workloads::ALL, |it| it.name)?;
     if options.sides.contains(&Side::Go) {
         sides::build_go()?;
     }
@@ -137,20 +148,9 @@ fn compare(workload: &Workload, options: &Options) -> Result<Vec<Row>, String> {
 
 fn run_in_child(workload: &Workload, side: Side, options: &Options) -> Result<Vec<f64>, String> {
     let failed = |cause: String| format!("{} on {}: {cause}", workload.name, side.name());
-    let output: Output = side
-        .command(workload.name, options.setup)
-        .and_then(|mut command| command.output())
-        .map_err(|error| failed(format!("cannot start the run: {error}")))?;
-    if !output.status.success() {
-        return Err(failed(format!("the run ended with {}", output.status)));
-    }
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .map(|line| {
-            line.parse()
-                .map_err(|_| failed(format!("printed {line:?}")))
-        })
-        .collect()
+    let mut command = (side.command(workload.name, options.setup))
+        .map_err(|error| failed(format!("cannot find this program: {error}")))?;
+    sides::figures(&mut command).map_err(failed)
 }
 
 /// Makes one run in this process, and prints its figures, one a line.
@@ -167,14 +167,18 @@ fn run_here(options: &Options) -> Result<(), String> {
         .find(|workload| options.filters == [workload.name])
         .ok_or(usage)?;
 
-    let patience: Duration = PATIENCE.mul_f64(options.setup.scale.max(1.0));
+    start_watchdog(options.setup);
+    for figure in (workload.run)(options.setup) {
+        println!("{figure}");
+    }
+    Ok(())
+}
+
+fn start_watchdog(setup: Setup) {
+    let patience: Duration = PATIENCE.mul_f64(setup.scale.max(1.0));
     thread::spawn(move || {
         thread::sleep(patience);
         eprintln!("error: the run hangs: no result after {patience:?}");
         process::exit(1);
     });
-    for figure in (workload.run)(options.setup) {
-        println!("{figure}");
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, slice, thread};
 
+use crate::shape::{SWEEP, Shape};
 use crate::sides::{self, Side};
 use crate::workload::{Setup, Workload};
 
@@ -13,7 +14,8 @@ Usage: cargo bench --bench versus -- [OPTIONS] [FILTER]...
 
 Runs every workload whose name contains a FILTER, or all of them.
 
-  --runs N          runs of each workload on each side (default 5)
+  --runs N          runs of each workload on each side (default 5,
+                    and 15 with --shapes)
   --procs N         worker threads on each side (default: one for each core)
   --scale F         multiplies the number of operations or tasks (default 1);
                     the stalls and `idle` have a fixed length
@@ -25,7 +27,23 @@ Runs every workload whose name contains a FILTER, or all of them.
   --here            with --only and one full name: makes one run in this
                     process, for a debugger, and prints its raw figures
 
+  --shapes          runs the shapes of real programs instead, on tokio and gmp.
+                    These options go with it:
+  --work A,B        only these µs of work for each poll, of 0, 1, 10, 100 and
+                    1000; or `fixed`, each shape's point for the mean
+  --aside           also runs the shapes that are kept aside from tuning
+  --baseline FILE   compares with gmp in another build of this program,
+                    instead of with tokio
+  --steps N         arithmetic steps in a µs of work (default: measured)
+
 Workloads:";
+
+/// Which amounts of work the shapes run with.
+pub enum Points {
+    All,
+    Fixed,
+    Listed(Vec<u32>),
+}
 
 pub struct Options {
     pub filters: Vec<String>,
@@ -34,13 +52,19 @@ pub struct Options {
     pub sides: Vec<Side>,
     pub svg: Option<PathBuf>,
     pub here: bool,
+    pub shapes: bool,
+    pub points: Points,
+    pub aside: bool,
+    pub baseline: Option<PathBuf>,
+    pub steps: Option<f64>,
 }
 
 impl Options {
     pub fn parse(arguments: &[String]) -> Result<Options, String> {
+        let shapes = arguments.iter().any(|it| it == "--shapes");
         let mut options: Options = Options {
             filters: Vec::new(),
-            runs: 5,
+            runs: if shapes { 15 } else { 5 },
             setup: Setup {
                 procs: cores(),
                 scale: 1.0,
@@ -49,6 +73,11 @@ impl Options {
             sides: Vec::new(),
             svg: None,
             here: false,
+            shapes,
+            points: Points::All,
+            aside: false,
+            baseline: None,
+            steps: None,
         };
         let mut rest: slice::Iter<'_, String> = arguments.iter();
         while let Some(argument) = rest.next() {
@@ -64,7 +93,17 @@ impl Options {
                     .ok_or_else(|| format!("{flag} needs a value; see --help"))
             };
             match flag {
-                "--bench" => {}
+                "--bench" | "--shapes" => {}
+                "--work" | "--aside" | "--baseline" | "--steps" if !shapes => {
+                    return Err(format!("{flag} is for the shapes; add --shapes"));
+                }
+                "--crowd" | "--svg" if shapes => {
+                    return Err(format!("{flag} does not go with --shapes"));
+                }
+                "--work" => options.points = points(value()?)?,
+                "--aside" => options.aside = true,
+                "--baseline" => options.baseline = Some(Path::new(".").join(value()?)),
+                "--steps" => options.steps = Some(number(flag, value()?, 1.0..=100_000.0)?),
                 "--here" => options.here = true,
                 "--runs" => options.runs = number(flag, value()?, 1..=1000)?,
                 "--procs" => options.setup.procs = number(flag, value()?, 1..=1024)?,
@@ -80,7 +119,10 @@ impl Options {
                 _ => options.filters.push(argument.clone()),
             }
         }
-        if options.sides.is_empty() {
+        if shapes && !options.here && !options.sides.is_empty() {
+            return Err("the shapes run in pairs; --only goes with them only beside --here".into());
+        }
+        if options.sides.is_empty() && !shapes {
             options.sides = Side::ALL.into();
             (options.sides).retain(|&side| side != Side::Go || sides::has_go());
         }
@@ -95,17 +137,17 @@ impl Options {
         Ok(options)
     }
 
-    /// The workloads that the filters name. A filter that names none is a mistake.
-    pub fn choose<'a>(&self, all: &'a [Workload]) -> Result<Vec<&'a Workload>, String> {
-        let names: Vec<&str> = all.iter().map(|workload| workload.name).collect();
+    /// The workloads or shapes that the filters name. A filter that names none is a mistake.
+    pub fn choose<'a, T>(&self, all: &'a [T], name: fn(&T) -> &str) -> Result<Vec<&'a T>, String> {
+        let names: Vec<&str> = all.iter().map(name).collect();
         for filter in &self.filters {
             if !names.iter().any(|name| name.contains(filter)) {
                 let names: String = names.join(", ");
-                return Err(format!("no workload matches {filter:?}; there are {names}"));
+                return Err(format!("nothing matches {filter:?}; there are {names}"));
             }
         }
-        let wanted = |workload: &&Workload| -> bool {
-            self.filters.is_empty() || self.filters.iter().any(|it| workload.name.contains(it))
+        let wanted = |one: &&T| -> bool {
+            self.filters.is_empty() || self.filters.iter().any(|it| name(one).contains(it))
         };
         Ok(all.iter().filter(wanted).collect())
     }
@@ -126,10 +168,24 @@ impl Options {
     }
 }
 
-pub fn print_help(all: &[Workload]) {
+pub fn print_help(all: &[Workload], shapes: &[Shape]) {
     println!("{HELP}");
     for workload in all {
         println!("  {:<18}{}", workload.name, workload.titles.join("; "));
+    }
+    println!("\nShapes, with their µs of work and the point for the mean:");
+    for Shape {
+        name,
+        title,
+        sweep,
+        point,
+        aside,
+        ..
+    } in shapes
+    {
+        let most = sweep.last().unwrap_or(point);
+        let aside = if *aside { ", kept aside" } else { "" };
+        println!("  {name:<20}{title} (up to {most}, at {point}{aside})");
     }
 }
 
@@ -144,6 +200,17 @@ where
     let parsed: Option<T> = text.parse().ok().filter(|value| range.contains(value));
     let (least, most): (T, T) = range.into_inner();
     parsed.ok_or_else(|| format!("{flag} takes a number from {least} to {most}, not {text:?}"))
+}
+
+fn points(text: &str) -> Result<Points, String> {
+    if text == "fixed" {
+        return Ok(Points::Fixed);
+    }
+    let listed = (text.split(','))
+        .map(|micros| micros.parse().ok().filter(|it| SWEEP.contains(it)))
+        .collect::<Option<_>>();
+    (listed.map(Points::Listed))
+        .ok_or_else(|| format!("--work takes `fixed`, or some of {SWEEP:?}, not {text:?}"))
 }
 
 fn side(text: &str) -> Result<Side, String> {

@@ -43,9 +43,7 @@ impl Row {
             return "-".into();
         };
         match self.unit {
-            Unit::Nanoseconds if median < 1e3 => format!("{} ns", three_digits(median)),
-            Unit::Nanoseconds if median < 1e6 => format!("{} µs", three_digits(median / 1e3)),
-            Unit::Nanoseconds => format!("{} ms", three_digits(median / 1e6)),
+            Unit::Nanoseconds => duration(median),
             Unit::Bytes => format!("{median:.0} B"),
             Unit::PerSecond => format!("{median:.1}/s"),
         }
@@ -70,6 +68,14 @@ pub fn means(rows: &[Row]) -> Vec<(&'static str, f64)> {
     .into_iter()
     .flatten()
     .collect()
+}
+
+pub fn duration(nanos: f64) -> String {
+    match nanos {
+        ..1e3 => format!("{} ns", three_digits(nanos)),
+        ..1e6 => format!("{} µs", three_digits(nanos / 1e3)),
+        _ => format!("{} ms", three_digits(nanos / 1e6)),
+    }
 }
 
 pub fn three_digits(value: f64) -> String {

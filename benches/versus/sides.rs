@@ -57,6 +57,18 @@ impl Side {
     }
 }
 
+/// Makes a run, and reads the figures that it prints.
+pub fn figures(run: &mut Command) -> Result<Vec<f64>, String> {
+    let output = (run.output()).map_err(|error| format!("cannot start the run: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("the run ended with {}", output.status));
+    }
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .map(|line| line.parse().map_err(|_| format!("printed {line:?}")))
+        .collect()
+}
+
 fn go_program() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("versus-go")
 }
