@@ -24,7 +24,7 @@ impl Wake for Unpark {
 pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
     #[cfg(feature = "rt")]
     assert!(
-        crate::sched::context::mode() == crate::sched::context::Mode::Blocking,
+        crate::sched::mode() == crate::sched::Mode::Blocking,
         "Cannot block the current thread from within a runtime. Await the async form of this \
          method, or call it inside `spawn_blocking`."
     );
@@ -36,7 +36,7 @@ pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
             return output;
         }
         #[cfg(feature = "rt")]
-        crate::sched::handoff::before_parking();
+        crate::sched::before_parking();
         unpark.0.park();
     }
 }

@@ -1,4 +1,4 @@
-//! Wakes many wakers so that one that panics costs the others nothing.
+//! Keeps a panic in a waker, a hook or a destructor from costing the code around it anything.
 
 use std::any::Any;
 use std::mem;
@@ -35,5 +35,15 @@ impl FirstPanic {
         if let Some(payload) = self.0.filter(|_| !thread::panicking()) {
             panic::resume_unwind(payload);
         }
+    }
+}
+
+/// Runs user code whose panic has nobody to go to. The panic hook has already reported it.
+#[cfg(feature = "rt")]
+pub(crate) fn contain(user_code: impl FnOnce()) {
+    let mut result: std::thread::Result<()> = panic::catch_unwind(AssertUnwindSafe(user_code));
+    // The payload's own destructor may panic too.
+    while let Err(payload) = result {
+        result = panic::catch_unwind(AssertUnwindSafe(|| drop(payload)));
     }
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::netpoll::{self, Netpoller};
-use crate::sched::context::{self, NoRuntime};
-use crate::sched::{self, Sched};
+use crate::sched::{self, NoRuntime, Sched};
 use crate::timers::{Clock, WheelRef};
 
 /// No runtime is current. [`Handle::try_current`](super::Handle::try_current) returns it.
@@ -51,7 +50,7 @@ pub fn is_rt_shutdown_err(err: &io::Error) -> bool {
 #[inline]
 #[track_caller]
 fn driver<T>(get: impl FnOnce(&Sched) -> Option<T>, if_disabled: &str) -> T {
-    match context::with_current(|current| current.map(|sched| get(sched))) {
+    match sched::with_current(|current| current.map(|sched| get(sched))) {
         Ok(Some(driver)) => driver,
         Ok(None) => panic!("A Tokio 1.x context was found, but {if_disabled}"),
         Err(why) => why.panic(),
@@ -73,7 +72,7 @@ pub(crate) fn current_netpoller() -> Arc<Netpoller> {
 
 #[allow(dead_code, reason = "which are in use depends on the features")]
 pub(crate) fn try_current_netpoller() -> Option<Arc<Netpoller>> {
-    context::with_current(|current| netpoller_of(current.ok()?))
+    sched::with_current(|current| netpoller_of(current.ok()?))
 }
 
 #[allow(dead_code, reason = "which are in use depends on the features")]
@@ -85,7 +84,7 @@ pub(crate) fn current_wheel() -> WheelRef {
             sched
                 .config
                 .time_enabled
-                .then(|| WheelRef::new(sched.wheel()))
+                .then(|| WheelRef::new(sched::wheel(sched)))
         },
         "timers are disabled. Call `enable_time` on the runtime builder to enable timers.",
     )
@@ -94,5 +93,5 @@ pub(crate) fn current_wheel() -> WheelRef {
 #[allow(dead_code, reason = "which are in use depends on the features")]
 #[inline]
 pub(crate) fn with_clock<R>(visit: impl FnOnce(Option<&Clock>) -> R) -> R {
-    context::with_current(|current| visit(current.ok().map(|sched| &*sched.clock)))
+    sched::with_current(|current| visit(current.ok().map(|sched| &*sched.clock)))
 }

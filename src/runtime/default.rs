@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::{Handle, Runtime, RuntimeFlavor};
-use crate::sched::handoff;
+use crate::sched;
 
 /// Runs a future to its end from plain code, with no set-up.
 ///
@@ -29,7 +29,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
         Ok(handle) if handle.runtime_flavor() == RuntimeFlavor::MultiThread => handle,
         _ => default_runtime().handle().clone(),
     };
-    handoff::block_in_place(Location::caller(), || handle.block_on(future))
+    sched::block_in_place(Location::caller(), || handle.block_on(future))
 }
 
 #[track_caller]

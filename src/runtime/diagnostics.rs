@@ -10,7 +10,8 @@ use std::{fmt, io};
 
 use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
 use super::{Handle, Stall, stall_log};
-use crate::sched::{Census, P, Sched, contain, handoff};
+use crate::first_panic::contain;
+use crate::sched::{self, Census, P, Sched};
 use crate::trace::{Background, Finding, Listener, Output, Stage, print_line};
 
 /// Findings that may wait for a callback, or for stderr.
@@ -194,7 +195,7 @@ impl Handle {
     /// If a write has failed, on a full disk for one. The file is then readable up to that point.
     #[track_caller]
     pub fn stop_trace(&self) -> io::Result<()> {
-        handoff::block_in_place(std::panic::Location::caller(), || {
+        sched::block_in_place(std::panic::Location::caller(), || {
             self.sched.observer.stop_recording()
         })
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Handle;
 use super::stall::OneLine;
-use crate::sched::State;
+use crate::sched::GState;
 use crate::trace::{Site, names};
 
 /// Names that a dump keeps for each site.
@@ -56,9 +56,9 @@ impl Handle {
         self.sched.visit_gs(|site, id, state| {
             let group: &mut SpawnSite = by_address.entry(site).or_insert(SpawnSite::new(site));
             *match state {
-                State::Waiting => &mut group.waiting,
-                State::Runnable => &mut group.runnable,
-                State::Running => &mut group.running,
+                GState::Waiting => &mut group.waiting,
+                GState::Runnable => &mut group.runnable,
+                GState::Running => &mut group.running,
             } += 1;
             let wanted: bool = group.names.len() < MOST_NAMES;
             group.add_names(id.filter(|_| wanted).and_then(names::get));

@@ -10,9 +10,9 @@ use std::{fmt, io};
 use futures_task::{FutureObj, Spawn, SpawnError};
 
 use super::{RuntimeMetrics, TryCurrentError, procs};
-use crate::coop::Budget;
-use crate::sched::context::{self, Entered, Mode, ModeGuard, NoRuntime};
-use crate::sched::{Flavor, G, HomeId, LARGE_FUTURE, Sched, root};
+use crate::sched::{
+    self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, ModeGuard, NoRuntime, RuntimeGuard, Sched,
+};
 use crate::task::{self, JoinHandle};
 
 /// Reaches a runtime from any thread. It is cheap to clone, and does not keep the runtime running.
@@ -36,13 +36,13 @@ impl RefUnwindSafe for Handle {}
 /// Keeps a runtime current on this thread. See [`Handle::enter`].
 #[must_use = "the runtime is current only while the guard lives"]
 pub struct EnterGuard<'a> {
-    _entered: Entered,
+    _entered: RuntimeGuard,
     _handle: PhantomData<&'a Handle>,
 }
 
 /// Names one runtime or [`LocalSet`](crate::task::LocalSet) among all that the process has had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Id(pub(crate) HomeId);
+pub struct Id(pub(crate) ExecutorId);
 
 /// Which scheduler a runtime has.
 #[derive(Debug, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Handle {
 
     /// Like [`current`](Self::current), with an error in place of the panic.
     pub fn try_current() -> Result<Handle, TryCurrentError> {
-        context::with_current(|current| current.cloned())
+        sched::with_current(|current| current.cloned())
             .map(|sched| Handle { sched })
             .map_err(TryCurrentError)
     }
@@ -81,7 +81,7 @@ impl Handle {
     /// The guard panics if it is dropped before one that was made after it.
     #[track_caller]
     pub fn enter(&self) -> EnterGuard<'_> {
-        match context::enter(&self.sched) {
+        match sched::enter(&self.sched) {
             Some(entered) => EnterGuard {
                 _entered: entered,
                 _handle: PhantomData,
@@ -122,7 +122,7 @@ impl Handle {
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _inside = self.go_inside(Mode::Async);
-        with_pinned(future, |future| root::block_on(future, Budget::FULL))
+        with_pinned(future, |future| sched::block_on(future))
     }
 
     /// Marks this thread as running async code of this runtime.
@@ -130,7 +130,7 @@ impl Handle {
     pub(super) fn go_inside(&self, mode: Mode) -> (ModeGuard, EnterGuard<'_>) {
         // Programs match on all of this text.
         assert!(
-            context::mode() == Mode::Blocking,
+            sched::mode() == Mode::Blocking,
             "Cannot start a runtime from within a runtime. {} {}",
             concat!(
                 "This happens because a function (like `block_on`) attempted to block the current ",
@@ -138,7 +138,7 @@ impl Handle {
             ),
             "If you are in an async function, use `.await` on the future instead of blocking on it."
         );
-        (context::enter_mode(mode), self.enter())
+        (sched::enter_mode(mode), self.enter())
     }
 
     /// Changes the number of workers, or Ps, while the runtime runs.
@@ -161,7 +161,7 @@ impl Handle {
             self.sched.config.flavor,
             procs::check("set_max_procs", procs)?,
         ) {
-            (Flavor::MultiThread, procs) => self.sched.set_procs(procs),
+            (Flavor::MultiThread, procs) => sched::set_procs(&self.sched, procs),
             (Flavor::CurrentThread, 1) => Ok(()),
             (Flavor::CurrentThread, procs) => Err(io::Error::new(
                 io::ErrorKind::Unsupported,

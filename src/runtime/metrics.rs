@@ -102,7 +102,10 @@ impl RuntimeMetrics {
     /// How long the worker has not been idle.
     #[track_caller]
     pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
-        Duration::from_nanos(self.p(worker).total(|status| status.busy_nanos.get()))
+        Duration::from_nanos(
+            self.p(worker)
+                .total(|status| status.metrics.busy_nanos.get()),
+        )
     }
 
     /// How often the worker has gone idle.
@@ -126,19 +129,20 @@ impl RuntimeMetrics {
     /// How often the worker has taken tasks from another.
     #[track_caller]
     pub fn worker_steal_operations(&self, worker: usize) -> u64 {
-        self.p(worker).total(|status| status.steals.get())
+        self.p(worker).total(|status| status.metrics.steals.get())
     }
 
     /// How often the worker's ring was full, and half of it went to the global queue.
     #[track_caller]
     pub fn worker_overflow_count(&self, worker: usize) -> u64 {
-        self.p(worker).total(|status| status.overflows.get())
+        self.p(worker)
+            .total(|status| status.metrics.overflows.get())
     }
 
     /// How often a thread has given this worker to another before an announced blocking call.
     #[track_caller]
     pub fn worker_handoff_count(&self, worker: usize) -> u64 {
-        self.p(worker).total(|status| status.handoffs.get())
+        self.p(worker).total(|status| status.metrics.handoffs.get())
     }
 
     /// How often the monitor has taken this worker from a thread that was stuck.
@@ -150,6 +154,7 @@ impl RuntimeMetrics {
     /// How often a task on this worker had to yield, because its budget or its time slice was up.
     #[track_caller]
     pub fn worker_forced_yield_count(&self, worker: usize) -> u64 {
-        self.p(worker).total(|status| status.forced_yields.get())
+        self.p(worker)
+            .total(|status| status.metrics.forced_yields.get())
     }
 }

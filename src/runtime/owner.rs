@@ -9,8 +9,7 @@ use std::{io, thread};
 use super::diagnostics::{Diagnostics, Settings};
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
-use crate::sched::context::{self, Mode};
-use crate::sched::{Config, Flavor, Sched, handoff};
+use crate::sched::{self, Config, Flavor, Mode, Sched};
 use crate::task::JoinHandle;
 
 /// A scheduler, with its timers and its netpoller.
@@ -39,7 +38,7 @@ impl RefUnwindSafe for Runtime {}
 
 impl Runtime {
     pub(super) fn start(config: Config, settings: &Settings) -> io::Result<Runtime> {
-        let sched: Arc<Sched> = Sched::start(config)?;
+        let sched: Arc<Sched> = sched::start(config)?;
         let mut runtime: Runtime = Runtime {
             diagnostics: Diagnostics::new(sched.clone()),
             handle: Handle { sched },
@@ -101,7 +100,7 @@ impl Runtime {
         }
         let _inside = self.handle.go_inside(Mode::Pinned);
         let site: &'static Location<'static> = Location::caller();
-        with_pinned(future, |future| sched.drive(future, site))
+        with_pinned(future, |future| sched::drive(sched, future, site))
     }
 
     /// See [`Handle::enter`].
@@ -131,16 +130,16 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         let sched: &Arc<Sched> = &self.handle.sched;
         // The tasks' destructors may want the runtime.
-        let entered = context::enter(sched);
-        sched.shut_down();
+        let entered = sched::enter(sched);
+        sched::shut_down(sched);
         drop(entered);
         if self.patience == Some(Duration::ZERO) {
             return;
         }
-        if context::mode() == Mode::Blocking {
-            handoff::before_parking();
+        if sched::mode() == Mode::Blocking {
+            sched::before_parking();
             let began: Instant = Instant::now();
-            sched.join_threads(self.patience);
+            sched::join_threads(sched, self.patience);
             self.diagnostics
                 .finish(self.patience.map(|all| all.saturating_sub(began.elapsed())));
         } else if !thread::panicking() {

@@ -1,371 +1,82 @@
 //! The scheduler: Go's Gs, Ms and Ps.
 //!
 //! A **G** is a task. A **P** is the right to run Gs, with a local queue and a timer wheel. An
-//! **M** is a thread, and polls Gs only while it holds a P. So the Ps bound how much runs at once,
-//! while Ms may block for as long as they like: their P moves on to another M.
+//! **M** is a thread, and starts a poll only while it holds a P. So the Ps bound how much runs at
+//! once, while Ms may block for as long as they like: their P moves on to another M.
 //!
-//! Read in this order:
+//! `docs/scheduler.md` is a guided tour. The folders build on each other, and each imports only
+//! from those after it in this table. To read the code, start at the bottom.
 //!
-//! | File | Job |
+//! | ListKey | Job |
 //! |---|---|
-//! | [`g`], [`body`], [`g_list`], [`home`] | A G, one poll of it, the list of all, and the way back to its executor. |
-//! | [`p`], [`run_queue`], [`global`] | A P, its ring and `run_next`, and the queue that all Ps share. |
-//! | [`m`], [`template`], [`g0`], [`placing`] | An M, the loop that it runs, and where it puts the Gs that it wakes. |
-//! | [`find`], [`pace`], [`events`], [`thrift`], [`relief`] | The search for the next G, and the looks at timers and sockets. |
-//! | [`idle`], [`park`], [`watch`], [`spin`] | When Ms spin, sleep and wake. |
-//! | [`handoff`], [`closures`], [`closure_queue`], [`sites`] | Blocking calls that were announced. |
-//! | [`sysmon`], [`retake`], [`slice`](mod@slice), [`lease`], [`catch_up`], [`doze`] | Those that were not. |
-//! | [`root`], [`current_thread`], [`local_queue`] | `block_on`, and the executors of one thread. |
-//! | [`observe`] | What stall reports, traces, dumps and metrics get to see. |
-//! | [`shutdown`], [`lifecycle`] | The order in which it all ends. |
-//! | [`chaos`] | Random choices and pauses, for the soak. |
+//! | [`spawn`](mod@spawn), [`ready`], [`start_stop`] | The ways in. Only these choose among the executors. |
+//! | [`one_thread`] | `block_on`, the `current_thread` runtime and `LocalSet`. |
+//! | [`sysmon`] | The thread that takes a P from an M that is stuck. |
+//! | [`worker`] | What an M does: `schedule`, `find_runnable`, `park`, `hand_off`. |
+//! | [`shared`] | [`Sched`]: the global queue, the threads, and the shutdown. |
+//! | [`m`] | An M, the idle lists, and the handshakes by which threads sleep. |
+//! | [`p`] | A P, its ring and `run_next`, and who owns it. |
+//! | [`blocking`] | Closures that wait, quick call sites, and the caps on threads. |
+//! | [`g`] | One task, and one poll of it. |
+//! | [`tuning`], [`config`], [`scoped`], [`chaos`] | Constants, settings, and chance for the soak. |
+//!
+//! # Words
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | executor | What a G belongs to: a runtime of either flavour, or a `LocalSet`. |
+//! | ring, `run_next` | A P's queue of 256, and the slot that runs before it. |
+//! | ready | To queue a G that has been woken. |
+//! | notify | To wake an M for queued work, if a P is idle and no M is spinning. |
+//! | spinning | Searching for work while holding a P, and counted as doing so. |
+//! | idle, parked | A P that no M holds; an M that sleeps. |
+//! | spare | A parked M that no idle P needs. It may be *recruited* for a job, or *retire*. |
+//! | watcher | The one parked M that sleeps in the netpoller. |
+//! | announced call | `block_in_place`, or a closure of `spawn_blocking`. |
+//! | hand off, retake | An M gives its P to another in mid-poll; sysmon does that for it. |
+//! | epoch, lease | One stretch of a P's ownership; the P in hand, with the right to fill its ring. |
+//! | nudge | sysmon's request that an M check for fairness after this poll. |
+//! | slice | The 10 ms for which a poll, and those that follow it through `run_next`, may keep a P. |
 
-mod body;
-mod catch_up;
+mod blocking;
 #[cfg_attr(gmp_chaos, path = "chaos/on.rs")]
 #[cfg_attr(not(gmp_chaos), path = "chaos/off.rs")]
 mod chaos;
-mod closure_queue;
-mod closures;
 mod config;
-pub(crate) mod context;
-mod current_thread;
-mod doze;
-mod events;
-mod find;
 mod g;
-mod g0;
-mod g_list;
-mod global;
-pub(crate) mod handoff;
-mod home;
-mod idle;
-mod lease;
-mod lifecycle;
-mod local_queue;
 mod m;
-mod observe;
+mod one_thread;
 mod p;
-mod pace;
-mod park;
-mod placing;
-mod relief;
-mod retake;
-pub(crate) mod root;
-mod run_queue;
+mod ready;
 mod scoped;
-mod shutdown;
-mod sites;
-mod slice;
-mod spin;
+mod shared;
+mod spawn;
+mod start_stop;
 mod sysmon;
-mod template;
-mod thrift;
 mod tuning;
-mod watch;
-mod yield_watch;
-mod yielding;
+mod worker;
 
 #[cfg(all(test, loom))]
 mod models;
 #[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
 mod tests;
 
-use std::io;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
-use std::sync::{Arc, Weak};
-
-pub(crate) use body::{Failure, contain};
-pub(crate) use closures::Refused;
 pub(crate) use config::{Config, Flavor, Hook};
-pub(crate) use g::{G, GId, GRef, Join, State};
-pub(crate) use home::HomeId;
-pub(crate) use local_queue::LocalQueue;
-pub(crate) use observe::Census;
-pub(crate) use p::{P, Status};
+pub(crate) use g::G;
+pub(crate) use g::current::{Mode, ModeGuard, current_g_id, enter_mode, is_own_waker, mode};
+pub(crate) use g::meta::{ExecutorId, GId, GState};
+pub(crate) use g::outcome::Failure;
+pub(crate) use g::raw::{GRef, Join};
+pub(crate) use one_thread::block_on::block_on;
+pub(crate) use one_thread::current_thread::drive;
+pub(crate) use one_thread::local_set::LocalTasks;
+pub(crate) use p::P;
+pub(crate) use ready::{wake_after_others, wheel, worker_index};
+pub(crate) use shared::Sched;
+pub(crate) use shared::closures::Refused;
+pub(crate) use shared::current::{NoRuntime, RuntimeGuard, enter, with_current};
+pub(crate) use shared::observe::Census;
+pub(crate) use spawn::{new_g, new_local_g, spawn};
+pub(crate) use start_stop::{join_threads, set_procs, shut_down, start, start_local_set};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
-pub(crate) use yielding::wake_after_others;
-
-use self::closure_queue::ClosureQueue;
-use self::closures::Closure;
-use self::current_thread::Seat;
-use self::doze::Doze;
-use self::g_list::GList;
-use self::global::GlobalQueue;
-use self::home::Home;
-use self::idle::{Idle, Wake};
-use self::lifecycle::Lifecycle;
-use self::m::{Arrival, Job, M, Parent, Recruit, Threads};
-use self::observe::FirstPolls;
-use self::p::HeldP;
-use self::retake::Detached;
-use self::sites::Sites;
-use self::template::Template;
-use self::watch::Watch;
-use self::yield_watch::YieldWatch;
-use crate::netpoll::Netpoller;
-use crate::primitive::Mutex;
-use crate::timers::{Clock, NEVER, Watcher, Wheel};
-use crate::trace::{Event, Observer};
-
-/// All that the threads of one runtime share.
-pub(crate) struct Sched {
-    pub(crate) id: HomeId,
-    pub(crate) config: Config,
-    pub(crate) clock: Arc<Clock>,
-    pub(crate) observer: Observer,
-    first_polls: FirstPolls,
-    /// Every P that there has been, also those above the present limit.
-    ps: boxcar::Vec<Arc<P>>,
-    global: GlobalQueue<G>,
-    list: GList,
-    idle: Idle<HeldP, M>,
-    watch: Arc<Watch>,
-    closures: ClosureQueue<Closure>,
-    sites: Sites,
-    detached: Detached,
-    threads: Threads,
-    template: Template,
-    yield_watch: YieldWatch,
-    sysmon: Doze,
-    lifecycle: Lifecycle,
-    /// Who drives a `current_thread` runtime. Its one P is never on the idle list.
-    seat: Seat,
-    resizing: Mutex<()>,
-}
-
-impl Sched {
-    /// Starts a runtime, with an M for each P if it has threads of its own.
-    pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
-        chaos::reseed();
-        let one_thread: bool = config.flavor == Flavor::CurrentThread;
-        let sched: Arc<Sched> = Arc::new(Sched {
-            id: home::next_id(),
-            clock: Clock::new(one_thread, config.start_paused),
-            observer: Observer::default(),
-            first_polls: FirstPolls::default(),
-            ps: boxcar::Vec::new(),
-            global: GlobalQueue::new(),
-            list: GList::new(if one_thread {
-                1
-            } else {
-                config.procs.max(*spin::CORES)
-            }),
-            idle: Idle::new(config.on_park.is_set() || config.on_unpark.is_set()),
-            watch: Arc::new(Watch::new(match config.io_enabled {
-                true => Netpoller::new()?,
-                false => Netpoller::without_io(),
-            })),
-            closures: ClosureQueue::new(config.max_blocking_threads),
-            sites: Sites::default(),
-            detached: Detached::default(),
-            threads: Threads::default(),
-            template: Template::new(!one_thread),
-            yield_watch: YieldWatch::default(),
-            sysmon: Doze::default(),
-            lifecycle: Lifecycle::default(),
-            seat: Seat::new(),
-            resizing: Mutex::new(()),
-            config,
-        });
-        home::register(sched.id, sched.clone());
-        if one_thread {
-            sched.create_p(0);
-        } else if let Err(error) = sched
-            .add_procs(sched.config.procs, || sched.new_m(Parent::Caller))
-            .and_then(|()| sysmon::start(&sched))
-        {
-            sched.template.close();
-            sched.shut_down();
-            sched.join_threads(None);
-            return Err(error);
-        }
-        Ok(sched)
-    }
-
-    fn create_p(&self, index: usize) -> HeldP {
-        let watcher: Weak<dyn Watcher> = Arc::<Watch>::downgrade(&self.watch);
-        let held: HeldP = HeldP::new(index, Wheel::new(self.clock.clone(), watcher));
-        self.ps.push(held.p.clone());
-        held
-    }
-
-    /// Changes the number of Ps while the runtime runs. Nothing stops: a P above the limit hands
-    /// over its Gs when its M next looks up. On an error the Ps that got a thread stay.
-    pub(crate) fn set_procs(self: &Arc<Self>, procs: usize) -> io::Result<()> {
-        let _one_at_a_time = self.resizing.lock();
-        if procs < self.idle.procs() {
-            self.idle.lower_limit(procs);
-            self.ps().skip(procs).for_each(P::nudge);
-            self.idle.sleepers().iter().for_each(|m| m.rouse());
-            // A P that has just retired may have been the one that a queued G was counting on.
-            self.fence_and_notify();
-        }
-        self.add_procs(procs, || self.recruit())
-    }
-
-    fn add_procs<'a>(
-        &self,
-        procs: usize,
-        find_m: impl Fn() -> io::Result<Recruit<'a>>,
-    ) -> io::Result<()> {
-        while self.idle.procs() < procs && !self.lifecycle.is_closed() {
-            let recruit: Recruit = find_m()?;
-            let held: Option<HeldP> = self.idle.add_p(|index| self.create_p(index));
-            recruit.send(held.map_or(Job::Nothing, |held| Job::Run(held, Arrival::Handed)));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn procs(&self) -> usize {
-        match self.config.flavor {
-            Flavor::CurrentThread => 1,
-            Flavor::MultiThread => self.idle.procs(),
-        }
-    }
-
-    pub(crate) fn p(&self, index: usize) -> Option<&P> {
-        self.ps.get(index).map(|p| &**p)
-    }
-
-    fn ps(&self) -> impl Iterator<Item = &P> {
-        self.ps.iter().map(|(_, p)| &**p)
-    }
-
-    pub(crate) fn netpoller(&self) -> &Arc<Netpoller> {
-        &self.watch.netpoller
-    }
-
-    /// The index of the P that this thread holds, if it holds one of this runtime's.
-    fn held_p_index(&self) -> Option<usize> {
-        context::with_g0(|g0| g0.filter(|g0| g0.sched.id == self.id)?.p_index())
-    }
-
-    /// The wheel for a timer that is armed on this thread.
-    pub(crate) fn wheel(&self) -> &Arc<Wheel> {
-        let index: usize = self.held_p_index().unwrap_or_else(|| match self.procs() {
-            1 => 0,
-            procs => fastrand::usize(..procs),
-        });
-        // The limit is raised just before the P is made.
-        &self.p(index).unwrap_or(&self.ps[0]).wheel
-    }
-
-    /// When the earliest timer of any P is due.
-    fn next_deadline(&self) -> u64 {
-        self.ps()
-            .map(|p| p.wheel.next_deadline())
-            .min()
-            .unwrap_or(NEVER)
-    }
-
-    pub(crate) fn global_queue_len(&self) -> usize {
-        self.global.len()
-    }
-
-    /// The number of async Gs that have not ended.
-    pub(crate) fn alive(&self) -> usize {
-        let total = |read: fn(&Status) -> u64| self.ps().map(|p| p.total(read)).sum();
-        self.list.alive(
-            || total(|status| status.ended.get()),
-            || total(|status| status.spawned.get()),
-        )
-    }
-
-    /// Is there anything that an idle P could run? A lone `run_next` does not count: its own P
-    /// will be free sooner than a thread can be woken, and sysmon steps in if not.
-    fn has_work(&self) -> bool {
-        !self.global.is_empty()
-            || self.closures.any_offered()
-            || self.ps().any(|p| p.queue_len() > 0)
-    }
-
-    /// Tells the runtime of new work. The caller has fenced since it published that.
-    #[inline]
-    fn notify(&self) {
-        match self.config.flavor {
-            Flavor::MultiThread => self.deliver(self.idle.wake_one()),
-            Flavor::CurrentThread => self.watch.interrupt(),
-        }
-    }
-
-    fn fence_and_notify(&self) {
-        chaos::race_window();
-        // Pairs with the fence in `Idle::look_again`, or in `Watch::wait`.
-        fence(SeqCst);
-        self.notify();
-    }
-
-    #[inline]
-    fn deliver(&self, wake: Option<Wake<HeldP, M>>) {
-        if let Some((held, sleeper)) = wake {
-            chaos::race_window();
-            Recruit::from_sleeper(sleeper, self).send(Job::Run(held, Arrival::Spinning));
-        }
-    }
-
-    fn submit_one(&self, g: G) {
-        self.global.push(g);
-        self.fence_and_notify();
-    }
-
-    fn submit_batch(&self, gs: Vec<G>) {
-        if !gs.is_empty() {
-            self.global.push_batch(gs);
-            self.fence_and_notify();
-        }
-    }
-
-    /// Accepts a new async G. Returns those that came too late, for the caller to cancel once it
-    /// may run user code.
-    #[inline]
-    #[must_use]
-    pub(crate) fn launch(&self, g: G) -> Vec<G> {
-        if self.lifecycle.is_closed() {
-            return vec![g];
-        }
-        chaos::race_window();
-        g.meta().set_home(self.id);
-        context::with_g0(|g0| match g0 {
-            Some(g0) if g0.home == Some(self.id) => {
-                g0.launch(g);
-                // The runtime cannot end while a P is held.
-                if g0.has_p() {
-                    Vec::new()
-                } else {
-                    self.take_stragglers()
-                }
-            }
-            _ => self.launch_without_p(g),
-        })
-    }
-
-    fn launch_without_p(&self, g: G) -> Vec<G> {
-        self.list.count_spawn();
-        context::with_driver(|driver| match driver {
-            Some(driver) if driver.sched.id == self.id => driver.place(g, false),
-            _ => self.submit(g),
-        });
-        self.take_stragglers()
-    }
-}
-
-impl Home for Sched {
-    fn submit(&self, g: G) {
-        self.observer.emit(|| Event::Wake(g.meta().id));
-        self.submit_one(g);
-    }
-
-    fn list(&self) -> &GList {
-        &self.list
-    }
-}
-
-/// The index of the P whose work this thread is doing. A blocking call is nobody's work.
-pub(crate) fn worker_index() -> Option<usize> {
-    if context::with_driver(|driver| driver.is_some()) {
-        return Some(0);
-    }
-    context::with_g0(|g0| g0.filter(|g0| g0.call.get().is_none())?.last_p.get())
-}
+pub(crate) use worker::hand_off::{Blocking, before_parking, block_in_place, spawn_closure};

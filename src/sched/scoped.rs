@@ -14,27 +14,25 @@ impl<T> Scoped<T> {
 
     /// Runs `body` with `value` in the slot, and then puts back what was there.
     #[inline]
-    pub(super) fn lend<R>(&self, value: Option<&T>, body: impl FnOnce() -> R) -> R {
+    pub(super) fn lend<R>(&self, value: &T, body: impl FnOnce() -> R) -> R {
         struct Restore<'a, T>(&'a Cell<*const T>, *const T);
         impl<T> Drop for Restore<'_, T> {
             fn drop(&mut self) {
                 self.0.set(self.1);
             }
         }
-        let lent: *const T = value.map_or(ptr::null(), ptr::from_ref);
-        let _restore: Restore<'_, T> = Restore(&self.0, self.0.replace(lent));
+        let _restore = Restore(&self.0, self.0.replace(value));
         body()
     }
 
-    /// Visits what is in the slot that `field` picks from a thread-local. `visit` runs outside
-    /// `LocalKey::with`, which the compiler would not inline around it.
+    /// Visits what is in a thread-local slot. `visit` runs outside `LocalKey::with`, which the
+    /// compiler would not inline around it.
     #[inline(always)]
-    pub(super) fn with<L, R>(
-        local: &'static LocalKey<L>,
-        field: impl FnOnce(&L) -> &Self,
+    pub(super) fn with<R>(
+        local: &'static LocalKey<Self>,
         visit: impl FnOnce(Option<&T>) -> R,
     ) -> R {
-        let lent: *const T = local.with(|local| field(local).0.get());
+        let lent = local.with(|slot| slot.0.get());
         // SAFETY: a pointer that is not null was put here by a `lend` further up this thread's
         // stack, which borrows the value until after `visit` has returned.
         visit(unsafe { lent.as_ref() })

@@ -10,8 +10,8 @@ use slab::Slab;
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::core::BOOL;
 
+use crate::first_panic::contain;
 use crate::primitive::{Mutex, MutexGuard};
-use crate::sched::contain;
 
 /// A seat for each listener.
 static SEATS: LazyLock<Mutex<Slab<Seat>>> = LazyLock::new(Mutex::default);

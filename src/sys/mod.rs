@@ -15,6 +15,8 @@ mod ready;
 pub use {interest::Interest, ready::Ready};
 
 #[cfg(feature = "rt")]
+mod activity;
+#[cfg(feature = "rt")]
 #[cfg_attr(
     any(target_os = "linux", target_os = "android"),
     path = "probe/linux.rs"
@@ -25,7 +27,7 @@ pub use {interest::Interest, ready::Ready};
 )]
 mod probe;
 #[cfg(feature = "rt")]
-pub(crate) use probe::ThreadProbe;
+pub(crate) use {activity::Activity, probe::ThreadProbe};
 
 #[cfg(feature = "rt")]
 pub(crate) mod thread;

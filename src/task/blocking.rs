@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::{JoinHandle, new_task};
-use crate::sched::context::{self, NoRuntime};
-use crate::sched::handoff::Blocking;
-use crate::sched::{G, LARGE_FUTURE, Refused, Sched};
+use crate::sched::{self, Blocking, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
 
 /// Runs a closure that may block, without holding up any task.
 ///
@@ -44,7 +42,7 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f);
-    settle(sched.launch_closure(g));
+    settle(sched::spawn_closure(sched, g));
     handle
 }
 
@@ -76,8 +74,8 @@ where
 #[track_caller]
 fn launch_on_current(g: G) -> bool {
     let launched: Result<Result<(), Refused>, (G, NoRuntime)> =
-        context::with_current(|current| match current {
-            Ok(sched) => Ok(sched.launch_closure(g)),
+        sched::with_current(|current| match current {
+            Ok(sched) => Ok(sched::spawn_closure(sched, g)),
             Err(why) => Err((g, why)),
         });
     match launched {
@@ -129,9 +127,9 @@ where
     F: FnOnce() -> R,
 {
     assert!(
-        context::mode() != context::Mode::Pinned,
+        sched::mode() != sched::Mode::Pinned,
         "cannot call `block_in_place` from a `current_thread` runtime or from within a `LocalSet`; \
          use `spawn_blocking` there"
     );
-    crate::sched::handoff::block_in_place(std::panic::Location::caller(), f)
+    crate::sched::block_in_place(std::panic::Location::caller(), f)
 }

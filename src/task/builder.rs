@@ -11,7 +11,7 @@ use super::blocking::{new_closure, settle};
 use super::local_set::launch_on_current_set;
 use super::{JoinHandle, LocalSet, launch_on, new_local_task, new_task};
 use crate::runtime::Handle;
-use crate::sched::{G, context};
+use crate::sched::{self, G};
 use crate::trace::names;
 
 /// Spawns a task with a name, which stall reports, dumps and traces then show.
@@ -40,7 +40,7 @@ struct NameTag {
 impl Drop for NameTag {
     fn drop(&mut self) {
         if self.is_named {
-            context::current_g_id().into_iter().for_each(names::remove);
+            sched::current_g_id().into_iter().for_each(names::remove);
         }
     }
 }
@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
             function()
         };
         let (g, task): (G, JoinHandle<R>) = self.register(new_closure(tagged));
-        settle(handle.sched.launch_closure(g));
+        settle(sched::spawn_closure(&handle.sched, g));
         Ok(task)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::sched::{GId, context};
+use crate::sched::{self, GId};
 
 /// Names one task. No two tasks of a process ever have the same id.
 ///
@@ -34,5 +34,5 @@ pub fn id() -> Id {
 
 /// Like [`id`], but `None` outside a task.
 pub fn try_id() -> Option<Id> {
-    context::current_g_id().map(Id)
+    sched::current_g_id().map(Id)
 }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use super::join_waker::JoinWaker;
 use super::{AbortHandle, Id, JoinError};
 use crate::coop::{self, RestoreOnPending};
-use crate::sched::{GRef, Join, context};
+use crate::sched::{self, GRef, Join};
 
 /// Awaits a task's output. Dropping the handle lets the task run on by itself.
 ///
@@ -79,7 +79,7 @@ impl<T> Future for JoinHandle<T> {
             foreign_waker,
         } = &mut *self;
         let join: &mut Join<T> = join.as_mut().expect("taken only on drop");
-        let ended = if context::is_own_waker(cx.waker()) || join.is_finished() {
+        let ended = if sched::is_own_waker(cx.waker()) || join.is_finished() {
             ready!(Pin::new(join).poll(cx))
         } else {
             let (waker, _replaced): (Waker, JoinWaker) = foreign_waker.wrap(cx.waker());

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use crate::sched::contain;
+use crate::first_panic::contain;
 
 struct Relay(Option<Waker>);
 

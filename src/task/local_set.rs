@@ -14,11 +14,10 @@ use futures_task::{LocalFutureObj, LocalSpawn, SpawnError};
 
 use super::{JoinHandle, launch_on, new_local_task};
 use crate::runtime::{self, Runtime};
-use crate::sched::context::{self, Mode, ModeGuard};
-use crate::sched::{G, LocalQueue, Sched};
+use crate::sched::{self, G, LocalTasks, Mode, ModeGuard, Sched};
 
 /// Neither `Send` nor `Sync`, which keeps a set's Gs on the thread that made it.
-type Queue = Rc<Arc<LocalQueue>>;
+type Queue = Rc<Arc<LocalTasks>>;
 
 thread_local! {
     static CURRENT: RefCell<Option<Queue>> = const { RefCell::new(None) };
@@ -56,7 +55,7 @@ impl LocalSet {
     /// An empty set.
     pub fn new() -> LocalSet {
         LocalSet {
-            queue: Rc::new(LocalQueue::new()),
+            queue: Rc::new(sched::start_local_set()),
         }
     }
 
@@ -85,7 +84,7 @@ impl LocalSet {
     }
 
     pub(super) fn launch(&self, g: G) {
-        self.queue.launch(g);
+        self.queue.spawn(g);
     }
 
     /// [`run_until`](Self::run_until) inside [`Runtime::block_on`].
@@ -119,12 +118,12 @@ impl LocalSet {
     }
 
     fn go_inside(&self) -> (LocalEnterGuard, ModeGuard) {
-        let mode: Mode = if context::mode() == Mode::Blocking {
+        let mode: Mode = if sched::mode() == Mode::Blocking {
             Mode::Blocking
         } else {
             Mode::Pinned
         };
-        (self.enter(), context::enter_mode(mode))
+        (self.enter(), sched::enter_mode(mode))
     }
 }
 
@@ -205,7 +204,7 @@ pub(super) fn launch_on_current_set(g: G) {
 }
 
 fn launch_local(g: G) -> Result<(), (G, &'static str)> {
-    let runtime: Option<(ThreadId, Arc<Sched>)> = context::with_current(|current| {
+    let runtime: Option<(ThreadId, Arc<Sched>)> = sched::with_current(|current| {
         current
             .ok()
             .and_then(|sched| Some((sched.config.local_to?, sched.clone())))
@@ -225,7 +224,7 @@ fn launch_local(g: G) -> Result<(), (G, &'static str)> {
             ));
         }
         None => match set() {
-            Some(queue) => queue.launch(g),
+            Some(queue) => queue.spawn(g),
             None => {
                 return Err((
                     g,

@@ -4,8 +4,7 @@ use std::future::Future;
 use std::panic::Location;
 
 use super::JoinHandle;
-use crate::sched::context::{self, NoRuntime};
-use crate::sched::{G, Join, LARGE_FUTURE, Sched};
+use crate::sched::{self, G, Join, LARGE_FUTURE, NoRuntime, Sched};
 
 /// Starts a task on the current runtime.
 ///
@@ -46,9 +45,9 @@ where
     F::Output: Send + 'static,
 {
     let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
-        G::new(Box::pin(future), Location::caller())
+        sched::new_g(Box::pin(future), Location::caller())
     } else {
-        G::new(future, Location::caller())
+        sched::new_g(future, Location::caller())
     };
     (g, JoinHandle::new(join))
 }
@@ -57,21 +56,21 @@ where
 #[track_caller]
 pub(crate) fn new_local_task<F: Future + 'static>(future: F) -> (G, JoinHandle<F::Output>) {
     let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
-        G::new_local(Box::pin(future), Location::caller())
+        sched::new_local_g(Box::pin(future), Location::caller())
     } else {
-        G::new_local(future, Location::caller())
+        sched::new_local_g(future, Location::caller())
     };
     (g, JoinHandle::new(join))
 }
 
 pub(crate) fn launch_on(sched: &Sched, g: G) {
-    sched.launch(g).into_iter().for_each(G::cancel);
+    sched::spawn(sched, g).into_iter().for_each(G::cancel);
 }
 
 #[track_caller]
 fn launch_on_current(g: G) {
-    let launched: Result<Vec<G>, (G, NoRuntime)> = context::with_current(|current| match current {
-        Ok(sched) => Ok(sched.launch(g)),
+    let launched: Result<Vec<G>, (G, NoRuntime)> = sched::with_current(|current| match current {
+        Ok(sched) => Ok(sched::spawn(sched, g)),
         Err(why) => Err((g, why)),
     });
     match launched {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use super::slot::Reading;
 use super::track::{Hub, Track};
 use super::{Background, Site, TaskId, names};
+use crate::sys::Activity;
 
 /// A poll's time counts from the first look that sees it, so this sets how exact that is.
 const LOOKS_PER_THRESHOLD: u32 = 4;
@@ -188,12 +189,13 @@ fn verdict(
     computed_for: Option<Duration>,
     asleep: Option<bool>,
 ) -> Option<StallKind> {
-    match (computed_for, asleep) {
-        (Some(cpu), _) if cpu >= threshold && cpu >= held_for / 2 => Some(StallKind::Computing),
-        (_, Some(true)) => Some(StallKind::Sleeping),
-        (Some(cpu), _) if cpu >= threshold => Some(StallKind::Computing),
-        (Some(_), Some(false)) => None,
-        _ => Some(StallKind::Unknown),
+    // A poll that does both is named after the larger share of its time.
+    let mostly_computed = computed_for.is_some_and(|cpu| cpu >= threshold && cpu >= held_for / 2);
+    match Activity::of(asleep, computed_for, threshold) {
+        Activity::Sleeping if !mostly_computed => Some(StallKind::Sleeping),
+        Activity::Sleeping | Activity::Computing => Some(StallKind::Computing),
+        Activity::Starved => None,
+        Activity::Unknown => Some(StallKind::Unknown),
     }
 }
 

@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 
 use crate::coop::{self, RestoreOnPending};
+use crate::first_panic::contain;
 use crate::primitive::{Mutex, MutexGuard};
-use crate::sched::contain;
 use crate::task::{spawn_blocking, spawn_mandatory_blocking};
 
 pub(crate) struct Baton<S>(Arc<Mutex<Rest<S>>>);

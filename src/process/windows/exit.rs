@@ -14,8 +14,8 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::Host;
+use crate::first_panic::contain;
 use crate::primitive::Mutex;
-use crate::sched::contain;
 
 /// A seat for each [`Notice`]. Its callback is given the seat's number and no pointer, so dropping
 /// a notice need not wait for it. A late callback at worst wakes the seat's next owner for nothing.

@@ -21,7 +21,7 @@ thread_local! {
 }
 
 pub(super) fn reseed() {
-    let text: String = env::var("GMP_CHAOS_SEED").unwrap_or_else(|_| "0".to_owned());
+    let text = env::var("GMP_CHAOS_SEED").unwrap_or_else(|_| "0".to_owned());
     let Ok(seed) = text.trim().parse() else {
         panic!("GMP_CHAOS_SEED has to be a whole number, not {text:?}");
     };
@@ -30,7 +30,7 @@ pub(super) fn reseed() {
 }
 
 fn roll(sides: u32) -> u32 {
-    let seed: u64 = SEED.load(Relaxed);
+    let seed = SEED.load(Relaxed);
     DICE.with_borrow_mut(|dice| {
         dice.take_if(|(old, _)| *old != seed);
         let fresh = || {
@@ -45,7 +45,7 @@ fn roll(sides: u32) -> u32 {
 
 /// True once in 8, 64 or 512 calls, as the seed has it. Some races need the others to be quick.
 pub(super) fn strikes() -> bool {
-    let odds: u32 = 8 << (3 * Rng::with_seed(SEED.load(Relaxed)).u32(..3));
+    let odds = 8 << (3 * Rng::with_seed(SEED.load(Relaxed)).u32(..3));
     roll(odds) == 0
 }
 

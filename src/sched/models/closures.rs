@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::idle::{P, assert_one, lists};
 use super::{Item, assert_each_taken_once, model, spawn_with};
 use crate::primitive::fence;
-use crate::sched::closure_queue::{Admission, Backlog, ClosureQueue, Placed, Route};
-use crate::sched::lease::Tenure;
+use crate::sched::blocking::queue::{Admission, Backlog, ClosureQueue, Placed, Route};
+use crate::sched::p::ownership::Ownership;
 
 type Queue = ClosureQueue<usize>;
 
@@ -49,11 +49,11 @@ fn an_m_that_parks_sees_an_offered_closure_or_is_woken_for_it() {
 #[test]
 fn a_closure_that_is_promised_as_its_m_loses_the_p_is_seen_by_sysmon() {
     model(4, || {
-        let (tenure, mut lease) = Tenure::<Item, ()>::new();
+        let (ownership, mut lease) = Ownership::<Item, ()>::new();
         lease.hold();
         let queue = Arc::new(Queue::new(1));
         let sysmon = spawn_with(&queue, move |queue| {
-            assert!(tenure.retake(tenure.term()).is_some());
+            assert!(ownership.retake(ownership.epoch()).is_some());
             queue.backlog() != Backlog::default()
         });
         let route = |_: &usize| match lease.is_valid() {

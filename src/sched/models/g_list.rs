@@ -15,20 +15,22 @@ use loom::thread;
 use super::{model, spawn_with};
 use crate::coop::Budget;
 use crate::primitive::{AtomicUsize, Mutex};
-use crate::sched::g::{G, GRef};
-use crate::sched::g_list::GList;
-use crate::sched::home::{self, Home, HomeId};
-use crate::sched::p::Counter;
+use crate::sched::g::list::GList;
+use crate::sched::g::registry::{self, Executor};
+use crate::sched::g::{meta::ExecutorId, raw};
+use crate::sched::p::metrics::Counter;
+use crate::sched::ready::Executors;
+use crate::sched::{G, GRef, new_g};
 
-struct Executor {
-    id: HomeId,
+struct OneQueue {
+    id: ExecutorId,
     list: GList,
     queue: Mutex<VecDeque<G>>,
     /// Each poll adds to this. A thread that does so too is tried on either side of that step.
     steps: Arc<AtomicUsize>,
 }
 
-impl Home for Executor {
+impl Executor for OneQueue {
     fn submit(&self, g: G) {
         self.queue.lock().push_back(g);
     }
@@ -38,15 +40,16 @@ impl Home for Executor {
     }
 }
 
-impl Executor {
+impl OneQueue {
     fn new() -> Arc<Self> {
+        raw::check_layout::<Executors>();
         let executor = Arc::new(Self {
-            id: home::next_id(),
+            id: registry::next_id(),
             list: GList::new(1),
             queue: Mutex::new(VecDeque::new()),
             steps: Arc::default(),
         });
-        home::register(executor.id, executor.clone());
+        registry::register(executor.id, executor.clone());
         executor
     }
 
@@ -57,10 +60,10 @@ impl Executor {
             steps.fetch_add(1, Relaxed);
             Poll::<()>::Pending
         });
-        let (g, join) = G::new(future, Location::caller());
+        let (g, join) = new_g(future, Location::caller());
         let handle = GRef::of(&join);
         join.detach();
-        g.meta().set_home(self.id);
+        g.meta().set_executor(self.id);
         self.list.count_spawn();
         self.submit(g);
         handle
@@ -75,14 +78,14 @@ impl Executor {
         self.run();
         assert!(g.is_finished());
         assert_eq!(self.list.alive(|| 0, || 0), 0);
-        home::unregister(self.id);
+        registry::unregister(self.id);
     }
 }
 
 #[test]
 fn a_g_in_its_first_poll_does_not_outlive_the_list() {
     model(4, || {
-        let executor = Executor::new();
+        let executor = OneQueue::new();
         let g = executor.spawn();
         let closing = spawn_with(&executor, |executor| executor.list.close());
         executor.run();
@@ -95,7 +98,7 @@ fn a_g_in_its_first_poll_does_not_outlive_the_list() {
 fn an_abort_ends_a_g_before_during_and_after_its_first_poll() {
     for step in 0..2 {
         model(4, move || {
-            let executor = Executor::new();
+            let executor = OneQueue::new();
             let g = executor.spawn();
             let running = spawn_with(&executor, |executor| executor.run());
             match step {
@@ -112,7 +115,7 @@ fn an_abort_ends_a_g_before_during_and_after_its_first_poll() {
 #[test]
 fn an_abort_and_a_shutdown_end_a_waiting_g_once() {
     model(3, || {
-        let executor = Executor::new();
+        let executor = OneQueue::new();
         let g = executor.spawn();
         executor.run();
         let closing = spawn_with(&executor, |executor| executor.list.close());

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use loom::thread::JoinHandle;
 
 use super::{Item, item, model, spawn_with};
-use crate::sched::idle::{self, Bed, Indexed};
-use crate::sched::lease::{Pushed, Tenure};
+use crate::sched::m::idle::{self, Indexed, SleepOn};
+use crate::sched::p::ownership::{Ownership, Pushed};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct P(pub(super) usize);
@@ -35,9 +35,9 @@ pub(super) fn lists(procs: usize, busy: usize) -> (Arc<Idle>, Vec<Arc<usize>>) {
 
 /// An M that pushes to its ring and tells whether it has woken another, and a look at that ring.
 fn producer(idle: &Arc<Idle>) -> (JoinHandle<bool>, impl Fn() -> bool + Clone + use<>) {
-    let (tenure, mut lease) = Tenure::<Item, ()>::new();
+    let (ownership, mut lease) = Ownership::<Item, ()>::new();
     lease.hold();
-    let queue = tenure.current_lane().queue.clone();
+    let queue = ownership.current_queue().queue.clone();
     let producing = spawn_with(idle, move |idle| {
         assert!(matches!(lease.push_back(item(0)), Pushed::Ring));
         idle.wake_one().is_some()
@@ -133,7 +133,7 @@ fn neither_a_handoff_nor_a_retirement_takes_the_m_that_an_idle_p_needs() {
         let (idle, parked) = lists(3, 1);
         assert_eq!(
             idle.park(&Arc::new(7), None, false, || false).0,
-            Bed::Thread
+            SleepOn::Mailbox
         );
         let recruiting = spawn_with(&idle, |idle| idle.recruit().is_some());
         let retiring = spawn_with(&idle, move |idle| idle.retire(&parked[1]));
@@ -147,7 +147,7 @@ fn neither_a_handoff_nor_a_retirement_takes_the_m_that_an_idle_p_needs() {
 fn when_the_last_p_goes_idle_one_m_watches() {
     model(4, || {
         let (idle, parked) = lists(2, 1);
-        let park = |idle: &Idle, m, p| idle.park(&m, p, false, || false).0 == Bed::Netpoller;
+        let park = |idle: &Idle, m, p| idle.park(&m, p, false, || false).0 == SleepOn::Netpoller;
         let watcher = spawn_with(&idle, move |idle| {
             let p = idle.leave_watch(&parked[0]).unwrap();
             park(idle, parked[0].clone(), p)
@@ -201,8 +201,8 @@ fn an_m_that_parks_as_the_runtime_ends_is_dismissed() {
     model(4, || {
         let (idle, _) = lists(1, 1);
         let ending = spawn_with(&idle, |idle| idle.dismiss_all(|_| {}).len());
-        let (bed, _) = idle.park(&Arc::new(0), Some(P(0)), false, || false);
-        assert_one(&[bed == Bed::Dismissed, ending.join().unwrap() == 1]);
+        let (sleep_on, _) = idle.park(&Arc::new(0), Some(P(0)), false, || false);
+        assert_one(&[sleep_on == SleepOn::Nothing, ending.join().unwrap() == 1]);
         assert_eq!(idle.take_p(None), None);
     });
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::idle::{Idle, P, assert_one, lists};
 use super::{assert_each_taken_once, model, spawn_with};
 use crate::primitive::{AtomicUsize, fence};
-use crate::sched::g_list::GList;
-use crate::sched::global::GlobalQueue;
-use crate::sched::lifecycle::{Lifecycle, ShutdownHold};
+use crate::sched::g::list::GList;
+use crate::sched::m::shutdown_hold::ShutdownHold;
+use crate::sched::shared::global_queue::GlobalQueue;
+use crate::sched::shared::lifecycle::Lifecycle;
 
 struct Runtime {
     lifecycle: Lifecycle,
@@ -102,7 +103,9 @@ fn a_call_that_is_announced_as_the_runtime_closes_is_waited_for_or_does_not_stop
         let runtime = Runtime::new(1, 0, 1);
         runtime.hold.take();
         let m = spawn_with(&runtime, |runtime| {
-            runtime.hold.release_unless_closed(&runtime.lifecycle);
+            runtime
+                .hold
+                .release_unless_closed(|| runtime.lifecycle.is_closed());
             runtime.hold.is_held()
         });
         assert!(!runtime.shut_down());

@@ -4,13 +4,13 @@
 //! Loom never lets a load see a store that comes later in its own run, so it cannot check the
 //! `Release` with which a thief gives a ring's slots back.
 
+mod block_on;
 mod closures;
 mod g_list;
 mod idle;
-mod lease;
 mod lifecycle;
+mod ownership;
 mod ring;
-mod root;
 mod sleep;
 
 use std::sync::Arc;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use loom::thread;
 
 use super::{Item, assert_each_taken_once, item, model, read, spawn_with};
-use crate::sched::global::GlobalQueue;
-use crate::sched::run_queue::{Owner, RunQueue};
+use crate::sched::p::run_queue::{Owner, RunQueue};
+use crate::sched::shared::global_queue::GlobalQueue;
 use crate::sched::tuning::RING_SIZE;
 
 /// Returns what has overflowed.

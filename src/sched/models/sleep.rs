@@ -9,8 +9,8 @@ use loom::thread;
 use super::idle::lists;
 use super::{model, spawn_with};
 use crate::primitive::{AtomicBool, fence};
-use crate::sched::doze::Doze;
-use crate::sched::watch::Alarm;
+use crate::sched::m::netpoll_sleep::Alarm;
+use crate::sched::m::sysmon_sleep::SysmonSleep;
 use crate::timers::{Clock, Timer, Watcher, Wheel, WheelRef};
 
 const MS: u64 = 1_000_000;
@@ -91,20 +91,21 @@ fn the_watcher_sees_new_work_or_is_seen_to_sleep() {
 fn sysmon_does_not_sleep_while_a_p_is_busy() {
     for by_a_wake in [false, true] {
         model(3, move || {
-            let ((idle, _), doze) = (lists(1, 0), Arc::new(Doze::default()));
-            let sysmon = spawn_with(&doze, {
+            let ((idle, _), sleep) = (lists(1, 0), Arc::new(SysmonSleep::default()));
+            let sysmon = spawn_with(&sleep, {
                 let idle = idle.clone();
-                move |doze| doze.sleep(|| idle.busy_ps() > 0, thread::park)
+                move |sleep| sleep.sleep(|| idle.busy_ps() > 0, thread::park)
             });
             let thread = sysmon.thread().clone();
-            let acquire = move |doze: &Arc<Doze>| doze.must_wake().then(|| thread.unpark());
+            let acquire =
+                move |sleep: &Arc<SysmonSleep>| sleep.must_wake().then(|| thread.unpark());
             if by_a_wake {
                 // One thread takes the P off the list, and another starts to hold it.
                 assert!(idle.wake_one().is_some());
-                spawn_with(&doze, acquire).join().unwrap();
+                spawn_with(&sleep, acquire).join().unwrap();
             } else {
                 assert!(idle.take_p(None).is_some());
-                acquire(&doze);
+                acquire(&sleep);
             }
             sysmon.join().unwrap();
         });

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
-use crate::sched::doze::Outcome::{self, Acted, Busy, Light, Quiet};
-use crate::sched::doze::Rhythm;
-use crate::sched::idle::{Bed, Idle, Indexed, Wake};
-use crate::sched::spin::SpinPolicy;
+use crate::sched::m::idle::{Idle, Indexed, Pairing, SleepOn};
+use crate::sched::m::spin::SpinPolicy;
+use crate::sched::sysmon::rhythm::Outcome::{self, Acted, Busy, Light, Quiet};
+use crate::sched::sysmon::rhythm::Rhythm;
 
 struct P(usize);
 
@@ -50,7 +50,7 @@ fn at_most_half_as_many_ms_spin_as_there_are_busy_ps() {
 #[test]
 fn an_m_is_woken_only_if_none_spins_and_each_wakes_the_next_while_there_is_work() {
     let idle = lists(1, 3);
-    let woken = |wake: Option<Wake<P, usize>>| wake.map(|(_, m)| *m.m);
+    let woken = |wake: Option<Pairing<P, usize>>| wake.map(|(_, m)| *m.m);
     // The M that parked last has the warmest cache, and the watcher is the last to be disturbed.
     assert_eq!(woken(idle.wake_one()), Some(3));
     assert_eq!(woken(idle.wake_one()), None);
@@ -131,8 +131,8 @@ fn with_park_hooks_an_idle_p_goes_only_to_an_m_that_gave_one_up() {
     let idle = Idle::<P, &str>::new(true);
     let park = |m, p| idle.park(&Arc::new(m), p, false, || false).0;
     let p = idle.add_p(P);
-    assert_eq!(park("worker", p), Bed::Netpoller);
-    assert_eq!(park("spare", None), Bed::Thread);
+    assert_eq!(park("worker", p), SleepOn::Netpoller);
+    assert_eq!(park("spare", None), SleepOn::Mailbox);
     assert!(idle.take_p(Some(0)).is_none());
     assert_eq!(idle.wake_one().map(|(_, m)| *m.m), Some("worker"));
     assert_eq!(idle.recruit().map(|m| *m.m), Some("spare"));

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
-use crate::sched::context::with_g0;
-use crate::sched::{G, GRef};
+use crate::sched::worker::find_runnable::refill;
+use crate::sched::worker::g0::with_g0;
+use crate::sched::{self, GRef, new_g};
 use crate::task::JoinHandle;
 use crate::timers::{NEVER, Timer, WheelRef};
 
@@ -47,7 +48,7 @@ fn a_spinner_that_loses_its_p_stops_counting_as_one() {
                 }
             };
             drop(sched.idle.park(&sleeper.m, Some(held), false, || false));
-            with_g0(|g0| g0.unwrap().spinning.set(true));
+            with_g0(|g0| g0.unwrap().thief.spinning.set(true));
         });
         assert_eq!(run(runtime, async { 7 }), 7);
         wait_until(|| runtime.handle().sched.idle.spinning() == 0);
@@ -63,13 +64,13 @@ fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
                 run(runtime, async {
                     let sched = Handle::current().sched;
                     wait_until(|| sched.idle.busy_ps() == 1 && sched.idle.start_spinning(1));
-                    let (g, join) = G::new(async {}, Location::caller());
+                    let (g, join) = new_g(async {}, Location::caller());
                     join.detach();
                     sched.list.count_spawn();
-                    g.meta().set_home(sched.id);
+                    g.meta().set_executor(sched.id);
                     sched.submit_one(g);
                     with_g0(|g0| {
-                        g0.unwrap().spinning.set(true);
+                        g0.unwrap().thief.spinning.set(true);
                         g0.unwrap().stop_spinning();
                     });
                     sched.idle.busy_ps() == 2 || !sched.has_work()
@@ -88,7 +89,7 @@ fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
                 lose_the_p();
                 let retaken = thread::current().id();
                 [spawn_short_closure(move || {
-                    let counted = Handle::current().sched.detached.in_place_and_retaken().1;
+                    let counted = Handle::current().sched.caps.retaken();
                     thread::current().id() == retaken && counted == 0
                 })]
             });
@@ -104,7 +105,7 @@ fn a_closure_counts_towards_the_end_of_a_round() {
         let polls = || {
             (
                 thread::current().id(),
-                with_g0(|g0| g0.unwrap().polls.get()),
+                with_g0(|g0| g0.unwrap().fairness.polls()),
             )
         };
         wait_until(|| {
@@ -123,7 +124,7 @@ fn a_run_next_that_a_retake_has_missed_is_swept_up() {
         run(runtime, async {
             lose_the_p();
             let (ran, has_run) = mpsc::channel();
-            let (g, join) = G::new(async move { ran.send(7) }, Location::caller());
+            let (g, join) = new_g(async move { ran.send(7) }, Location::caller());
             join.detach();
             with_g0(|g0| g0.unwrap().with_p(|held| held.lease.strand(g)));
             assert_eq!(has_run.recv(), Ok(7));
@@ -143,13 +144,13 @@ fn a_search_runs_the_timers_of_a_p_that_is_stalled() {
                 // This poll stands in for the M's loop, which would go on to park and watch.
                 with_g0(|g0| {
                     let g0 = g0.unwrap();
-                    wait_until(|| g0.search() && g0.sched.next_deadline() == NEVER);
+                    wait_until(|| refill(g0) && g0.sched.next_deadline() == NEVER);
                     g0.stop_spinning();
                 });
             });
             search.recv().unwrap();
             run(runtime, async move {
-                let wheel = WheelRef::new(Handle::current().sched.wheel());
+                let wheel = WheelRef::new(sched::wheel(&Handle::current().sched));
                 let mut timer = pin!(Timer::at(wheel, 0));
                 while timer.as_mut().poll(Waker::noop()).is_ready() {
                     let soon = timer.clock().nanos() + 1_000_000;
@@ -170,7 +171,7 @@ fn a_g_enters_the_list_only_when_it_first_returns_pending() {
         let mut polls = 0;
         let report = poll_fn(move |cx| {
             listed
-                .send(own.recv().unwrap().meta().place().is_some())
+                .send(own.recv().unwrap().meta().list_key().is_some())
                 .unwrap();
             polls += 1;
             cx.waker().wake_by_ref();
@@ -180,9 +181,9 @@ fn a_g_enters_the_list_only_when_it_first_returns_pending() {
                 Poll::Ready(())
             }
         });
-        let (g, join) = G::new(report, Location::caller());
+        let (g, join) = new_g(report, Location::caller());
         (0..2).for_each(|_| send_own.send(GRef::of(&join)).unwrap());
-        assert!(runtime.handle().sched.launch(g).is_empty());
+        assert!(sched::spawn(&runtime.handle().sched, g).is_empty());
         assert!(runtime.block_on(join).into_result().is_ok());
         assert_eq!(Vec::from_iter(seen), [false, true]);
     });
@@ -192,10 +193,10 @@ fn a_g_enters_the_list_only_when_it_first_returns_pending() {
 fn a_g_that_is_queued_just_after_the_sweep_of_a_current_thread_runtime_is_cancelled() {
     on(&mut Builder::new_current_thread(), |runtime| {
         // Not counted as alive, so the sweep is over before it looks for this one.
-        let (g, join) = G::new(pending::<()>(), Location::caller());
+        let (g, join) = new_g(pending::<()>(), Location::caller());
         let sched = &runtime.handle().sched;
         sched.global.push(g);
-        sched.shut_down();
+        sched::shut_down(sched);
         assert!(join.is_finished() && sched.lifecycle.is_over());
         join.detach();
     });
@@ -209,7 +210,7 @@ fn a_block_on_that_never_got_the_seat_leaves_nothing_behind() {
             scope.spawn(|| runtime.block_on(left.recv()));
             wait_until(|| runtime.metrics().worker_park_count(0) > 0);
             // Each root's waker has a share in the watch.
-            let roots = || Arc::strong_count(&runtime.handle().sched.watch);
+            let roots = || Arc::strong_count(&runtime.handle().sched.netpoll_sleep);
             let before = roots();
             (0..10).for_each(|_| runtime.block_on(async {}));
             let after = roots();

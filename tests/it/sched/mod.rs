@@ -9,6 +9,7 @@ mod descent;
 mod fairness;
 mod finding;
 mod in_place;
+mod layers;
 mod placing;
 mod preemption;
 mod retake;

@@ -201,9 +201,9 @@ fn the_park_and_unpark_hooks_take_turns_on_each_thread_with_no_work_between_them
     let check = |what: &'static str, before: bool, after: bool| {
         let faults = faults.clone();
         move || {
-            (PARKED.replace(after) != before)
-                .then(|| faults.push(what))
-                .unwrap_or(())
+            if PARKED.replace(after) != before {
+                faults.push(what);
+            }
         }
     };
     let mut builder = procs(2);
@@ -254,7 +254,7 @@ fn gmp_neither_leaves_nor_takes_a_threads_unpark_token() {
             .block_on(runtime.spawn_blocking(linger))
             .unwrap();
         let (send, receive) = gmp::sync::oneshot::channel();
-        runtime.spawn_blocking(|| send.send(linger()));
+        runtime.spawn_blocking(|| (linger(), send.send(())));
         receive.blocking_recv().unwrap();
         thread::park();
     });

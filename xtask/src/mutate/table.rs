@@ -20,7 +20,7 @@ use std::{fmt, fs};
 use super::tree;
 use crate::{Result, cargo};
 
-const TABLES: [&str; 2] = ["protocols.txt", "rules.txt"];
+const TABLES: [&str; 1] = ["protocols.txt"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Suite {

@@ -1,0 +1,116 @@
+//! The list of an executor's Gs, which lets shutdown find the ones that nobody will wake.
+//!
+//! A G enters it only when it first returns `Pending`. Until then a queue holds it, and many Gs
+//! end on their first poll. Each P enters Gs in a shard of its own, so no lock is shared by all.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crossbeam_utils::CachePadded;
+use slab::Slab;
+
+use super::meta::{GId, GState, ListKey, Site};
+use super::raw::GRef;
+use crate::primitive::{AtomicU64, Mutex};
+
+/// A shard that has become empty gives its memory back if it has room for more Gs than this.
+const KEPT_CAPACITY: usize = 1 << 16;
+
+/// Entries that a visit looks at for each time that it takes a lock: some tens of microseconds.
+const VISIT_STRIDE: usize = 256;
+
+/// `None` once closed.
+type Shard = Mutex<Option<Slab<GRef>>>;
+
+pub(crate) struct GList {
+    shards: Box<[CachePadded<Shard>]>,
+    /// Gs that were spawned, and that ended, on threads with no P to count them on.
+    spawned: CachePadded<AtomicU64>,
+    ended: CachePadded<AtomicU64>,
+}
+
+impl GList {
+    pub(crate) fn new(shards: usize) -> Self {
+        let shard = |_| CachePadded::new(Mutex::new(Some(Slab::new())));
+        Self {
+            shards: (0..shards).map(shard).collect(),
+            spawned: CachePadded::default(),
+            ended: CachePadded::default(),
+        }
+    }
+
+    /// Enters `g`, from inside its own poll on the P of that index. False if the list has closed.
+    #[must_use]
+    pub(crate) fn insert(&self, g: &GRef, p_index: usize) -> bool {
+        let shard = p_index % self.shards.len();
+        let mut slab = self.shards[shard].lock();
+        let Some(slab) = slab.as_mut() else {
+            return false;
+        };
+        let key = u32::try_from(slab.vacant_key()).expect("at most 2^32 tasks for each P");
+        slab.insert(g.clone());
+        g.meta().set_list_key(ListKey {
+            shard: shard as u16,
+            index: key,
+        });
+        true
+    }
+
+    /// Removes a G, from inside its last poll. That poll holds a reference of its own, so letting
+    /// go of the list's runs no destructor.
+    pub(crate) fn remove(&self, key: ListKey) {
+        if let Some(slab) = self.shards[usize::from(key.shard)].lock().as_mut() {
+            slab.remove(key.index as usize);
+            if slab.is_empty() && slab.capacity() > KEPT_CAPACITY {
+                *slab = Slab::new();
+            }
+        }
+    }
+
+    /// Admits no more Gs, and aborts the ones that it has. That only puts them in a queue.
+    pub(crate) fn close(&self) {
+        for shard in &self.shards {
+            let slab = shard.lock().take();
+            slab.into_iter().flatten().for_each(|(_, g)| g.abort());
+        }
+    }
+
+    /// Shows `visit` each G that is listed from the start of this call to its end, and some of
+    /// the others. No lock is held meanwhile.
+    pub(crate) fn visit(&self, mut visit: impl FnMut(Site, GId, GState)) {
+        for shard in &self.shards {
+            let places = shard.lock().as_ref().map_or(0, Slab::capacity);
+            for start in (0..places).step_by(VISIT_STRIDE) {
+                let slab = shard.lock();
+                let found: Vec<(Site, GId, GState)> = (start..start + VISIT_STRIDE)
+                    .filter_map(|key| slab.as_ref()?.get(key))
+                    .map(|g| (g.meta().site, g.meta().id, g.meta().state()))
+                    .collect();
+                drop(slab);
+                found
+                    .into_iter()
+                    .for_each(|(site, id, state)| visit(site, id, state));
+            }
+        }
+    }
+
+    pub(crate) fn count_spawn(&self) {
+        self.spawned.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_end(&self) {
+        // Pairs with the load in `alive`.
+        self.ended.fetch_add(1, Release);
+    }
+
+    /// The number of Gs that have not ended, given the sums of what the Ps have counted.
+    pub(crate) fn alive(
+        &self,
+        ended: impl FnOnce() -> u64,
+        spawned: impl FnOnce() -> u64,
+    ) -> usize {
+        // Ends are read first. Each end that is seen brings its spawn with it, and the spawns
+        // that the G made, so the difference is never too low.
+        let ended = self.ended.load(Acquire) + ended();
+        (self.spawned.load(Relaxed) + spawned() - ended) as usize
+    }
+}

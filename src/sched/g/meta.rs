@@ -1,0 +1,123 @@
+//! What the scheduler knows of a G. It lies in the G's one allocation, beside the future.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+/// Ids that a thread takes from the shared counter at a time.
+const ID_BLOCK: u64 = 1024;
+
+/// A number that no other executor in this process has had.
+pub(crate) type ExecutorId = NonZero<u64>;
+
+/// The line of the program that spawned a G.
+pub(crate) type Site = &'static Location<'static>;
+
+/// A number that no other G in this process has had.
+pub(crate) type GId = NonZero<u64>;
+
+/// What a G that has not ended is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GState {
+    Waiting,
+    Runnable,
+    Running,
+}
+
+/// Where the list has a G.
+#[derive(Clone, Copy)]
+pub(crate) struct ListKey {
+    pub(crate) shard: u16,
+    pub(crate) index: u32,
+}
+
+/// All accesses are relaxed: a wake and the run that follows are ordered by the task's own state.
+#[derive(Debug)]
+pub(crate) struct Meta {
+    pub(crate) id: GId,
+    pub(crate) site: Site,
+    executor: AtomicU64,
+    index: AtomicU32,
+    /// One more than the shard of the list that has this G, or zero.
+    shard: AtomicU16,
+    aborted: AtomicBool,
+    /// A [`GState`], which only dumps read.
+    state: AtomicU8,
+}
+
+impl Meta {
+    #[inline]
+    pub(super) fn new(site: Site) -> Self {
+        Self {
+            id: next_id(),
+            site,
+            executor: AtomicU64::new(0),
+            index: AtomicU32::new(0),
+            shard: AtomicU16::new(0),
+            aborted: AtomicBool::new(false),
+            state: AtomicU8::new(GState::Runnable as u8),
+        }
+    }
+
+    /// `None` for a blocking closure, and for a G that no executor has accepted.
+    #[inline]
+    pub(crate) fn executor(&self) -> Option<ExecutorId> {
+        NonZero::new(self.executor.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn set_executor(&self, executor: ExecutorId) {
+        self.executor.store(executor.get(), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn list_key(&self) -> Option<ListKey> {
+        let shard = self.shard.load(Relaxed).checked_sub(1)?;
+        Some(ListKey {
+            shard,
+            index: self.index.load(Relaxed),
+        })
+    }
+
+    pub(crate) fn set_list_key(&self, key: ListKey) {
+        self.index.store(key.index, Relaxed);
+        self.shard.store(key.shard + 1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_aborted(&self) -> bool {
+        self.aborted.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn abort_flag(&self) -> &AtomicBool {
+        &self.aborted
+    }
+
+    #[inline]
+    pub(crate) fn set_state(&self, state: GState) {
+        self.state.store(state as u8, Relaxed);
+    }
+
+    pub(crate) fn state(&self) -> GState {
+        [GState::Waiting, GState::Runnable, GState::Running][usize::from(self.state.load(Relaxed))]
+    }
+
+    pub(crate) fn mark_aborted(&self) {
+        self.aborted.store(true, Relaxed);
+    }
+}
+
+#[inline]
+fn next_id() -> GId {
+    static HANDED_OUT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
+    let mut last = LAST.get();
+    if last % ID_BLOCK == 0 {
+        last = HANDED_OUT.fetch_add(ID_BLOCK, Relaxed);
+    }
+    LAST.set(last + 1);
+    GId::MIN.saturating_add(last)
+}

@@ -1,0 +1,43 @@
+//! Decides whether a thread that has nothing to do should spin before it sleeps.
+//!
+//! A spin that succeeds saves two context switches. One that fails has burnt a core for nothing,
+//! and if the thread that it waits for wants that core, it has made the wait longer too. So a
+//! thread keeps spinning only while its spins succeed.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::sync::LazyLock;
+
+use crate::sched::tuning::SPIN_BACKOFF_MAX;
+
+/// The cores that this process could use when it first asked.
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+
+/// One thread's record of its recent spins.
+#[derive(Debug, Default)]
+pub(crate) struct SpinPolicy {
+    /// Waits to sit out after the next failure.
+    backoff: Cell<u32>,
+    /// Waits still to sit out.
+    skips: Cell<u32>,
+}
+
+impl SpinPolicy {
+    /// Asked once for each wait. After a yes, the caller reports how the spin went.
+    pub(crate) fn should_spin(&self) -> bool {
+        let skips = self.skips.get();
+        self.skips.set(skips.saturating_sub(1));
+        skips == 0
+    }
+
+    pub(crate) fn report(&self, succeeded: bool) {
+        let backoff = self.backoff.get();
+        if succeeded {
+            self.backoff.set(backoff / 2);
+        } else {
+            self.skips.set(backoff);
+            self.backoff.set((2 * backoff + 1).min(SPIN_BACKOFF_MAX));
+        }
+    }
+}

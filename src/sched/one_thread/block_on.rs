@@ -1,0 +1,134 @@
+//! The root future of a `block_on`. It stays on its thread, M0, and need not be `Send`.
+//!
+//! On a multi-thread runtime M0 runs nothing else, since nothing could move the root away from a
+//! G that blocks.
+
+use std::future::Future;
+use std::hint::spin_loop;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Instant;
+
+use crate::coop::{self, Budget};
+use crate::parker::Parker;
+use crate::primitive::{AtomicU8, fence};
+use crate::sched::g::current::{self, Polling};
+use crate::sched::g::yielding;
+use crate::sched::m::netpoll_sleep::NetpollSleep;
+use crate::sched::m::spin::{CORES, SpinPolicy};
+use crate::sched::tuning::SPIN_WINDOW;
+use crate::sched::worker::hand_off;
+
+const POLLED: u8 = 0;
+const WOKEN: u8 = 1;
+const PARKED: u8 = 2;
+
+struct RootWaker {
+    /// Each write is a read-modify-write, so a poll sees all that came before any earlier wake.
+    state: AtomicU8,
+    parker: Parker,
+    /// Where the thread sleeps while it drives a `current_thread` runtime.
+    netpoll_sleep: Option<Arc<NetpollSleep>>,
+}
+
+impl Wake for RootWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        match (self.state.swap(WOKEN, AcqRel), &self.netpoll_sleep) {
+            (PARKED, _) => self.parker.unpark(),
+            (POLLED, Some(netpoll_sleep)) => {
+                // Pairs with the fence in `Alarm::sleep`, after which the driver reads `state`.
+                fence(SeqCst);
+                netpoll_sleep.interrupt();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A root future's waker, and the means to wait for it.
+pub(crate) struct Root {
+    shared: Arc<RootWaker>,
+    waker: Waker,
+    spin: SpinPolicy,
+}
+
+impl Root {
+    /// Starts out woken.
+    pub(crate) fn new(netpoll_sleep: Option<Arc<NetpollSleep>>) -> Self {
+        let shared = Arc::new(RootWaker {
+            state: AtomicU8::new(WOKEN),
+            parker: Parker::default(),
+            netpoll_sleep,
+        });
+        Self {
+            waker: Waker::from(shared.clone()),
+            shared,
+            spin: SpinPolicy::default(),
+        }
+    }
+
+    pub(crate) fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    pub(crate) fn is_woken(&self) -> bool {
+        self.shared.state.load(Relaxed) == WOKEN
+    }
+
+    pub(crate) fn poll<F: Future>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
+        self.shared.state.swap(POLLED, Acquire);
+        let _polling = current::enter_poll(Polling::root(&self.waker));
+        coop::with_budget(Budget::FULL, || {
+            coop::without_flags(|| future.poll(&mut Context::from_waker(&self.waker)))
+        })
+    }
+
+    /// Blocks until the root is woken.
+    pub(crate) fn wait(&self) {
+        yielding::wake_deferred();
+        if self.is_woken() {
+            return;
+        }
+        hand_off::before_parking();
+        if *CORES > 1 && self.spin.should_spin() {
+            let began = Instant::now();
+            while !self.is_woken() && began.elapsed() < SPIN_WINDOW {
+                spin_loop();
+            }
+            self.spin.report(self.is_woken());
+        }
+        self.sleep();
+    }
+
+    /// Parks until the root is woken, unless it has been.
+    pub(crate) fn sleep(&self) {
+        if self
+            .shared
+            .state
+            .compare_exchange(POLLED, PARKED, AcqRel, Relaxed)
+            .is_ok()
+        {
+            while !self.is_woken() {
+                self.shared.parker.park();
+            }
+        }
+    }
+}
+
+/// Polls `future` on this thread until it is done, and sleeps in between.
+pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
+    let root = Root::new(None);
+    let _on_the_way_out = yielding::WakeDeferred;
+    loop {
+        if let Poll::Ready(output) = root.poll(future.as_mut()) {
+            return output;
+        }
+        root.wait();
+    }
+}

@@ -1,0 +1,297 @@
+//! The `current_thread` runtime: its Gs run on whichever thread is inside `block_on`.
+//!
+//! They run one at a time, first in first out, in the order that programs know from tokio: the
+//! root future, then a round of Gs, then the timers and sockets, then those that have yielded.
+//! There is no `run_next` and no sysmon. Blocking closures run on Ms, as they do on the other
+//! flavour.
+
+use std::cell::Cell;
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Instant;
+
+use super::block_on::Root;
+use super::cancel_all;
+use crate::coop::{self, Yield};
+use crate::sched::g::meta::Site;
+use crate::sched::g::{G, yielding};
+use crate::sched::p::P;
+use crate::sched::p::status::Status;
+use crate::sched::scoped::Scoped;
+use crate::sched::shared::Sched;
+use crate::sched::shared::driver_slot::{DriverSlot, DriverState};
+use crate::sched::tuning::{POLLS_PER_LOOK, POLLS_PER_LOOK_ON_ONE_THREAD};
+use crate::sched::worker::hand_off;
+use crate::timers::NEVER;
+use crate::trace::{Event, Work};
+
+/// The thread that drives a runtime.
+pub(crate) struct Driver {
+    pub(crate) sched: Arc<Sched>,
+    own: Option<Box<DriverState>>,
+    busy_since: Cell<Instant>,
+}
+
+thread_local!(static DRIVER: Scoped<Driver> = const { Scoped::new() });
+
+/// Visits the `current_thread` runtime that this thread drives, if any.
+#[inline]
+pub(crate) fn with_driver<R>(visit: impl FnOnce(Option<&Driver>) -> R) -> R {
+    Scoped::with(&DRIVER, visit)
+}
+
+/// Runs `future` to its end, and the runtime's Gs meanwhile unless another thread does.
+pub(crate) fn drive<F: Future>(
+    sched: &Arc<Sched>,
+    mut future: Pin<&mut F>,
+    site: Site,
+) -> F::Output {
+    struct StopWaiting<'a>(&'a DriverSlot, &'a Waker);
+    impl Drop for StopWaiting<'_> {
+        fn drop(&mut self) {
+            self.0.stop_waiting(self.1);
+        }
+    }
+    let root = Root::new(Some(sched.netpoll_sleep.clone()));
+    let _on_the_way_out = yielding::WakeDeferred;
+    let _stop_waiting = StopWaiting(&sched.driver_slot, root.waker());
+    loop {
+        if let Some(driver) = Driver::take_over(sched, root.waker()) {
+            return driver.lend(|| driver.run(&root, future, site));
+        }
+        // One step at a time: the poll uses up the root's wake, which may have come from the slot.
+        // To sleep without asking for the slot again would leave the runtime with no driver.
+        if root.is_woken() {
+            if let Poll::Ready(output) = root.poll(future.as_mut()) {
+                return output;
+            }
+        } else {
+            root.wait();
+        }
+    }
+}
+
+/// Cancels every G of a runtime that is shutting down, on this thread.
+pub(crate) fn cancel_all_here(sched: &Arc<Sched>) {
+    let driver = Driver::take_over(sched, Waker::noop()).expect("`block_on` borrows the runtime");
+    driver.lend(|| cancel_all(|| sched.alive() > 0, || driver.next_g()));
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.book_busy_time();
+        self.sched.observer.emit(|| Event::Release { p: 0 });
+        self.requeue_yielded();
+        self.sched.driver_slot.give_back(self.own.take());
+    }
+}
+
+impl Driver {
+    /// Becomes the driver, or else has `waker` woken when the present one leaves.
+    fn take_over(sched: &Arc<Sched>, waker: &Waker) -> Option<Driver> {
+        let own = Some(sched.driver_slot.take(waker)?);
+        sched.observer.emit(|| Event::Acquire { p: 0 });
+        Some(Driver {
+            sched: sched.clone(),
+            own,
+            busy_since: Cell::new(Instant::now()),
+        })
+    }
+
+    fn lend<R>(&self, body: impl FnOnce() -> R) -> R {
+        DRIVER.with(|slot| slot.lend(self, body))
+    }
+
+    fn requeue_yielded(&self) {
+        let own = self.own();
+        own.queue.borrow_mut().append(&mut own.yielded.borrow_mut());
+    }
+
+    fn own(&self) -> &DriverState {
+        self.own.as_ref().expect("taken only on drop")
+    }
+
+    fn p(&self) -> &P {
+        &self.sched.ps[0]
+    }
+
+    fn status(&self) -> &Status {
+        &self.p().ownership.current_queue().status
+    }
+
+    /// Queues a G of this runtime that was spawned or woken on this thread.
+    pub(crate) fn put(&self, g: G, after_own_poll: bool) {
+        self.sched.observer.emit(|| Event::Wake(g.meta().id));
+        match after_own_poll.then(coop::take_yield).flatten() {
+            Some(kind) => {
+                self.status()
+                    .metrics
+                    .forced_yields
+                    .add(u64::from(kind == Yield::Forced));
+                self.own().yielded.borrow_mut().push_back(g);
+            }
+            None => self.own().queue.borrow_mut().push_back(g),
+        }
+    }
+
+    fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>, site: Site) -> F::Output {
+        let _on_the_way_out = yielding::WakeDeferred;
+        loop {
+            if root.is_woken() {
+                let _span = self.sched.observe_call(Work::RootPoll, site);
+                if let Poll::Ready(output) = root.poll(future.as_mut()) {
+                    return output;
+                }
+            }
+            self.run_round();
+            if self.has_work(root) {
+                self.look_at_events();
+            } else {
+                self.park(root);
+            }
+            self.requeue_yielded();
+            yielding::wake_deferred();
+        }
+    }
+
+    fn run_round(&self) {
+        let status = self.status();
+        let first = self
+            .own()
+            .first_poll
+            .get_or_init(|| self.sched.first_polls.add());
+        for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_LOOK) {
+            let Some(g) = self.next_g() else { return };
+            status.polls.add(1);
+            coop::take_yield();
+            self.sched.execute_task(g, first, || Some(0));
+        }
+        self.book_busy_time();
+    }
+
+    fn next_g(&self) -> Option<G> {
+        let own = self.own();
+        let local = || own.queue.borrow_mut().pop_front();
+        let global = || {
+            let (first, rest) = self.sched.global.pop()?;
+            own.queue.borrow_mut().extend(rest);
+            Some(first)
+        };
+        let interval = self
+            .sched
+            .config
+            .global_queue_interval
+            .unwrap_or(POLLS_PER_LOOK_ON_ONE_THREAD);
+        let polls = own.polls_since_global.get() + 1;
+        own.polls_since_global
+            .set(if polls < interval { polls } else { 0 });
+        if polls < interval {
+            local().or_else(global)
+        } else {
+            global().or_else(local)
+        }
+    }
+
+    fn has_work(&self, root: &Root) -> bool {
+        root.is_woken()
+            || !self.own().queue.borrow().is_empty()
+            || !self.own().yielded.borrow().is_empty()
+            || yielding::any_deferred()
+            || !self.sched.global.is_empty()
+    }
+
+    fn look_at_events(&self) {
+        let max_events = self.sched.config.events_per_look();
+        self.sched
+            .netpoll_sleep
+            .poll(&mut self.own().batch.borrow_mut(), max_events, 0);
+        self.wake_events();
+    }
+
+    /// Returns whether there were any.
+    fn wake_events(&self) -> bool {
+        let mut batch = self.own().batch.borrow_mut();
+        let sockets = !batch.is_empty();
+        batch.wake_all();
+        let deadline = self.p().wheel.next_deadline();
+        if deadline == NEVER {
+            return sockets;
+        }
+        let now = self.sched.clock.nanos();
+        (deadline <= now && self.p().wheel.fire_due(now) > 0) | sockets
+    }
+
+    fn park(&self, root: &Root) {
+        self.sched.config.on_park.call();
+        if self.has_work(root) {
+            self.look_at_events();
+        } else if !self.sched.clock.is_paused() || !self.advance_paused_clock(root) {
+            self.sleep(root);
+        }
+        self.sched.config.on_unpark.call();
+    }
+
+    /// Moves a paused clock to the next timer, if nothing else can happen before that.
+    /// False if the thread has to sleep instead.
+    fn advance_paused_clock(&self, root: &Root) -> bool {
+        // This is read before the queues. A closure wakes its joiner and only then stops counting, so
+        // the other order could miss both, and move the clock past a task that is ready.
+        let may_advance = self.may_advance_clock();
+        self.sched.netpoll_sleep.poll(
+            &mut self.own().batch.borrow_mut(),
+            self.sched.config.events_per_wait,
+            0,
+        );
+        if self.wake_events() || self.has_work(root) {
+            return true;
+        }
+        if may_advance {
+            loop {
+                let deadline = self.p().wheel.next_deadline();
+                self.sched.clock.advance_to(deadline);
+                if deadline == NEVER || self.wake_events() || !self.sched.clock.is_paused() {
+                    break;
+                }
+            }
+        }
+        may_advance
+    }
+
+    fn may_advance_clock(&self) -> bool {
+        self.sched.clock.is_paused()
+            && self.p().wheel.next_deadline() != NEVER
+            && self.sched.closures.none_admitted()
+    }
+
+    fn sleep(&self, root: &Root) {
+        let sched = &self.sched;
+        hand_off::before_parking();
+        self.book_busy_time();
+        self.p().note_parked();
+        sched.observer.emit(|| Event::Release { p: 0 });
+        let token = sched.netpoller().try_claim().expect("only the driver asks");
+        sched.netpoll_sleep.wait(
+            token,
+            (
+                &mut self.own().batch.borrow_mut(),
+                sched.config.events_per_wait,
+            ),
+            (&sched.clock, || self.p().wheel.next_deadline()),
+            || self.has_work(root) || self.may_advance_clock(),
+        );
+        self.p().note_unparked();
+        sched.observer.emit(|| Event::Acquire { p: 0 });
+        self.busy_since.set(Instant::now());
+        self.wake_events();
+    }
+
+    fn book_busy_time(&self) {
+        let now = Instant::now();
+        self.status()
+            .metrics
+            .busy_nanos
+            .add((now - self.busy_since.replace(now)).as_nanos() as u64);
+    }
+}

@@ -1,0 +1,34 @@
+//! The counts that only onlookers read.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::primitive::AtomicU64;
+
+/// A count with one writer at a time, which therefore needs no read-modify-write.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub(crate) fn add(&self, count: u64) {
+        // Pairs with `get`, for the sake of `GList::alive`.
+        self.0.store(self.0.load(Relaxed) + count, Release);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+}
+
+/// What a P's holders have done.
+#[derive(Default)]
+pub(crate) struct Metrics {
+    pub(crate) spawned: Counter,
+    pub(crate) ended: Counter,
+    pub(crate) steals: Counter,
+    pub(crate) overflows: Counter,
+    pub(crate) handoffs: Counter,
+    pub(crate) forced_yields: Counter,
+    pub(crate) busy_nanos: Counter,
+}

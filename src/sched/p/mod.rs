@@ -1,0 +1,156 @@
+//! A P: the right to run Gs, with a local queue and a timer wheel.
+
+pub(crate) mod metrics;
+pub(crate) mod ownership;
+pub(crate) mod run_queue;
+pub(crate) mod slice;
+pub(crate) mod status;
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::metrics::Counter;
+use self::ownership::{Lease, Ownership};
+use self::run_queue::Item;
+use self::status::Status;
+use crate::primitive::Mutex;
+use crate::sched::g::G;
+use crate::sched::g::meta::GId;
+use crate::timers::Wheel;
+
+/// A P as everyone sees it.
+pub(crate) struct P {
+    pub(crate) index: usize,
+    pub(crate) ownership: Arc<Ownership<G, Status>>,
+    pub(crate) wheel: Arc<Wheel>,
+    /// Goes up when the P becomes idle and again when it is taken, so it is odd while idle.
+    pub(crate) parks_and_unparks: Counter,
+    /// Written by sysmon.
+    pub(crate) retakes: Counter,
+    pub(crate) overtaken: Mutex<Overtaken>,
+}
+
+impl P {
+    /// The sum of one counter over all of this P's holders.
+    pub(crate) fn total(&self, read: fn(&Status) -> u64) -> u64 {
+        self.ownership.statuses().map(read).sum()
+    }
+
+    /// The Gs in the ring, which leaves out `run_next`.
+    pub(crate) fn queue_len(&self) -> usize {
+        self.ownership.current_queue().queue.len()
+    }
+
+    pub(crate) fn nudge(&self) {
+        self.ownership
+            .current_queue()
+            .status
+            .nudged
+            .store(true, Relaxed);
+    }
+
+    pub(crate) fn note_parked(&self) {
+        self.parks_and_unparks.add(1);
+    }
+
+    pub(crate) fn note_unparked(&self) {
+        self.parks_and_unparks.add(self.parks_and_unparks.get() % 2);
+    }
+}
+
+/// A P in hand: to have this value is to hold the P, for as long as the lease is valid.
+pub(crate) struct HeldP {
+    pub(crate) p: Arc<P>,
+    pub(crate) lease: Lease<G, Status>,
+}
+
+impl HeldP {
+    pub(crate) fn new(index: usize, wheel: Arc<Wheel>) -> HeldP {
+        let (ownership, lease) = Ownership::new();
+        let p = P {
+            index,
+            ownership,
+            wheel,
+            parks_and_unparks: Counter::default(),
+            retakes: Counter::default(),
+            overtaken: Mutex::default(),
+        };
+        HeldP {
+            p: Arc::new(p),
+            lease,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> &Status {
+        self.lease.status()
+    }
+
+    /// Has sysmon asked for a fairness check? `None` if it has taken the P.
+    #[inline]
+    pub(crate) fn is_nudged(&self) -> Option<bool> {
+        (self.lease.is_valid()).then(|| self.status().nudged.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.lease.queue().has_next() && self.lease.queue().len() == 0
+    }
+}
+
+impl Item for G {
+    #[inline]
+    fn into_raw(self) -> NonNull<()> {
+        self.into_pointer()
+    }
+
+    #[inline]
+    unsafe fn from_raw(raw: NonNull<()>) -> G {
+        // SAFETY: the caller passes what `into_raw` gave, once.
+        unsafe { G::from_pointer(raw) }
+    }
+}
+
+/// The oldest G that overdue ones have been put in front of, and how many were last ahead of it.
+#[derive(Default)]
+pub(crate) struct Overtaken(Option<(GId, usize)>);
+
+impl Overtaken {
+    /// May the `overdue` Gs go in front of the `older`? Not while those of last time still are.
+    pub(crate) fn allow(
+        &mut self,
+        mut older: impl Iterator<Item = GId> + Clone,
+        overdue: usize,
+    ) -> bool {
+        // Further back it is the same G, but has had its turn.
+        let still = self.0.and_then(|(id, ahead)| {
+            Some((id, older.clone().take(ahead).position(|other| other == id)?))
+        });
+        self.0 = still.or_else(|| Some((older.next()?, overdue)));
+        still.is_none()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_g_is_overtaken_once_before_its_turn() {
+        let mut overtaken = Overtaken::default();
+        // The ring before the overdue Gs, how many those are, and whether they go first.
+        for (older, overdue, allowed) in [
+            (&[1, 2][..], 2, true),
+            (&[4, 1, 2], 1, false),
+            (&[1, 2, 5], 1, false),
+            (&[2, 5, 6], 1, true),
+            // 2 has run, and is queued again.
+            (&[5, 6, 2], 1, true),
+            (&[], 1, true),
+        ] {
+            let ids = older.iter().map(|&id| GId::new(id).unwrap());
+            assert_eq!(overtaken.allow(ids, overdue), allowed, "{older:?}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Gets a G back to its executor. Only this file, `spawn` and `start_stop` know all three kinds.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::g::current::{self, Mode};
+use super::g::list::GList;
+use super::g::meta::{ExecutorId, Meta};
+use super::g::raw::GRef;
+use super::g::registry::{self, Executor};
+use super::g::{Dispatch, G, yielding};
+use super::one_thread::current_thread::{Driver, with_driver};
+use super::one_thread::local_set::with_local_tasks;
+use super::shared::Sched;
+use super::shared::current::with_current;
+use super::worker::g0::{G0, with_g0};
+use super::worker::{put, slice};
+use crate::coop;
+use crate::timers::Wheel;
+
+/// What this thread is to a runtime.
+pub(super) enum Role<'a> {
+    /// One of its Ms, with or without a P.
+    Worker(&'a G0),
+    Driver(&'a Driver),
+    Outsider,
+}
+
+/// Visits this thread's role in the executor of that number. To a `LocalSet` all are outsiders.
+#[inline(always)]
+pub(super) fn with_role<R>(id: ExecutorId, visit: impl FnOnce(Role<'_>) -> R) -> R {
+    with_g0(|g0| match g0 {
+        Some(g0) if g0.executor == Some(id) => visit(Role::Worker(g0)),
+        _ => with_driver(|driver| match driver {
+            Some(driver) if driver.sched.id == id => visit(Role::Driver(driver)),
+            _ => visit(Role::Outsider),
+        }),
+    })
+}
+
+/// Calls `visit` with the executor of that number, or with `None` if that is gone. The two that
+/// this thread may have at hand are tried before the registry's lock.
+#[inline(never)]
+fn with_executor<R, V: FnOnce(Option<&dyn Executor>) -> R>(id: ExecutorId, visit: V) -> R {
+    with_local_tasks(|local| {
+        if let Some(local) = local.filter(|local| local.id() == id) {
+            return visit(Some(local));
+        }
+        // A `LocalSet` runs user code when it is woken, which `with_current` does not allow.
+        let visited = with_current(|current| match current {
+            Ok(sched) if sched.id == id => Ok(visit(Some(&**sched))),
+            _ => Err(visit),
+        });
+        visited.unwrap_or_else(|visit: V| visit(registry::find(id).as_deref()))
+    })
+}
+
+pub(crate) struct Executors;
+
+impl Dispatch for Executors {
+    /// Where every wake ends up.
+    #[inline]
+    fn ready(g: G, after_own_poll: bool) {
+        let id = (g.meta().executor()).expect("a G that has been pending has an executor");
+        with_role(id, |role| match role {
+            Role::Worker(g0) => put::put(g0, g, after_own_poll),
+            Role::Driver(driver) => driver.put(g, after_own_poll),
+            Role::Outsider => with_executor(id, |found| {
+                found.expect("an executor outlives its Gs").submit(g)
+            }),
+        });
+    }
+
+    fn enlist(g: &GRef) -> bool {
+        let Some(id) = g.meta().executor() else {
+            return false;
+        };
+        with_role(id, |role| match role {
+            Role::Worker(g0) => g0.sched.list.insert(g, g0.p_index().unwrap_or(0)),
+            _ => with_executor(id, |found| found.is_some_and(|it| it.list().insert(g, 0))),
+        })
+    }
+
+    fn ended(meta: &Meta) {
+        let Some(id) = meta.executor() else { return };
+        let unlist = |list: &GList| meta.list_key().into_iter().for_each(|key| list.remove(key));
+        with_role(id, |role| match role {
+            Role::Worker(g0) => {
+                unlist(&g0.sched.list);
+                if g0
+                    .with_p(|held| held.status().metrics.ended.add(1))
+                    .is_none()
+                {
+                    g0.sched.list.count_end();
+                }
+            }
+            _ => with_executor(id, |found| {
+                if let Some(executor) = found {
+                    unlist(executor.list());
+                    executor.list().count_end();
+                }
+            }),
+        });
+    }
+
+    fn at_operation(aborted: bool) -> bool {
+        slice::at_operation(aborted)
+    }
+}
+
+/// Wakes `waker` once the other work on this thread has had a turn.
+#[inline]
+pub(crate) fn wake_after_others(waker: &Waker) {
+    // A `LocalSet` would run its own G again without going back to the runtime.
+    if current::is_own_waker(waker) && with_local_tasks(|local| local.is_none()) {
+        coop::note_yield();
+    } else if current::mode() != Mode::Blocking && defer(waker) {
+        return;
+    }
+    waker.wake_by_ref();
+}
+
+/// False if this thread runs no tasks.
+fn defer(waker: &Waker) -> bool {
+    let defer = |sched: &Arc<Sched>| yielding::defer(waker, |list| sched.watch_yields(list));
+    with_driver(|driver| match driver {
+        Some(driver) => defer(&driver.sched),
+        None => with_g0(|g0| g0.is_some_and(|g0| g0.call.mark().is_none() && defer(&g0.sched))),
+    })
+}
+
+/// The wheel for a timer that is armed on this thread: its own P's, or else any.
+#[inline]
+pub(crate) fn wheel(sched: &Sched) -> &Arc<Wheel> {
+    let own = with_g0(|g0| g0.filter(|g0| g0.sched.id == sched.id)?.p_index());
+    let index = own.unwrap_or_else(|| match sched.procs() {
+        1 => 0,
+        procs => fastrand::usize(..procs),
+    });
+    // The P may not exist yet, since the limit is raised just before it is made.
+    &sched.p(index).unwrap_or(&sched.ps[0]).wheel
+}
+
+/// The index of the P whose work this thread is doing. A blocking call is nobody's work.
+pub(crate) fn worker_index() -> Option<usize> {
+    if with_driver(|driver| driver.is_some()) {
+        return Some(0);
+    }
+    with_g0(|g0| g0.filter(|g0| g0.call.mark().is_none())?.last_p())
+}

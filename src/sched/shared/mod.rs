@@ -1,0 +1,214 @@
+//! [`Sched`]: all that the threads of one runtime share, and how one of them wakes another.
+//!
+//! Nothing here reads an M's own state. What depends on that, the caller passes in.
+
+pub(crate) mod closures;
+pub(crate) mod current;
+pub(crate) mod driver_slot;
+mod execute;
+pub(crate) mod global_queue;
+pub(crate) mod lifecycle;
+pub(crate) mod observe;
+pub(crate) mod shutdown;
+pub(crate) mod threads;
+pub(crate) mod yield_watch;
+
+use std::io;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+use std::sync::{Arc, Weak};
+
+use self::driver_slot::DriverSlot;
+use self::global_queue::GlobalQueue;
+use self::lifecycle::Lifecycle;
+use self::observe::FirstPolls;
+use self::threads::{MainOfM, Threads};
+use self::yield_watch::YieldWatch;
+use crate::netpoll::Netpoller;
+use crate::primitive::Mutex;
+use crate::sched::blocking::caps::Caps;
+use crate::sched::blocking::queue::{Closure, ClosureQueue};
+use crate::sched::blocking::sites::Sites;
+use crate::sched::chaos;
+use crate::sched::config::{Config, Flavor};
+use crate::sched::g::G;
+use crate::sched::g::list::GList;
+use crate::sched::g::meta::ExecutorId;
+use crate::sched::g::registry::Executor;
+use crate::sched::m::idle::{Idle, Pairing};
+use crate::sched::m::netpoll_sleep::NetpollSleep;
+use crate::sched::m::spin::CORES;
+use crate::sched::m::sysmon_sleep::SysmonSleep;
+use crate::sched::m::template::Template;
+use crate::sched::m::{Arrival, Job, M, Recruit};
+use crate::sched::p::status::Status;
+use crate::sched::p::{HeldP, P};
+use crate::timers::{Clock, NEVER, Watcher, Wheel};
+use crate::trace::{Event, Observer};
+
+pub(crate) struct Sched {
+    pub(crate) id: ExecutorId,
+    pub(crate) config: Config,
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) observer: Observer,
+    pub(in crate::sched) first_polls: FirstPolls,
+    /// Every P that there has been, also those above the present limit.
+    pub(in crate::sched) ps: boxcar::Vec<Arc<P>>,
+    pub(in crate::sched) global: GlobalQueue<G>,
+    pub(in crate::sched) list: GList,
+    pub(in crate::sched) idle: Idle<HeldP, M>,
+    pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
+    pub(in crate::sched) closures: ClosureQueue<Closure>,
+    pub(in crate::sched) sites: Sites,
+    pub(in crate::sched) caps: Caps,
+    threads: Threads,
+    pub(in crate::sched) template: Template,
+    yield_watch: YieldWatch,
+    pub(in crate::sched) sysmon: SysmonSleep,
+    pub(in crate::sched) lifecycle: Lifecycle,
+    /// Who drives a `current_thread` runtime. Its one P is never on the idle list.
+    pub(in crate::sched) driver_slot: DriverSlot,
+    pub(in crate::sched) resizing: Mutex<()>,
+}
+
+impl Sched {
+    /// A runtime with no P and no thread yet. Each of its Ms will run `main_of_m`.
+    pub(crate) fn new(id: ExecutorId, config: Config, main_of_m: MainOfM) -> io::Result<Sched> {
+        let one_thread = config.flavor == Flavor::CurrentThread;
+        let netpoller = match config.io_enabled {
+            true => Netpoller::new()?,
+            false => Netpoller::without_io(),
+        };
+        Ok(Sched {
+            id,
+            clock: Clock::new(one_thread, config.start_paused),
+            observer: Observer::default(),
+            first_polls: FirstPolls::default(),
+            ps: boxcar::Vec::new(),
+            global: GlobalQueue::new(),
+            list: GList::new(if one_thread {
+                1
+            } else {
+                config.procs.max(*CORES)
+            }),
+            idle: Idle::new(config.on_park.is_set() || config.on_unpark.is_set()),
+            netpoll_sleep: Arc::new(NetpollSleep::new(netpoller)),
+            closures: ClosureQueue::new(config.max_blocking_threads),
+            sites: Sites::default(),
+            caps: Caps::new(config.max_blocking_threads),
+            threads: Threads::new(main_of_m),
+            template: Template::new(!one_thread),
+            yield_watch: YieldWatch::default(),
+            sysmon: SysmonSleep::default(),
+            lifecycle: Lifecycle::default(),
+            driver_slot: DriverSlot::new(),
+            resizing: Mutex::new(()),
+            config,
+        })
+    }
+
+    pub(crate) fn create_p(&self, index: usize) -> HeldP {
+        let watcher: Weak<dyn Watcher> = Arc::<NetpollSleep>::downgrade(&self.netpoll_sleep);
+        let held = HeldP::new(index, Wheel::new(self.clock.clone(), watcher));
+        self.ps.push(held.p.clone());
+        held
+    }
+
+    pub(crate) fn procs(&self) -> usize {
+        match self.config.flavor {
+            Flavor::CurrentThread => 1,
+            Flavor::MultiThread => self.idle.procs(),
+        }
+    }
+
+    pub(crate) fn p(&self, index: usize) -> Option<&P> {
+        self.ps.get(index).map(|p| &**p)
+    }
+
+    pub(crate) fn ps(&self) -> impl Iterator<Item = &P> {
+        self.ps.iter().map(|(_, p)| &**p)
+    }
+
+    pub(crate) fn netpoller(&self) -> &Arc<Netpoller> {
+        &self.netpoll_sleep.netpoller
+    }
+
+    /// When the earliest timer of any P is due.
+    pub(crate) fn next_deadline(&self) -> u64 {
+        self.ps()
+            .map(|p| p.wheel.next_deadline())
+            .min()
+            .unwrap_or(NEVER)
+    }
+
+    pub(crate) fn global_queue_len(&self) -> usize {
+        self.global.len()
+    }
+
+    /// The number of async Gs that have not ended.
+    pub(crate) fn alive(&self) -> usize {
+        let total = |read: fn(&Status) -> u64| self.ps().map(|p| p.total(read)).sum();
+        self.list.alive(
+            || total(|status| status.metrics.ended.get()),
+            || total(|status| status.metrics.spawned.get()),
+        )
+    }
+
+    /// Is there anything that an idle P could run? A lone `run_next` does not count: its own P
+    /// will be free sooner than a thread can be woken, and sysmon steps in if not.
+    pub(crate) fn has_work(&self) -> bool {
+        !self.global.is_empty()
+            || self.closures.any_offered()
+            || self.ps().any(|p| p.queue_len() > 0)
+    }
+
+    /// Tells the runtime of new work. The caller has fenced since it published that.
+    #[inline]
+    pub(crate) fn notify(&self) {
+        match self.config.flavor {
+            Flavor::MultiThread => self.deliver(self.idle.wake_one()),
+            Flavor::CurrentThread => self.netpoll_sleep.interrupt(),
+        }
+    }
+
+    /// For a thread that has just published work, and has not fenced since.
+    pub(crate) fn fence_and_notify(&self) {
+        chaos::race_window();
+        // Pairs with the fence in `Idle::look_again`, or in `NetpollSleep::wait`.
+        fence(SeqCst);
+        self.notify();
+    }
+
+    /// Sends an idle P to the parked M that it has been paired with.
+    #[inline]
+    pub(crate) fn deliver(&self, wake: Option<Pairing<HeldP, M>>) {
+        if let Some((held, sleeper)) = wake {
+            chaos::race_window();
+            Recruit::from_sleeper(sleeper, self.netpoller())
+                .send(Job::Run(held, Arrival::Spinning));
+        }
+    }
+
+    pub(crate) fn submit_one(&self, g: G) {
+        self.global.push(g);
+        self.fence_and_notify();
+    }
+
+    pub(crate) fn submit_batch(&self, gs: Vec<G>) {
+        if !gs.is_empty() {
+            self.global.push_batch(gs);
+            self.fence_and_notify();
+        }
+    }
+}
+
+impl Executor for Sched {
+    fn submit(&self, g: G) {
+        self.observer.emit(|| Event::Wake(g.meta().id));
+        self.submit_one(g);
+    }
+
+    fn list(&self) -> &GList {
+        &self.list
+    }
+}

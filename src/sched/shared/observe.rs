@@ -1,0 +1,99 @@
+//! The scheduler as an onlooker sees it: spans told to the observer, and counts read from outside.
+//!
+//! Nothing here takes part in scheduling.
+
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::{Sched, current};
+use crate::primitive::Mutex;
+use crate::sched::g::current::current_g_id;
+use crate::sched::g::meta::{GId, GState, Site};
+use crate::trace::{Entered, Span, Work};
+
+/// The spawn site of the G that a thread is polling, if the list of Gs does not have that one yet.
+#[derive(Default)]
+pub(crate) struct FirstPoll(pub(crate) CachePadded<AtomicCell<Option<Site>>>);
+
+#[derive(Default)]
+pub(crate) struct FirstPolls(Mutex<Vec<Weak<FirstPoll>>>);
+
+impl FirstPolls {
+    pub(crate) fn add(&self) -> Arc<FirstPoll> {
+        let new: Arc<FirstPoll> = Arc::default();
+        let mut all = self.0.lock();
+        all.retain(|first| first.strong_count() > 0);
+        all.push(Arc::downgrade(&new));
+        new
+    }
+}
+
+/// The Ps, Ms and closures by state. The counts are not read at one instant.
+pub(crate) struct Census {
+    pub(crate) idle_ps: usize,
+    pub(crate) spinning_ms: usize,
+    pub(crate) parked_ms: usize,
+    /// Ms that are in `block_in_place` without their P.
+    pub(crate) in_place_ms: usize,
+    /// Ms that are still in the poll during which they lost their P.
+    pub(crate) retaken_ms: usize,
+    pub(crate) running_closures: usize,
+    pub(crate) waiting_closures: usize,
+}
+
+impl Sched {
+    /// Begins a span that is no G's poll, if anybody listens.
+    #[inline]
+    pub(crate) fn observe_call(&self, work: Work, site: Site) -> Option<Entered> {
+        self.observer.wants_spans().then(|| {
+            self.observer.enter(Span {
+                work,
+                task: current_g_id(),
+                site,
+                p: None,
+            })
+        })?
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        let (running_closures, waiting_closures) = self.closures.running_and_waiting();
+        let idle = |index: usize| {
+            self.p(index)
+                .is_some_and(|p| p.parks_and_unparks.get() % 2 == 1)
+        };
+        Census {
+            idle_ps: (0..self.procs()).filter(|&index| idle(index)).count(),
+            spinning_ms: self.idle.spinning(),
+            parked_ms: self.idle.parked_ms(),
+            in_place_ms: self.caps.in_place(),
+            retaken_ms: self.caps.retaken(),
+            running_closures,
+            waiting_closures,
+        }
+    }
+
+    /// Shows `visit` each async G that has begun a poll and not ended, under no lock. One that is
+    /// in its first poll comes without its id.
+    pub(crate) fn visit_gs(&self, mut visit: impl FnMut(Site, Option<GId>, GState)) {
+        self.list
+            .visit(|site, id, state| visit(site, Some(id), state));
+        let threads = self.first_polls.0.lock().clone();
+        threads
+            .iter()
+            .filter_map(|first| first.upgrade()?.0.load())
+            .for_each(|site| visit(site, None, GState::Running));
+    }
+}
+
+/// The current runtime, if anybody listens to it. A `LocalSet` has no observer of its own.
+#[inline]
+pub(crate) fn current_if_observed() -> Option<Arc<Sched>> {
+    current::with_current(|current| {
+        current
+            .ok()
+            .filter(|sched| sched.observer.wants_spans())
+            .cloned()
+    })
+}

@@ -1,0 +1,68 @@
+//! Makes a G, and gives it to a runtime.
+
+use std::future::Future;
+
+use super::chaos;
+use super::g::G;
+use super::g::meta::Site;
+use super::g::raw::Join;
+use super::g::registry::Executor;
+use super::ready::{Executors, Role, with_role};
+use super::shared::Sched;
+use super::worker::put;
+
+#[inline(always)]
+pub(crate) fn new_g<F>(future: F, site: Site) -> (G, Join<F::Output>)
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    G::new::<Executors, F>(future, site)
+}
+
+/// A G for this thread only.
+#[inline(always)]
+pub(crate) fn new_local_g<F: Future + 'static>(future: F, site: Site) -> (G, Join<F::Output>) {
+    G::new_local::<Executors, F>(future, site)
+}
+
+/// Accepts a new async G. Returns those that came too late, for the caller to cancel once it may
+/// run user code.
+#[inline]
+#[must_use]
+pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
+    if sched.is_closed() {
+        return vec![g];
+    }
+    chaos::race_window();
+    g.meta().set_executor(sched.id);
+    let holds_p = with_role(sched.id, |role| match role {
+        Role::Worker(g0) => {
+            if g0
+                .with_p(|held| held.status().metrics.spawned.add(1))
+                .is_none()
+            {
+                sched.list.count_spawn();
+            }
+            put::put(g0, g, false);
+            g0.has_p()
+        }
+        Role::Driver(driver) => {
+            sched.list.count_spawn();
+            driver.put(g, false);
+            false
+        }
+        Role::Outsider => {
+            sched.list.count_spawn();
+            sched.submit(g);
+            false
+        }
+    });
+    // The runtime cannot end while a P is held. Without one, it may have ended since the test
+    // above, and nobody else would find the G.
+    if holds_p {
+        Vec::new()
+    } else {
+        sched.take_stragglers()
+    }
+}

@@ -1,0 +1,96 @@
+//! Starts, resizes and ends the executors.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::config::{Config, Flavor};
+use super::g::meta::ExecutorId;
+use super::g::{raw, registry};
+use super::m::{Arrival, Job, Recruit};
+use super::one_thread::current_thread;
+use super::one_thread::local_set::LocalTasks;
+use super::p::P;
+use super::ready::Executors;
+use super::shared::Sched;
+use super::shared::threads::Parent;
+use super::worker::g0::with_g0;
+use super::worker::schedule;
+use super::{chaos, sysmon};
+
+fn new_executor_id() -> ExecutorId {
+    raw::check_layout::<Executors>();
+    registry::next_id()
+}
+
+pub(crate) fn start_local_set() -> Arc<LocalTasks> {
+    LocalTasks::new(new_executor_id())
+}
+
+/// Starts a runtime, with an M for each P and sysmon if it has threads of its own.
+pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
+    chaos::reseed();
+    let sched = Arc::new(Sched::new(new_executor_id(), config, schedule::main_of_m)?);
+    registry::register(sched.id, sched.clone());
+    if sched.config.flavor == Flavor::CurrentThread {
+        sched.create_p(0);
+        return Ok(sched);
+    }
+    let started = add_procs(&sched, sched.config.procs, || sched.new_m(Parent::Caller));
+    if let Err(error) = started.and_then(|()| sysmon::start(&sched)) {
+        sched.template.close();
+        shut_down(&sched);
+        join_threads(&sched, None);
+        return Err(error);
+    }
+    Ok(sched)
+}
+
+/// Changes the number of Ps while the runtime runs. Nothing stops: a P above the limit hands over
+/// its Gs at its next fairness check. On an error the Ps that got a thread stay.
+pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
+    let _one_at_a_time = sched.resizing.lock();
+    if procs < sched.idle.procs() {
+        sched.idle.lower_limit(procs);
+        sched.ps().skip(procs).for_each(P::nudge);
+        // Their Ms are spare now, and may retire.
+        sched.idle.sleepers().iter().for_each(|m| m.rouse());
+        // A producer may have counted on an idle P that has just gone out of service.
+        sched.fence_and_notify();
+    }
+    add_procs(sched, procs, || sched.recruit())
+}
+
+fn add_procs<'a>(
+    sched: &Sched,
+    procs: usize,
+    find_m: impl Fn() -> io::Result<Recruit<'a>>,
+) -> io::Result<()> {
+    while sched.idle.procs() < procs && !sched.is_closed() {
+        let recruit = find_m()?;
+        let held = sched.idle.add_p(|index| sched.create_p(index));
+        recruit.send(held.map_or(Job::Nothing, |held| Job::Run(held, Arrival::Handed)));
+    }
+    Ok(())
+}
+
+/// Starts the shutdown, whose steps are in [`shutdown`](super::shared::shutdown).
+pub(crate) fn shut_down(sched: &Arc<Sched>) {
+    sched.shut_down(|| {
+        if sched.config.flavor == Flavor::CurrentThread {
+            current_thread::cancel_all_here(sched);
+        }
+    });
+}
+
+/// Waits for the runtime's threads to end, all but the calling one.
+pub(crate) fn join_threads(sched: &Sched, timeout: Option<Duration>) {
+    let in_closure = with_g0(|g0| {
+        g0.filter(|g0| g0.sched.id == sched.id)
+            .map(|g0| g0.call.is_closure())
+    });
+    // One of the runtime's own tasks cannot wait: the Ms are dismissed only when it has ended.
+    if in_closure != Some(false) {
+        sched.join_threads(in_closure.is_some(), timeout);
+    }
+}

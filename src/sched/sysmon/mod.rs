@@ -1,0 +1,180 @@
+//! sysmon: the thread that notices when an M does not come back to its loop.
+//!
+//! It holds no P and calls no waker. What it finds, it gets an M to deal with: by a nudge, by
+//! waking an idle P, or by giving a stalled P to another M.
+
+mod preempt;
+pub(crate) mod retake;
+pub(crate) mod rhythm;
+mod seen;
+
+use std::cell::LazyCell;
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use self::rhythm::{Outcome, Rhythm};
+use self::seen::Seen;
+use crate::sched::blocking::queue::Backlog;
+use crate::sched::chaos;
+use crate::sched::p::P;
+use crate::sched::shared::Sched;
+use crate::sched::tuning::{SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD};
+
+pub(crate) fn start(sched: &Arc<Sched>) -> io::Result<()> {
+    sched.spawn_quiet_thread("gmp-sysmon", run)
+}
+
+fn run(sched: &Arc<Sched>) {
+    sched.sysmon.adopt_current_thread();
+    let mut sysmon = Sysmon {
+        sched,
+        seen: Vec::new(),
+        backlog: Backlog::default(),
+    };
+    let mut rhythm = Rhythm::new();
+    while !sched.lifecycle.is_over() {
+        if let Some(pause) = rhythm.pause_after(sysmon.look()) {
+            serve_for(
+                sched,
+                if chaos::strikes() {
+                    SYSMON_PAUSE_MIN
+                } else {
+                    pause
+                },
+            );
+        } else {
+            let needed = || {
+                sched.idle.busy_ps() > 0
+                    || sched.closures.backlog() != Backlog::default()
+                    || sched.template.has_requests()
+                    || sched.lifecycle.is_over()
+            };
+            sched.sysmon.sleep(needed, || match rescue_stranded(sched) {
+                true => thread::park_timeout(SYSMON_SWEEP_PERIOD),
+                false => thread::park(),
+            });
+        }
+    }
+    sched.template.close();
+}
+
+/// Pauses, and starts the threads that are asked for meanwhile. They do not end the pause: a call
+/// that two looks in quick succession both saw would be taken for a long one.
+fn serve_for(sched: &Sched, pause: Duration) {
+    let end = Instant::now() + pause;
+    loop {
+        sched.template.serve();
+        match end.checked_duration_since(Instant::now()) {
+            Some(left) if !sched.lifecycle.is_over() => thread::park_timeout(left),
+            _ => return,
+        }
+    }
+}
+
+struct Sysmon<'a> {
+    sched: &'a Arc<Sched>,
+    seen: Vec<Seen>,
+    backlog: Backlog,
+}
+
+impl Sysmon<'_> {
+    fn look(&mut self) -> Outcome {
+        let sched = self.sched;
+        let now = sched.clock.nanos();
+        let events_wait = LazyCell::new(|| events_wait(sched, now));
+        let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
+
+        rescue_stranded(sched);
+        let mut outcome = self.rescue_closures();
+        for (index, p) in &sched.ps {
+            self.seen
+                .resize_with(self.seen.len().max(index + 1), Seen::default);
+            outcome = outcome.max(inspect(sched, p, &mut self.seen[index], now, || {
+                *work_waits
+            }));
+        }
+        // With every M busy or on its mailbox, nobody else would get an idle P to these.
+        if sched.idle.idle_ps() > 0 && *events_wait {
+            sched.fence_and_notify();
+        } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
+            // The timer may be that of a stalled P which cannot be retaken.
+            sched.ps().for_each(P::nudge);
+        }
+        outcome
+    }
+
+    /// Gives a thread to a closure that no P has got to, or for which the OS had none.
+    fn rescue_closures(&mut self) -> Outcome {
+        let sched = self.sched;
+        let before = std::mem::replace(&mut self.backlog, sched.closures.backlog());
+        if self.backlog.wants_thread {
+            sched.retry_waiting_closures();
+        }
+        let passed_over =
+            before.first_ready.is_some() && before.first_ready == self.backlog.first_ready;
+        if passed_over
+            && sched
+                .closures
+                .take_ready(true)
+                .is_some_and(|closure| sched.send_closure(closure))
+        {
+            return Outcome::Acted;
+        }
+        if self.backlog == Backlog::default() {
+            Outcome::Quiet
+        } else {
+            Outcome::Busy
+        }
+    }
+}
+
+/// Rescues a G that went into `run_next` just as its P was retaken. False if no M has such a queue.
+fn rescue_stranded(sched: &Sched) -> bool {
+    let mut any = false;
+    for p in sched.ps().filter(|p| p.ownership.has_queues_out()) {
+        sched.submit_batch(p.ownership.take_stranded());
+        any = true;
+    }
+    any
+}
+
+/// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?
+fn events_wait(sched: &Sched, now: u64) -> bool {
+    let neglected =
+        || sched.netpoll_sleep.nanos_since_poll(now) >= SYSMON_PAUSE_MIN.as_nanos() as u64;
+    !sched.netpoll_sleep.is_kept()
+        && (sched.next_deadline() <= now
+            || sched.netpoller().has_sources()
+                && neglected()
+                && sched.netpoller().has_pending_events())
+}
+
+/// Looks at one P, and acts on what has not moved since the last look.
+fn inspect(
+    sched: &Arc<Sched>,
+    p: &Arc<P>,
+    seen: &mut Seen,
+    now: u64,
+    work_waits: impl Fn() -> bool,
+) -> Outcome {
+    let epoch = p.ownership.epoch();
+    let changed_hands = seen.epoch != epoch;
+    if !epoch.is_held() {
+        seen.epoch = epoch;
+        return if changed_hands {
+            Outcome::Light
+        } else {
+            Outcome::Quiet
+        };
+    }
+    let leased = p.ownership.queue_of(epoch);
+    let still = seen.update(epoch, &leased.status, now);
+    let work_waits = || leased.queue.has_next() || work_waits();
+    preempt::inspect(sched, leased, &still, work_waits);
+    match retake::inspect(sched, p, seen, &still, work_waits) {
+        true => Outcome::Acted,
+        false => Outcome::Busy,
+    }
+}

@@ -1,0 +1,64 @@
+//! What sysmon remembers of a P. It never times a poll: it sees that a counter has not moved.
+
+use std::time::Duration;
+
+use crate::sched::p::ownership::Epoch;
+use crate::sched::p::status::Status;
+
+/// A counter of the holder's, and when sysmon first saw it at that value.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    value: u64,
+    since: u64,
+}
+
+impl Reading {
+    /// For how long the counter has stood still. `None` if it has moved since the last look.
+    fn update(&mut self, value: u64, now: u64, same_epoch: bool) -> Option<Duration> {
+        if same_epoch && value == self.value {
+            return Some(Duration::from_nanos(now - self.since));
+        }
+        *self = Reading { value, since: now };
+        None
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Seen {
+    pub(crate) epoch: Epoch,
+    polls: Reading,
+    slices: Reading,
+    event_checks: Reading,
+    calls: Reading,
+    /// The holder's CPU time when its poll was first seen twice.
+    pub(crate) cpu_at_start: Option<Duration>,
+}
+
+/// For how long a P's holder has been in one poll, in one call, and so on. Each is `None` if that
+/// has changed since the last look.
+pub(crate) struct Standstill {
+    pub(crate) poll: Option<Duration>,
+    pub(crate) call: Option<Duration>,
+    pub(crate) slice: Option<Duration>,
+    pub(crate) since_event_check: Option<Duration>,
+    /// When the slice was first seen.
+    pub(crate) slice_began: u64,
+    /// The count of polls at this look.
+    pub(crate) polls: u64,
+}
+
+impl Seen {
+    pub(crate) fn update(&mut self, epoch: Epoch, status: &Status, now: u64) -> Standstill {
+        let same = std::mem::replace(&mut self.epoch, epoch) == epoch;
+        Standstill {
+            poll: self.polls.update(status.polls.get(), now, same),
+            call: self.calls.update(status.calls.get(), now, same),
+            slice: self.slices.update(status.slices.get(), now, same),
+            since_event_check: self
+                .event_checks
+                .update(status.event_checks.get(), now, same),
+            slice_began: self.slices.since,
+            polls: self.polls.value,
+        }
+    }
+}

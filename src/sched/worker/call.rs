@@ -1,0 +1,79 @@
+//! What an M remembers of the blocking call that it is in, or has promised to make.
+
+use std::cell::Cell;
+
+use crate::sched::blocking::caps::{CapRoom, Mark, Reason};
+use crate::sys::thread::Settings;
+
+pub(crate) struct Call {
+    /// The announced call in progress, and when it began.
+    current: Cell<Option<(Mark, u64)>>,
+    /// This M has promised to run a closure when its poll ends.
+    owes_closure: Cell<bool>,
+    /// Kept while the M has lost its P and is still in that poll.
+    cap_room: Cell<Option<CapRoom>>,
+    /// The thread's settings after the start hook, if it may poll tasks.
+    settings: Option<Settings>,
+    has_changed_thread: Cell<bool>,
+}
+
+impl Call {
+    pub(crate) fn new(polls_tasks: bool) -> Self {
+        Self {
+            current: Cell::new(None),
+            owes_closure: Cell::new(false),
+            cap_room: Cell::new(None),
+            settings: polls_tasks.then(Settings::current),
+            has_changed_thread: Cell::new(false),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn mark(&self) -> Option<Mark> {
+        self.current.get().map(|(mark, _)| mark)
+    }
+
+    pub(crate) fn is_closure(&self) -> bool {
+        self.mark()
+            .is_some_and(|mark| mark.reason == Reason::Closure)
+    }
+
+    pub(crate) fn begin(&self, mark: Mark, now: u64) {
+        self.current.set(Some((mark, now)));
+    }
+
+    /// Returns the call, and when it began.
+    pub(crate) fn end(&self) -> Option<(Mark, u64)> {
+        self.current.take()
+    }
+
+    #[inline]
+    pub(crate) fn owes_closure(&self) -> bool {
+        self.owes_closure.get()
+    }
+
+    pub(crate) fn promise_closure(&self) {
+        self.owes_closure.set(true);
+    }
+
+    pub(crate) fn take_promise(&self) -> bool {
+        self.owes_closure.take()
+    }
+
+    /// `None` gives the room back.
+    pub(crate) fn set_cap_room(&self, room: Option<CapRoom>) {
+        self.cap_room.set(room);
+    }
+
+    /// Asks the OS whether a closure has just changed the thread's priority, CPUs or signal mask.
+    pub(crate) fn check_thread(&self) -> bool {
+        let changed = (self.settings.as_ref()).is_some_and(|born| *born != Settings::current());
+        self.has_changed_thread.set(changed);
+        changed
+    }
+
+    /// No task may inherit such a change, so this M takes no P any more.
+    pub(crate) fn has_changed_thread(&self) -> bool {
+        self.has_changed_thread.get()
+    }
+}

@@ -1,0 +1,276 @@
+//! Blocking calls that were announced: `block_in_place`, and the closures of `spawn_blocking`.
+//!
+//! A short call costs no thread switch, and a long one costs no P. Before a call from a site that
+//! is new or has run long, the M and its P part. At a site that has been short, the M only *marks*
+//! the P and goes on with it afterwards. If that guess is wrong, sysmon takes the P.
+//!
+//! A closure from a short site is run by the M that spawned it, when its poll ends, or failing
+//! that by any M with a P. Closures stay out of the run queues, so they start in order, and sysmon
+//! can rescue them without touching any async G.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::g0::{G0, with_g0};
+use super::wakes::WakeTarget;
+use crate::coop::{self, Budget};
+use crate::first_panic::contain;
+use crate::sched::blocking::caps::{Mark, Reason};
+use crate::sched::blocking::queue::{Admission, Closure, Placed, Route};
+use crate::sched::config::Flavor;
+use crate::sched::g::current::{self, Mode};
+use crate::sched::g::meta::Site;
+use crate::sched::g::{G, yielding};
+use crate::sched::m::{Arrival, Job};
+use crate::sched::shared::closures::Refused;
+use crate::sched::shared::{Sched, observe};
+use crate::trace::{Event, Work};
+
+/// Gives the P to another M, unless the cap for `reason` is reached or the OS refuses a thread.
+pub(crate) fn hand_off(g0: &G0, reason: Reason) {
+    let sched = &g0.sched;
+    // A closure that waits for the end of this poll would now wait for a long time.
+    if g0.call.take_promise() {
+        sched.closures.break_promise();
+        sched.fence_and_notify();
+    }
+    if !g0.has_p() {
+        return;
+    }
+    let Some(room) = sched.caps.try_add(reason, sched.procs()) else {
+        return;
+    };
+    let Ok(recruit) = sched.recruit() else { return };
+    let Some(held) = g0.release_p() else {
+        // sysmon has retaken the P meanwhile, and has counted this M itself.
+        return recruit.send(Job::Nothing);
+    };
+    g0.call.set_cap_room(Some(room));
+    g0.slice().flag(sched.clock.nanos());
+    held.status().metrics.handoffs.add(1);
+    sched.observer.emit(|| Event::Handoff { p: held.p.index });
+    recruit.send(Job::Run(held, Arrival::MidPoll));
+}
+
+/// For a thread that is about to park inside an announced call: that call is not short after all.
+pub(crate) fn before_parking() {
+    with_g0(|g0| {
+        if let Some((g0, mark)) = g0.and_then(|g0| Some((g0, g0.call.mark()?))) {
+            hand_off(g0, mark.reason);
+        }
+    });
+}
+
+/// Makes a blocking call from async code, without holding up the Gs that wait for this P.
+pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
+    struct InPlace<'a>(&'a G0);
+    impl Drop for InPlace<'_> {
+        fn drop(&mut self) {
+            end_call(self.0);
+            self.0.m.shutdown_hold.take();
+            self.0.reacquire_p();
+        }
+    }
+    // Tasks that have yielded in this poll would otherwise wait for as long as the call takes.
+    contain(yielding::wake_deferred);
+    // Tasks that cannot move are held up all the same, so there the call stays part of the poll.
+    let observed = observe::current_if_observed().filter(|_| current::mode() != Mode::Pinned);
+    let _mode = current::enter_mode(Mode::Blocking);
+    with_g0(|g0| {
+        let _in_place = g0.filter(|g0| g0.call.mark().is_none()).map(|g0| {
+            begin_call_in_place(g0, site);
+            InPlace(g0)
+        });
+        let _span = observed.and_then(|sched| sched.observe_call(Work::BlockInPlace, site));
+        coop::with_budget(Budget::UNLIMITED, call)
+    })
+}
+
+fn begin_call_in_place(g0: &G0, site: Site) {
+    (g0.m.shutdown_hold).release_unless_closed(|| g0.sched.is_closed());
+    let (site, reason) = (g0.sched.sites.key(site), Reason::InPlace);
+    if !g0.sched.sites.is_short(site) {
+        // If this fails the P is marked after all, and sysmon tries again.
+        hand_off(g0, reason);
+    }
+    begin_call(g0, Mark { site, reason });
+}
+
+fn begin_call(g0: &G0, mark: Mark) {
+    g0.with_p(|held| {
+        held.status().calls.add(1);
+        held.status().mark.set(Some(mark));
+    });
+    g0.call.begin(mark, g0.sched.clock.nanos());
+}
+
+/// Ends the call, and tells its site how long it took.
+fn end_call(g0: &G0) -> Option<Mark> {
+    let (mark, began) = unmark(g0)?;
+    let took = g0.sched.clock.nanos().saturating_sub(began);
+    g0.sched.sites.record(mark.site, Duration::from_nanos(took));
+    Some(mark)
+}
+
+fn unmark(g0: &G0) -> Option<(Mark, u64)> {
+    let call = g0.call.end()?;
+    g0.with_p(|held| held.status().mark.set(None));
+    Some(call)
+}
+
+/// The future of a closure's G, which does all its work in one poll.
+pub(crate) struct Blocking<F>(pub(crate) Option<F>);
+
+impl<F> Unpin for Blocking<F> {}
+
+impl<F: FnOnce() -> R, R> Future for Blocking<F> {
+    type Output = R;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {
+        // Ends the call here, so that waking the joiner is not part of its time.
+        struct Returned;
+        impl Drop for Returned {
+            fn drop(&mut self) {
+                with_g0(|g0| g0.into_iter().for_each(closure_returned));
+            }
+        }
+        let _returned = Returned;
+        Poll::Ready(self.0.take().expect("polled once")())
+    }
+}
+
+fn closure_returned(g0: &G0) {
+    let mark = end_call(g0);
+    if g0.has_p() || g0.call.has_changed_thread() {
+        return;
+    }
+    match mark {
+        Some(mark) if g0.call.check_thread() => g0.sched.sites.record_changed_thread(mark.site),
+        _ => _ = g0.wakes.aim_at(WakeTarget::OnAnyP),
+    }
+}
+
+/// Accepts a G whose one poll is a blocking call.
+pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
+    sched.observer.emit(|| Event::Wake(g.meta().id));
+    let site = sched.sites.key(g.meta().site);
+    // The shutdown drops the tasks, and their destructors may have files to flush.
+    let privileged = current::is_dropping_a_task() && !sched.lifecycle.is_over();
+    let choose = |closure: &Closure| route(sched, closure);
+    match sched
+        .closures
+        .admit(Closure { g, site }, privileged, choose)
+    {
+        Admission::Admitted(placed) => {
+            if let Some(closure) = announce(sched, placed) {
+                return sched.send_new_closure(closure);
+            }
+        }
+        Admission::Waits { room: true } => sched.retry_waiting_closures(),
+        Admission::Waits { room: false } => {}
+        Admission::Closed(closure) => return Err(Refused::ShutDown(closure.g)),
+    }
+    Ok(())
+}
+
+fn route(sched: &Sched, closure: &Closure) -> Route {
+    if sched.config.flavor == Flavor::CurrentThread || !sched.sites.is_short(closure.site) {
+        return Route::NoP;
+    }
+    let is_free = |g0: &G0| {
+        g0.sched.id == sched.id && g0.has_p() && g0.call.mark().is_none() && !g0.call.owes_closure()
+    };
+    match with_g0(|g0| g0.is_some_and(is_free)) {
+        true => Route::OwnM,
+        false => Route::AnyP,
+    }
+}
+
+/// Tells whoever is to run a ready closure. Returns one that wants a thread instead.
+fn announce(sched: &Sched, placed: Placed<Closure>) -> Option<Closure> {
+    match placed {
+        Placed::Promised => with_g0(|g0| {
+            g0.expect("the route was chosen on an M")
+                .call
+                .promise_closure()
+        }),
+        Placed::Offered => sched.fence_and_notify(),
+        Placed::WantsThread(closure) => return Some(closure),
+    }
+    None
+}
+
+/// Takes a ready closure, and runs it here if that is safe.
+pub(crate) fn serve_closure(g0: &G0) {
+    let sched = &g0.sched;
+    let Some(closure) = sched.closures.take_ready(g0.call.take_promise()) else {
+        return;
+    };
+    g0.stop_spinning();
+    if !g0.has_p() {
+        // The poll that lost the P is over, so this M no longer counts against its cap.
+        let _lost = g0.release_p();
+        g0.call.set_cap_room(None);
+        run_closure(g0, closure);
+    } else if sched.sites.is_short(closure.site) && sched.idle.has_spare_m() {
+        // The spare M is for sysmon: without one, a wrong guess might not be undone.
+        run_closure(g0, closure);
+    } else {
+        sched.send_closure(closure);
+    }
+}
+
+/// Runs a closure. An M with no P then goes on with those that wait for a thread.
+pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
+    let sched = &g0.sched;
+    g0.m.shutdown_hold.release();
+    if !g0.has_p() {
+        // Pairs with the fence in `Lifecycle::swept`: this M may have held up the shutdown.
+        fence(SeqCst);
+        sched.advance_shutdown();
+    }
+    loop {
+        g0.count_poll();
+        begin_call(
+            g0,
+            Mark {
+                site: closure.site,
+                reason: Reason::Closure,
+            },
+        );
+        let mode = current::enter_mode(Mode::Blocking);
+        sched.execute(closure.g, Work::Closure, || g0.p_index());
+        drop(mode);
+        // A closure that was aborted has made no call, so nothing has removed its mark.
+        unmark(g0);
+        g0.wakes.aim_at(WakeTarget::Next);
+
+        // The closure counts as running until here, so a paused clock cannot move on before the
+        // joiner has been woken.
+        let next = sched.closures.admit_next(1);
+        if sched.config.flavor == Flavor::CurrentThread && sched.clock.is_paused() {
+            sched.fence_and_notify();
+        }
+        match next {
+            Some(next) if g0.has_p() => break start_waiting_closure(sched, next),
+            Some(next) => closure = next,
+            None => break,
+        }
+    }
+    if g0.has_p() {
+        g0.m.shutdown_hold.take();
+    }
+}
+
+/// Starts a closure that has waited and is now admitted.
+fn start_waiting_closure(sched: &Arc<Sched>, closure: Closure) {
+    let placed = (sched.closures).place(closure, |closure| route(sched, closure));
+    if let Some(closure) = announce(sched, placed) {
+        sched.send_closure(closure);
+    }
+}

@@ -1,0 +1,136 @@
+//! What an M does when it has no work: give up its P, and sleep until it is needed.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::find_runnable::catch_up;
+use super::g0::G0;
+use super::netpoll::{room_for_events, run_all_timers, wake_sockets};
+use super::put::wake_batch;
+use crate::sched::chaos;
+use crate::sched::g::yielding;
+use crate::sched::m::idle::SleepOn;
+use crate::sched::m::{Arrival, Job};
+use crate::sched::tuning::CHILD_CHECK_MIN;
+use crate::sys::thread::has_children;
+
+/// Sleeps, and returns the M's next job.
+pub(crate) fn park(g0: &G0) -> Job {
+    let sched = &g0.sched;
+    let hooked = g0.has_p() && sched.idle.binds_ms();
+    if hooked {
+        g0.call_park_hook();
+    }
+    let deferred = yielding::any_deferred();
+    if deferred {
+        wake_batch(g0, yielding::wake_deferred);
+    }
+    // A waker or a hook may have left work with this M, outside any poll.
+    if hooked && deferred || g0.call.owes_closure() || g0.has_local_work() {
+        return Job::Nothing;
+    }
+    chaos::race_window();
+    let held = g0.release_p();
+    held.iter().for_each(|held| held.p.note_parked());
+    g0.call.set_cap_room(None);
+    if held.is_none() && g0.owes_unpark() {
+        // The park hook has taken so long that sysmon gave the P to another M.
+        return Job::Nothing;
+    }
+    g0.m.shutdown_hold.release();
+    if g0.call.has_changed_thread() {
+        return leave_once_childless(g0);
+    }
+
+    let was_spinning = g0.thief.spinning.take();
+    let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || sched.has_work());
+    sched.deliver(pairing);
+    sched.advance_shutdown();
+    match sleep_on {
+        SleepOn::Netpoller => sleep_in_netpoller(g0),
+        SleepOn::Mailbox => sleep_on_mailbox(g0),
+        SleepOn::Nothing => Job::Exit,
+    }
+}
+
+/// For an M that must take no more jobs.
+fn leave_once_childless(g0: &G0) -> Job {
+    while !g0.sched.lifecycle.is_over() && has_children() {
+        g0.m.parker.park_timeout(child_check_period(g0));
+    }
+    Job::Exit
+}
+
+fn child_check_period(g0: &G0) -> Duration {
+    g0.sched.config.keep_alive.max(CHILD_CHECK_MIN)
+}
+
+/// Sleeps on the mailbox. A spare M retires when it has not been needed for a while.
+fn sleep_on_mailbox(g0: &G0) -> Job {
+    if let Some(retire_at) = Instant::now().checked_add(g0.sched.config.keep_alive) {
+        while let Some(left) = retire_at.checked_duration_since(Instant::now()) {
+            match g0.m.take_job() {
+                Some(job) => return job,
+                None => g0.m.parker.park_timeout(left),
+            }
+        }
+        while !g0.m.has_job() {
+            if has_children() {
+                // Linux would send the child its parent-death signal if this thread ended.
+                g0.m.parker.park_timeout(child_check_period(g0));
+            } else if g0.sched.idle.retire(&g0.m) {
+                return Job::Exit;
+            } else {
+                // One that is not spare now is roused when fewer Ps are wanted.
+                g0.m.parker.park();
+            }
+        }
+    }
+    g0.m.wait_for_job()
+}
+
+/// Sleeps as the watcher, on behalf of every socket and every P's timers.
+fn sleep_in_netpoller(g0: &G0) -> Job {
+    let sched = &g0.sched;
+    loop {
+        if let Some(job) = g0.m.take_job() {
+            return job;
+        }
+        // The token's holder is a busy M that does not block with it, or the last watcher, which
+        // has been interrupted. Either gives it back soon.
+        let Some(token) = sched.netpoller().try_claim() else {
+            thread::yield_now();
+            continue;
+        };
+        let most_events = sched.config.events_per_wait.min(room_for_events(g0));
+        sched.netpoll_sleep.wait(
+            token,
+            (&mut g0.batch.borrow_mut(), most_events),
+            (&sched.clock, || sched.next_deadline()),
+            || g0.m.has_job(),
+        );
+        let now = sched.clock.nanos();
+        if g0.batch.borrow().is_empty() && sched.next_deadline() > now {
+            continue;
+        }
+        // The M leaves the idle lists before it calls a waker. A waker may block, and a P that was
+        // sent to this M meanwhile would be stuck where sysmon cannot see it.
+        let job = match sched.idle.leave_watch(&g0.m) {
+            Some(Some(held)) => Job::Run(held, Arrival::Handed),
+            Some(None) => Job::Nothing,
+            None => g0.m.wait_for_job(),
+        };
+        let Job::Run(held, arrival) = job else {
+            g0.call_unpark_hook();
+            wake_sockets(g0);
+            return job;
+        };
+        g0.acquire_p(held, arrival == Arrival::Spinning);
+        if arrival == Arrival::MidPoll {
+            catch_up(g0);
+        }
+        wake_sockets(g0);
+        run_all_timers(g0, now);
+        return Job::Nothing;
+    }
+}

@@ -1,0 +1,118 @@
+//! Where an M puts a G that is spawned or woken on its thread, and whom it tells.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
+use super::g0::G0;
+use super::wakes::WakeTarget;
+use crate::first_panic::contain;
+use crate::sched::g::G;
+use crate::sched::p::HeldP;
+use crate::sched::p::ownership::Pushed;
+use crate::trace::Event;
+
+/// Queues a G of this runtime that was spawned or woken on this thread.
+#[inline]
+pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
+    g0.sched.observer.emit(|| Event::Wake(g.meta().id));
+    if after_own_poll {
+        // Whether it has yielded, and so where it goes, is for the loop to decide.
+        return g0.wakes.keep_for_requeue(g);
+    }
+    match g0.wakes.target() {
+        WakeTarget::Next => {}
+        WakeTarget::Behind => return put_behind(g0, g),
+        WakeTarget::OnAnyP => {
+            g0.wakes.aim_at(WakeTarget::Next);
+            g0.reacquire_p();
+        }
+    }
+    put_next(g0, g);
+}
+
+/// Into `run_next`, whose old occupant goes to the ring's tail.
+#[inline]
+pub(crate) fn put_next(g0: &G0, g: G) {
+    push(g0, g, |held, g| held.lease.push_next(g));
+}
+
+/// Behind all that waits. If nothing does, `run_next` is as good, and wakes nobody.
+pub(crate) fn put_behind(g0: &G0, g: G) {
+    push(g0, g, |held, g| match held.is_empty() {
+        true => held.lease.push_next(g),
+        false => held.lease.push_back(g),
+    });
+}
+
+/// At the ring's tail, in order.
+pub(crate) fn put_all(g0: &G0, gs: Vec<G>) {
+    if gs.is_empty() {
+        return;
+    }
+    g0.with_p_or_none(|held| match held {
+        Some(held) => {
+            let pushed = held.lease.push_all(gs);
+            follow_up(g0, held, pushed);
+        }
+        None => g0.sched.submit_batch(gs),
+    });
+}
+
+/// Runs wakers that are not part of any poll.
+///
+/// Another M is woken only after the last of them. The OS may give that M this very core, and the
+/// rest of the batch would then be out of everyone's reach for a whole time slice.
+pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
+    // Wakers are user code and may block, and a spinner keeps other Ms from being woken.
+    g0.stop_spinning();
+    let before = g0.wakes.aim_at(WakeTarget::Behind);
+    contain(wake);
+    g0.wakes.aim_at(before);
+    if g0.wakes.take_owed_notify() {
+        g0.sched.notify();
+    }
+}
+
+#[inline]
+fn push(g0: &G0, g: G, push: impl FnOnce(&mut HeldP, G) -> Pushed<G>) {
+    g0.with_p_or_none(|held| match held {
+        Some(held) => {
+            let pushed = push(held, g);
+            follow_up(g0, held, pushed);
+        }
+        None => g0.sched.submit_one(g),
+    });
+}
+
+/// Does what a push has left to its caller.
+#[inline]
+pub(crate) fn follow_up(g0: &G0, held: &HeldP, pushed: Pushed<G>) {
+    match pushed {
+        Pushed::Next => {}
+        Pushed::Ring => notify(g0),
+        Pushed::Spilled(gs) => spill(g0, held, gs),
+    }
+}
+
+#[cold]
+fn spill(g0: &G0, held: &HeldP, gs: Vec<G>) {
+    if !held.lease.is_valid() {
+        // This wakes an M at once, even inside a batch. sysmon does not watch an M with no P, so a
+        // waker that blocks would put off the batch's end, and its wake, for ever.
+        return g0.sched.submit_batch(gs);
+    }
+    held.status().metrics.overflows.add(1);
+    (g0.sched.observer).emit(|| Event::Overflow { p: held.p.index });
+    g0.sched.global.push_batch(gs);
+    // Pairs with the fence in `Idle::look_again`.
+    fence(SeqCst);
+    notify(g0);
+}
+
+#[inline]
+fn notify(g0: &G0) {
+    match g0.wakes.target() {
+        WakeTarget::Behind => g0.wakes.owe_notify(),
+        _ => g0.sched.notify(),
+    }
+}
