@@ -19,7 +19,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
@@ -59,6 +59,8 @@ struct ThreadState {
     slice_flag: Cell<*const AtomicBool>,
     /// The same for [`with_abort_flag`].
     abort_flag: Cell<(*const AtomicBool, OnFlag)>,
+    /// Wakes a task whose operation has been turned away.
+    wake_refused: Cell<fn(&Waker)>,
     yielded: Cell<Option<Yield>>,
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
@@ -70,6 +72,7 @@ thread_local! {
             budget: Cell::new(Budget::UNLIMITED),
             slice_flag: Cell::new(&NEVER_RAISED),
             abort_flag: Cell::new((&NEVER_RAISED, |_| false)),
+            wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
         }
@@ -154,6 +157,18 @@ pub(crate) fn without_flags<R>(poll: impl FnOnce() -> R) -> R {
     with_abort_flag(&NEVER_RAISED, |_| false, poll)
 }
 
+/// Runs `body`, during which an operation that is turned away passes its waker to `wake`.
+pub(crate) fn with_wake_on_refusal<R>(wake: fn(&Waker), body: impl FnOnce() -> R) -> R {
+    struct Restore(fn(&Waker));
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            STATE.with(|state| state.wake_refused.set(self.0));
+        }
+    }
+    let _restore = Restore(STATE.with(|state| state.wake_refused.replace(wake)));
+    body()
+}
+
 /// Tells whether the current task may still complete an operation before it has to yield.
 ///
 /// Always `true` outside a runtime and under [`unconstrained`].
@@ -210,8 +225,8 @@ pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
     poll_proceed(cx).map(drop)
 }
 
-/// Wakes at once and not at the end of the poll: the caller may be another executor's `block_on`
-/// inside that poll.
+/// The wake must not wait for the end of the poll with nobody watching: the caller may be another
+/// executor's `block_on` inside that poll.
 #[cold]
 fn force_yield(cx: &mut Context<'_>) {
     STATE.with(|state| {
@@ -223,7 +238,7 @@ fn force_yield(cx: &mut Context<'_>) {
             state.budget.set(Budget::FULL);
         }
     });
-    cx.waker().wake_by_ref();
+    STATE.with(|state| state.wake_refused.get())(cx.waker());
 }
 
 #[inline]

@@ -64,7 +64,9 @@ impl Dispatch for Executors {
         let id = (g.meta().executor()).expect("a G that has been pending has an executor");
         with_role(id, |role| match role {
             Role::Worker(g0) => put::put(g0, g, after_own_poll),
-            Role::Driver(driver) => driver.put(g, after_own_poll),
+            // As on tokio, a G that was aborted during its poll is gone before the next G runs.
+            _ if after_own_poll && g.meta().is_aborted() => g.cancel_on_callers_budget(),
+            Role::Driver(driver) => driver.put(g),
             Role::Outsider => with_executor(id, |found| {
                 found.expect("an executor outlives its Gs").submit(g)
             }),
@@ -111,21 +113,30 @@ impl Dispatch for Executors {
 /// Wakes `waker` once the other work on this thread has had a turn.
 #[inline]
 pub(crate) fn wake_after_others(waker: &Waker) {
+    let runs_tasks = || current::mode() != Mode::Blocking;
+    if with_driver(|driver| {
+        driver
+            .filter(|_| runs_tasks())
+            .inspect(|it| it.defer(waker))
+            .is_some()
+    }) {
+        return;
+    }
     // A `LocalSet` would run its own G again without going back to the runtime.
     if current::is_own_waker(waker) && with_local_tasks(|local| local.is_none()) {
         coop::note_yield();
-    } else if current::mode() != Mode::Blocking && defer(waker) {
+    } else if runs_tasks() && defer_on_m(waker) {
         return;
     }
     waker.wake_by_ref();
 }
 
-/// False if this thread runs no tasks.
-fn defer(waker: &Waker) -> bool {
-    let defer = |sched: &Arc<Sched>| yielding::defer(waker, |list| sched.watch_yields(list));
-    with_driver(|driver| match driver {
-        Some(driver) => defer(&driver.sched),
-        None => with_g0(|g0| g0.is_some_and(|g0| g0.call.mark().is_none() && defer(&g0.sched))),
+/// False if this thread is no M, or is in a blocking call.
+fn defer_on_m(waker: &Waker) -> bool {
+    with_g0(|g0| {
+        let g0 = g0.filter(|g0| g0.call.mark().is_none());
+        g0.inspect(|g0| _ = yielding::defer(waker, |list| g0.sched.watch_yields(list)))
+            .is_some()
     })
 }
 

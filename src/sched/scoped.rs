@@ -15,12 +15,23 @@ impl<T> Scoped<T> {
     /// Runs `body` with `value` in the slot, and then puts back what was there.
     #[inline]
     pub(super) fn lend<R>(&self, value: &T, body: impl FnOnce() -> R) -> R {
+        self.set_during(Some(value), body)
+    }
+
+    /// Runs `body` with the slot empty.
+    pub(super) fn hide<R>(&self, body: impl FnOnce() -> R) -> R {
+        self.set_during(None, body)
+    }
+
+    #[inline]
+    fn set_during<R>(&self, value: Option<&T>, body: impl FnOnce() -> R) -> R {
         struct Restore<'a, T>(&'a Cell<*const T>, *const T);
         impl<T> Drop for Restore<'_, T> {
             fn drop(&mut self) {
                 self.0.set(self.1);
             }
         }
+        let value = value.map_or(ptr::null(), ptr::from_ref);
         let _restore = Restore(&self.0, self.0.replace(value));
         body()
     }

@@ -49,7 +49,7 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
         }
         Role::Driver(driver) => {
             sched.list.count_spawn();
-            driver.put(g, false);
+            driver.put(g);
             false
         }
         Role::Outsider => {

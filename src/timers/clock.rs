@@ -34,6 +34,8 @@ pub(crate) struct Clock {
 struct Setting {
     nanos: u64,
     running_since: Option<Instant>,
+    /// While it is paused: what it read when the scheduler last looked at the timers.
+    looked_at: u64,
 }
 
 impl Setting {
@@ -56,6 +58,7 @@ impl Clock {
             setting: Mutex::new(Setting {
                 nanos: 0,
                 running_since: (!start_paused).then_some(origin),
+                looked_at: 0,
             }),
             followers: Mutex::default(),
         })
@@ -73,6 +76,26 @@ impl Clock {
         match self.real_now() {
             Some(now) => self.nanos_at(now),
             None => self.read_setting(),
+        }
+    }
+
+    /// The time up to which a timer that is armed now is due at once. After a test has advanced a
+    /// paused clock, that is the time from before until [`Self::note_look`]: as on tokio, a new
+    /// timer does not overtake the older ones that the clock has passed too.
+    #[inline]
+    pub(super) fn settled(&self) -> u64 {
+        match self.is_paused() {
+            true => lock(&self.setting).looked_at,
+            false => self.nanos(),
+        }
+    }
+
+    /// For the scheduler, each time that it looks at the timers.
+    #[inline]
+    pub(crate) fn note_look(&self) {
+        if self.is_paused() {
+            let mut setting = lock(&self.setting);
+            setting.looked_at = setting.nanos;
         }
     }
 
@@ -137,6 +160,7 @@ impl Clock {
             self.mode.store(PAUSED, SeqCst);
             setting.nanos = setting.read();
             setting.running_since = None;
+            setting.looked_at = setting.nanos;
             Ok(())
         })
     }

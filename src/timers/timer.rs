@@ -138,7 +138,7 @@ impl Timer {
 
     /// When the timer is due if it is armed now: `Ok` if that time has come.
     fn due_by_the_clock(&self) -> Result<u64, u64> {
-        let now: u64 = self.clock().nanos();
+        let now: u64 = self.clock().settled();
         let due: u64 = slack::due(self.entry.deadline(), now, self.clock().is_paused());
         if due <= now { Ok(due) } else { Err(due) }
     }

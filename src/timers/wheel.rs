@@ -150,7 +150,7 @@ impl Wheel {
     /// # Safety
     /// The caller owns the entry, and uses it with no other wheel.
     pub(super) unsafe fn move_earlier(&self, entry: &Entry, deadline: u64) {
-        let now: u64 = self.clock.nanos();
+        let now: u64 = self.clock.settled();
         let due: u64 = slack::due(deadline, now, self.clock.is_paused());
         let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
         entry.set_deadline(deadline);

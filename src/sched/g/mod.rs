@@ -88,6 +88,12 @@ impl G {
         self.run(Budget::UNLIMITED);
     }
 
+    /// [`cancel`](Self::cancel) as part of the poll in progress, whose budget its destructors spend.
+    pub(crate) fn cancel_on_callers_budget(self) {
+        self.meta().mark_aborted();
+        ManuallyDrop::into_inner(self.0).run();
+    }
+
     #[inline]
     pub(crate) fn into_pointer(self) -> NonNull<()> {
         ManuallyDrop::into_inner(self.0).into_raw()

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
+use super::without_driver;
 use crate::coop::{self, Budget};
 use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
@@ -125,10 +126,12 @@ impl Root {
 pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
     let root = Root::new(None);
     let _on_the_way_out = yielding::WakeDeferred;
-    loop {
-        if let Poll::Ready(output) = root.poll(future.as_mut()) {
-            return output;
+    without_driver(|| {
+        loop {
+            if let Poll::Ready(output) = root.poll(future.as_mut()) {
+                return output;
+            }
+            root.wait();
         }
-        root.wait();
-    }
+    })
 }

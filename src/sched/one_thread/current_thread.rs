@@ -1,9 +1,9 @@
 //! The `current_thread` runtime: its Gs run on whichever thread is inside `block_on`.
 //!
 //! They run one at a time, first in first out, in the order that programs know from tokio: the
-//! root future, then a round of Gs, then the timers and sockets, then those that have yielded.
-//! There is no `run_next` and no sysmon. Blocking closures run on Ms, as they do on the other
-//! flavour.
+//! root future, then a round of Gs, then the timers and sockets, then those that have yielded,
+//! the last one first. There is no `run_next` and no sysmon. Blocking closures run on Ms, as they
+//! do on the other flavour.
 
 use std::cell::Cell;
 use std::future::Future;
@@ -13,10 +13,11 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use super::block_on::Root;
-use super::cancel_all;
+use super::{DRIVER, cancel_all, without_driver};
 use crate::coop::{self, Yield};
+use crate::first_panic::FirstPanic;
 use crate::sched::g::meta::Site;
-use crate::sched::g::{G, yielding};
+use crate::sched::g::{G, current, yielding};
 use crate::sched::p::P;
 use crate::sched::p::status::Status;
 use crate::sched::scoped::Scoped;
@@ -33,8 +34,6 @@ pub(crate) struct Driver {
     own: Option<Box<DriverState>>,
     busy_since: Cell<Instant>,
 }
-
-thread_local!(static DRIVER: Scoped<Driver> = const { Scoped::new() });
 
 /// Visits the `current_thread` runtime that this thread drives, if any.
 #[inline]
@@ -64,7 +63,7 @@ pub(crate) fn drive<F: Future>(
         // One step at a time: the poll uses up the root's wake, which may have come from the slot.
         // To sleep without asking for the slot again would leave the runtime with no driver.
         if root.is_woken() {
-            if let Poll::Ready(output) = root.poll(future.as_mut()) {
+            if let Poll::Ready(output) = without_driver(|| root.poll(future.as_mut())) {
                 return output;
             }
         } else {
@@ -83,7 +82,6 @@ impl Drop for Driver {
     fn drop(&mut self) {
         self.book_busy_time();
         self.sched.observer.emit(|| Event::Release { p: 0 });
-        self.requeue_yielded();
         self.sched.driver_slot.give_back(self.own.take());
     }
 }
@@ -101,12 +99,21 @@ impl Driver {
     }
 
     fn lend<R>(&self, body: impl FnOnce() -> R) -> R {
-        DRIVER.with(|slot| slot.lend(self, body))
-    }
-
-    fn requeue_yielded(&self) {
-        let own = self.own();
-        own.queue.borrow_mut().append(&mut own.yielded.borrow_mut());
+        struct WakeYielded<'a>(&'a Driver);
+        impl Drop for WakeYielded<'_> {
+            fn drop(&mut self) {
+                self.0.wake_yielded();
+            }
+        }
+        fn wake_refused(waker: &Waker) {
+            with_driver(|driver| driver.map_or_else(|| waker.wake_by_ref(), |it| it.defer(waker)));
+        }
+        DRIVER.with(|slot| {
+            slot.lend(self, || {
+                let _on_the_way_out = WakeYielded(self);
+                coop::with_wake_on_refusal(wake_refused, body)
+            })
+        })
     }
 
     fn own(&self) -> &DriverState {
@@ -122,28 +129,41 @@ impl Driver {
     }
 
     /// Queues a G of this runtime that was spawned or woken on this thread.
-    pub(crate) fn put(&self, g: G, after_own_poll: bool) {
+    pub(crate) fn put(&self, g: G) {
         self.sched.observer.emit(|| Event::Wake(g.meta().id));
-        match after_own_poll.then(coop::take_yield).flatten() {
-            Some(kind) => {
-                self.status()
-                    .metrics
-                    .forced_yields
-                    .add(u64::from(kind == Yield::Forced));
-                self.own().yielded.borrow_mut().push_back(g);
-            }
-            None => self.own().queue.borrow_mut().push_back(g),
+        self.own().queue.borrow_mut().push_back(g);
+    }
+
+    /// Wakes `waker` after the next look at events. Any other wake of its G still counts at once.
+    #[inline]
+    pub(crate) fn defer(&self, waker: &Waker) {
+        // A waker that is not gmp's may be another executor's, which would wait for it for ever.
+        let watch = |list: &_| self.sched.watch_yields(list);
+        let kept = current::is_own_waker(waker) || yielding::defer(waker, watch);
+        let yielded = &self.own().yielded;
+        if kept && !(yielded.borrow().last()).is_some_and(|last| last.will_wake(waker)) {
+            let waker = waker.clone();
+            yielded.borrow_mut().push(waker);
         }
     }
 
+    /// Wakes those that have yielded, the last one first.
+    fn wake_yielded(&self) {
+        yielding::forget_deferred();
+        let mut first_panic = FirstPanic::default();
+        std::iter::from_fn(|| self.own().yielded.borrow_mut().pop())
+            .for_each(|waker| first_panic.wake(waker));
+        first_panic.resume();
+    }
+
     fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>, site: Site) -> F::Output {
-        let _on_the_way_out = yielding::WakeDeferred;
         loop {
             if root.is_woken() {
                 let _span = self.sched.observe_call(Work::RootPoll, site);
                 if let Poll::Ready(output) = root.poll(future.as_mut()) {
                     return output;
                 }
+                self.count_forced_yield();
             }
             self.run_round();
             if self.has_work(root) {
@@ -151,8 +171,7 @@ impl Driver {
             } else {
                 self.park(root);
             }
-            self.requeue_yielded();
-            yielding::wake_deferred();
+            self.wake_yielded();
         }
     }
 
@@ -165,10 +184,17 @@ impl Driver {
         for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_LOOK) {
             let Some(g) = self.next_g() else { return };
             status.polls.add(1);
-            coop::take_yield();
             self.sched.execute_task(g, first, || Some(0));
+            self.count_forced_yield();
         }
         self.book_busy_time();
+    }
+
+    #[inline]
+    fn count_forced_yield(&self) {
+        if coop::take_yield() == Some(Yield::Forced) {
+            self.status().metrics.forced_yields.add(1);
+        }
     }
 
     fn next_g(&self) -> Option<G> {
@@ -198,7 +224,6 @@ impl Driver {
         root.is_woken()
             || !self.own().queue.borrow().is_empty()
             || !self.own().yielded.borrow().is_empty()
-            || yielding::any_deferred()
             || !self.sched.global.is_empty()
     }
 
@@ -215,6 +240,7 @@ impl Driver {
         let mut batch = self.own().batch.borrow_mut();
         let sockets = !batch.is_empty();
         batch.wake_all();
+        self.sched.clock.note_look();
         let deadline = self.p().wheel.next_deadline();
         if deadline == NEVER {
             return sockets;

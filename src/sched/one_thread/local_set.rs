@@ -102,7 +102,7 @@ impl LocalTasks {
         }
     }
 
-    /// Cancels every G.
+    /// Cancels every G, in the order in which they were spawned.
     pub(crate) fn close(&self) {
         let waker = {
             let mut state = self.state.lock();
@@ -111,6 +111,10 @@ impl LocalTasks {
         };
         self.lend(|| {
             self.list.close();
+            // All were spawned on this thread, whose ids rise.
+            let mut all = Vec::from(std::mem::take(&mut self.state.lock().ready));
+            all.sort_unstable_by_key(|g| g.meta().id);
+            all.into_iter().for_each(G::cancel_on_callers_budget);
             cancel_all(|| !self.is_empty(), || self.pop());
         });
         registry::unregister(self.id);

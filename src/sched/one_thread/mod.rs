@@ -6,6 +6,16 @@ pub(crate) mod current_thread;
 pub(crate) mod local_set;
 
 use crate::sched::g::G;
+use crate::sched::scoped::Scoped;
+use current_thread::Driver;
+
+thread_local!(static DRIVER: Scoped<Driver> = const { Scoped::new() });
+
+/// Polls a root future that drives no runtime. If a task of a `current_thread` runtime is further
+/// up the stack, that runtime's driver would keep the root's yields, and never get to wake them.
+fn without_driver<R>(poll: impl FnOnce() -> R) -> R {
+    DRIVER.with(|slot| slot.hide(poll))
+}
 
 /// Cancels Gs until none is alive. Their list has been closed, which has woken them all.
 fn cancel_all(any_alive: impl Fn() -> bool, pop: impl Fn() -> Option<G>) {

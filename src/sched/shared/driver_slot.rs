@@ -14,8 +14,9 @@ use crate::sched::g::G;
 #[derive(Default)]
 pub(crate) struct DriverState {
     pub(crate) queue: RefCell<VecDeque<G>>,
-    /// Gs that have yielded, which rejoin the queue behind what the next check of events wakes.
-    pub(crate) yielded: RefCell<VecDeque<G>>,
+    /// Of futures that have yielded, by choice or for want of budget. They rejoin the queue behind
+    /// what the next check of events wakes.
+    pub(crate) yielded: RefCell<Vec<Waker>>,
     pub(crate) batch: RefCell<Batch>,
     pub(crate) polls_since_global: Cell<u32>,
     pub(crate) first_poll: OnceCell<Arc<FirstPoll>>,

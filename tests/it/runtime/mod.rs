@@ -5,5 +5,6 @@ mod builder;
 mod current_thread;
 mod ecosystem;
 mod handle;
+mod order;
 mod resize;
 mod shutdown;

@@ -117,3 +117,16 @@ fn a_runtime_can_be_used_across_a_caught_misuse() {
     assert!(std::panic::catch_unwind(pause).is_err());
     runtime.block_on(async { gmp::time::resume() });
 }
+
+#[test]
+fn after_an_advance_a_new_timer_does_not_overtake_an_older_one() {
+    paused(|| async {
+        let mut older = pin!(sleep(ms(1)));
+        assert!(poll!(&mut older).is_pending());
+        assert!(poll!(pin!(advance(ms(2)))).is_pending());
+        let mut newer = pin!(sleep(ms(0)));
+        assert!(poll!(&mut newer).is_pending());
+        older.await;
+        assert!(poll!(newer).is_ready() && poll!(pin!(sleep(ms(0)))).is_ready());
+    });
+}
