@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::queue::{Locked, WaitQueue};
-use crate::coop::cooperative;
 
 /// Holds tasks back until enough of them have come. It can be used again and again.
 ///
@@ -36,7 +35,7 @@ impl Barrier {
         let Some(round) = self.arrive() else {
             return BarrierWaitResult(true);
         };
-        cooperative(self.queue.wait(round)).await;
+        self.queue.wait(round).await;
         BarrierWaitResult(false)
     }
 

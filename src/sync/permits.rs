@@ -170,11 +170,12 @@ impl<P: Pool> Take<'_, P> {
     #[inline]
     fn poll_paid(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), AcquireError>> {
         ready!(self.waiter.poll_picked(cx.waker()));
-        ready!(coop::poll_proceed(cx)).made_progress();
+        // As on tokio, a refusal neither needs budget nor spends any.
         if is_closed(self.pool.queue().word()) {
             self.give_up();
             return Poll::Ready(Err(AcquireError(())));
         }
+        ready!(coop::poll_proceed(cx)).made_progress();
         self.project().waiter.finish();
         Poll::Ready(Ok(()))
     }

@@ -315,8 +315,11 @@ impl<T> Receiver<T> {
         let seen: &mut usize = &mut self.seen;
         let mut first: bool = true;
         cooperative(shared.changes.wait_until(|| {
-            let value: Ref<'_, T> = shared.borrow(seen);
-            if (mem::take(&mut first) || value.has_changed) && f(&value) {
+            let mut value: Ref<'_, T> = shared.borrow(seen);
+            let waited = !mem::take(&mut first);
+            if (!waited || value.has_changed) && f(&value) {
+                // As on tokio, the wait has marked the value as seen before it is borrowed.
+                value.has_changed &= !waited;
                 return Some(Ok(value));
             }
             // The borrow keeps senders out, so if they are gone this was the last value.

@@ -5,15 +5,17 @@ use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use super::DEFAULT_CAPACITY;
 use super::call::write_some;
-use super::{BufReader, DEFAULT_CAPACITY};
+use super::read_ahead::ReadAhead;
 use crate::coop::{self, RestoreOnPending};
 use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
 /// Copies all of `reader` to `writer`, flushes it, and tells how many bytes that was.
 ///
-/// It also flushes whenever it has to wait for the reader, and retries reads and writes that were
-/// `Interrupted`. Another error, or a cancellation, loses up to 8 KiB that were read and not written.
+/// It also flushes whenever it has to wait for the reader, reads ahead while it waits for the writer,
+/// and retries reads and writes that were `Interrupted`. Another error, or a cancellation, loses up
+/// to 8 KiB that were read and not written.
 ///
 /// ```
 /// # gmp::block_on(async {
@@ -26,7 +28,9 @@ where
     R: AsyncRead + Unpin + ?Sized,
     W: AsyncWrite + Unpin + ?Sized,
 {
-    copy_buf(&mut BufReader::new(reader), writer).await
+    let (mut pump, mut reader) = (Pump::default(), ReadAhead::new(reader, DEFAULT_CAPACITY));
+    poll_fn(|cx| pump.poll_copy_ahead(cx, &mut reader, Pin::new(writer))).await?;
+    Ok(pump.copied)
 }
 
 /// Like [`copy`], but straight out of the reader's own buffer. What was not written stays there.
@@ -36,7 +40,15 @@ where
     W: AsyncWrite + Unpin + ?Sized,
 {
     let mut pump: Pump = Pump::default();
-    poll_fn(|cx| pump.poll_copy(cx, Pin::new(reader), Pin::new(writer))).await?;
+    poll_fn(|cx| {
+        let unit = ready!(coop::poll_proceed(cx));
+        let outcome = pump.poll_copy(cx, Pin::new(reader), Pin::new(writer), &unit);
+        if outcome.is_ready() || pump.writer_is_full {
+            unit.made_progress();
+        }
+        outcome
+    })
+    .await?;
     Ok(pump.copied)
 }
 
@@ -74,8 +86,8 @@ where
         b_to_a_buf_size > 0,
         "`b_to_a_buf_size` must be greater than 0"
     );
-    let mut a: BufReader<&mut A> = BufReader::with_capacity(a_to_b_buf_size, a);
-    let mut b: BufReader<&mut B> = BufReader::with_capacity(b_to_a_buf_size, b);
+    let mut a = ReadAhead::new(a, a_to_b_buf_size);
+    let mut b = ReadAhead::new(b, b_to_a_buf_size);
     let (mut forth, mut back): (Pump, Pump) = Default::default();
     let mut forth_leads: bool = false;
     poll_fn(|cx| {
@@ -84,8 +96,8 @@ where
         let mut finished: bool = true;
         for is_forth in [forth_leads, !forth_leads] {
             let step: Poll<()> = match is_forth {
-                true => forth.poll_relay(cx, Pin::new(&mut a), Pin::new(&mut b))?,
-                false => back.poll_relay(cx, Pin::new(&mut b), Pin::new(&mut a))?,
+                true => forth.poll_relay(cx, &mut a, Pin::new(b.stream))?,
+                false => back.poll_relay(cx, &mut b, Pin::new(a.stream))?,
             };
             finished &= step.is_ready();
         }
@@ -103,6 +115,8 @@ struct Pump {
     stage: Stage,
     copied: u64,
     unflushed: bool,
+    /// The last poll has ended at a write that was pending.
+    writer_is_full: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -115,19 +129,22 @@ enum Stage {
 }
 
 impl Pump {
+    /// A poll spends one unit of budget however much it moves, beside what the streams spend.
     fn poll_copy<R: AsyncBufRead + ?Sized, W: AsyncWrite + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
         mut reader: Pin<&mut R>,
         mut writer: Pin<&mut W>,
+        unit: &RestoreOnPending,
     ) -> Poll<io::Result<()>> {
+        self.writer_is_full = false;
         while self.stage == Stage::Copying {
-            let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
             match reader.as_mut().poll_fill_buf(cx) {
                 Poll::Ready(Ok([])) => self.stage = Stage::ReaderEnded,
                 Poll::Ready(Ok(window)) => {
-                    let written: usize =
-                        ready!(write_some(|| writer.as_mut().poll_write(cx, window)))?;
+                    let write = write_some(|| writer.as_mut().poll_write(cx, window));
+                    self.writer_is_full = write.is_pending();
+                    let written = ready!(write)?;
                     reader.as_mut().consume(written);
                     self.copied += written as u64;
                     self.unflushed = true;
@@ -152,14 +169,36 @@ impl Pump {
         Poll::Ready(Ok(()))
     }
 
-    /// Copies, and then passes the end of the stream on.
-    fn poll_relay<R: AsyncBufRead, W: AsyncWrite>(
+    fn poll_copy_ahead<R: AsyncRead + Unpin + ?Sized, W: AsyncWrite + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
-        reader: Pin<&mut R>,
+        reader: &mut ReadAhead<'_, R>,
+        writer: Pin<&mut W>,
+    ) -> Poll<io::Result<()>> {
+        let (unit, reads) = (ready!(coop::poll_proceed(cx)), reader.reads);
+        let outcome = match reader.extend(cx) {
+            Ok(()) => self.poll_copy(cx, Pin::new(reader), writer, &unit),
+            Err(error) => Poll::Ready(Err(error)),
+        };
+        if outcome.is_ready() || reader.reads != reads {
+            unit.made_progress();
+        }
+        if self.writer_is_full && outcome.is_pending() {
+            reader.extend(cx)?;
+        }
+        outcome
+    }
+
+    /// Copies, and then passes the end of the stream on.
+    fn poll_relay<R: AsyncRead + Unpin + ?Sized, W: AsyncWrite + ?Sized>(
+        &mut self,
+        cx: &mut Context<'_>,
+        reader: &mut ReadAhead<'_, R>,
         mut writer: Pin<&mut W>,
     ) -> Poll<io::Result<()>> {
-        ready!(self.poll_copy(cx, reader, writer.as_mut()))?;
+        if matches!(self.stage, Stage::Copying | Stage::ReaderEnded) {
+            ready!(self.poll_copy_ahead(cx, reader, writer.as_mut()))?;
+        }
         if self.stage == Stage::Flushed {
             ready!(writer.poll_shutdown(cx))?;
             self.stage = Stage::ShutDown;

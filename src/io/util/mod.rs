@@ -12,6 +12,7 @@ mod forward;
 mod halves;
 mod join;
 mod pipe;
+mod read_ahead;
 mod read_ext;
 mod seek_ext;
 mod segments;

@@ -66,3 +66,23 @@ fn an_endless_copy_lets_the_rest_of_its_task_run() {
         }
     });
 }
+
+#[test]
+fn a_copy_reads_ahead_while_its_writer_is_full() {
+    on_each_runtime(async || {
+        for both_ways in [false, true] {
+            let ((mut source, mut from), (mut to, _unread)) = (io::duplex(4), io::duplex(4));
+            let copy = async {
+                match both_ways {
+                    true => io::copy_bidirectional(&mut from, &mut to).await.map(drop),
+                    false => io::copy(&mut from, &mut to).await.map(drop),
+                }
+            };
+            gmp::select! {
+                _ = copy => panic!("the source is still open"),
+                written = source.write_all(&[7; 100]) => written?,
+            }
+        }
+        Ok(())
+    });
+}

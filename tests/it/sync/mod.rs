@@ -2,6 +2,7 @@
 
 mod against_models;
 mod broadcast;
+mod budget;
 mod locks;
 mod mpsc;
 mod oneshot;

@@ -67,3 +67,13 @@ fn subscribing_reopens_a_deserted_channel() {
     sender.send(2).unwrap();
     assert_eq!(*receiver.borrow(), 2);
 }
+
+#[test]
+fn a_value_that_wait_for_has_waited_for_counts_as_seen() {
+    let (sender, mut receiver) = watch::channel(0);
+    let task = Task::waiting(receiver.wait_for(|value| *value == 1));
+    sender.send(1).unwrap();
+    assert!(!task.finish().unwrap().has_changed());
+    sender.send(2).unwrap();
+    assert!(now(receiver.wait_for(|_| true)).unwrap().has_changed());
+}
