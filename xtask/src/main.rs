@@ -14,6 +14,7 @@ mod sanitize;
 mod service;
 mod soak;
 mod toolchain;
+mod twin;
 
 use std::env;
 use std::process::ExitCode;
@@ -36,6 +37,12 @@ soak                      Run a seeded mix of work on a chaotic scheduler, and c
     --seed S              Count up from this seed, instead of from a random one.
     --repeat              Stay on the first seed.
     --scale               Instead: 9,000 connections for that time, ten million tasks, 1,000 runtimes.
+twin                      Run seeded random programs on gmp and on tokio, and compare what they log.
+    --seconds N           For so long, 60 by default. With 0, one program.
+    --seed S              Count up from this seed, instead of from a random one.
+    --only CLOCK          Only the programs whose clock is `paused`, or `real`.
+    --keep-going          Go on after a difference.
+    --gmp FOLDER          Test this checkout of gmp instead.
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
     --check               Only check that each mutation still applies.
@@ -59,6 +66,7 @@ fn main() -> ExitCode {
         ["ecosystem", ref rest @ ..] => ecosystem::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
         ["soak", ref rest @ ..] => soak::run(rest),
+        ["twin", ref rest @ ..] => twin::run(rest),
         ["sanitize", ref names @ ..] => sanitize::run(names),
         ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross"] => cross::run(),

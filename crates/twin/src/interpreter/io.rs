@@ -1,0 +1,136 @@
+//! Steps on files, pipes and streams in memory.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{Result, SeekFrom};
+use std::sync::OnceLock;
+
+use super::api::fs;
+use super::api::io::{
+    self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt, DuplexStream,
+};
+use super::api::net::unix::pipe;
+use super::waking::without_yielding;
+use super::world::{Ends, Scope, Slot};
+use super::{Outcome, done, show};
+use crate::log::SHUTDOWN;
+use crate::program::{Duplex, File, OBJECTS, Pipe, Step};
+
+pub struct Streams {
+    duplex: Ends<DuplexStream, DuplexStream>,
+    pipe: OnceLock<Ends<pipe::Sender, pipe::Receiver>>,
+    file: OnceLock<Slot<fs::File>>,
+}
+
+impl Streams {
+    pub fn new(capacity: usize) -> Streams {
+        Streams {
+            duplex: io::duplex(capacity * 4).into(),
+            pipe: OnceLock::new(),
+            file: OnceLock::new(),
+        }
+    }
+}
+
+pub fn digest(bytes: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    bytes.hash(&mut hasher);
+    format!("{} bytes {:04x}", bytes.len(), hasher.finish() as u16)
+}
+
+fn bytes(scope: Scope, step: &Step) -> Vec<u8> {
+    vec![scope.message() as u8; step.amount as usize]
+}
+
+/// Leaves out an error's words, which may differ.
+fn show_io(result: Result<impl std::fmt::Debug>) -> Outcome {
+    show(result.map_err(|error| error.kind()))
+}
+
+async fn read(source: &mut (impl AsyncRead + Unpin), step: &Step) -> Outcome {
+    let mut buffer = vec![0; step.amount as usize];
+    let count = source.read(&mut buffer).await;
+    show_io(count.map(|count| digest(&buffer[..count])))
+}
+
+pub async fn duplex(op: Duplex, scope: Scope, step: &'static Step) -> Outcome {
+    let Ends { tx, rx } = &scope.object(step).streams.duplex;
+    let mut buffer = vec![0; step.amount as usize];
+    match op {
+        Duplex::Write => show_io(tx.borrow()?.write(&bytes(scope, step)).await),
+        Duplex::WriteAll => show_io(tx.borrow()?.write_all(&bytes(scope, step)).await),
+        Duplex::Read => read(&mut *rx.borrow()?, step).await,
+        Duplex::ReadExact => {
+            show_io((rx.borrow()?.read_exact(&mut buffer).await).map(|_| digest(&buffer)))
+        }
+        Duplex::ReadToEnd => {
+            show_io((rx.borrow()?.read_to_end(&mut buffer).await).map(|_| digest(&buffer)))
+        }
+        Duplex::Buffered => {
+            let mut tx = tx.borrow()?;
+            let mut tx = io::BufWriter::with_capacity(4, &mut *tx);
+            let first = tx.write_all(&bytes(scope, step)).await;
+            let second = tx.write_all(&bytes(scope, step)).await;
+            show_io(first.and(second).and(tx.flush().await))
+        }
+        Duplex::ReadUntil => {
+            let mut rx = rx.borrow()?;
+            let mut rx = io::BufReader::with_capacity(3, &mut *rx);
+            let found = rx.read_until(step.amount as u8, &mut buffer).await;
+            show_io(found.map(|_| digest(&buffer)))
+        }
+        Duplex::Copy | Duplex::CopyBuf => {
+            let next = &scope.objects[(step.object + 1) % OBJECTS].streams.duplex;
+            let (mut rx, mut tx) = (rx.borrow()?, next.tx.borrow()?);
+            // Without the limit, two copies could pass the same bytes round for ever.
+            let mut rx = (&mut *rx).take(500);
+            show_io(match op {
+                Duplex::Copy => io::copy(&mut rx, &mut *tx).await,
+                _ => io::copy_buf(&mut io::BufReader::new(rx), &mut *tx).await,
+            })
+        }
+        Duplex::Shutdown => show_io(tx.borrow()?.shutdown().await),
+        Duplex::DropWriter => tx.take().and(done()),
+        Duplex::DropReader => rx.take().and(done()),
+    }
+}
+
+pub async fn pipe(op: Pipe, scope: Scope, step: &'static Step) -> Outcome {
+    let new = || pipe::pipe().unwrap().into();
+    let Ends { tx, rx } = scope.object(step).streams.pipe.get_or_init(new);
+    match op {
+        Pipe::Write => show_io(tx.borrow()?.write(&bytes(scope, step)).await),
+        Pipe::Read => read(&mut *rx.borrow()?, step).await,
+        Pipe::DropWriter => tx.take().and(done()),
+        Pipe::DropReader => rx.take().and(done()),
+    }
+}
+
+pub async fn file(op: File, scope: Scope, step: &'static Step) -> Outcome {
+    let call = file_call(op, scope, step);
+    match scope.run.setup.is_paused() {
+        true => without_yielding(call),
+        false => call.await,
+    }
+}
+
+async fn file_call(op: File, scope: Scope, step: &'static Step) -> Outcome {
+    let open = || {
+        // The destructors of a shutdown have one lane, and would have one file.
+        let lane = scope.lane.filter(|lane| *lane != SHUTDOWN);
+        let name = format!("file {} of {}", step.object, lane.unwrap_or_default());
+        Slot::new(scope.run.open(&name, lane.and(Some(SHUTDOWN))).into())
+    };
+    let mut file = scope.object(step).streams.file.get_or_init(open).borrow()?;
+    match op {
+        File::Write => show_io(file.write(&bytes(scope, step)).await),
+        File::Read => read(&mut *file, step).await,
+        File::Seek => show_io(file.seek(SeekFrom::Start(step.amount.into())).await),
+        File::Flush => show_io(file.flush().await),
+        File::SetLen => show_io(file.set_len(step.amount.into()).await),
+        File::Metadata => {
+            // On tokio alone, `metadata` can overtake a write.
+            let position = file.flush().await.and(file.stream_position().await);
+            show((position.ok(), file.metadata().await.ok().map(|it| it.len())))
+        }
+    }
+}

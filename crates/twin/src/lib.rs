@@ -1,0 +1,131 @@
+//! Runs seeded random programs on gmp and on tokio, and compares what they log.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `program` | What a program is, and how it is printed. |
+//! | `vocabulary`, `generate` | Which steps may stand where, and the program of a seed. |
+//! | `interpreter` | What each step does. `on_gmp` and `on_tokio` compile it once each. |
+//! | `log` | What a run writes, and when two logs agree. |
+//! | `compare` | Runs a program on both sides, each in a process of its own. |
+//! | `shrink` | Makes a program smaller while it still shows a difference. |
+
+#![cfg(unix)]
+
+mod compare;
+mod generate;
+mod log;
+mod on_gmp;
+mod on_tokio;
+mod program;
+mod shrink;
+mod vocabulary;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use compare::Verdict;
+use program::Program;
+
+const USAGE: &str = "usage: cargo xtask twin [--seconds N] [--seed S] [--only paused|real] \
+                     [--keep-going] [--gmp FOLDER]";
+
+/// A run that takes this long has hung. The slowest take about a second.
+const HANG_SECONDS: u32 = 20;
+
+struct Options {
+    duration: Duration,
+    seed: u64,
+    /// Pass over the seeds whose clock is not paused, or those whose clock is.
+    only_paused: Option<bool>,
+    keep_going: bool,
+}
+
+fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Options, String> {
+    let mut options = Options {
+        duration: Duration::from_secs(60),
+        seed: fastrand::u64(..1 << 40),
+        only_paused: None,
+        keep_going: false,
+    };
+    while let Some(flag) = arguments.next() {
+        let mut value = || arguments.next().unwrap_or_default();
+        let no_number = |_| format!("{flag} needs a whole number");
+        match flag.as_str() {
+            "--seconds" => {
+                options.duration = Duration::from_secs(value().parse().map_err(no_number)?);
+            }
+            "--seed" => options.seed = value().parse().map_err(no_number)?,
+            "--only" => match value().as_str() {
+                "paused" => options.only_paused = Some(true),
+                "real" => options.only_paused = Some(false),
+                _ => return Err("--only needs `paused` or `real`".into()),
+            },
+            "--keep-going" => options.keep_going = true,
+            _ => return Err(format!("`{flag}` is no option")),
+        }
+    }
+    Ok(options)
+}
+
+/// Runs the command. The process must have no other thread, since it forks.
+pub fn main() -> ExitCode {
+    match parse(std::env::args().skip(1)) {
+        Ok(options) if search(&options) == 0 => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::FAILURE,
+        Err(why) => {
+            eprintln!("error: {why}\n{USAGE}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Counts up from the first seed until time is up. Returns the number of differences.
+fn search(options: &Options) -> u32 {
+    println!("comparing from seed {}", options.seed);
+    let start = Instant::now();
+    let (mut paused, mut real, mut unsteady, mut differences) = (0, 0, 0, 0);
+    let mut next_seed = options.seed;
+    loop {
+        let seed = next_seed;
+        next_seed = seed.wrapping_add(1);
+        let program = generate::program(seed);
+        let is_paused = program.setup.is_paused();
+        if options.only_paused == Some(!is_paused) {
+            continue;
+        }
+        *(if is_paused { &mut paused } else { &mut real }) += 1;
+        match compare::sides(&program, HANG_SECONDS) {
+            Verdict::Same => {}
+            Verdict::Unsteady(why) => {
+                println!("seed {seed} is passed over: {why}");
+                if options.duration.is_zero() {
+                    print!("{program}");
+                }
+                unsteady += 1;
+            }
+            Verdict::Differs(difference) => {
+                report(seed, program, difference);
+                differences += 1;
+            }
+        }
+        if start.elapsed() >= options.duration || (differences > 0 && !options.keep_going) {
+            break;
+        }
+    }
+    println!(
+        "{paused} programs on a paused clock and {real} on the real one: {differences} differ, \
+         {unsteady} passed over. The next seed is {next_seed}."
+    );
+    differences
+}
+
+fn report(seed: u64, program: Program, difference: String) {
+    println!("\nseed {seed} differs: cargo xtask twin --seed {seed} --seconds 0");
+    let (program, difference) = shrink::smallest(program, difference, |candidate| {
+        match compare::sides(candidate, shrink::HANG_SECONDS) {
+            Verdict::Differs(difference) => Some(difference),
+            Verdict::Same | Verdict::Unsteady(_) => None,
+        }
+    });
+    println!("{program}{difference}");
+}

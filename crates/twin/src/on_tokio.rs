@@ -1,0 +1,9 @@
+//! The interpreter, compiled against the registry's tokio.
+
+use tokio as api;
+
+#[allow(clippy::duplicate_mod)]
+#[path = "interpreter/mod.rs"]
+mod interpreter;
+
+pub use interpreter::run;
