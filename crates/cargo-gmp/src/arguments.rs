@@ -35,6 +35,13 @@ impl Arguments {
         self.head.iter().any(|word| flags.contains(&word.as_str()))
     }
 
+    /// Removes `flag`, and tells whether it was there.
+    pub fn take_flag(&mut self, flag: &str) -> bool {
+        let found = self.has(&[flag]);
+        self.head.retain(|word| word != flag);
+        found
+    }
+
     /// Removes the first word if it is one of `choices`, and tells whether it was.
     pub fn take_word(&mut self, choices: &[&str]) -> bool {
         let found: bool = (self.head.first()).is_some_and(|word| choices.contains(&word.as_str()));

@@ -7,6 +7,8 @@ use std::{env, fs};
 
 use toml::{Table, Value};
 
+use crate::patch;
+
 /// One source of settings.
 struct Layer {
     /// What to call it in a message.
@@ -62,6 +64,15 @@ impl Config {
         settings
             .find(|(_, text)| text.contains("tokio_unstable"))
             .map(|(place, _)| place)
+    }
+
+    /// Where tokio is patched, if anywhere.
+    pub fn tokio_patch(&self) -> Option<&str> {
+        let patches_tokio = |layer: &&Layer| patch::find(&layer.table).is_some();
+        self.layers
+            .iter()
+            .find(patches_tokio)
+            .map(|layer| layer.name.as_str())
     }
 
     /// The variables that `cargo run` would set because of `[env]`.

@@ -1,8 +1,10 @@
 //! What a `Cargo.lock` says.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use anyhow::{Context, Result};
+use semver::Version;
 use toml::{Table, Value};
 
 pub struct Lock {
@@ -42,8 +44,7 @@ impl Lock {
 
     /// Whether every tokio is the shim.
     pub fn is_on_gmp(&self) -> bool {
-        self.tokios()
-            .all(|tokio| tokio.dependencies.iter().any(|name| name == "gmp"))
+        self.tokios().all(Package::is_shim)
     }
 
     /// The names of everything that `name` depends on, directly or not.
@@ -60,20 +61,51 @@ impl Lock {
         found
     }
 
-    /// The packages, tokio aside, that `other` has too but not in our version.
-    pub fn moved_in(&self, other: &Lock) -> Vec<&str> {
-        let moved = |ours: &&Package| -> bool {
-            ours.name != "tokio"
-                && other.named(&ours.name).next().is_some()
-                && other
-                    .named(&ours.name)
-                    .all(|theirs| theirs.version != ours.version)
+    /// The packages that `other` lacks in our version.
+    pub fn missing_from<'a>(&'a self, other: &Lock) -> impl Iterator<Item = &'a Package> {
+        let is_missing = |ours: &&Package| {
+            (other.named(&ours.name))
+                .all(|it| it.version != ours.version || it.source != ours.source)
         };
-        self.packages
-            .iter()
-            .filter(moved)
-            .map(|package| package.name.as_str())
-            .collect()
+        self.packages.iter().filter(is_missing)
+    }
+
+    /// What differs in `other`, in words: a line for each update, then what came and what went.
+    pub fn changes_to(&self, other: &Lock) -> Vec<String> {
+        let mut added: Vec<&Package> = other.missing_from(self).collect();
+        let (mut lines, mut removed) = (Vec::new(), Vec::new());
+        for old in self.missing_from(other) {
+            match added.iter().position(|new| new.succeeds(old)) {
+                Some(index) => lines.push(format!("{old} -> {}", added.remove(index).release())),
+                None => removed.push(old),
+            }
+        }
+        for (verb, packages) in [("added", added), ("removed", removed)] {
+            let names: Vec<String> = packages.iter().map(ToString::to_string).collect();
+            if !names.is_empty() {
+                lines.push(format!("{verb} {}", names.join(", ")));
+            }
+        }
+        lines
+    }
+
+    /// The text, with the line ends of `model`.
+    pub fn text_like(&self, model: &Lock) -> String {
+        let newline = if model.text.contains("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        };
+        self.text.lines().flat_map(|line| [line, newline]).collect()
+    }
+
+    /// The names of the packages, tokio aside, that `other` has in another version instead.
+    pub fn moved_in(&self, other: &Lock) -> Vec<&str> {
+        let has_moved = |ours: &&Package| {
+            ours.name != "tokio" && other.named(&ours.name).any(|new| new.succeeds(ours))
+        };
+        let moved = self.missing_from(other).filter(has_moved);
+        moved.map(|package| package.name.as_str()).collect()
     }
 }
 
@@ -90,10 +122,37 @@ impl Package {
         }
     }
 
+    fn is_shim(&self) -> bool {
+        self.name == "tokio" && self.dependencies.iter().any(|name| name == "gmp")
+    }
+
+    /// Whether Cargo would put this package in the place of `old`, and not beside it.
+    fn succeeds(&self, old: &Package) -> bool {
+        let series = |package: &Package| {
+            let Version { major, minor, .. } = package.version.parse().ok()?;
+            Some((major, if major == 0 { minor } else { 0 }))
+        };
+        self.name == old.name && series(self) == series(old)
+    }
+
+    fn release(&self) -> String {
+        format!(
+            "{}{}",
+            self.version,
+            if self.is_shim() { " (gmp)" } else { "" }
+        )
+    }
+
     /// What to call it on Cargo's command line, unless it is in a local folder.
     pub fn specification(&self) -> Option<String> {
         let source: &str = self.source.as_ref()?.split('#').next()?;
         Some(format!("{source}#{}@{}", self.name, self.version))
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.name, self.release())
     }
 }
 

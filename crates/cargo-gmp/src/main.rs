@@ -1,12 +1,14 @@
-//! `cargo gmp`: runs a tokio program on gmp, and compares the two, without editing the project.
+//! `cargo gmp`: runs a tokio program on gmp, compares the two, and moves the project over.
 //!
 //! A module imports from the rows below it:
 //!
 //! ```text
-//! commands/                              one file for each subcommand
+//! commands/                              the subcommands
 //! view/                                  from a trace file to a page
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
+//! patch  user_files                      editing the user's manifest and lock file
+//! load_report  thread_count              figures that a run's exit does not give
 //! project  mirror  shim  lock            the user's files, and the copies that Cargo may write to
 //! arguments  cargo  config  files  job   the command line, Cargo, the disk, child processes
 //! ```
@@ -24,11 +26,14 @@ mod config;
 mod files;
 #[cfg(unix)]
 mod job;
+#[cfg(unix)]
+mod load_report;
 mod lock;
 #[cfg(unix)]
 mod measure;
 #[cfg(unix)]
 mod mirror;
+mod patch;
 #[cfg(unix)]
 mod program;
 mod project;
@@ -38,6 +43,10 @@ mod shim;
 mod side;
 #[cfg(unix)]
 mod table;
+#[cfg(unix)]
+mod thread_count;
+#[cfg(unix)]
+mod user_files;
 #[cfg(unix)]
 mod view;
 

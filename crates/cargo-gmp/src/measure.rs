@@ -13,7 +13,9 @@ use std::{io, thread};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::job::{Exit, GLANCE, Job};
+use crate::load_report::LoadReport;
 use crate::program::Program;
+use crate::thread_count;
 
 /// How long a server has to end after SIGTERM.
 const GRACE: Duration = Duration::from_secs(5);
@@ -30,26 +32,10 @@ pub struct Run {
     /// Of the program, or of the load command if there is one.
     pub wall: Duration,
     pub exit: Exit,
+    pub peak_threads: Option<u64>,
     /// What the load command printed.
     pub load_output: Option<String>,
-}
-
-impl Run {
-    /// The requests per second that the load command reported, in the words of wrk, oha, hey or ab.
-    pub fn request_rate(&self) -> Option<f64> {
-        let mut rates = self.load_output.as_ref()?.lines().filter_map(|line| {
-            let (label, rest): (&str, &str) = line.split_once(':')?;
-            ["Requests/sec", "Requests per second"]
-                .contains(&label.trim())
-                .then_some(rest)
-        });
-        // Of several loads in one command, none speaks for the whole run.
-        let (Some(rate), None) = (rates.next(), rates.next()) else {
-            return None;
-        };
-        let rate: f64 = rate.split_whitespace().next()?.parse().ok()?;
-        rate.is_finite().then_some(rate)
-    }
+    pub load: LoadReport,
 }
 
 /// Runs `program` once. All output goes to files whose names start with `logs`.
@@ -65,11 +51,16 @@ pub fn run(
     if let Some(load) = load {
         return run_server(&mut command, load, &log);
     }
-    let (wall, exit): (Duration, Exit) = run_to_end(&mut command, &log, "the program")?;
+    let job = start_logged(&mut command, &log)?;
+    let (ended, peak_threads) =
+        thread_count::peak_during(job.id(), || run_to_end(job, &log, "the program"));
+    let (wall, exit) = ended?;
     Ok(Run {
         wall,
         exit,
+        peak_threads,
         load_output: None,
+        load: LoadReport::default(),
     })
 }
 
@@ -101,7 +92,10 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
     let load_log: PathBuf = log.with_extension("load.log");
     let mut shell: Command = Command::new("/bin/sh");
     shell.args(["-c", &load.command]);
-    let loaded: Result<(Duration, Exit)> = run_to_end(&mut shell, &load_log, "the load command");
+    let job = start_logged(&mut shell, &load_log)?;
+    let (loaded, peak_threads) = thread_count::peak_during(server.id(), || {
+        run_to_end(job, &load_log, "the load command")
+    });
 
     // A crash of the server explains a failure of the load, so it is reported first.
     let ended_by_itself: bool = server.try_wait()?.is_some();
@@ -115,10 +109,13 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
     let (wall, _): (Duration, Exit) = loaded?;
     let output: Vec<u8> =
         fs::read(&load_log).with_context(|| format!("cannot read {}", load_log.display()))?;
+    let output = String::from_utf8_lossy(&output).into_owned();
     Ok(Run {
         wall,
         exit,
-        load_output: Some(String::from_utf8_lossy(&output).into_owned()),
+        peak_threads,
+        load: LoadReport::read(&output),
+        load_output: Some(output),
     })
 }
 
@@ -128,8 +125,7 @@ fn was_stopped(status: ExitStatus) -> bool {
         || status.code() == Some(128 + libc::SIGTERM)
 }
 
-fn run_to_end(command: &mut Command, log: &Path, what: &str) -> Result<(Duration, Exit)> {
-    let mut job: Job = start_logged(command, log)?;
+fn run_to_end(mut job: Job, log: &Path, what: &str) -> Result<(Duration, Exit)> {
     let exit: Exit = job.wait()?;
     let wall: Duration = job.started.elapsed();
     ensure!(

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdout, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::cargo;
@@ -26,7 +26,12 @@ impl Program {
     /// Builds what `cargo run` would run with these options.
     pub fn build(side: &Side<'_>, options: &[String]) -> Result<Program> {
         eprintln!("cargo gmp: building on {}", side.runtime.name());
-        let artifacts: Vec<Value> = compile(side, options)?;
+        let built = Built::by(side.cargo_building("build").args(options))?;
+        if !built.succeeded {
+            return Err(why_it_fails(side));
+        }
+        let mut artifacts = built.artifacts;
+        artifacts.retain(|artifact| artifact["executable"].is_string());
         let artifact: &Value = choose(side, &artifacts)?;
         let manifest: &Path = Path::new(cargo::text(&artifact["manifest_path"]));
         let mut environment: BTreeMap<String, OsString> = side.project.config.environment();
@@ -43,6 +48,11 @@ impl Program {
         })
     }
 
+    /// Sets variables for every run, over those of the shell and of Cargo's configuration.
+    pub fn set_variables(&mut self, variables: Vec<(String, OsString)>) {
+        self.environment.extend(variables);
+    }
+
     /// Starts the program itself, so that no figure includes Cargo.
     pub fn command(&self) -> Command {
         let mut command: Command = Command::new(&self.executable);
@@ -51,29 +61,49 @@ impl Program {
     }
 }
 
-/// Cargo's record of each executable that it built.
-fn compile(side: &Side<'_>, options: &[String]) -> Result<Vec<Value>> {
-    let mut job: Job = Job::start(
-        side.cargo_building("build")
-            .arg("--message-format=json-render-diagnostics")
-            .args(options)
-            .stdout(Stdio::piped()),
-    )?;
-    let messages: ChildStdout = job.take_stdout().context("cargo has no output")?;
-    let artifacts: Vec<Value> = (BufReader::new(messages).split(b'\n').map_while(Result::ok))
-        .filter_map(|line| serde_json::from_slice::<Value>(&line).ok())
-        .filter(|message| message["executable"].is_string())
-        .collect();
-    if job.wait()?.status.success() {
-        return Ok(artifacts);
+/// What came of a Cargo command that compiles. Its diagnostics have gone to the user.
+pub struct Built {
+    pub succeeded: bool,
+    /// Cargo's record of each crate that it compiled, or found compiled.
+    artifacts: Vec<Value>,
+}
+
+impl Built {
+    pub fn by(cargo: &mut Command) -> Result<Built> {
+        cargo.arg("--message-format=json-render-diagnostics");
+        let mut job = Job::start(cargo.stdout(Stdio::piped()))?;
+        let messages = job.take_stdout().context("cargo has no output")?;
+        let artifacts = (BufReader::new(messages).split(b'\n').map_while(Result::ok))
+            .filter_map(|line| serde_json::from_slice::<Value>(&line).ok())
+            .filter(|message| message["reason"] == "compiler-artifact")
+            .collect();
+        Ok(Built {
+            succeeded: job.wait()?.status.success(),
+            artifacts,
+        })
     }
+
+    pub fn has_gmp(&self) -> bool {
+        (self.artifacts.iter()).any(|artifact| artifact["target"]["name"] == "gmp")
+    }
+
+    pub fn has_real_tokio(&self) -> bool {
+        (self.artifacts.iter()).any(|artifact| {
+            let id = cargo::text(&artifact["package_id"]);
+            id.starts_with("registry+") && id.contains("#tokio@1.")
+        })
+    }
+}
+
+/// The error for a build that failed on `side`. For gmp's, it has succeeded on tokio's.
+pub fn why_it_fails(side: &Side<'_>) -> Error {
     match (side.runtime, side.project.config.tokio_unstable_setting()) {
-        (Runtime::Tokio, _) => bail!("the program does not build as it is. Fix the errors above"),
-        (Runtime::Gmp, Some(place)) => bail!(
+        (Runtime::Tokio, _) => anyhow!("the program does not build as it is. Fix the errors above"),
+        (Runtime::Gmp, Some(place)) => anyhow!(
             "the program builds on tokio but not on gmp, which lacks the API behind \
              `--cfg tokio_unstable`. Remove that flag from {place}, and turn off what needs it"
         ),
-        (Runtime::Gmp, None) => bail!(
+        (Runtime::Gmp, None) => anyhow!(
             "the program builds on tokio but not on gmp. The errors above name what it misses: \
              do without that, or report it as a bug in gmp"
         ),

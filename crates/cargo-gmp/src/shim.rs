@@ -6,15 +6,19 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use semver::Version;
 use toml::{Table, Value};
 
 use crate::files;
+use crate::project::Project;
 
 // Both are links into `crates/tokio-shim`. `cargo package` makes files of them.
 const MANIFEST: &str = include_str!("../shim/manifest.toml");
 const LIBRARY: &str = include_str!("../shim/lib.rs");
+
+/// Where a checkout of gmp has the shim.
+const IN_CHECKOUT: &str = "crates/tokio-shim";
 
 /// Where gmp comes from.
 pub enum Source {
@@ -56,21 +60,57 @@ impl Source {
         (name == "gmp").then_some(Source::Folder(path.canonicalize().ok()?))
     }
 
-    /// The keys that name this source in a dependency.
-    fn keys(&self) -> String {
+    /// The keys and values that name this source in a dependency, given the path of a folder.
+    fn keys(&self, path_of: impl Fn(&Path) -> PathBuf) -> Vec<String> {
+        let key = |name: &str, value: &str| format!("{name} = {}", quote(value));
         match self {
-            Source::Folder(path) => format!("path = {}", quote(&path.to_string_lossy())),
-            Source::Git {
-                url,
-                revision: None,
-            } => format!("git = {}", quote(url)),
-            Source::Git {
-                url,
-                revision: Some(revision),
-            } => {
-                format!("git = {}, rev = {}", quote(url), quote(revision))
+            Source::Folder(folder) => vec![key("path", &path_of(folder).to_string_lossy())],
+            Source::Git { url, revision } => {
+                let revision = revision.as_ref().map(|revision| key("rev", revision));
+                [key("git", url)].into_iter().chain(revision).collect()
             }
         }
+    }
+
+    /// The Cargo options that patch in the source's own shim, as [`Source::entry_from`] does.
+    pub fn patch_options(&self) -> Vec<String> {
+        let keys = self.keys(|folder| folder.join(IN_CHECKOUT));
+        let option = |key: &String| format!("--config=patch.crates-io.tokio.{key}");
+        keys.iter().map(option).collect()
+    }
+
+    /// The value of `tokio` among the patches of `project`.
+    pub fn entry_from(&self, project: &Project) -> Result<String> {
+        if let Source::Folder(folder) = self {
+            // Cargo marks its own checkouts so.
+            ensure!(
+                !folder.join(".cargo-ok").exists(),
+                "this gmp is in Cargo's cache, which Cargo may clean at any time. \
+                 Name the one to keep, with --gmp GIT-URL or --gmp PATH"
+            );
+            ensure!(
+                folder.join(IN_CHECKOUT).is_dir(),
+                "{} has no {IN_CHECKOUT}. Name a whole checkout of gmp with --gmp",
+                folder.display()
+            );
+        }
+        let relative = self.path_within(project);
+        let keys = self.keys(|folder| relative.as_deref().unwrap_or(folder).join(IN_CHECKOUT));
+        Ok(format!("{{ {} }}", keys.join(", ")))
+    }
+
+    /// The way from the root of `project` to a gmp in the same repository. Every clone has it.
+    pub fn path_within(&self, project: &Project) -> Option<PathBuf> {
+        let Source::Folder(folder) = self else {
+            return None;
+        };
+        let within = project
+            .root
+            .ancestors()
+            .take_while(|it| it.starts_with(project.extent()));
+        within.enumerate().find_map(|(steps_up, ancestor)| {
+            Some(PathBuf::from("../".repeat(steps_up)).join(folder.strip_prefix(ancestor).ok()?))
+        })
     }
 }
 
@@ -102,7 +142,8 @@ pub fn version() -> Version {
 /// Writes the shim into `folder`, and returns the Cargo option that patches it in.
 pub fn write(folder: &Path, source: &Source) -> Result<String> {
     files::create_folder(&folder.join("src"))?;
-    let manifest: String = MANIFEST.replace(r#"path = "../..""#, &source.keys());
+    let keys = source.keys(Path::to_owned).join(", ");
+    let manifest = MANIFEST.replace(r#"path = "../..""#, &keys);
     files::write(&folder.join("Cargo.toml"), &manifest)?;
     files::write(&folder.join("src/lib.rs"), LIBRARY)?;
     let path: String = quote(&folder.to_string_lossy());

@@ -33,7 +33,8 @@ pub struct Side<'a> {
     pub runtime: Runtime,
     pub project: &'a Project,
     mirror: Mirror<'a>,
-    patch: Option<String>,
+    /// Cargo's options that put gmp in.
+    patch: Vec<String>,
 }
 
 /// The project as it is, and on gmp with every other dependency at the same version if possible.
@@ -46,10 +47,29 @@ pub struct Sides<'a> {
 
 impl<'a> Sides<'a> {
     pub fn prepare(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
+        Sides::with_patch(project, source, |_| {
+            Ok(vec![shim::write(&project.scratch().join("shim"), source)?])
+        })
+    }
+
+    /// The gmp side's lock file is then the one that a patch in the manifest needs.
+    pub fn prepare_adoption(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
+        Sides::with_patch(project, source, |mirror| {
+            // What an earlier gmp had to update, this one may not.
+            files::remove(&mirror.lock_file())?;
+            Ok(source.patch_options())
+        })
+    }
+
+    fn with_patch(
+        project: &'a Project,
+        source: &Source,
+        patch: impl FnOnce(&Mirror<'_>) -> Result<Vec<String>>,
+    ) -> Result<Sides<'a>> {
         let exclusive: File = files::lock(&project.scratch())?;
         eprintln!("cargo gmp: resolving dependencies, with gmp from {source}");
 
-        let tokio: Side<'a> = Side::new(project, Runtime::Tokio, None);
+        let tokio: Side<'a> = Side::new(project, Runtime::Tokio);
         let (top, original): (&Path, Lock) = tokio.resolve_as_it_is()?;
         if original.tokios().next().is_none() {
             match original.named("tokio").next() {
@@ -65,8 +85,8 @@ impl<'a> Sides<'a> {
             }
         }
 
-        let patch: String = shim::write(&project.scratch().join("shim"), source)?;
-        let gmp: Side<'a> = Side::new(project, Runtime::Gmp, Some(patch));
+        let mut gmp = Side::new(project, Runtime::Gmp);
+        gmp.patch = patch(&gmp.mirror)?;
         gmp.mirror.link_up_to(top)?;
         let patched: Lock = gmp.resolve_patched(&original, source)?;
         let moved: String = original.moved_in(&patched).join(", ");
@@ -89,13 +109,13 @@ impl<'a> Sides<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(project: &'a Project, runtime: Runtime, patch: Option<String>) -> Side<'a> {
+    fn new(project: &'a Project, runtime: Runtime) -> Side<'a> {
         let mirror: Mirror<'a> = Mirror::new(project, runtime.name());
         Side {
             runtime,
             project,
             mirror,
-            patch,
+            patch: Vec::new(),
         }
     }
 
@@ -112,10 +132,30 @@ impl<'a> Side<'a> {
 
     /// The same, for a subcommand that compiles.
     pub fn cargo_building(&self, subcommand: &str) -> Command {
-        let target: PathBuf = self.project.target.join("gmp").join(self.runtime.name());
-        let mut command: Command = self.cargo(subcommand);
-        command.arg("--target-dir").arg(target);
+        let mut command = self.cargo(subcommand);
+        command.arg("--target-dir").arg(self.target());
         command
+    }
+
+    /// `cargo install`, which has no `--manifest-path`, and reads the lock file only if told to.
+    pub fn cargo_installing(&self) -> Command {
+        let mut command = cargo::command("install");
+        command
+            .args(["--locked", "--path"])
+            .arg(self.mirror.image(&self.project.manifest).with_file_name(""))
+            .args(&self.project.cargo_options)
+            .args(&self.patch)
+            .arg("--target-dir")
+            .arg(self.target());
+        command
+    }
+
+    pub fn target(&self) -> PathBuf {
+        self.project.target.join("gmp").join(self.runtime.name())
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        Lock::parse(files::read(&self.mirror.lock_file())?.unwrap_or_default())
     }
 
     /// Also returns the highest folder that had to be mirrored.
@@ -155,8 +195,7 @@ impl<'a> Side<'a> {
         if let Some(lock) = self.update(&["--workspace"]).ok().filter(Lock::is_on_gmp) {
             return Ok(lock);
         }
-        let tokios = || original.tokios();
-        if let Some(lock) = self.unlock(original, tokios())? {
+        if let Some(lock) = self.unlock(original, &[])? {
             return Ok(lock);
         }
         let newest: Lock = self.update(&[]).with_context(|| {
@@ -167,24 +206,58 @@ impl<'a> Side<'a> {
             files::remove(&self.mirror.lock_file())?;
             return Err(error);
         }
-        let shared = (newest.below("gmp").into_iter()).flat_map(|name| original.named(name));
-        if let Some(lock) = self.unlock(original, tokios().chain(shared))? {
-            return Ok(lock);
+        let below_gmp = newest.below("gmp");
+        let outdated: Vec<&Package> = (original
+            .missing_from(&newest)
+            .filter(|it| it.name != "tokio"))
+        .collect();
+        let mut shared = outdated.clone();
+        shared.retain(|package| below_gmp.contains(package.name.as_str()));
+        let mut best = newest.text.clone();
+        for suspects in [shared, outdated] {
+            if let Some(lock) = self.unlock_fewest(original, suspects)? {
+                best = lock.text;
+                break;
+            }
         }
-        files::write(&self.mirror.lock_file(), &newest.text)?;
-        Ok(newest)
+        files::write(&self.mirror.lock_file(), &best)?;
+        self.lock()
     }
 
-    /// The lock file with only `packages` updated, if that lets the patch in.
-    fn unlock<'b>(
-        &self,
-        original: &Lock,
-        packages: impl Iterator<Item = &'b Package>,
-    ) -> Result<Option<Lock>> {
+    /// The lock file with some of `packages` updated, none of which the patch can do without.
+    ///
+    /// It tries to keep half of them at a time, then a quarter, and at last each alone.
+    fn unlock_fewest(&self, original: &Lock, mut packages: Vec<&Package>) -> Result<Option<Lock>> {
+        let Some(mut best) = self.unlock(original, &packages)? else {
+            return Ok(None);
+        };
+        let mut step = packages.len();
+        while step > 1 {
+            step = step.div_ceil(2);
+            let mut start = 0;
+            while start < packages.len() {
+                let end = packages.len().min(start + step);
+                let fewer = [&packages[..start], &packages[end..]].concat();
+                match self.unlock(original, &fewer)? {
+                    Some(lock) => (best, packages) = (lock, fewer),
+                    None => start = end,
+                }
+            }
+        }
+        Ok(Some(best))
+    }
+
+    /// The lock file with only tokio and `packages` updated, if that lets the patch in.
+    fn unlock(&self, original: &Lock, packages: &[&Package]) -> Result<Option<Lock>> {
         files::write(&self.mirror.lock_file(), &original.text)?;
-        let packages: Vec<String> = packages.filter_map(Package::specification).collect();
-        let packages: Vec<&str> = packages.iter().map(String::as_str).collect();
-        Ok(self.update(&packages).ok().filter(Lock::is_on_gmp))
+        let packages = original.tokios().chain(packages.iter().copied());
+        let names: Vec<String> = packages.filter_map(Package::specification).collect();
+        // With no name, Cargo would update everything.
+        let mut what: Vec<&str> = names.iter().map(String::as_str).collect();
+        if what.is_empty() {
+            what.push("--workspace");
+        }
+        Ok(self.update(&what).ok().filter(Lock::is_on_gmp))
     }
 
     /// Starts this side's lock file from `text`, unless it has grown from the same text before.
@@ -207,7 +280,7 @@ impl<'a> Side<'a> {
 
     fn update(&self, what: &[&str]) -> Result<Lock> {
         cargo::ask(self.cargo("update").args(what))?;
-        Lock::parse(files::read(&self.mirror.lock_file())?.unwrap_or_default())
+        self.lock()
     }
 
     /// Names the dependencies on tokio that the patch cannot meet.

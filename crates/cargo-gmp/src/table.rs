@@ -1,55 +1,120 @@
 //! The two sides' figures, side by side.
 
+use serde_json::{Value, json};
+
 use crate::measure::Run;
 
 struct Figure {
     title: &'static str,
+    /// Its name in JSON, with the unit.
+    key: &'static str,
     /// A figure that some run lacks gets no line.
     read: fn(&Run) -> Option<f64>,
     show: fn(f64) -> String,
     more_is_better: bool,
+    /// Whether it needs what the load command printed.
+    from_load: bool,
 }
 
-const FIGURES: [Figure; 6] = [
+static FIGURES: [Figure; 12] = [
     Figure {
         title: "requests/s",
-        read: Run::request_rate,
+        key: "requests_per_second",
+        read: |run| run.load.rate,
         show: whole,
         more_is_better: true,
+        from_load: true,
+    },
+    Figure {
+        title: "latency p50",
+        key: "latency_p50_seconds",
+        read: |run| run.load.p50,
+        show: seconds,
+        more_is_better: false,
+        from_load: true,
+    },
+    Figure {
+        title: "latency p90",
+        key: "latency_p90_seconds",
+        read: |run| run.load.p90,
+        show: seconds,
+        more_is_better: false,
+        from_load: true,
+    },
+    Figure {
+        title: "latency p99",
+        key: "latency_p99_seconds",
+        read: |run| run.load.p99,
+        show: seconds,
+        more_is_better: false,
+        from_load: true,
+    },
+    Figure {
+        title: "slowest request",
+        key: "slowest_request_seconds",
+        read: |run| run.load.slowest,
+        show: seconds,
+        more_is_better: false,
+        from_load: true,
+    },
+    Figure {
+        title: "errors",
+        key: "errors",
+        read: |run| run.load.errors,
+        show: whole,
+        more_is_better: false,
+        from_load: true,
     },
     Figure {
         title: "CPU per request",
+        key: "cpu_per_request_seconds",
         read: |run| {
-            let requests: f64 =
-                run.request_rate().filter(|rate| *rate > 0.0)? * run.wall.as_secs_f64();
+            let requests = run.load.rate.filter(|rate| *rate > 0.0)? * run.wall.as_secs_f64();
             Some(run.exit.cpu.as_secs_f64() / requests)
         },
         show: seconds,
         more_is_better: false,
+        from_load: true,
     },
     Figure {
         title: "wall time",
+        key: "wall_seconds",
         read: |run| Some(run.wall.as_secs_f64()),
         show: seconds,
         more_is_better: false,
+        from_load: false,
     },
     Figure {
         title: "CPU time",
+        key: "cpu_seconds",
         read: |run| Some(run.exit.cpu.as_secs_f64()),
         show: seconds,
         more_is_better: false,
+        from_load: false,
     },
     Figure {
         title: "peak memory",
+        key: "peak_memory_bytes",
         read: |run| Some(run.exit.peak_bytes as f64),
         show: |bytes| format!("{:.1} MiB", bytes / (1024.0 * 1024.0)),
         more_is_better: false,
+        from_load: false,
+    },
+    Figure {
+        title: "peak threads",
+        key: "peak_threads",
+        read: |run| Some(run.peak_threads? as f64),
+        show: whole,
+        more_is_better: false,
+        from_load: false,
     },
     Figure {
         title: "context switches",
+        key: "context_switches",
         read: |run| Some(run.exit.context_switches as f64),
         show: whole,
         more_is_better: false,
+        from_load: false,
     },
 ];
 
@@ -82,51 +147,124 @@ impl Spread {
     }
 }
 
-/// Each side needs at least one run.
-pub fn print(tokio: &[Run], gmp: &[Run]) {
-    print_line(["", "tokio", "spread", "gmp", "spread", "ratio", ""]);
-    for Figure {
-        title,
-        read,
-        show,
-        more_is_better,
-    } in FIGURES
-    {
-        let spread = |runs: &[Run]| runs.iter().map(read).collect::<Option<_>>().map(Spread::of);
-        let (Some(on_tokio), Some(on_gmp)) = (spread(tokio), spread(gmp)) else {
-            continue;
-        };
-        let gain: String = if more_is_better {
-            ratio(&on_gmp, &on_tokio)
-        } else {
-            ratio(&on_tokio, &on_gmp)
-        };
-        print_line([
-            title,
-            &show(on_tokio.median),
-            &on_tokio.percent(),
-            &show(on_gmp.median),
-            &on_gmp.percent(),
-            &gain,
-            if overlap(&on_tokio, &on_gmp) {
-                "runs overlap"
-            } else {
-                ""
-            },
-        ]);
-    }
-    println!(
-        "\nRuns on each side: {}. Figures are medians, and spread is half the range of the runs.\n\
-         A ratio above 1 favours gmp.",
-        tokio.len()
-    );
+/// A figure that every run of both sides has.
+struct Row {
+    figure: &'static Figure,
+    /// tokio's runs in their order, then gmp's.
+    values: [Vec<f64>; 2],
+    tokio: Spread,
+    gmp: Spread,
 }
 
-fn ratio(above: &Spread, below: &Spread) -> String {
-    match above.median / below.median {
-        ratio if ratio.is_finite() => format!("{ratio:.2}"),
-        _ => "-".into(),
+impl Row {
+    /// Above 1 if gmp did better. `None` if there is nothing to divide by.
+    fn ratio(&self) -> Option<f64> {
+        match self.figure.more_is_better {
+            true => ratio(&self.gmp, &self.tokio),
+            false => ratio(&self.tokio, &self.gmp),
+        }
     }
+}
+
+pub struct Table {
+    rows: Vec<Row>,
+    runs: usize,
+    /// The figures that the load's output did not give in every run.
+    unread: Vec<&'static Figure>,
+}
+
+impl Table {
+    /// Each side needs at least one run.
+    pub fn new(tokio: &[Run], gmp: &[Run]) -> Table {
+        let (mut rows, mut unread) = (Vec::new(), Vec::new());
+        for figure in &FIGURES {
+            let read = |runs: &[Run]| runs.iter().map(figure.read).collect::<Option<Vec<f64>>>();
+            match (read(tokio), read(gmp)) {
+                (Some(on_tokio), Some(on_gmp)) => rows.push(Row {
+                    figure,
+                    tokio: Spread::of(on_tokio.clone()),
+                    gmp: Spread::of(on_gmp.clone()),
+                    values: [on_tokio, on_gmp],
+                }),
+                _ if figure.from_load && tokio[0].load_output.is_some() => unread.push(figure),
+                _ => {}
+            }
+        }
+        Table {
+            rows,
+            runs: tokio.len(),
+            unread,
+        }
+    }
+
+    pub fn print(&self) {
+        print_line(["", "tokio", "spread", "gmp", "spread", "ratio", ""]);
+        for row @ Row {
+            figure, tokio, gmp, ..
+        } in &self.rows
+        {
+            let is_constant = tokio.least == gmp.most && tokio.most == gmp.least;
+            print_line([
+                figure.title,
+                &(figure.show)(tokio.median),
+                &tokio.percent(),
+                &(figure.show)(gmp.median),
+                &gmp.percent(),
+                &row.ratio()
+                    .map_or("-".into(), |ratio| format!("{ratio:.2}")),
+                if overlap(tokio, gmp) && !is_constant {
+                    "runs overlap"
+                } else {
+                    ""
+                },
+            ]);
+        }
+        println!(
+            "\nRuns on each side: {}. Figures are medians, and spread is half the range of the runs.\n\
+             A ratio above 1 favours gmp.",
+            self.runs
+        );
+    }
+
+    /// What a reader of the figures has to know about them.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.unread.is_empty() {
+            let titles: Vec<&str> = self.unread.iter().map(|figure| figure.title).collect();
+            warnings.push(format!(
+                "Left out, since the load's output does not give them in every run: {}. \
+                 compare reads the report of one `wrk --latency`, `oha --no-tui`, `hey` or `ab`.",
+                titles.join(", ")
+            ));
+        }
+        let errors = self.rows.iter().find(|row| row.figure.key == "errors");
+        if let Some(row) = errors.filter(|row| row.tokio.most + row.gmp.most > 0.0) {
+            let [tokio, gmp] = row.values.each_ref().map(|runs| runs.iter().sum::<f64>());
+            warnings.push(format!(
+                "Requests failed: in all, {tokio} on tokio and {gmp} on gmp. \
+                 The other figures may count them, or leave them out."
+            ));
+        }
+        warnings
+    }
+
+    /// An object with a key for each figure.
+    pub fn to_json(&self) -> Value {
+        let figure = |row: &Row| {
+            let value = json!({
+                "tokio": { "median": row.tokio.median, "runs": row.values[0] },
+                "gmp": { "median": row.gmp.median, "runs": row.values[1] },
+                "ratio": row.ratio(),
+                "runs_overlap": overlap(&row.tokio, &row.gmp),
+            });
+            (row.figure.key, value)
+        };
+        self.rows.iter().map(figure).collect()
+    }
+}
+
+fn ratio(above: &Spread, below: &Spread) -> Option<f64> {
+    Some(above.median / below.median).filter(|ratio| ratio.is_finite())
 }
 
 fn overlap(a: &Spread, b: &Spread) -> bool {
@@ -160,7 +298,7 @@ mod tests {
         let even = Spread::of(vec![4.0, 1.0, 7.0, 6.0]);
         assert_eq!((odd.median, odd.percent().as_str()), (10.0, "±110%"));
         assert_eq!((even.median, even.percent().as_str()), (5.0, "±60%"));
-        assert_eq!(ratio(&odd, &even), "2.00");
+        assert_eq!(ratio(&odd, &even), Some(2.0));
         assert!(!overlap(&odd, &even) && !overlap(&even, &odd));
         assert!(overlap(&odd, &Spread::of(vec![9.0])));
     }
@@ -168,7 +306,7 @@ mod tests {
     #[test]
     fn zero_gives_no_ratio_and_one_run_no_spread() {
         let zero = Spread::of(vec![0.0, 0.0]);
-        assert_eq!(ratio(&Spread::of(vec![1.0]), &zero), "-");
+        assert_eq!(ratio(&Spread::of(vec![1.0]), &zero), None);
         assert_eq!(zero.percent(), "-");
         assert_eq!(Spread::of(vec![1.0]).percent(), "-");
     }

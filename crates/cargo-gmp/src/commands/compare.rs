@@ -7,15 +7,17 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
 
 use super::Subcommand;
 use crate::arguments::Arguments;
+use crate::files;
 use crate::measure::{self, Load, Run};
 use crate::program::Program;
 use crate::project::Project;
 use crate::shim::Source;
 use crate::side::Sides;
-use crate::{files, table};
+use crate::table::{self, Table};
 
 pub(super) const SUBCOMMAND: Subcommand = Subcommand {
     name: "compare",
@@ -25,14 +27,16 @@ Usage: cargo gmp compare [OPTIONS] [-- cargo run [ITS OPTIONS] [-- PROGRAM ARGUM
 
 After `--` comes the command that you run the program with (default: cargo run --release).
 
-  --runs N            runs on each side (default 5)
-  --load COMMAND      for a server: a shell command that loads it, and then ends
-  --port PORT         with --load: the loopback port that the server opens
-  --wait SECONDS      how long it may take to open it (default 30)
-  --gmp PATH|GIT-URL  the gmp to use, if not the one that cargo-gmp was built from
+  --runs N              runs on each side (default 5)
+  --load COMMAND        for a server: a shell command that loads it, and then ends
+  --port PORT           with --load: the loopback port that the server opens
+  --wait SECONDS        how long it may take to open it (default 30)
+  --gmp-env NAME=VALUE  a variable for the gmp side alone, such as GMP_MAXPROCS=4; may repeat
+  --json                print the figures of every run as JSON, in place of the table
+  --gmp PATH|GIT-URL    the gmp to use, if not the one that cargo-gmp was built from
 
 Example:
-  cargo gmp compare --port 3000 --load 'wrk -d5s http://127.0.0.1:3000/' \\
+  cargo gmp compare --port 3000 --load 'wrk --latency -d5s http://127.0.0.1:3000/' \\
       -- cargo run --release --bin server",
     run: compare,
 };
@@ -40,6 +44,8 @@ Example:
 fn compare(mut arguments: Arguments) -> Result<()> {
     let runs: u16 = arguments.take_number("--runs", 1..=1000)?.unwrap_or(5);
     let load: Option<Load> = take_load(&mut arguments)?;
+    let variables = take_variables(&mut arguments)?;
+    let as_json = arguments.take_flag("--json");
     let source: Source = Source::choose(arguments.take("--gmp")?)?;
     if let Some(word) = arguments.head.first() {
         bail!(
@@ -51,10 +57,11 @@ fn compare(mut arguments: Arguments) -> Result<()> {
 
     let project: Project = Project::find(&mut command)?;
     let sides: Sides<'_> = Sides::prepare(&project, &source)?;
-    let programs: [Program; 2] = [
+    let mut programs = [
         Program::build(&sides.tokio, &command.head)?,
         Program::build(&sides.gmp, &command.head)?,
     ];
+    programs[1].set_variables(variables);
     if !programs[0].optimised {
         eprintln!("warning: this build is not optimised, so it says little. Add --release.");
     }
@@ -63,9 +70,28 @@ fn compare(mut arguments: Arguments) -> Result<()> {
     files::remove(&logs)?;
     files::create_folder(&logs)?;
     let results: [Vec<Run>; 2] = take_turns(&programs, &command.tail, load.as_ref(), runs, &logs)?;
-    report(&programs, &results);
-    println!("The output of every run is in {}", logs.display());
+    let table = Table::new(&results[0], &results[1]);
+    if as_json {
+        let report = json!({
+            "links": { "tokio": programs[0].proof, "gmp": programs[1].proof },
+            "figures": table.to_json(),
+            "warnings": table.warnings(),
+            "logs": logs.to_string_lossy(),
+        });
+        println!("{report:#}");
+    } else {
+        report(&programs, &results, &table);
+        println!("The output of every run is in {}", logs.display());
+    }
     Ok(())
+}
+
+fn take_variables(arguments: &mut Arguments) -> Result<Vec<(String, OsString)>> {
+    let split = |setting: &String| match setting.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.into())),
+        _ => bail!("--gmp-env takes NAME=VALUE, as in GMP_MAXPROCS=4, not {setting:?}"),
+    };
+    arguments.take_all("--gmp-env")?.iter().map(split).collect()
 }
 
 fn take_load(arguments: &mut Arguments) -> Result<Option<Load>> {
@@ -138,7 +164,7 @@ fn hint_if_endless() -> mpsc::Sender<()> {
     running
 }
 
-fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) {
+fn report(programs: &[Program; 2], results: &[Vec<Run>; 2], table: &Table) {
     let mut loaded: bool = false;
     for (program, runs) in programs.iter().zip(results) {
         if let Some(output) = runs.last().and_then(|run| run.load_output.as_ref()) {
@@ -161,11 +187,14 @@ fn report(programs: &[Program; 2], results: &[Vec<Run>; 2]) {
         );
     }
     println!();
-    table::print(&results[0], &results[1]);
+    table.print();
     if loaded {
         println!(
-            "Wall time is the load command's. CPU time, memory and switches are the server's:"
+            "Wall time is the load command's. CPU time, memory, threads and switches are the server's:"
         );
         println!("if the load runs for a fixed time, weigh them against the requests served.");
+    }
+    for warning in table.warnings() {
+        println!("{warning}");
     }
 }

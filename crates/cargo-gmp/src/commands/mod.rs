@@ -1,19 +1,14 @@
-//! The subcommands, one in each file.
+//! The subcommands.
 
+mod adopt;
 mod compare;
-mod run;
-mod test;
+mod forward;
+mod install;
 mod view;
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::arguments::Arguments;
-use crate::project::Project;
-use crate::shim::Source;
-use crate::side::Sides;
 
 struct Subcommand {
     name: &'static str,
@@ -24,8 +19,13 @@ struct Subcommand {
 
 const ALL: &[Subcommand] = &[
     compare::SUBCOMMAND,
-    run::SUBCOMMAND,
-    test::SUBCOMMAND,
+    adopt::SUBCOMMAND,
+    forward::RUN,
+    forward::TEST,
+    forward::BUILD,
+    forward::CHECK,
+    forward::BENCH,
+    install::SUBCOMMAND,
     view::SUBCOMMAND,
 ];
 
@@ -49,21 +49,10 @@ pub fn dispatch(mut arguments: Arguments) -> Result<()> {
 }
 
 fn print_help() {
-    println!("Runs a tokio program on gmp. Your Cargo.toml and Cargo.lock stay as they are.\n");
+    println!("Runs a tokio program on gmp. Only `adopt` edits your Cargo.toml and Cargo.lock.\n");
     println!("Usage: cargo gmp SUBCOMMAND [OPTIONS]\n");
     for subcommand in ALL {
         println!("  {:<9}{}", subcommand.name, subcommand.summary);
     }
     println!("\n`cargo gmp SUBCOMMAND --help` lists the options.");
-}
-
-/// Becomes `cargo SUBCOMMAND` on gmp, so that input, signals and the exit status are Cargo's own.
-fn become_cargo(subcommand: &str, mut arguments: Arguments) -> Result<()> {
-    let source: Source = Source::choose(arguments.take("--gmp")?)?;
-    let project: Project = Project::find(&mut arguments)?;
-    let sides: Sides<'_> = Sides::prepare(&project, &source)?;
-    eprintln!("cargo gmp: gmp has replaced tokio throughout the dependency graph");
-    let mut cargo: Command = sides.gmp.cargo_building(subcommand);
-    cargo.args(&arguments.head).arg("--").args(&arguments.tail);
-    Err(cargo.exec()).context("cannot start cargo")
 }

@@ -16,6 +16,10 @@ fn bad_arguments_are_refused_before_anything_is_built() {
         (&["compare", "--port=70000"], "from 1 to 65535"),
         (&["compare", "--load=true"], "--load needs --port"),
         (&["compare", "--wait=1"], "need --load"),
+        (&["compare", "--gmp-env=GMP_DEBUG"], "takes NAME=VALUE"),
+        (&["adopt", "--locked"], "has to update Cargo.lock"),
+        (&["adopt", "--undo", "--release"], "does not go with"),
+        (&["adopt", "--undo"], "nothing to undo"),
         (&["compare", "--release"], "Cargo's options go after `--`"),
         (
             &["compare", "--", "./server"],

@@ -64,6 +64,71 @@ fn tests_run_on_gmp_and_their_failure_is_ours() {
 }
 
 #[test]
+fn build_check_and_bench_are_on_gmp_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app/benches/it.rs",
+        "#[test] fn it() {}\nconst _: () = assert!(tokio::NAME.len() == 3);",
+    );
+    sandbox.cargo(&["check", "--benches"]).has(101, &[]);
+    sandbox.run(&["check", "--benches"]).succeeds_with(&[]);
+    sandbox
+        .run(&["bench", "--bench=it", "--", "--list"])
+        .succeeds_with(&["it: test"]);
+    let built = sandbox
+        .run(&["build"])
+        .succeeds_with(&["the target folder is "]);
+    let folder = built
+        .text
+        .lines()
+        .find_map(|line| line.split_once("folder is "));
+    let program = format!("{}/debug/app", folder.unwrap().1);
+    sandbox
+        .outcome(&mut sandbox.command(&program, "."))
+        .succeeds_with(&["on gmp"]);
+}
+
+#[test]
+fn a_program_is_installed_on_gmp_or_not_at_all() {
+    let sandbox = Sandbox::new();
+    let install = |arguments: &[&str]| {
+        let mut command = sandbox.cargo_gmp("app", &[&["install", "--debug"], arguments].concat());
+        // Apart from `--path`, an install reads no configuration but that in Cargo's home.
+        command.env("CARGO_HOME", sandbox.path(".cargo"));
+        sandbox.outcome(command.arg("--root=../root"))
+    };
+    let says = |name: &str, runtime: &str| {
+        let program = sandbox.path("root/bin").join(name);
+        sandbox
+            .outcome(&mut sandbox.command(program.to_str().unwrap(), "."))
+            .succeeds_with(&[runtime]);
+    };
+    sandbox.lock();
+    let lock = sandbox.read("app/Cargo.lock");
+    install(&["--path", ".", "--locked"]).succeeds_with(&[]);
+    says("app", "on gmp");
+    assert_eq!(sandbox.read("app/Cargo.lock"), lock);
+
+    for (name, tokio) in [("tool", "1"), ("pinned", "=1.40.0")] {
+        sandbox.publish(
+            name,
+            "1.0.0",
+            &format!("[dependencies]\ntokio = '{tokio}'"),
+            "",
+        );
+        sandbox.write(
+            &format!("registry/{name}-1.0.0/src/main.rs"),
+            &sandbox.read("app/src/main.rs"),
+        );
+    }
+    install(&["tool"]).succeeds_with(&[]);
+    says("tool", "on gmp");
+    install(&["tool"]).fails_with(&["installed already", "--force"]);
+    install(&["pinned"]).fails_with(&["nothing was installed", "another than 1.55.0"]);
+    assert!(!sandbox.path("root/bin/pinned").exists());
+}
+
+#[test]
 fn a_workspace_member_builds_with_libraries_from_inside_outside_and_the_registry() {
     let sandbox = Sandbox::new();
     let forward = "pub use tokio::NAME;";
@@ -142,16 +207,7 @@ fn other_dependencies_keep_their_versions_unless_gmp_needs_newer_ones() {
 #[test]
 fn gmp_may_come_from_git_and_follows_the_branch() {
     let sandbox = Sandbox::new();
-    let git = |arguments: &[&str]| {
-        let mut command = sandbox.command("git", "gmp");
-        command.args([
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-        ]);
-        sandbox.outcome(command.args(arguments)).succeeds_with(&[]);
-    };
+    let git = |arguments: &[&str]| sandbox.git(arguments);
     let run = |suffix: &str| {
         let url = format!("file://{}{suffix}", sandbox.path("gmp").display());
         let mut command = sandbox.bare("app", &["run", "--gmp", &url]);

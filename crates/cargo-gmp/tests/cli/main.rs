@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod adopting;
 mod bad_input;
 mod building;
 mod measuring;

@@ -125,10 +125,15 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
         "on tokio:\n    served by tokio",
         "on gmp:\n    served by gmp",
         "not optimised",
+        "Left out, since the load's output does not give them in every run: requests/s, latency p50",
     ]);
     let rate = "grep -q gmp serving && echo 'Requests/sec: 300.0' || echo '  Requests/sec:\t100'";
     let outcome = compare(rate, &port, &port).succeeds_with(&["CPU per request"]);
     assert_eq!(figures(&outcome, "requests/s"), [100.0, 300.0, 3.0]);
+    let report =
+        "printf 'Latency Distribution\\n99%% %s\\nFailed requests: 2' $(grep -c gmp serving)4ms";
+    let outcome = compare(report, &port, &port).succeeds_with(&["2 on tokio and 2 on gmp"]);
+    assert_eq!(figures(&outcome, "latency p99"), [4.0, 14.0, 0.29]);
     compare("echo refused; exit 3", &port, &port)
         .fails_with(&["the load command ended with exit status: 3", "refused"]);
     compare("kill -s USR1 $(cat pid)", &port, &port).fails_with(&["SIGUSR1", "under load"]);
@@ -146,6 +151,51 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
             "0",
         ])
         .fails_with(&["did not open port", "raise --wait"]);
+}
+
+#[test]
+fn json_has_every_run_and_only_the_gmp_side_gets_its_variables() {
+    let sandbox = Sandbox::new();
+    let threads = r#"fn main() {
+        for _ in 0..std::env::var("THREADS").map_or(0, |count| count.parse().unwrap()) {
+            std::thread::spawn(|| loop { std::thread::park() });
+        }"#;
+    sandbox.write("app/src/main.rs", &SERVER.replace("fn main() {", threads));
+    let port = listener().1;
+    let arguments = [
+        "compare",
+        "--json",
+        "--runs=2",
+        "--gmp-env",
+        "THREADS=5",
+        "--load=true",
+    ];
+    let mut command = sandbox.cargo_gmp("app", &arguments);
+    let output = command
+        .args(["--port", &port, "--", "run", "--", &port])
+        .output()
+        .unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let figures = &report["figures"];
+    assert_eq!(
+        figures["cpu_seconds"]["gmp"]["runs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    assert!(figures["errors"].is_null());
+    assert!(
+        report["warnings"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("Left out")
+    );
+    if cfg!(target_os = "linux") {
+        let medians = ["tokio", "gmp"].map(|side| figures["peak_threads"][side]["median"].as_f64());
+        assert_eq!(medians, [Some(1.0), Some(6.0)]);
+    }
 }
 
 #[test]

@@ -50,6 +50,15 @@ impl Sandbox {
         sandbox.package("gmp", "gmp", "0.1.0", &format!("[features]\n{features}"));
         sandbox.write("gmp/src/lib.rs", r#"pub const NAME: &str = "gmp";"#);
 
+        sandbox.write(
+            "gmp/crates/tokio-shim/Cargo.toml",
+            include_str!("../../shim/manifest.toml"),
+        );
+        sandbox.write(
+            "gmp/crates/tokio-shim/src/lib.rs",
+            include_str!("../../shim/lib.rs"),
+        );
+
         sandbox.app("tokio = '1.40'");
         sandbox.write("app/src/main.rs", PRINT_RUNTIME);
         sandbox
@@ -116,7 +125,23 @@ impl Sandbox {
     }
 
     pub fn lock(&self) {
-        self.finish(self.start(self.command(env!("CARGO"), "app").arg("generate-lockfile")))
+        self.cargo(&["generate-lockfile"]).succeeds_with(&[]);
+    }
+
+    /// Runs plain Cargo in `app`.
+    pub fn cargo(&self, arguments: &[&str]) -> Outcome {
+        self.outcome(self.command(env!("CARGO"), "app").args(arguments))
+    }
+
+    /// Runs git in `gmp`.
+    pub fn git(&self, arguments: &[&str]) {
+        let identity = [
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ];
+        self.outcome(self.command("git", "gmp").args(identity).args(arguments))
             .succeeds_with(&[]);
     }
 
