@@ -14,13 +14,23 @@ use crate::sync::permits::Pool;
 use crate::sync::queue::Locked;
 use crate::sync::wakers::{Offer, Wakers};
 
-/// An emptied buffer larger than this is freed rather than reused, so a burst leaves no mark.
-const KEPT_BYTES: usize = 32 * 1024;
+/// An emptied buffer larger than this is freed rather than reused, even while messages keep coming.
+const REUSED_BYTES: usize = 32 * 1024;
+
+/// A drained channel holds no more than this, or than room for [`DRAINED_MESSAGES`] if that is more.
+/// A server may have one for each idle connection.
+const DRAINED_BYTES: usize = 4096;
+const DRAINED_MESSAGES: usize = 32;
+
+/// Of that, what is set aside for the `Chan` and its reference counts.
+const CHAN_BYTES: usize = 256;
 
 pub(super) struct Inbox<T, const BOUNDED: bool> {
     pub(super) chan: Arc<Chan<T>>,
     /// Older than everything in the mail. Each of these still has its slot.
     batch: VecDeque<T>,
+    /// At the last exchange, one of the two buffers was too large for a drained channel.
+    has_grown: bool,
 }
 
 // SAFETY: a shared reference reaches the length of the batch, and never a message.
@@ -36,6 +46,7 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
         Self {
             chan,
             batch: VecDeque::new(),
+            has_grown: false,
         }
     }
 
@@ -63,6 +74,7 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
     fn recv(&mut self, waker: Option<&Waker>) -> Result<T, TryRecvError> {
         if let Some(message) = self.batch.pop_front() {
             self.return_slots(1);
+            self.shrink_if_drained();
             return Ok(message);
         }
         self.refill(1, waker, |batch| {
@@ -89,6 +101,8 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
                 Err(TryRecvError::Empty) if count == 0 => return Poll::Pending,
                 Err(_) => {}
             }
+        } else {
+            self.shrink_if_drained();
         }
         unit.made_progress();
         Poll::Ready(count)
@@ -98,6 +112,27 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
     fn return_slots(&self, slots: usize) {
         if BOUNDED {
             self.chan.return_slots(slots);
+        }
+    }
+
+    /// Follows each read, since a receiver that has its last message may not ask for another.
+    #[inline]
+    fn shrink_if_drained(&mut self) {
+        if self.batch.is_empty() && self.has_grown {
+            self.shrink();
+        }
+    }
+
+    /// Frees the buffers that are too large, unless more messages have come.
+    #[cold]
+    fn shrink(&mut self) {
+        let mut mail = self.chan.queue.lock();
+        if mail.messages.is_empty() {
+            let buffers = [&mut self.batch, &mut mail.messages];
+            let large = buffers.map(|it| is_too_large_to_keep(it).then(|| mem::take(it)));
+            self.has_grown = false;
+            drop(mail);
+            drop(large);
         }
     }
 
@@ -111,7 +146,7 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
         waker: Option<&Waker>,
         read: impl FnOnce(&mut VecDeque<T>) -> R,
     ) -> Result<R, TryRecvError> {
-        if self.batch.capacity() * size_of::<T>() > KEPT_BYTES {
+        if self.batch.capacity() * size_of::<T>() > REUSED_BYTES {
             self.batch = VecDeque::new();
         }
         let chan: &Chan<T> = &self.chan;
@@ -126,8 +161,12 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             if !mail.messages.is_empty() {
                 mem::swap(&mut self.batch, &mut mail.messages);
                 chan.needs_waker.store(true, Relaxed);
+                self.has_grown =
+                    is_too_large_to_keep(&self.batch) || is_too_large_to_keep(&mail.messages);
                 let _senders: Wakers = mail.unlock();
-                return Ok(read(&mut self.batch));
+                let read = read(&mut self.batch);
+                self.shrink_if_drained();
+                return Ok(read);
             }
             if chan.is_finished(&mail) {
                 return Err(TryRecvError::Disconnected);
@@ -143,6 +182,13 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             offer.get_clone();
         }
     }
+}
+
+/// Each of the two buffers gets half of what a drained channel may hold.
+#[inline]
+fn is_too_large_to_keep<T>(buffer: &VecDeque<T>) -> bool {
+    let allowed = DRAINED_BYTES.max(size_of::<T>().saturating_mul(DRAINED_MESSAGES));
+    buffer.capacity() * size_of::<T>() > (allowed - CHAN_BYTES) / 2
 }
 
 fn move_into<T>(buffer: &mut Vec<T>, batch: &mut VecDeque<T>, limit: usize) -> usize {
@@ -168,21 +214,15 @@ impl<T, const BOUNDED: bool> Drop for Inbox<T, BOUNDED> {
 
 #[cfg(all(test, not(loom)))]
 mod tests {
-    use super::{Chan, KEPT_BYTES};
-    use crate::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-
-    fn buffer_bytes(receiver: &UnboundedReceiver<u64>) -> usize {
-        let inbox = &receiver.0;
-        (inbox.batch.capacity() + inbox.chan.queue.lock().messages.capacity()) * size_of::<u64>()
-    }
+    use super::Chan;
+    use crate::sync::mpsc::unbounded_channel;
 
     #[test]
-    fn a_channel_is_small_before_a_burst_and_after_it() {
-        let (sender, mut receiver) = unbounded_channel();
+    fn a_new_channel_is_small_and_has_no_buffer() {
+        let (_sender, receiver) = unbounded_channel::<u64>();
+        let inbox = &receiver.0;
         assert!(size_of::<Chan<[u8; 4096]>>() <= 160);
-        assert_eq!(buffer_bytes(&receiver), 0);
-        (0..100_000).for_each(|n| sender.send(n).unwrap());
-        while receiver.try_recv().is_ok() {}
-        assert!(buffer_bytes(&receiver) <= 2 * KEPT_BYTES);
+        assert_eq!(inbox.batch.capacity(), 0);
+        assert_eq!(inbox.chan.queue.lock().messages.capacity(), 0);
     }
 }

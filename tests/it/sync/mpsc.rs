@@ -159,3 +159,38 @@ fn a_sender_that_never_waits_still_yields_and_keeps_its_place() {
         assert_eq!(receiver.recv_many(&mut vec![], 1000).await, 129);
     });
 }
+
+/// Sends backlogs and reads exactly what was sent, in seeded pieces, with no call that finds nothing.
+macro_rules! assert_small_when_drained {
+    ($channel:expr, $send:ident, $($size:literal),+) => {$(
+        let mut rng = fastrand::Rng::with_seed($size);
+        let mut many = Vec::with_capacity(4000);
+        let before = crate::task::allocations::bytes_held();
+        let (sender, mut receiver) = $channel;
+        for _ in 0..40 {
+            let mut unread = 0;
+            for is_last in [false, false, true] {
+                let most = [2, 40, 300, 1000][rng.usize(..4)];
+                let sent = rng.usize(1..most);
+                (0..sent).for_each(|_| sender.$send([0u8; $size]).unwrap());
+                unread += sent;
+                let read = if is_last { unread } else { rng.usize(..=unread) };
+                match rng.u8(..3) {
+                    0 => (0..read).for_each(|_| _ = receiver.try_recv().unwrap()),
+                    1 => (0..read).for_each(|_| _ = now(receiver.recv()).unwrap()),
+                    _ => assert_eq!(now(receiver.recv_many(&mut many, read)), read),
+                }
+                many.clear();
+                unread -= read;
+            }
+            let held = crate::task::allocations::bytes_held() - before;
+            assert!(held <= 4096.max(32 * $size), "{held} bytes for messages of {}", $size);
+        }
+    )+};
+}
+
+#[test]
+fn a_drained_channel_holds_4_kib_or_room_for_32_messages() {
+    assert_small_when_drained!(mpsc::channel(4000), try_send, 1, 8, 15, 120, 128, 2000);
+    assert_small_when_drained!(mpsc::unbounded_channel(), send, 1, 8, 15, 120, 128, 2000);
+}

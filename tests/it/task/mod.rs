@@ -1,7 +1,7 @@
 //! One task: its spawn, its join, its abort and its panics.
 
 mod abort;
-mod allocations;
+pub mod allocations;
 mod local_set;
 mod panics;
 mod spawn;
