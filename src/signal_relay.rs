@@ -1,9 +1,17 @@
 //! Carries Unix signals from their handler to wakers.
 //!
-//! Signals belong to the process, so all runtimes share one table and one pipe. The handler
-//! raises the signal's flag and then writes to the pipe. Each runtime that has a listener watches
-//! the pipe with a [`Relay`]. Whichever hears it first drains it, and then takes the flags and
-//! wakes the listeners of every runtime. A flag raised too late for that has its byte still to come.
+//! Signals belong to the process, so all its runtimes share one [`Hub`]: a table and a pipe. The
+//! handler raises the signal's flag and then writes to the pipe. Each runtime that has a listener
+//! watches the pipe with a [`Relay`]. Whichever hears it first drains it, and then takes the flags
+//! and wakes the listeners of every runtime. A flag raised too late for that has its byte still to
+//! come.
+//!
+//! A new listener hears a signal whose flag is still raised, if its runtime was already watching.
+//! As on tokio, a loop that makes a new `ctrl_c` at each turn then loses no press while it keeps the
+//! runtime's only thread busy.
+//!
+//! A runtime that is built in a forked child gets a new hub, or the parent would drain its bytes.
+//! The inherited hub goes on serving the inherited runtimes.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -12,7 +20,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Wake, Waker};
 use std::{mem, panic};
 
@@ -20,11 +28,9 @@ use slab::Slab;
 
 use crate::netpoll::{Interest, Kind, Netpoller, Source, shutdown_error};
 use crate::primitive::{Mutex, MutexGuard};
+use crate::sys::PerProcess;
 
 type Table = BTreeMap<c_int, Handled>;
-
-/// The signals that have a handler. None is ever taken out.
-static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
 
 struct Handled {
     raised: Arc<AtomicBool>,
@@ -33,23 +39,30 @@ struct Handled {
     seats: Slab<Option<Waker>>,
 }
 
-/// The process's one signal pipe, which is never closed.
-pub(crate) struct Pipe {
+/// A process's signals and their pipe, which is never closed.
+pub(crate) struct Hub {
+    /// The signals that have a handler. None is ever taken out.
+    table: Mutex<Table>,
     reader: UnixStream,
     writer: UnixStream,
 }
 
-impl Pipe {
-    /// Opens it the first time. Nothing else here needs a descriptor.
-    pub(crate) fn get() -> io::Result<&'static Pipe> {
-        static PIPE: OnceLock<Pipe> = OnceLock::new();
-        if let Some(pipe) = PIPE.get() {
-            return Ok(pipe);
+impl Hub {
+    /// Opens the pipe the first time. Nothing else here needs a descriptor.
+    pub(crate) fn get() -> io::Result<&'static Hub> {
+        static HUB: PerProcess<OnceLock<Hub>> = PerProcess::new();
+        let own = HUB.get();
+        if let Some(hub) = own.get() {
+            return Ok(hub);
         }
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
-        Ok(PIPE.get_or_init(|| Pipe { reader, writer }))
+        Ok(own.get_or_init(|| Hub {
+            table: Mutex::default(),
+            reader,
+            writer,
+        }))
     }
 
     fn install_handler(&'static self, signal: c_int) -> io::Result<Handled> {
@@ -61,7 +74,7 @@ impl Pipe {
         let raised: Arc<AtomicBool> = Arc::default();
         let flag: Arc<AtomicBool> = raised.clone();
         let handler = move || {
-            // Pairs with the swap in `Relay::run`.
+            // Pairs with the swap in `deliver`.
             flag.store(true, SeqCst);
             // A full pipe is readable already.
             let _ = (&self.writer).write(&[0]);
@@ -86,25 +99,54 @@ impl Pipe {
             }
         }
     }
+
+    /// Passes each raised signal to those who listen now.
+    fn deliver(&self) {
+        self.wake_listeners(|signal| {
+            let raised: bool = signal.raised.swap(false, SeqCst);
+            signal.deliveries += u64::from(raised);
+            raised
+        });
+    }
+
+    fn wake_listeners(&self, mut of_signal: impl FnMut(&mut Handled) -> bool) {
+        let mut wakers: Vec<Waker> = Vec::new();
+        for signal in self.table.lock().values_mut() {
+            if of_signal(signal) {
+                wakers.extend(signal.seats.iter_mut().filter_map(|(_, seat)| seat.take()));
+            }
+        }
+        for waker in wakers {
+            // The panic hook has shown it, and the other listeners still need their wakes.
+            let _ = panic::catch_unwind(|| waker.wake());
+        }
+    }
+
+    fn with_signal<R>(&self, signal: c_int, body: impl FnOnce(&mut Handled) -> R) -> R {
+        let mut table = self.table.lock();
+        body((table.get_mut(&signal)).expect("a listener's signal has a handler"))
+    }
 }
 
 /// One runtime's watch on the pipe. It is its own waker, and so needs no task.
 struct Relay {
-    pipe: &'static Pipe,
+    hub: &'static Hub,
     source: Source<BorrowedFd<'static>>,
     #[cfg_attr(not(feature = "signal"), allow(dead_code))]
     netpoller: Arc<Netpoller>,
     started: AtomicBool,
+    /// What was raised before the start has been delivered.
+    caught_up: AtomicBool,
     stopped: AtomicBool,
 }
 
 impl Relay {
     fn of(netpoller: &Arc<Netpoller>) -> io::Result<Arc<Relay>> {
         netpoller.attachment(|| {
-            let pipe: &'static Pipe = Pipe::get()?;
-            let reader: BorrowedFd<'static> = pipe.reader.as_fd();
+            let hub: &'static Hub = Hub::get()?;
+            let reader: BorrowedFd<'static> = hub.reader.as_fd();
             Ok(Relay {
-                pipe,
+                hub,
                 source: Source::new(
                     netpoller.clone(),
                     reader,
@@ -113,6 +155,7 @@ impl Relay {
                 )?,
                 netpoller: netpoller.clone(),
                 started: AtomicBool::new(false),
+                caught_up: AtomicBool::new(false),
                 stopped: AtomicBool::new(false),
             })
         })
@@ -122,6 +165,11 @@ impl Relay {
         if !self.started.swap(true, SeqCst) {
             self.run();
         }
+        // While no runtime watched the pipe, a flag may have stayed raised for any length of time.
+        if !self.caught_up.load(SeqCst) {
+            self.hub.deliver();
+            self.caught_up.store(true, SeqCst);
+        }
     }
 
     fn run(self: &Arc<Self>) {
@@ -130,15 +178,11 @@ impl Relay {
             let Ok(event) = event else {
                 // Pairs with the load in `Listener::poll`: it sees this, or its waker is taken.
                 self.stopped.store(true, SeqCst);
-                return wake_listeners(|_| true);
+                return self.hub.wake_listeners(|_| true);
             };
-            self.pipe.drain();
+            self.hub.drain();
             self.source.clear(event);
-            wake_listeners(|signal| {
-                let raised: bool = signal.raised.swap(false, SeqCst);
-                signal.deliveries += u64::from(raised);
-                raised
-            });
+            self.hub.deliver();
         }
     }
 }
@@ -146,19 +190,6 @@ impl Relay {
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
         self.run();
-    }
-}
-
-fn wake_listeners(mut of_signal: impl FnMut(&mut Handled) -> bool) {
-    let mut wakers: Vec<Waker> = Vec::new();
-    for signal in TABLE.lock().values_mut() {
-        if of_signal(signal) {
-            wakers.extend(signal.seats.iter_mut().filter_map(|(_, seat)| seat.take()));
-        }
-    }
-    for waker in wakers {
-        // The panic hook has shown it, and the other listeners still need their wakes.
-        let _ = panic::catch_unwind(|| waker.wake());
     }
 }
 
@@ -174,14 +205,15 @@ impl Listener {
     pub(crate) fn new(signal: c_int, netpoller: &Arc<Netpoller>) -> io::Result<Listener> {
         // First, so that a failure leaves the signal its default action.
         let relay: Arc<Relay> = Relay::of(netpoller)?;
-        let mut table: MutexGuard<'_, Table> = TABLE.lock();
+        // Before the seat is taken, or this listener would hear what the start delivers.
+        relay.start();
+        let mut table: MutexGuard<'_, Table> = relay.hub.table.lock();
         let handled: &mut Handled = match table.entry(signal) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(relay.pipe.install_handler(signal)?),
+            Entry::Vacant(entry) => entry.insert(relay.hub.install_handler(signal)?),
         };
         let (seat, deliveries_seen) = (handled.seats.insert(None), handled.deliveries);
         drop(table);
-        relay.start();
         Ok(Listener {
             signal,
             seat,
@@ -196,9 +228,19 @@ impl Listener {
         if Arc::ptr_eq(&self.relay.netpoller, netpoller) {
             return;
         }
-        if let Ok(relay) = Relay::of(netpoller) {
+        let Ok(relay) = Relay::of(netpoller) else {
+            return;
+        };
+        if std::ptr::eq(relay.hub, self.relay.hub) {
             relay.start();
             self.relay = relay;
+        } else if let Ok(mut moved) = Listener::new(self.signal, netpoller) {
+            // This one was made before a fork. What it has not heard yet is in the inherited hub.
+            let has_news = self.relay.hub.with_signal(self.signal, |signal| {
+                signal.raised.load(SeqCst) || signal.deliveries != self.deliveries_seen
+            });
+            moved.deliveries_seen = moved.deliveries_seen.wrapping_sub(has_news.into());
+            *self = moved;
         }
     }
 
@@ -206,7 +248,7 @@ impl Listener {
     /// another runtime hears the signal.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<io::Result<()>> {
         let mut waker: Option<Waker> = Some(waker.clone());
-        let delivered: bool = with_signal(self.signal, |signal| {
+        let delivered: bool = self.relay.hub.with_signal(self.signal, |signal| {
             let news: bool =
                 mem::replace(&mut self.deliveries_seen, signal.deliveries) != signal.deliveries;
             if !news {
@@ -226,17 +268,10 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        drop(with_signal(self.signal, |signal| {
-            signal.seats.remove(self.seat)
-        }));
+        drop(
+            self.relay
+                .hub
+                .with_signal(self.signal, |signal| signal.seats.remove(self.seat)),
+        );
     }
-}
-
-fn with_signal<R>(signal: c_int, body: impl FnOnce(&mut Handled) -> R) -> R {
-    body(
-        TABLE
-            .lock()
-            .get_mut(&signal)
-            .expect("a listener's signal has a handler"),
-    )
 }

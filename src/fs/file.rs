@@ -1,21 +1,27 @@
 //! An open file, and all that it does besides reading, writing and seeking.
 
 use std::fs::{self, Metadata, Permissions};
+use std::future::poll_fn;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io, thread};
 
 use super::file_io::Cursor;
+use super::last_write::LastWrite;
 use super::{FileTimes, OpenOptions};
 use crate::io::offload::{Baton, Held, MAX_BUFFER, call};
 
 /// An open file.
 ///
 /// A write returns once its bytes are copied, and reaches the OS in the background, even if the
-/// file or the runtime is dropped first. Its error comes with the next write, flush or sync. So
-/// flush before anything else is to see the bytes. Reads, writes and seeks take effect in order,
-/// and cancelling a read loses nothing.
+/// file or the runtime is dropped first. Flush before anything else is to see the bytes. Dropping a
+/// regular file completes a last write of up to 2 MiB, but cannot report its error. Reads, writes
+/// and seeks take effect in order, and cancelling a read loses nothing.
+///
+/// A write's error comes with the next write, flush or sync. The bytes that the OS refused are
+/// kept, and each later write, flush or sync first tries them again. A read or a seek gives them
+/// up: flushes and syncs then fail until a new write or a [`set_len`](Self::set_len) succeeds.
 ///
 /// ```
 /// use gmp::io::{AsyncReadExt, AsyncWriteExt};
@@ -36,8 +42,9 @@ pub struct File {
     /// Each blocking call has a clone for as long as it runs.
     pub(super) std: Arc<fs::File>,
     pub(super) cursor: Baton<Cursor>,
-    /// The latest read or write was a write, which may still be under way.
-    pub(super) wrote_last: bool,
+    /// The latest operation that was started is a read, which may still be under way.
+    pub(super) read_last: bool,
+    pub(super) last_write: LastWrite,
     pub(super) max_buf_size: usize,
 }
 
@@ -73,30 +80,37 @@ impl File {
         File {
             std: Arc::new(std),
             cursor: Baton::default(),
-            wrote_last: false,
+            read_last: false,
+            last_write: LastWrite::default(),
             max_buf_size: MAX_BUFFER,
         }
     }
 
     /// Flushes, and waits until the contents and the metadata are on the disk.
     pub async fn sync_all(&self) -> io::Result<()> {
-        self.cursor.take().await.outgoing.check()?;
+        self.flush_shared().await?;
         let file: Arc<fs::File> = self.std.clone();
         call(move || file.sync_all()).await
     }
 
     /// Like [`sync_all`](Self::sync_all), but may leave out metadata that reading does not need.
     pub async fn sync_data(&self) -> io::Result<()> {
-        self.cursor.take().await.outgoing.check()?;
+        self.flush_shared().await?;
         let file: Arc<fs::File> = self.std.clone();
         call(move || file.sync_data()).await
     }
 
     /// Cuts the file to `size` bytes, or pads it with zeroes. The position stays where it is.
     pub async fn set_len(&self, size: u64) -> io::Result<()> {
-        let mut cursor: Held<Cursor> = self.cursor.take().await;
+        let mut cursor: Held<Cursor> = self.take_cursor().await;
         let file: Arc<fs::File> = self.std.clone();
-        call(move || cursor.unread(&file).and_then(|()| file.set_len(size))).await
+        call(move || {
+            cursor.unread(&file)?;
+            file.set_len(size)?;
+            cursor.outgoing.start_afresh();
+            Ok(())
+        })
+        .await
     }
 
     /// Describes the file, with every write so far counted.
@@ -107,7 +121,7 @@ impl File {
 
     /// Another handle to the same open file. The two share one position.
     pub async fn try_clone(&self) -> io::Result<File> {
-        let mut cursor: Held<Cursor> = self.cursor.take().await;
+        let mut cursor: Held<Cursor> = self.take_cursor().await;
         let file: Arc<fs::File> = self.std.clone();
         let std: fs::File = call(move || cursor.unread(&file).and(file.try_clone())).await?;
         Ok(File {
@@ -177,10 +191,23 @@ impl File {
         self.max_buf_size
     }
 
+    async fn take_cursor(&self) -> Held<Cursor> {
+        let mut cursor = self.cursor.take().await;
+        cursor.forget_seek();
+        cursor
+    }
+
+    /// A flush that any number of tasks may wait for at once.
+    async fn flush_shared(&self) -> io::Result<()> {
+        let mut guest = self.cursor.guest();
+        let mut cursor = poll_fn(|cx| self.poll_written(|| guest.poll_take(cx))).await?;
+        cursor.outgoing.check_all_written()
+    }
+
     /// Does not wait for a read, which on a device may never end.
     async fn after_writes(&self) -> Arc<fs::File> {
-        if self.wrote_last {
-            drop(self.cursor.take().await);
+        if !self.read_last {
+            drop(self.take_cursor().await);
         }
         self.std.clone()
     }

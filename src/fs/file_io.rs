@@ -18,8 +18,8 @@ use crate::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf, impl_futures_io};
 pub(super) struct Cursor {
     incoming: Incoming,
     pub(super) outgoing: Outgoing,
-    /// The latest seek, until it is reported or a read or write follows it.
-    seek: Option<(SeekFrom, Report<u64>)>,
+    /// The latest seek's result, until it is reported or another operation follows it.
+    seek: Report<u64>,
     /// Where the latest seek that succeeded has led.
     position: u64,
 }
@@ -38,22 +38,46 @@ impl Cursor {
         Ok(())
     }
 
-    fn finish_seek(&mut self) -> io::Result<u64> {
-        if let Some(result) = self.seek.take().and_then(|(_, mut report)| report.take()) {
-            self.position = result?;
+    /// Writes what `outgoing` has accepted, at the caller's position. It blocks.
+    pub(super) fn write_accepted(&mut self, file: &fs::File) {
+        match self.unread(file) {
+            Ok(()) => self.outgoing.send_or_keep(file),
+            failed => self.outgoing.record(failed),
         }
+    }
+
+    fn seek(&mut self, mut file: &fs::File, target: SeekFrom) -> io::Result<u64> {
+        self.outgoing.give_up_unsent();
+        self.unread(file)?;
+        self.position = file.seek(target)?;
         Ok(self.position)
+    }
+
+    /// Keeps the error of a seek that was cancelled from answering for a later one.
+    pub(super) fn forget_seek(&mut self) {
+        self.seek = Report::None;
     }
 }
 
 impl File {
-    fn seek_with(&self, mut cursor: Held<Cursor>, target: SeekFrom) {
-        let file: Arc<fs::File> = self.std.clone();
-        cursor.seek = Some((target, Report::Due));
-        cursor.pass_to(move |cursor| {
-            let result: io::Result<u64> = cursor.unread(&file).and_then(|()| (&*file).seek(target));
-            cursor.seek = Some((target, Report::Made(result)));
-        });
+    /// Takes the cursor when no write is left to do. Bytes that the OS has refused get another try,
+    /// once the caller has been told of that.
+    pub(super) fn poll_written(
+        &self,
+        mut poll_take: impl FnMut() -> Poll<Held<Cursor>>,
+    ) -> Poll<io::Result<Held<Cursor>>> {
+        loop {
+            let mut cursor = ready!(poll_take());
+            cursor.forget_seek();
+            cursor.outgoing.check()?;
+            if !cursor.outgoing.has_unsent() {
+                return Poll::Ready(Ok(cursor));
+            }
+            let file = self.std.clone();
+            if !cursor.pass_to_mandatory(move |cursor| cursor.outgoing.send_unsent(&*file)) {
+                return Poll::Ready(Err(abandoned()));
+            }
+        }
     }
 }
 
@@ -65,8 +89,9 @@ impl AsyncRead for File {
     ) -> Poll<io::Result<()>> {
         while buf.remaining() > 0 {
             let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take_in(Seat::Read, cx));
-            self.wrote_last = false;
-            cursor.seek = None;
+            self.read_last = true;
+            cursor.forget_seek();
+            cursor.outgoing.give_up_unsent();
             if let Some(result) = cursor.incoming.deliver(buf) {
                 return Poll::Ready(result);
             }
@@ -89,23 +114,18 @@ impl AsyncWrite for File {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take(cx));
-        cursor.outgoing.check()?;
-        let accepted: usize = cursor.outgoing.accept(bufs, self.max_buf_size);
+        let this = self.get_mut();
+        let mut cursor = ready!(this.poll_written(|| this.cursor.poll_take(cx)))?;
+        let accepted = cursor.outgoing.accept(bufs, this.max_buf_size);
         if accepted == 0 {
             return Poll::Ready(Ok(0));
         }
-        self.wrote_last = true;
-        cursor.seek = None;
-        let file: Arc<fs::File> = self.std.clone();
-        let started: bool = cursor.pass_to_mandatory(move |cursor| match cursor.unread(&file) {
-            Ok(()) => cursor.outgoing.send(&*file),
-            failed => cursor.outgoing.report = Report::Made(failed),
-        });
+        this.read_last = false;
+        let started = this.last_write.start(cursor, &this.std, accepted);
         Poll::Ready(started.then_some(accepted).ok_or_else(abandoned))
     }
 
@@ -114,7 +134,8 @@ impl AsyncWrite for File {
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(ready!(self.cursor.poll_take(cx)).outgoing.check())
+        let mut cursor = ready!(self.poll_written(|| self.cursor.poll_take(cx)))?;
+        Poll::Ready(cursor.outgoing.check_all_written())
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -123,18 +144,22 @@ impl AsyncWrite for File {
 }
 
 impl AsyncSeek for File {
-    fn start_seek(self: Pin<&mut Self>, position: SeekFrom) -> io::Result<()> {
-        let cursor: Held<Cursor> = self.cursor.try_take().ok_or_else(|| {
+    fn start_seek(mut self: Pin<&mut Self>, position: SeekFrom) -> io::Result<()> {
+        let mut cursor: Held<Cursor> = self.cursor.try_take().ok_or_else(|| {
             io::Error::other(
                 "other file operation is pending, call poll_complete before start_seek",
             )
         })?;
-        self.seek_with(cursor, position);
+        self.read_last = false;
+        let file = self.std.clone();
+        cursor.seek = Report::Due;
+        cursor.pass_to(move |cursor| cursor.seek = Report::Made(cursor.seek(&file, position)));
         Ok(())
     }
 
     fn poll_complete(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<u64>> {
-        Poll::Ready(ready!(self.cursor.poll_take_in(Seat::Seek, cx)).finish_seek())
+        let mut cursor = ready!(self.cursor.poll_take_in(Seat::Seek, cx));
+        Poll::Ready(cursor.seek.take().unwrap_or(Ok(cursor.position)))
     }
 }
 
@@ -142,19 +167,16 @@ impl_futures_io!(File: read, write);
 
 #[cfg(feature = "futures-io")]
 impl futures_io::AsyncSeek for File {
+    /// Seeks within one poll. This trait does not tell a new seek from the next poll of an old one,
+    /// so one that went on in the background could answer for its successor.
     fn poll_seek(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         position: SeekFrom,
     ) -> Poll<io::Result<u64>> {
-        loop {
-            let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take_in(Seat::Seek, cx));
-            match cursor.seek {
-                Some((target, _)) if target == position => {
-                    return Poll::Ready(cursor.finish_seek());
-                }
-                _ => self.seek_with(cursor, position),
-            }
-        }
+        let mut cursor = ready!(self.cursor.poll_take_in(Seat::Seek, cx));
+        cursor.forget_seek();
+        let seek = || cursor.seek(&self.std, position);
+        Poll::Ready(crate::io::offload::call_here(seek))
     }
 }

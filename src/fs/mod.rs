@@ -18,6 +18,7 @@
 
 mod file;
 mod file_io;
+mod last_write;
 mod options;
 mod paths;
 mod read_dir;

@@ -3,6 +3,8 @@
 //! On Unix, the first listener for a signal installs a handler **for the rest of the process's
 //! life**. From then on the signal no longer has its default effect, such as ending the process,
 //! even when no listener is left. A handler that was there before is still called.
+//!
+//! A forked child that builds a runtime of its own hears its own signals there.
 
 #[cfg(windows)]
 mod console;

@@ -33,6 +33,21 @@ pub(crate) use {activity::Activity, probe::ThreadProbe};
 pub(crate) mod thread;
 
 #[cfg(feature = "rt")]
+mod per_process;
+#[cfg(feature = "rt")]
+pub(crate) use per_process::PerProcess;
+
+#[cfg(feature = "io-std")]
+#[cfg_attr(target_os = "linux", path = "stdin/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "stdin/other.rs")]
+pub(crate) mod stdin;
+
+#[cfg(feature = "rt")]
+#[cfg_attr(unix, path = "fifo/unix.rs")]
+#[cfg_attr(not(unix), path = "fifo/other.rs")]
+pub(crate) mod fifo;
+
+#[cfg(feature = "rt")]
 mod prefetch;
 #[cfg(feature = "rt")]
 pub(crate) use prefetch::prefetch;

@@ -1,22 +1,16 @@
 //! A thread that works beside a runtime, and can be told to finish.
 
 use std::io::{self, Write};
-use std::process;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::lock;
-use crate::sys;
+use crate::sys::{self, PerProcess};
 
 /// How long the process's exit may be put off for the sake of what is still to be written.
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
 
-static AT_EXIT: Mutex<Vec<Background>> = Mutex::new(Vec::new());
-
-/// The process that has those threads. A copy made by `fork` does not.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
+static AT_EXIT: PerProcess<Mutex<Vec<Background>>> = PerProcess::new();
 
 #[derive(Default)]
 struct State {
@@ -42,13 +36,21 @@ impl Background {
         name: &str,
         main: impl FnOnce(&Background) + Send + 'static,
     ) -> io::Result<Background> {
-        let background: Background = Background::default();
-        let ending: Ending = Ending(background.clone());
+        Background::default().start(name, main)
+    }
+
+    /// [`spawn`](Self::spawn), for a thread whose handle was needed beforehand.
+    pub(super) fn start(
+        self,
+        name: &str,
+        main: impl FnOnce(&Background) + Send + 'static,
+    ) -> io::Result<Background> {
+        let ending: Ending = Ending(self.clone());
         sys::thread::spawn_quiet(name, move || {
             let ending: Ending = ending;
             main(&ending.0);
         })?;
-        Ok(background)
+        Ok(self)
     }
 
     fn change(&self, edit: impl FnOnce(&mut State)) {
@@ -78,6 +80,10 @@ impl Background {
         self.change(|state| state.stopped = true);
     }
 
+    pub(super) fn is_stopped(&self) -> bool {
+        lock(&self.0.0).stopped
+    }
+
     /// Waits for the thread to finish, but no longer than `limit`. True if it has.
     pub(crate) fn wait(&self, limit: Duration) -> bool {
         self.wait_until(limit, |state| state.ended).ended
@@ -86,11 +92,8 @@ impl Background {
     /// Has the thread finish its work even if the process exits without dropping its runtime.
     pub(crate) fn finish_at_exit(self) -> Self {
         static REGISTERED: Once = Once::new();
-        REGISTERED.call_once(|| {
-            PROCESS.store(process::id(), Relaxed);
-            sys::at_exit(finish_all);
-        });
-        let mut all: MutexGuard<'_, Vec<Background>> = lock(&AT_EXIT);
+        REGISTERED.call_once(|| sys::at_exit(finish_all));
+        let mut all: MutexGuard<'_, Vec<Background>> = lock(AT_EXIT.get());
         all.retain(|other| !other.wait(Duration::ZERO));
         all.push(self.clone());
         self
@@ -98,13 +101,11 @@ impl Background {
 }
 
 extern "C" fn finish_all() {
-    if PROCESS.load(Relaxed) == process::id() {
-        let all: Vec<Background> = std::mem::take(&mut lock(&AT_EXIT));
-        let began: Instant = Instant::now();
-        all.iter().for_each(Background::stop);
-        for background in &all {
-            background.wait(PATIENCE_AT_EXIT.saturating_sub(began.elapsed()));
-        }
+    let all: Vec<Background> = std::mem::take(&mut lock(AT_EXIT.get()));
+    let began: Instant = Instant::now();
+    all.iter().for_each(Background::stop);
+    for background in &all {
+        background.wait(PATIENCE_AT_EXIT.saturating_sub(began.elapsed()));
     }
 }
 

@@ -1,47 +1,115 @@
 //! The file that a timeline goes to.
+//!
+//! It may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
+//! waits for that, and not for long once somebody waits for the thread.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
+use super::Background;
 use crate::sys;
+
+/// Once a trace has been stopped: how long its reader may take nothing at all.
+const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+
+/// Once a trace has been stopped: how long the writer waits for its reader in all.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// The time between two looks at a reader that takes nothing.
+const LOOK_PERIOD: Duration = Duration::from_millis(20);
 
 /// A file for a timeline, which no other timeline is being written to.
 pub(crate) struct Output {
-    file: File,
+    /// `None` for a FIFO that has had no reader yet.
+    file: Option<File>,
     path: PathBuf,
+    /// The thread that writes. It tells whether the trace has been stopped.
+    pub(super) writer: Background,
+    waited_since_stop: Duration,
 }
 
 impl Output {
     /// Creates or empties the file. The error is `ResourceBusy` if another timeline has it.
     pub(crate) fn create(path: &Path) -> io::Result<Output> {
-        let open = || -> io::Result<File> {
-            let file: File = (OpenOptions::new().write(true).create(true))
-                .truncate(false)
-                .open(path)?;
+        let open = || -> io::Result<Option<File>> {
+            let mut options = OpenOptions::new();
+            let opened = sys::fifo::open(options.write(true).create(true).truncate(false), path)?;
+            let Some(file) = opened else {
+                return Ok(None);
+            };
             if file.metadata()?.is_file() {
                 if !sys::claim(&file) {
                     let why: &str = "another trace is being written to it";
-                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, why));
+                    return Err(io::Error::new(ErrorKind::ResourceBusy, why));
                 }
                 file.set_len(0)?;
             }
-            Ok(file)
+            Ok(Some(file))
         };
         Ok(Output {
             file: open().map_err(|error| cannot_write(path, &error))?,
             path: path.to_owned(),
+            writer: Background::default(),
+            waited_since_stop: Duration::ZERO,
         })
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        (self.file.write_all(bytes)).map_err(|error| cannot_write(&self.path, &error))
+        self.write_all(bytes)
+            .map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let mut silence = Duration::ZERO;
+        while !bytes.is_empty() {
+            match self.try_write(bytes) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => (bytes, silence) = (&bytes[written..], Duration::ZERO),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    if silence > LONGEST_SILENCE || self.waited_since_stop > LONGEST_WAIT {
+                        let why = "nothing reads it, or not fast enough; trace to a regular file";
+                        return Err(io::Error::new(ErrorKind::TimedOut, why));
+                    }
+                    let waited = self.wait_for_reader();
+                    if self.writer.is_stopped() {
+                        silence += waited;
+                        self.waited_since_stop += waited;
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn try_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.file.is_none() {
+            self.file = sys::fifo::open(OpenOptions::new().write(true), &self.path)?;
+        }
+        self.file
+            .as_ref()
+            .ok_or(ErrorKind::WouldBlock)?
+            .write(bytes)
+    }
+
+    /// Tells how long that took.
+    fn wait_for_reader(&self) -> Duration {
+        let began = Instant::now();
+        match &self.file {
+            Some(file) => sys::fifo::wait_for_room(file, LOOK_PERIOD),
+            None => thread::sleep(LOOK_PERIOD),
+        }
+        began.elapsed()
     }
 }
 
 impl Drop for Output {
     fn drop(&mut self) {
-        sys::unclaim(&self.file);
+        self.file.iter().for_each(sys::unclaim);
     }
 }
 

@@ -34,6 +34,7 @@ impl Recording {
     pub(super) fn start(hub: &Arc<Hub>, output: Output, procs: usize) -> io::Result<Recording> {
         static STARTED: AtomicU64 = AtomicU64::new(0);
         let failure: Arc<Mutex<Option<io::Error>>> = Arc::default();
+        let thread = output.writer.clone();
         let mut writer: Writer = Writer {
             hub: hub.clone(),
             timeline: Timeline::new(Json::new(output), procs),
@@ -44,7 +45,7 @@ impl Recording {
         hub.recording
             .store(STARTED.fetch_add(1, Relaxed) + 1, Relaxed);
         let failed: Arc<Mutex<Option<io::Error>>> = failure.clone();
-        let spawned: io::Result<Background> = Background::spawn("gmp-trace", move |thread| {
+        let spawned: io::Result<Background> = thread.start("gmp-trace", move |thread| {
             if let Err(error) = writer.run(thread) {
                 static WARNED: AtomicBool = AtomicBool::new(false);
                 if !WARNED.swap(true, Relaxed) {

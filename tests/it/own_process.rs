@@ -1,9 +1,10 @@
 //! Gives a test a process to itself, for what cannot be undone or shared: handlers and limits.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
 use std::{env, thread};
 
-use crate::support::watchdog;
+use crate::support::{PATIENCE, watchdog};
 
 const MARK: &str = "GMP_TEST_HAS_OWN_PROCESS";
 
@@ -29,4 +30,21 @@ pub fn in_own_process(body: impl FnOnce() + Send + 'static) {
         "{}\n{report}",
         output.status
     );
+}
+
+/// Runs `body` in a forked child, and fails if that panics or hangs. The caller has its own
+/// process, in which no other thread may hold a lock that `body` needs.
+pub fn in_forked_child(body: impl FnOnce()) {
+    let mut status = 0;
+    // SAFETY: the child leaves through `_exit`, and `waitpid` writes one `int`.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(PATIENCE.as_secs() as u32 / 2);
+            let failed = panic::catch_unwind(AssertUnwindSafe(body)).is_err();
+            libc::_exit(failed.into());
+        }
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+    }
+    assert_eq!(status, 0, "the child has panicked or hung");
 }

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use gmp::runtime::{Builder, Runtime};
 use gmp::signal::unix::{Signal, SignalKind, signal};
 
-use crate::own_process::in_own_process;
+use crate::own_process::{in_forked_child, in_own_process};
 use crate::support::{WakeCount, panic_message};
 
 const FIRST: SignalKind = SignalKind::user_defined1();
@@ -85,6 +85,87 @@ fn a_listener_outlives_its_runtime() {
         assert_eq!(listener.recv().now_or_never(), None);
         raise(FIRST);
         assert_eq!(runtime().block_on(listener.recv()), Some(()));
+    });
+}
+
+#[test]
+fn a_runtimes_first_listener_ignores_what_came_while_nobody_listened() {
+    in_own_process(|| {
+        for kind in [FIRST, SignalKind::interrupt()] {
+            drop(listen(&runtime(), kind));
+            raise(kind);
+            runtime().block_on(async {
+                let [mut late, mut other] = [kind, SECOND].map(|kind| signal(kind).unwrap());
+                let mut ctrl_c = Box::pin(gmp::signal::ctrl_c());
+                assert!((&mut ctrl_c).now_or_never().is_none());
+                // Once this is heard, all that was pending has been delivered.
+                raise(SECOND);
+                other.recv().await;
+                assert!(late.recv().now_or_never().is_none() && ctrl_c.now_or_never().is_none());
+                raise(kind);
+                late.recv().await;
+            });
+        }
+    });
+}
+
+#[test]
+fn a_loop_that_makes_a_new_ctrl_c_at_each_turn_hears_a_press_between_two_turns() {
+    in_own_process(|| {
+        runtime().block_on(async {
+            assert!(gmp::signal::ctrl_c().now_or_never().is_none());
+            raise(SignalKind::interrupt());
+            gmp::signal::ctrl_c().await.unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_forked_child_hears_its_signals_though_its_parent_drains_the_pipe() {
+    use std::io::{Read, Write};
+
+    in_own_process(|| {
+        let parent = runtime();
+        let [mut inherited, mut fence] = [FIRST, SECOND].map(|kind| listen(&parent, kind));
+        let mut parents = listen(&parent, FIRST);
+        let (mut ours, mut theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let parent = thread::spawn(move || {
+            ours.write_all(&[0]).unwrap();
+            while ours.read(&mut [0]).unwrap() > 0 {
+                raise(SECOND);
+                parent.block_on(fence.recv());
+                ours.write_all(&[0]).unwrap();
+            }
+            parents.recv().now_or_never()
+        });
+        theirs.read_exact(&mut [0]).unwrap();
+        in_forked_child(|| {
+            let runtime = runtime();
+            raise(FIRST);
+            runtime.block_on(inherited.recv());
+            let mut own = listen(&runtime, FIRST);
+            for _ in 0..3 {
+                raise(FIRST);
+                theirs.write_all(&[0]).unwrap();
+                theirs.read_exact(&mut [0]).unwrap();
+                runtime.block_on(async { (own.recv().await, inherited.recv().await) });
+            }
+        });
+        drop(theirs);
+        assert_eq!(parent.join().unwrap(), None);
+    });
+}
+
+#[test]
+fn a_forked_child_that_keeps_the_inherited_runtime_hears_its_signals() {
+    in_own_process(|| {
+        let runtime = runtime();
+        let mut inherited = listen(&runtime, FIRST);
+        in_forked_child(|| {
+            let mut new = listen(&runtime, SECOND);
+            [FIRST, SECOND].into_iter().for_each(raise);
+            runtime.block_on(async { (inherited.recv().await, new.recv().await) });
+        });
     });
 }
 

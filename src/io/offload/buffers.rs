@@ -65,10 +65,14 @@ impl Incoming {
     }
 }
 
-/// What a write has accepted, and how the last such write went.
+/// What a write has accepted, and what has become of it.
 #[derive(Default)]
 pub(crate) struct Outgoing {
     bytes: Vec<u8>,
+    /// The part that the OS has refused, and that is kept for another try.
+    unsent: Range<usize>,
+    /// Some of the bytes are not written. Unlike the report, this outlasts being told.
+    failure: Option<ErrorKind>,
     pub(crate) report: Report<()>,
 }
 
@@ -78,21 +82,69 @@ impl Outgoing {
         self.report.take().unwrap_or(Ok(()))
     }
 
+    /// The answer to a flush. It stays an error for as long as the last write is incomplete.
+    pub(crate) fn check_all_written(&mut self) -> io::Result<()> {
+        self.check()?;
+        let why = "an earlier write has failed and its bytes are lost; write them again";
+        self.failure
+            .map_or(Ok(()), |kind| Err(io::Error::new(kind, why)))
+    }
+
     /// Copies up to `limit` bytes for a [`send`](Self::send), and tells how many.
     pub(crate) fn accept(&mut self, slices: &[IoSlice<'_>], limit: usize) -> usize {
+        debug_assert!(!self.has_unsent());
         self.bytes.clear();
         for slice in slices {
             let len: usize = slice.len().min(limit - self.bytes.len());
             self.bytes.extend_from_slice(&slice[..len]);
         }
-        if !self.bytes.is_empty() {
-            self.report = Report::Due;
-        }
         self.bytes.len()
     }
 
-    /// Writes all that was accepted. It blocks.
+    /// Writes all that was accepted in one `write_all`, which on failure does not tell how far it
+    /// got. So nothing can be tried again. It blocks.
     pub(crate) fn send(&mut self, mut sink: impl Write) {
-        self.report = Report::Made(sink.write_all(&self.bytes));
+        self.record(sink.write_all(&self.bytes));
+    }
+
+    /// Writes all that was accepted, and keeps what the OS refuses. It blocks.
+    pub(crate) fn send_or_keep(&mut self, sink: impl Write) {
+        self.unsent = 0..self.bytes.len();
+        self.send_unsent(sink);
+    }
+
+    /// Goes on where the OS last refused. It blocks.
+    pub(crate) fn send_unsent(&mut self, mut sink: impl Write) {
+        while self.has_unsent() {
+            match sink.write(&self.bytes[self.unsent.clone()]) {
+                Ok(0) => return self.record(Err(ErrorKind::WriteZero.into())),
+                Ok(written) => self.unsent.start += written,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return self.record(Err(error)),
+            }
+        }
+        self.record(Ok(()));
+    }
+
+    pub(crate) fn record(&mut self, result: io::Result<()>) {
+        self.failure = result.as_ref().err().map(io::Error::kind);
+        self.report = Report::Made(result);
+    }
+
+    pub(crate) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// For when the position moves: the kept bytes would land in the wrong place.
+    pub(crate) fn give_up_unsent(&mut self) {
+        self.unsent = 0..0;
+    }
+
+    /// For a caller that repairs the file. If it has been told of the failure, that is now over.
+    pub(crate) fn start_afresh(&mut self) {
+        self.give_up_unsent();
+        if matches!(self.report, Report::None) {
+            self.failure = None;
+        }
     }
 }

@@ -12,10 +12,12 @@ mod baton;
 mod buffers;
 
 use std::io;
+use std::panic::Location;
 
 pub(crate) use baton::{Baton, Guest, Held, Seat};
 pub(crate) use buffers::{Incoming, Outgoing};
 
+use crate::sched::{self, Mode};
 use crate::task::{JoinHandle, spawn_blocking};
 
 /// The most bytes that one blocking call moves, unless a file is told otherwise.
@@ -30,6 +32,16 @@ where
 {
     let running: JoinHandle<io::Result<T>> = spawn_blocking(call);
     async move { running.await.unwrap_or_else(|_| Err(abandoned())) }
+}
+
+/// Makes a call on this thread, for what is quick as a rule and cannot be awaited.
+#[track_caller]
+pub(crate) fn call_here<T>(call: impl FnOnce() -> T) -> T {
+    match sched::mode() {
+        Mode::Async => sched::block_in_place(Location::caller(), call),
+        // There is no P to pass on, and announcing the call would end other tasks' yields early.
+        Mode::Blocking | Mode::Pinned => call(),
+    }
 }
 
 /// The error of a call that the runtime has dropped, since it shuts down. The words are tokio's.

@@ -1,41 +1,25 @@
-//! Standard input, read by a thread that belongs to no runtime.
-//!
-//! A read of a terminal can last for ever and cannot be cancelled. In a blocking closure it would
-//! keep its runtime from shutting down.
+//! Standard input, read by a thread that belongs to no runtime. In a blocking closure, a read that
+//! never ends would keep its runtime from shutting down.
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, ready};
-use std::thread;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
 
-use crate::io::offload::{Baton, Guest, Held, Incoming, MAX_BUFFER};
+use super::reader::Reader;
+use crate::io::offload::{Guest, Incoming, MAX_BUFFER};
 use crate::io::{AsyncRead, ReadBuf, impl_futures_io};
-
-/// How long the thread waits for another read before it exits.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
-
-/// One for the process, so that input outlives the handle and the runtime that asked for it.
-static INPUT: LazyLock<Baton<Incoming>> = LazyLock::new(Baton::default);
-
-static DESK: Mutex<Desk> = Mutex::new(Desk {
-    order: None,
-    has_thread: false,
-});
-static ORDERED: Condvar = Condvar::new();
-
-struct Desk {
-    /// A read that the thread has yet to begin, and its length.
-    order: Option<(Held<Incoming>, usize)>,
-    has_thread: bool,
-}
+use crate::sched;
+use crate::task::spawn_blocking;
 
 /// The process's standard input. [`stdin`] returns it.
 ///
-/// Reading is cancel safe. A read that was given up goes on in the background, and what it gets is
-/// kept for the next read of any `Stdin`, though not for [`std::io::stdin`] or a child process. It
-/// does not keep the runtime from shutting down, nor the process from exiting.
+/// Reading is cancel safe, and a read that waits keeps neither the runtime from shutting down nor
+/// the process from exiting.
+///
+/// On Linux 5.9 and later, input that comes after a read was given up is left for whoever reads
+/// next, be it [`std::io::stdin`] or a child process. Input that was there already may have been
+/// taken, and is then kept for the next read of any `Stdin`. On other systems so is the next input.
 ///
 /// ```no_run
 /// use gmp::io::{AsyncBufReadExt, BufReader};
@@ -49,14 +33,17 @@ struct Desk {
 /// ```
 pub struct Stdin {
     std: io::Stdin,
+    reader: &'static Reader,
     input: Guest<'static, Incoming>,
 }
 
 /// A handle to the process's standard input.
 pub fn stdin() -> Stdin {
+    let reader = Reader::get();
     Stdin {
         std: io::stdin(),
-        input: INPUT.guest(),
+        reader,
+        input: reader.input.guest(),
     }
 }
 
@@ -66,12 +53,21 @@ impl AsyncRead for Stdin {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let holder = ClockHolder::around(cx.waker());
+        let cx = &mut Context::from_waker(holder.as_ref().unwrap_or(cx.waker()));
+        let mut has_ordered = false;
         while buf.remaining() > 0 {
-            let mut incoming: Held<Incoming> = ready!(self.input.poll_take(cx));
-            match incoming.deliver(buf) {
-                Some(result) => return Poll::Ready(result),
-                None => order_read(incoming, buf.remaining().min(MAX_BUFFER))?,
+            let Poll::Ready(mut incoming) = self.input.poll_take(cx) else {
+                if !has_ordered {
+                    self.reader.look_again();
+                }
+                return Poll::Pending;
+            };
+            if let Some(result) = incoming.deliver(buf) {
+                return Poll::Ready(result);
             }
+            (self.reader).order(incoming, buf.remaining().min(MAX_BUFFER))?;
+            has_ordered = true;
         }
         Poll::Ready(Ok(()))
     }
@@ -80,36 +76,30 @@ impl AsyncRead for Stdin {
 impl_os_handle!(Stdin);
 impl_futures_io!(Stdin: read);
 
-fn desk() -> MutexGuard<'static, Desk> {
-    DESK.lock().unwrap_or_else(PoisonError::into_inner)
+/// A waker that keeps a paused clock still until it is dropped. A blocking closure does that, and
+/// on tokio a read of standard input is one: a timeout around it does not fire at once.
+struct ClockHolder {
+    waker: Waker,
+    _ends_the_closure: mpsc::Sender<()>,
 }
 
-/// Fails if the OS refuses the thread.
-fn order_read(incoming: Held<Incoming>, len: usize) -> io::Result<()> {
-    let mut desk: MutexGuard<'_, Desk> = desk();
-    if !desk.has_thread {
-        thread::Builder::new()
-            .name("gmp-stdin".into())
-            .spawn(serve)?;
-        desk.has_thread = true;
-    }
-    desk.order = Some((incoming, len));
-    drop(desk);
-    ORDERED.notify_one();
-    Ok(())
-}
-
-fn serve() {
-    while let Some((mut incoming, len)) = next_order() {
-        incoming.fetch(io::stdin(), len);
+impl ClockHolder {
+    /// `None` unless the clock is paused.
+    fn around(waker: &Waker) -> Option<Waker> {
+        let is_paused = sched::with_current(|now| now.is_ok_and(|sched| sched.clock.is_paused()));
+        is_paused.then(|| {
+            let (sender, receiver) = mpsc::channel();
+            drop(spawn_blocking(move || receiver.recv()));
+            Waker::from(Arc::new(ClockHolder {
+                waker: waker.clone(),
+                _ends_the_closure: sender,
+            }))
+        })
     }
 }
 
-fn next_order() -> Option<(Held<Incoming>, usize)> {
-    let mut desk: MutexGuard<'_, Desk> = ORDERED
-        .wait_timeout_while(desk(), KEEP_ALIVE, |desk| desk.order.is_none())
-        .unwrap_or_else(PoisonError::into_inner)
-        .0;
-    desk.has_thread = desk.order.is_some();
-    desk.order.take()
+impl Wake for ClockHolder {
+    fn wake(self: Arc<Self>) {
+        self.waker.wake_by_ref();
+    }
 }

@@ -47,6 +47,7 @@ macro_rules! impl_os_handle {
 
 mod input;
 mod output;
+mod reader;
 
 pub use input::{Stdin, stdin};
 pub use output::{Stderr, Stdout, stderr, stdout};

@@ -57,11 +57,11 @@ impl Writer {
         let mut backlog: Held<Backlog> = ready!(self.0.poll_take(cx));
         backlog.outgoing.check()?;
         if !backlog.unflushed {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(backlog.outgoing.check_all_written());
         }
         backlog.outgoing.report = Report::Due;
         backlog.pass_to_mandatory(|backlog| backlog.flush(sink));
-        Poll::Ready(ready!(self.0.poll_take(cx)).outgoing.check())
+        Poll::Ready(ready!(self.0.poll_take(cx)).outgoing.check_all_written())
     }
 }
 
@@ -71,9 +71,11 @@ macro_rules! output_stream {
         #[doc = concat!("The process's ", $name, ". [`", stringify!($open), "`] returns it.")]
         ///
         /// A write returns once its bytes are copied, and an error comes with the next write or
-        /// flush. Writes through one handle keep their order. Flush before printing in any other
-        /// way, and before the process exits. Each write of up to 2 MiB stays in one piece among
-        /// those of other handles and of `print!`.
+        /// flush. After a write has failed, every flush fails until another write succeeds.
+        ///
+        /// Writes through one handle keep their order. Flush before printing in any other way,
+        /// and before the process exits. Each write of up to 2 MiB stays in one piece among those
+        /// of other handles and of `print!`.
         ///
         /// ```
         /// use gmp::io::AsyncWriteExt;

@@ -24,7 +24,7 @@ impl Host {
 
     pub(super) fn spawn(&self, command: &mut process::Command) -> io::Result<process::Child> {
         // Now, so that a wait can fall back on `SIGCHLD` when descriptors have run out.
-        signal_relay::Pipe::get()?;
+        signal_relay::Hub::get()?;
         orphans::sweep();
         command.spawn()
     }

@@ -4,16 +4,17 @@
 //! needs no task, and no list to be searched. When that netpoller shuts down, the orphan moves to
 //! the [`Reaper`]'s.
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::{io, mem, process};
 
 use super::exit::Unreaped;
 use crate::netpoll::{Batch, Netpoller};
 use crate::primitive::{Mutex, MutexGuard};
+use crate::sys::PerProcess;
 
 /// Orphans for which the OS refused a thread or a descriptor. Each spawn looks at them.
-static UNWATCHED: LazyLock<Mutex<Vec<process::Child>>> = LazyLock::new(Mutex::default);
+static UNWATCHED: PerProcess<Mutex<Vec<process::Child>>> = PerProcess::new();
 
 /// Reaps `process` once it has ended.
 pub(super) fn adopt(process: Unreaped) {
@@ -23,6 +24,7 @@ pub(super) fn adopt(process: Unreaped) {
 /// Reaps those of [`UNWATCHED`] that have ended.
 pub(super) fn sweep() {
     UNWATCHED
+        .get()
         .lock()
         .retain_mut(|child| matches!(child.try_wait(), Ok(None)));
 }
@@ -61,7 +63,7 @@ impl Orphan {
                 process.move_to(reaper.netpoller.clone());
                 Orphan::watch(process, Some(reaper));
             }
-            _ => UNWATCHED.lock().push(process.child),
+            _ => UNWATCHED.get().lock().push(process.child),
         }
     }
 }
@@ -88,8 +90,8 @@ struct Reaper {
 
 impl Reaper {
     fn get() -> io::Result<Arc<Reaper>> {
-        static CURRENT: LazyLock<Mutex<Weak<Reaper>>> = LazyLock::new(Mutex::default);
-        let mut current: MutexGuard<'_, Weak<Reaper>> = CURRENT.lock();
+        static CURRENT: PerProcess<Mutex<Weak<Reaper>>> = PerProcess::new();
+        let mut current: MutexGuard<'_, Weak<Reaper>> = CURRENT.get().lock();
         if let Some(reaper) = current.upgrade() {
             return Ok(reaper);
         }

@@ -102,7 +102,11 @@ impl Pipe {
     }
 
     pub(in crate::process) fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(ready!(self.buffers.poll_take(cx)).outgoing.check())
+        Poll::Ready(
+            ready!(self.buffers.poll_take(cx))
+                .outgoing
+                .check_all_written(),
+        )
     }
 }
 

@@ -251,16 +251,62 @@ fn a_trace_that_cannot_start_says_why_and_harms_no_file() {
 }
 
 #[cfg(unix)]
+fn fifo() -> (PathBuf, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("pipe");
+    let made = std::process::Command::new("mkfifo").arg(&pipe).status();
+    assert!(made.unwrap().success());
+    (pipe, folder)
+}
+
+/// A runtime with more events for `pipe` than that holds.
+#[cfg(unix)]
+fn traced_to(pipe: &std::path::Path) -> Runtime {
+    let runtime = Builder::new_current_thread().build().unwrap();
+    runtime.handle().start_trace(pipe).unwrap();
+    (0..5000).for_each(|_| runtime.block_on(runtime.spawn(async {})).unwrap());
+    runtime
+}
+
+#[cfg(unix)]
+#[test]
+fn a_fifo_that_nobody_opens_or_reads_hangs_neither_the_start_nor_the_end() {
+    watchdog(|| {
+        let (pipe, _folder) = fifo();
+        let stopped = traced_to(&pipe).handle().stop_trace();
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::TimedOut);
+        let _unread = fs::File::options()
+            .read(true)
+            .write(true)
+            .open(&pipe)
+            .unwrap();
+        drop(traced_to(&pipe));
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_reader_that_comes_late_to_a_fifo_gets_the_whole_trace() {
+    watchdog(|| {
+        let (pipe, _folder) = fifo();
+        let runtime = traced_to(&pipe);
+        let mut reader = fs::File::open(&pipe).unwrap();
+        let dropping = thread::spawn(|| drop(runtime));
+        let events: Vec<Value> =
+            serde_json::from_reader(std::io::BufReader::new(&mut reader)).unwrap();
+        dropping.join().unwrap();
+        assert_eq!(count(&events, |event| event["cat"] == "poll"), 5000);
+    });
+}
+
+#[cfg(unix)]
 #[test]
 fn events_that_cannot_be_written_in_time_are_counted_and_hold_nothing_up() {
     use std::io::{BufRead, BufReader};
 
     const POLLS: u64 = 300_000;
     watchdog(|| {
-        let folder = tempfile::tempdir().unwrap();
-        let pipe = folder.path().join("pipe");
-        let made = std::process::Command::new("mkfifo").arg(&pipe).status();
-        assert!(made.unwrap().success());
+        let (pipe, _folder) = fifo();
         let name = pipe.clone();
         let opening = thread::spawn(|| fs::File::open(name).unwrap());
         let runtime = Builder::new_current_thread().build().unwrap();

@@ -7,7 +7,6 @@ use gmp::fs::{self, File};
 use gmp::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use gmp::runtime::{Builder, Runtime};
 
-use super::in_temp_dir;
 use crate::support::{on_each_runtime, panic_message, watchdog};
 
 fn scratch() -> File {
@@ -90,28 +89,7 @@ fn one_call_moves_no_more_than_the_limit() {
 }
 
 #[test]
-fn a_failed_write_is_reported_once_by_the_next_write_flush_or_sync() {
-    in_temp_dir(async |dir| {
-        fs::write(dir.join("file"), "text").await?;
-        let mut read_only = File::open(dir.join("file")).await?;
-        for next in 0..4 {
-            read_only.write_all(b"lost").await?;
-            assert_eq!(read_only.read_u8().await?, b"text"[next]);
-            let result = match next {
-                0 => read_only.write_all(b"more").await,
-                1 => read_only.flush().await,
-                2 => read_only.sync_all().await,
-                _ => read_only.sync_data().await,
-            };
-            assert!(result.unwrap_err().raw_os_error().is_some());
-            read_only.flush().await?;
-        }
-        Ok(())
-    });
-}
-
-#[test]
-fn a_write_that_waits_for_a_thread_survives_its_file_and_its_runtime() {
+fn a_write_that_waits_for_a_thread_survives_its_runtime() {
     watchdog(|| {
         let target = tempfile::NamedTempFile::new().unwrap();
         let mut builder = Builder::new_multi_thread();
@@ -125,7 +103,7 @@ fn a_write_that_waits_for_a_thread_survives_its_file_and_its_runtime() {
         });
         let mut file = File::from_std(target.reopen().unwrap());
         runtime.block_on(file.write_all(b"kept")).unwrap();
-        drop(file.try_into_std().unwrap_err());
+        let _not_completed_by_a_drop = file.try_into_std().unwrap_err();
         drop(runtime);
         assert_eq!(std::fs::read(target.path()).unwrap(), b"kept");
     });
@@ -141,7 +119,7 @@ fn a_file_fails_on_a_runtime_that_is_gone_and_works_on_the_next() {
             assert!(file.rewind().await.is_err());
             assert!(file.set_len(1).await.is_err());
             assert!(file.write_u8(1).await.is_err());
-            assert!(file.flush().await.is_err());
+            assert!(file.flush().await.is_ok(), "no byte was accepted");
         });
         Runtime::new().unwrap().block_on(async {
             file.write_u8(2).await.unwrap();
@@ -292,5 +270,49 @@ fn a_file_has_the_traits_of_the_futures_crate() {
         Read::read_to_string(&mut file, &mut rest).await?;
         assert_eq!(rest, "cdef");
         Write::close(&mut file).await
+    });
+}
+
+#[test]
+fn a_cancelled_seek_of_the_futures_crate_does_not_answer_for_the_next() {
+    use futures::io::AsyncSeekExt as Seek;
+
+    on_each_runtime(async || {
+        let mut other = tempfile::tempfile()?;
+        let mut file = File::from_std(other.try_clone()?);
+        for len in [100, 10, 50] {
+            let _ = Seek::seek(&mut file, SeekFrom::End(0)).now_or_never();
+            file.flush().await?;
+            other.set_len(len)?;
+            assert_eq!(Seek::seek(&mut file, SeekFrom::End(0)).await?, len);
+
+            // Behind a write it may have to wait. One that is given up then has moved nothing.
+            file.write_u8(1).await?;
+            let moved = Seek::seek(&mut file, SeekFrom::Current(5)).now_or_never();
+            file.flush().await?;
+            let expected = moved.unwrap_or(Ok(len + 1))?;
+            assert_eq!(other.stream_position()?, expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_error_of_a_cancelled_seek_ends_with_the_next_operation() {
+    use gmp::io::AsyncSeek;
+
+    on_each_runtime(async || {
+        let mut file = scratch();
+        for next in 0..4 {
+            std::pin::Pin::new(&mut file).start_seek(SeekFrom::End(-100))?;
+            match next {
+                0 => file.set_len(3).await?,
+                1 => file.flush().await?,
+                2 => file.sync_data().await?,
+                _ => _ = file.metadata().await?,
+            }
+            assert_eq!(file.seek(SeekFrom::End(0)).await?, 3);
+        }
+        Ok(())
     });
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod paths;
+mod unflushed;
 
 use std::io;
 use std::path::Path;

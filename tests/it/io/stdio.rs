@@ -5,12 +5,13 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::task::Context;
 use std::thread;
+use std::time::Duration;
 
 use futures::FutureExt;
 use gmp::io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use gmp::runtime::{Builder, Runtime};
 
-use crate::own_process::in_own_process;
+use crate::own_process::{in_forked_child, in_own_process};
 use crate::sched::tools::wait_until;
 use crate::support::{WakeCount, wakers_kept};
 
@@ -127,6 +128,119 @@ fn input_wakes_the_reader_of_every_handle() {
     });
 }
 
+/// Starts a read of `stdin` that has to wait, and gives it up. Returns the count of its wakes.
+fn give_up_a_read(stdin: &mut io::Stdin) -> std::sync::Arc<WakeCount> {
+    let (count, waker) = WakeCount::new();
+    let polled = Box::pin(stdin.read(&mut [0; 64])).poll_unpin(&mut Context::from_waker(&waker));
+    assert!(polled.is_pending());
+    count
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_read_that_was_given_up_leaves_later_input_to_a_child() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let mut stdin = io::stdin();
+        for _ in 0..3 {
+            let wakes = give_up_a_read(&mut stdin);
+            keyboard.write_all(b"theirs\n").unwrap();
+            wait_until(|| wakes.get() > 0);
+            keyboard.write_all(b"next\n").unwrap();
+            let mut child = std::process::Command::new("sh");
+            child.args(["-c", "read line; echo $line"]);
+            let output = child.stdin(std::process::Stdio::inherit()).output();
+            assert_eq!(output.unwrap().stdout, b"theirs\n");
+
+            let mut ours = [0; 64];
+            let read = gmp::block_on(stdin.read(&mut ours)).unwrap();
+            assert_eq!(&ours[..read], b"next\n");
+        }
+    });
+}
+
+#[test]
+fn reads_through_std_and_through_gmp_take_turns_at_what_std_has_buffered() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        keyboard.write_all(b"abcde").unwrap();
+        let through_std = || std::io::stdin().lock().bytes().next().unwrap().unwrap();
+        let through_gmp = || gmp::block_on(io::stdin().read_u8()).unwrap();
+        let read = [
+            through_std,
+            through_gmp,
+            through_gmp,
+            through_std,
+            through_gmp,
+        ];
+        assert_eq!(&read.map(|read| read()), b"abcde");
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_read_finds_what_std_has_buffered_since_an_earlier_one_began_to_wait() {
+    /// Is gmp's thread in its wait with no timeout, which is the only one on two descriptors?
+    fn is_waiting() -> bool {
+        std::fs::read_dir("/proc/self/task").unwrap().any(|task| {
+            let path = task.unwrap().path();
+            let read = |name| std::fs::read_to_string(path.join(name)).unwrap_or_default();
+            read("comm") == "gmp-stdin\n" && read("syscall").split(' ').nth(2) == Some("0x2")
+        })
+    }
+    in_own_process(|| {
+        let (_redirect, _silent) = redirect(io::stdin());
+        give_up_a_read(&mut io::stdin());
+        wait_until(is_waiting);
+        // Through another socket, so that the waiting thread cannot notice this input.
+        let (_second, mut keyboard) = redirect(io::stdin());
+        keyboard.write_all(b"ab").unwrap();
+        std::io::stdin().read_exact(&mut [0]).unwrap();
+        assert_eq!(gmp::block_on(io::stdin().read_u8()).unwrap(), b'b');
+    });
+}
+
+#[test]
+fn a_paused_clock_stands_still_while_a_read_waits_and_no_longer() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let (parked, has_parked) = std::sync::mpsc::channel();
+        let mut builder = Builder::new_current_thread();
+        builder.enable_time().start_paused(true);
+        let runtime = builder.on_thread_park(move || _ = parked.send(())).build();
+        thread::spawn(move || {
+            has_parked.recv().unwrap();
+            keyboard.write_all(b"!").unwrap();
+            has_parked.iter().count()
+        });
+        runtime.unwrap().block_on(async {
+            let (began, hour) = (gmp::time::Instant::now(), Duration::from_secs(3600));
+            let read = gmp::time::timeout(hour, io::stdin().read_u8()).await;
+            assert_eq!(
+                (read.unwrap().unwrap(), began.elapsed()),
+                (b'!', Duration::ZERO)
+            );
+            give_up_a_read(&mut io::stdin());
+            gmp::time::sleep(hour).await;
+        });
+    });
+}
+
+#[test]
+fn a_forked_child_reads_its_input_without_the_thread_of_its_parent() {
+    in_own_process(|| {
+        let (_redirect, mut keyboard) = redirect(io::stdin());
+        let read = || {
+            let runtime = Builder::new_current_thread().build().unwrap();
+            runtime.block_on(io::stdin().read_u8()).unwrap()
+        };
+        keyboard.write_all(b"p").unwrap();
+        assert_eq!(read(), b'p');
+        keyboard.write_all(b"c").unwrap();
+        in_forked_child(|| assert_eq!(read(), b'c'));
+    });
+}
+
 fn a_flush_delivers_every_write_in_order(mut stream: impl AsyncWrite + AsFd + Unpin) {
     let (redirect, mut screen) = redirect(&stream);
     let expected: String = (0..99).map(|n| format!("{n} ")).collect();
@@ -152,19 +266,36 @@ fn stderr_shows_every_write_in_order() {
     in_own_process(|| a_flush_delivers_every_write_in_order(io::stderr()));
 }
 
-#[test]
-fn a_closed_stream_is_an_error_at_the_next_flush() {
-    in_own_process(|| {
-        let (redirect, screen) = redirect(io::stderr());
-        drop(screen);
-        let flushed = gmp::block_on(async {
-            let mut stderr = io::stderr();
-            stderr.write_all(b"lost").await.unwrap();
-            stderr.flush().await
-        });
+fn no_flush_succeeds_until_a_write_does(mut stream: impl AsyncWrite + AsFd + Unpin) {
+    let (redirect, screen) = redirect(&stream);
+    drop(screen);
+    let (flushes, after_a_write) = gmp::block_on(async {
+        stream.write_all(b"lost\n").await.unwrap();
+        let flushes = [
+            stream.flush().await,
+            stream.flush().await,
+            stream.shutdown().await,
+        ];
         drop(redirect);
-        assert_eq!(flushed.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+        (
+            flushes,
+            stream.write_all(b"\n").await.and(stream.flush().await),
+        )
     });
+    for flushed in flushes {
+        assert_eq!(flushed.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    }
+    after_a_write.unwrap();
+}
+
+#[test]
+fn a_line_that_stdout_has_lost_fails_every_flush() {
+    in_own_process(|| no_flush_succeeds_until_a_write_does(io::stdout()));
+}
+
+#[test]
+fn a_line_that_stderr_has_lost_fails_every_flush() {
+    in_own_process(|| no_flush_succeeds_until_a_write_does(io::stderr()));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use gmp::process::{Child, ChildStdin, Command};
 use gmp::runtime::{Builder, Runtime};
 
 use super::{runtime, shell};
-use crate::own_process::in_own_process;
+use crate::own_process::{in_forked_child, in_own_process};
 
 macro_rules! both_ways {
     ($($test:ident,)*) => {
@@ -44,6 +44,7 @@ both_ways! {
     a_dropped_child_runs_on_and_is_reaped,
     kill_on_drop_leaves_no_zombie,
     orphans_are_reaped_after_their_runtime_by_a_thread_that_ends,
+    a_forked_child_reaps_its_own_children_and_orphans,
     a_wait_moves_to_another_runtime,
     a_wait_with_no_runtime_left_fails,
     the_children_of_others_are_left_alone,
@@ -279,5 +280,26 @@ fn an_orphan_that_nothing_could_watch_is_reaped_by_a_later_spawn() {
                 shell("").status().await.unwrap();
             }
         });
+    });
+}
+
+fn a_forked_child_reaps_its_own_children_and_orphans() {
+    // This orphan keeps a reaper's thread going, which the fork does not copy.
+    let (orphan, _open) = runtime().block_on(async { held() });
+    drop(orphan);
+    until(|| reaper_threads() == 1);
+    in_forked_child(|| {
+        let (orphan, pipe) = runtime().block_on(async {
+            let (mut child, pipe) = held();
+            assert!(child.wait().now_or_never().is_none());
+            drop(pipe);
+            assert!(child.wait().await.unwrap().success());
+            held()
+        });
+        let pid = orphan.id().unwrap();
+        drop(orphan);
+        until(|| reaper_threads() == 1);
+        drop(pipe);
+        until(|| !exists(pid));
     });
 }

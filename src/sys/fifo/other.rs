@@ -1,0 +1,14 @@
+//! Stands in where a file cannot be written without blocking.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+pub(crate) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+    options.open(path).map(Some)
+}
+
+pub(crate) fn wait_for_room(_file: &File, limit: Duration) {
+    std::thread::sleep(limit);
+}

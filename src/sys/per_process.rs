@@ -1,0 +1,37 @@
+//! A static that a forked child does not share with its parent.
+
+use std::process;
+use std::sync::OnceLock;
+
+/// Holds one value for each process. A child inherits neither the threads behind its parent's
+/// value nor sole use of its descriptors, so it makes its own. The parent's stays, untouched.
+pub(crate) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
+
+struct Generation<T> {
+    process: u32,
+    value: T,
+    child: PerProcess<T>,
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        PerProcess(OnceLock::new())
+    }
+
+    pub(crate) fn get(&self) -> &T {
+        let process = process::id();
+        let generation = self.0.get_or_init(|| {
+            Box::new(Generation {
+                process,
+                value: T::default(),
+                child: PerProcess::new(),
+            })
+        });
+        // Only the last one counts: a dead ancestor's id may have been given to this process.
+        if generation.process == process && generation.child.0.get().is_none() {
+            &generation.value
+        } else {
+            generation.child.get()
+        }
+    }
+}
