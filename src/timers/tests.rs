@@ -231,6 +231,7 @@ fn a_reset_into_the_past_wakes_at_once() {
     let bench = Bench::new(true);
     let mut timer = bench.armed(HOUR);
     bench.wheel.clock().advance_to(5 * MS);
+    bench.wheel.clock().note_look();
     timer.as_mut().reset(4 * MS);
     assert_eq!(bench.woken.take(), [HOUR]);
     assert!(timer.is_elapsed());
