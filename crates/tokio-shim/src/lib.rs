@@ -6,7 +6,7 @@
 //! ```
 //!
 //! A `git` patch that names gmp's repository works too. If `Cargo.lock` holds another version of
-//! tokio, run `cargo update tokio`; `cargo tree -i tokio` shows which one is in use.
+//! tokio, run `cargo update tokio --precise 1.55.0`; `cargo tree -i tokio` shows which is in use.
 
 // With no feature on there may be nothing to re-export.
 #[allow(unused_imports)]
