@@ -9,8 +9,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crate::io::offload::{Baton, Held, Incoming};
+use crate::sys::PerProcess;
 use crate::sys::stdin::{Bell, is_buffered, is_readable};
-use crate::sys::{PerProcess, thread};
+use crate::sys::thread::{SignalMask, spawn_quiet};
 
 /// How long the thread waits for another order before it exits.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -55,7 +56,11 @@ impl Reader {
         let was_readable = is_readable(Duration::ZERO);
         let mut desk = self.desk();
         if !desk.has_thread {
-            thread::spawn_quiet("gmp-stdin", || self.serve())?;
+            let mask = SignalMask::current();
+            spawn_quiet("gmp-stdin", move || {
+                mask.apply_to_terminal_reads();
+                self.serve();
+            })?;
             desk.has_thread = true;
         }
         desk.order = Some(Order {

@@ -13,4 +13,7 @@ impl SignalMask {
     }
 
     pub(crate) fn apply(&self) {}
+
+    #[cfg(feature = "io-std")]
+    pub(crate) fn apply_to_terminal_reads(&self) {}
 }

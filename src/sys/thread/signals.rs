@@ -40,6 +40,18 @@ impl SignalMask {
         Self::exchange(Some(self));
     }
 
+    /// Unblocks `SIGTTIN` on the calling thread, unless this mask blocks it. A background job that
+    /// reads its terminal is stopped by that signal, and with it blocked the read fails instead.
+    #[cfg(feature = "io-std")]
+    pub(crate) fn apply_to_terminal_reads(&self) {
+        if !self.blocks(libc::SIGTTIN) {
+            let mut mask = Self::current();
+            // SAFETY: the pointer is valid for the call.
+            unsafe { libc::sigdelset(&mut mask.0, libc::SIGTTIN) };
+            mask.apply();
+        }
+    }
+
     fn blocks(&self, signal: libc::c_int) -> bool {
         // SAFETY: the pointer is valid for the call. A number that is no signal gives -1.
         unsafe { libc::sigismember(&self.0, signal) == 1 }

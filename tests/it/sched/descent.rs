@@ -81,6 +81,20 @@ fn a_thread_that_a_closure_has_changed_polls_no_task() {
     });
 }
 
+/// With `SIGTTIN` blocked, a background job's read of its terminal fails where it should stop.
+#[test]
+fn the_thread_that_reads_stdin_takes_no_signal_but_the_terminals_stop() {
+    in_own_process(|| {
+        gmp::block_on(gmp::io::AsyncReadExt::read(&mut gmp::io::stdin(), &mut [0])).unwrap();
+        let reader = (fs::read_dir("/proc/self/task").unwrap())
+            .map(|entry| entry.unwrap().path().display().to_string())
+            .find(|task| status_field(task, "Name:").is_some_and(|name| name == "gmp-stdin"));
+        let mask = status_field(&reader.unwrap(), "SigBlk:").unwrap();
+        let blocks = |signal| u64::from_str_radix(&mask, 16).unwrap() >> (signal - 1) & 1 == 1;
+        assert!(blocks(libc::SIGTERM) && !blocks(libc::SIGTTIN));
+    });
+}
+
 #[test]
 fn a_signal_that_the_start_hook_blocks_reaches_no_thread_of_the_runtime() {
     in_own_process(|| {
