@@ -21,7 +21,8 @@
 //!
 //! The modules have the paths, signatures and feature names of tokio 1.55. The default features are
 //! `rt-multi-thread`, `macros`, `time`, `net`, `sync` and `io-util`. `full` adds `fs`, `io-std`,
-//! `process` and `signal`. `test-util` lets a test pause the clock, and `futures-io` gives streams
+//! `process`, `signal` and gmp's own `stacks`, which gives stall reports their stacks. `test-util`
+//! lets a test pause the clock, and `futures-io` gives streams
 //! and files that crate's traits.
 //!
 //! # What gmp adds

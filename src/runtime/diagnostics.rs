@@ -51,7 +51,7 @@ impl Diagnostics {
         if let Some(callback) = settings.on_stall.clone() {
             let threshold: Duration = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
             let (listener, thread): (Listener, Background) =
-                listen("gmp-on-stall", threshold, move |findings| {
+                listen("gmp-on-stall", threshold, false, move |findings| {
                     (findings.iter().filter(|it| it.stage != Stage::Ended))
                         .for_each(|finding| contain(|| callback(&Stall(finding))));
                 })?;
@@ -60,7 +60,9 @@ impl Diagnostics {
         }
         if let Some(threshold) = keys.stalls {
             let (listener, thread): (Listener, Background) =
-                listen("gmp-stall-log", threshold, stall_log::print)?;
+                listen("gmp-stall-log", threshold, true, |findings| {
+                    stall_log::print(findings, print_line)
+                })?;
             listeners.push(listener);
             self.threads.push(thread.finish_at_exit());
         }
@@ -123,6 +125,7 @@ impl fmt::Debug for Diagnostics {
 fn listen(
     name: &str,
     threshold: Duration,
+    splits: bool,
     serve: impl FnOnce(&Receiver<Finding>) + Send + 'static,
 ) -> io::Result<(Listener, Background)> {
     let (findings, received) = mpsc::sync_channel::<Finding>(BACKLOG);
@@ -130,6 +133,7 @@ fn listen(
     Ok((
         Listener {
             threshold,
+            splits,
             findings,
         },
         thread,

@@ -7,9 +7,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Handle;
-use super::stall::OneLine;
 use crate::sched::GState;
-use crate::trace::{Site, names};
+use crate::trace::{OneLine, Site, names};
 
 /// Names that a dump keeps for each site.
 const MOST_NAMES: usize = 5;

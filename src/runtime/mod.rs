@@ -43,4 +43,4 @@ pub use metrics::RuntimeMetrics;
 pub use owner::Runtime;
 pub use stall::Stall;
 
-pub use crate::trace::StallKind;
+pub use crate::trace::{Frame, StallKind};

@@ -1,15 +1,15 @@
 //! A report of a task that holds its thread for too long.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
 use crate::task;
-use crate::trace::{Finding, Site, Stage, StallKind};
+use crate::trace::{Finding, Frame, OneLine, Stage, StallKind};
 
 /// A poll that has gone on for too long. See [`Builder::on_stall`](super::Builder::on_stall).
 ///
-/// It displays as one line, with all that it knows.
+/// It displays as one line. The alternate form, `{:#}`, adds its stack on further lines.
 #[derive(Clone, Debug)]
 pub struct Stall(pub(super) Finding);
 
@@ -40,6 +40,16 @@ impl Stall {
         self.0.kind
     }
 
+    /// The stack at which it was caught, the innermost function first. Frames of gmp, std and the
+    /// C library are left out.
+    ///
+    /// It is empty without the feature `stacks`, on any system but Linux on x86-64, where `/proc`
+    /// refuses, and if the poll ended before it was caught. The first call in a process reads the
+    /// binary's debug information, which can take a second, so do not make it in async code.
+    pub fn frames(&self) -> &[Frame] {
+        self.0.stack().map_or(&[], |stack| stack.frames())
+    }
+
     /// Whether this same poll has been reported before. Leave these out when counting stalls.
     pub fn is_repeat(&self) -> bool {
         self.0.stage != Stage::First
@@ -57,27 +67,26 @@ impl fmt::Display for Stall {
             Stage::Ended => "held",
             Stage::First | Stage::Repeat => "has held",
         };
-        let (site, millis): (OneLine, u128) = (OneLine(self.0.site), self.held_for().as_millis());
+        let (site, millis) = (OneLine(self.0.site), self.held_for().as_millis());
         write!(f, "{site} {verb} its thread for {millis} ms")?;
         f.write_str(match self.kind() {
             StallKind::Sleeping => ", sleeping",
             StallKind::Computing => ", computing",
             StallKind::Unknown => "",
-        })
-    }
-}
-
-/// Displays a site with the control characters in its path escaped.
-pub(super) struct OneLine(pub(super) Site);
-
-impl fmt::Display for OneLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|character| {
-            if character.is_control() {
-                write!(f, "{}", character.escape_default())
-            } else {
-                f.write_char(character)
+        })?;
+        let Some(stack) = self.0.stack().filter(|_| f.alternate()) else {
+            return Ok(());
+        };
+        match (stack.std_lock(), self.0.waiters) {
+            (None, _) => {}
+            (Some(lock), 1) => write!(f, "\n    waits for the std lock at {lock:#x}")?,
+            (Some(lock), all) => {
+                write!(
+                    f,
+                    "\n    waits for the std lock at {lock:#x}, as one of {all} threads"
+                )?;
             }
-        })
+        }
+        (stack.lines().iter()).try_for_each(|line| write!(f, "\n    {line}"))
     }
 }

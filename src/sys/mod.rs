@@ -30,6 +30,9 @@ mod probe;
 pub(crate) use {activity::Activity, probe::ThreadProbe};
 
 #[cfg(feature = "rt")]
+pub(crate) mod stack;
+
+#[cfg(feature = "rt")]
 pub(crate) mod thread;
 
 #[cfg(feature = "rt")]

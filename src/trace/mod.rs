@@ -8,28 +8,36 @@
 //! |---|---|
 //! | [`event`], [`observer`] | What the scheduler tells, and to whom. |
 //! | [`track`], [`slot`], [`names`] | Where that is kept until it is read. |
-//! | [`stalls`] | Finds the polls that do not end. |
+//! | [`stalls`], [`trail`] | Finds the polls that do not end, and where they are. |
+//! | [`stack`], [`frame`] | Gives their stacks names. |
 //! | [`recording`], [`timeline`], [`json`], [`output`] | Collects events, pairs them up, and writes them. |
 //! | [`background`] | The listeners' threads. |
 
 mod background;
 mod event;
+mod frame;
 mod json;
 pub(crate) mod names;
 mod observer;
 mod output;
 mod recording;
 mod slot;
+mod stack;
 mod stalls;
 mod timeline;
 mod track;
+mod trail;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
+pub use frame::Frame;
+pub(crate) use frame::OneLine;
 pub(crate) use observer::Observer;
 pub(crate) use output::Output;
+#[cfg(all(test, not(loom)))]
+pub(crate) use stack::Stack;
 pub use stalls::StallKind;
 pub(crate) use stalls::{Finding, Listener, Stage};
 pub(crate) use track::Entered;

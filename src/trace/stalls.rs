@@ -10,9 +10,12 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use super::slot::Reading;
+use super::stack::Stack;
 use super::track::{Hub, Track};
+use super::trail::{Moment, Trail};
 use super::{Background, Site, TaskId, names};
 use crate::sys::Activity;
+use crate::sys::stack::{Missing, Sampler};
 
 /// A poll's time counts from the first look that sees it, so this sets how exact that is.
 const LOOKS_PER_THRESHOLD: u32 = 4;
@@ -55,20 +58,35 @@ pub(crate) struct Finding {
     pub(crate) held_for: Duration,
     pub(crate) kind: StallKind,
     pub(crate) stage: Stage,
+    /// Or else why there is none. No reason is known if the poll was too quick to be caught.
+    pub(crate) stack: Result<Arc<Stack>, Option<Missing>>,
+    /// The long polls that sleep on the same futex as this one, itself included.
+    pub(crate) waiters: usize,
+}
+
+impl Finding {
+    pub(crate) fn stack(&self) -> Option<&Stack> {
+        self.stack.as_deref().ok()
+    }
 }
 
 /// Wants to hear of polls longer than `threshold`. It misses those that find its channel full.
 pub(crate) struct Listener {
     pub(crate) threshold: Duration,
+    /// A poll that moves on, and stays for the threshold somewhere else, counts as a new one.
+    /// Otherwise a wait for a lock would hide what the poll then does while it holds that.
+    pub(crate) splits: bool,
     pub(crate) findings: SyncSender<Finding>,
 }
 
 /// A poll that was in progress at the last look.
 struct Suspect {
     reading: Reading,
-    since: Instant,
+    since: Moment,
     last_seen: Instant,
-    cpu_at_start: Option<Duration>,
+    trail: Trail,
+    /// A finding that waits for its stack.
+    held_back: Option<Finding>,
     reported: Option<Finding>,
 }
 
@@ -79,6 +97,7 @@ pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
     let shortest: Option<Duration> = listeners.iter().map(|it| it.threshold).min();
     let pause: Duration = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
     let mut suspects: Vec<Suspects> = listeners.iter().map(|_| Suspects::new()).collect();
+    let mut sampler = Sampler::default();
     let (mut turns, mut quiet_looks): (u64, u32) = (0, 0);
     // It says that it dozes one look before it does, so that a poll either hears it or is seen.
     while thread.pause(match quiet_looks > QUIET_LOOKS {
@@ -87,7 +106,7 @@ pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
     }) {
         let tracks: Vec<Arc<Track>> = hub.tracks();
         for (listener, suspects) in listeners.iter().zip(&mut suspects) {
-            listener.look(&tracks, suspects);
+            listener.look(&tracks, suspects, &mut sampler);
         }
         let before: u64 =
             std::mem::replace(&mut turns, tracks.iter().map(|it| it.slot.turn()).sum());
@@ -100,83 +119,122 @@ pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
         hub.watcher_dozes.store(quiet_looks >= QUIET_LOOKS, Relaxed);
     }
     for (listener, suspects) in listeners.iter().zip(suspects) {
-        suspects.into_values().for_each(|it| listener.close(it));
+        (suspects.into_values()).for_each(|mut it| listener.close(&mut it));
     }
 }
 
 impl Listener {
-    fn look(&self, tracks: &[Arc<Track>], suspects: &mut Suspects) {
-        let mut earlier: Suspects = std::mem::take(suspects);
+    fn look(&self, tracks: &[Arc<Track>], suspects: &mut Suspects, sampler: &mut Sampler) {
+        let mut earlier = std::mem::take(suspects);
+        let mut waiters: HashMap<usize, usize> = HashMap::new();
+        for futex in earlier.values().filter_map(|it| it.trail.futex()) {
+            *waiters.entry(futex).or_default() += 1;
+        }
         for track in tracks {
             // A time counts only if the poll was in progress both before and after it was taken.
-            let now: Instant = Instant::now();
+            let now = Instant::now();
             let Some(reading) = track.slot.read() else {
                 continue;
             };
-            let suspect: Suspect = match earlier.remove(&track.number) {
+            let suspect = match earlier.remove(&track.number) {
                 Some(mut same) if same.reading == reading => {
                     same.last_seen = now;
-                    self.examine(track, &mut same);
+                    // A stack takes a few looks to get, and a poll may end soon after the threshold.
+                    if now - same.since.at >= self.threshold / 2 {
+                        same.trail.follow(track, sampler);
+                        self.split_if_moved(&mut same);
+                        self.examine(track, &mut same, &waiters);
+                    }
                     same
                 }
                 other => {
-                    other.into_iter().for_each(|it| self.close(it));
-                    let since: Instant = Instant::now();
-                    Suspect {
-                        reading,
-                        since,
-                        last_seen: since,
-                        cpu_at_start: track.probe.cpu_time(),
-                        reported: None,
-                    }
+                    other.into_iter().for_each(|mut it| self.close(&mut it));
+                    Suspect::new(track, reading)
                 }
             };
             suspects.insert(track.number, suspect);
         }
-        earlier.into_values().for_each(|it| self.close(it));
+        earlier.values_mut().for_each(|it| self.close(it));
     }
 
-    fn examine(&self, track: &Track, suspect: &mut Suspect) {
-        let held_for: Duration = suspect.last_seen - suspect.since;
-        let (stage, due): (Stage, Duration) = match &suspect.reported {
+    fn split_if_moved(&self, suspect: &mut Suspect) {
+        let place = match suspect.reported.as_ref().map(|it| (it.kind, &it.stack)) {
+            Some((StallKind::Computing, _)) if self.splits => None,
+            Some((StallKind::Sleeping, Ok(stack))) if self.splits => Some(stack),
+            _ => return,
+        };
+        let now = suspect.last_seen;
+        if let Some(left) = (suspect.trail.left(place)).filter(|it| now - it.at >= self.threshold) {
+            suspect.last_seen = left.at;
+            self.close(suspect);
+            (suspect.since, suspect.last_seen) = (left, now);
+        }
+    }
+
+    fn examine(&self, track: &Track, suspect: &mut Suspect, waiters: &HashMap<usize, usize>) {
+        let held_for = suspect.last_seen - suspect.since.at;
+        let (stage, due) = match &suspect.reported {
             None => (Stage::First, self.threshold),
             Some(last) => (Stage::Repeat, last.held_for.saturating_mul(REPEAT_FACTOR)),
         };
         if held_for < due {
             return;
         }
-        let computed_for: Option<Duration> = (track.probe.cpu_time().zip(suspect.cpu_at_start))
+        let computed_for = (track.probe.cpu_time().zip(suspect.since.cpu))
             .map(|(now, start)| now.saturating_sub(start));
-        let Some(kind) = verdict(
-            self.threshold,
-            held_for,
-            computed_for,
-            track.probe.is_asleep(),
-        ) else {
+        let asleep = track.probe.is_asleep();
+        let Some(kind) = verdict(self.threshold, held_for, computed_for, asleep) else {
             return;
         };
-        let finding: Finding = Finding {
+        let (trail, computes) = (&suspect.trail, kind == StallKind::Computing);
+        let finding = Finding {
             task: suspect.reading.task,
             name: suspect.reading.task.and_then(names::get),
             site: suspect.reading.site,
             held_for,
             kind,
             stage,
+            stack: trail.stack(computes),
+            waiters: (trail.futex().and_then(|it| waiters.get(&it))).map_or(1, |&count| count),
         };
         // The poll may have ended while the OS was being asked.
         if track.slot.read() == Some(suspect.reading) {
+            suspect.held_back = Some(finding);
+            if !trail.expects(computes) {
+                self.report(suspect);
+            }
+        }
+    }
+
+    fn report(&self, suspect: &mut Suspect) {
+        if let Some(finding) = suspect.held_back.take() {
             let _missed = self.findings.try_send(finding.clone());
             suspect.reported = Some(finding);
         }
     }
 
-    fn close(&self, suspect: Suspect) {
-        if let Some(finding) = suspect.reported {
+    fn close(&self, suspect: &mut Suspect) {
+        self.report(suspect);
+        if let Some(finding) = suspect.reported.take() {
             let _missed = self.findings.try_send(Finding {
-                held_for: suspect.last_seen - suspect.since,
+                held_for: finding.held_for.max(suspect.last_seen - suspect.since.at),
                 stage: Stage::Ended,
                 ..finding
             });
+        }
+    }
+}
+
+impl Suspect {
+    fn new(track: &Track, reading: Reading) -> Suspect {
+        let (at, cpu) = (Instant::now(), track.probe.cpu_time());
+        Suspect {
+            reading,
+            since: Moment { at, cpu },
+            last_seen: at,
+            trail: Trail::default(),
+            held_back: None,
+            reported: None,
         }
     }
 }

@@ -18,6 +18,7 @@ use crossbeam_utils::CachePadded;
 use super::slot::Slot;
 use super::{Background, Event, Site, Span, TaskId, Work, lock, names};
 use crate::sys::ThreadProbe;
+use crate::sys::stack::ThreadRef;
 
 /// Records that a thread takes room for at a time, so that threads seldom meet on the count.
 const ROOM_AT_A_TIME: usize = 256;
@@ -46,6 +47,7 @@ pub(super) struct Track {
     /// Counts the runtime's threads, in the order in which they were first heard from.
     pub(super) number: u64,
     pub(super) thread: Thread,
+    pub(super) id: ThreadRef,
     pub(super) probe: ThreadProbe,
     pub(super) slot: CachePadded<Slot>,
     pub(super) buffer: Mutex<Buffer>,
@@ -81,6 +83,7 @@ impl Hub {
         let track: Arc<Track> = Arc::new(Track {
             number: self.numbered.fetch_add(1, Relaxed),
             thread: thread::current(),
+            id: ThreadRef::current(),
             probe: ThreadProbe::of_current_thread(),
             slot: CachePadded::default(),
             buffer: Mutex::default(),

@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{self, Child, Command, Stdio};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use gmp::runtime::Builder;
@@ -16,7 +17,7 @@ use crate::support::{PATIENCE, watchdog};
 const MARK: &str = "GMP_TEST_IS_THE_PROGRAM";
 
 /// A copy of the calling test that runs `program`, and exits without dropping anything.
-fn program(program: impl FnOnce()) -> Command {
+pub fn program(program: impl FnOnce()) -> Command {
     if env::var_os(MARK).is_some() {
         program();
         process::exit(0);
@@ -41,19 +42,39 @@ fn stderr(command: &mut Command) -> Vec<String> {
 }
 
 /// A program that is killed when this is dropped.
-struct Running(Child);
+pub struct Running {
+    pub child: Child,
+    lines: mpsc::Receiver<String>,
+}
 
 impl Running {
-    fn line_with(&mut self, wanted: &'static str) -> String {
-        let lines = BufReader::new(self.0.stderr.take().unwrap()).lines();
-        watchdog(move || lines.map(Result::unwrap).find(|it| it.contains(wanted))).unwrap()
+    pub fn start(command: &mut Command) -> Running {
+        command.stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut read = BufReader::new(child.stderr.take().unwrap()).lines();
+        let (forward, lines) = mpsc::channel();
+        thread::spawn(move || read.try_for_each(|line| forward.send(line.unwrap())));
+        Running { child, lines }
+    }
+
+    /// The next line on its stderr that has `wanted`.
+    pub fn line_with(&mut self, wanted: &str) -> String {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let line = self.lines.recv_timeout(left).expect(wanted);
+            println!("{line}");
+            if line.contains(wanted) {
+                return line;
+            }
+        }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
     }
 }
 
@@ -106,12 +127,7 @@ fn a_bad_key_or_value_gets_one_warning_that_lists_the_valid_keys() {
 
 #[test]
 fn a_stall_is_printed_on_one_line_while_the_task_is_stuck() {
-    let mut running = Running(
-        program(stuck_for_good)
-            .env("GMP_DEBUG", "stalls")
-            .spawn()
-            .unwrap(),
-    );
+    let mut running = Running::start(program(stuck_for_good).env("GMP_DEBUG", "stalls"));
     let line = running.line_with("gmp: stall: task ");
     assert!(
         line.contains(&format!("{AWKWARD:?} spawned at {}:", file!())),
@@ -128,19 +144,23 @@ fn stalls_from_one_site_are_summed_up_even_if_the_runtime_is_never_dropped() {
         }
     });
     let lines = stderr(program.env("GMP_DEBUG", "stalls=1"));
-    let (_, tail) = lines.last().unwrap().rsplit_once('(').unwrap();
-    let stalls: usize = tail
-        .strip_suffix(" stalls from there so far)")
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(lines.len() < stalls, "{lines:#?}");
+    let count = |line: &String| {
+        let (_, tail) = line
+            .strip_suffix(" stalls from there so far)")?
+            .rsplit_once('(')?;
+        tail.parse::<usize>().ok()
+    };
+    let reports = lines.iter().filter(|it| it.starts_with("gmp: stall: "));
+    assert!(
+        lines.iter().filter_map(count).max() > Some(reports.count()),
+        "{lines:#?}"
+    );
 }
 
 #[test]
 fn the_schedulers_line_has_gos_fields() {
     let mut program = program(stuck_for_good);
-    let line = Running(program.env("GMP_DEBUG", "schedtrace=5").spawn().unwrap()).line_with("[3]");
+    let line = Running::start(program.env("GMP_DEBUG", "schedtrace=5")).line_with("[3]");
     let (time, fields) = line
         .strip_prefix("SCHED ")
         .unwrap()
@@ -190,7 +210,7 @@ fn a_trace_of_a_killed_process_shows_the_task_that_was_stuck() {
     let mut program = program(stuck_for_good);
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.json");
-    let running = Running(program.env("GMP_TRACE", &path).spawn().unwrap());
+    let running = Running::start(program.env("GMP_TRACE", &path));
     let shows = || (events_so_far(&path).iter()).any(|it| it["name"] == AWKWARD && it["ph"] == "B");
     wait_until(shows);
     drop(running);

@@ -5,6 +5,8 @@ mod dump;
 mod environment;
 #[cfg(unix)]
 mod shim;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod stacks;
 mod stalls;
 mod timeline;
 

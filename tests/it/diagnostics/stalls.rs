@@ -12,20 +12,20 @@ use super::{AWKWARD, gate};
 use crate::sched::tools::wait_until;
 use crate::support::{PATIENCE, panic_message, watchdog};
 
-fn one_worker() -> Builder {
+pub fn one_worker() -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(1);
     builder
 }
 
-fn watched(builder: &mut Builder) -> (Runtime, Receiver<Stall>) {
+pub fn watched(builder: &mut Builder) -> (Runtime, Receiver<Stall>) {
     let (report, reports) = mpsc::channel();
     let builder = builder.on_stall(move |stall| drop(report.send(stall.clone())));
     (builder.build().unwrap(), reports)
 }
 
 /// A busy machine can make any poll stall, so a test picks its own.
-fn next(reports: &Receiver<Stall>, wanted: impl Fn(&Stall) -> bool) -> Stall {
+pub fn next(reports: &Receiver<Stall>, wanted: impl Fn(&Stall) -> bool) -> Stall {
     (std::iter::repeat_with(|| reports.recv_timeout(PATIENCE).unwrap()).find(wanted)).unwrap()
 }
 

@@ -1,5 +1,8 @@
 //! An axum server, called through reqwest.
 
+mod finding;
+mod troubled;
+
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::sync::{Arc, Barrier};
@@ -34,6 +37,9 @@ struct Bill {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    if std::env::args().nth(1).is_some_and(|it| it == "troubled") {
+        return troubled::serve().await;
+    }
     let server: Server = Server::start(
         Router::new()
             .route("/bill", post(bill))
@@ -51,6 +57,7 @@ async fn main() -> Result<()> {
         the_blocking_client_works_from_a_thread_and_a_closure(&server),
         more_handlers_than_workers_can_block(&client),
         shutdown_waits_for_a_request_under_way(&client),
+        finding::one_run_names_the_line_of_every_stall(&client),
     ];
     Ok(())
 }

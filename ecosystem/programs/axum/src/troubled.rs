@@ -1,0 +1,62 @@
+//! A service with faults planted in it, for gmp's tools to find. It knows nothing of gmp.
+//!
+//! `with-axum troubled` runs it, and prints its address.
+
+use std::hint::black_box;
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::Router;
+use axum::routing::get;
+
+pub async fn serve() -> Result<()> {
+    let (listener, address) = support::listen().await?;
+    println!("{address}");
+    // It ends with whoever started it.
+    thread::spawn(|| {
+        std::io::stdin().lines().for_each(drop);
+        std::process::exit(0);
+    });
+    let routes = Router::new()
+        .route("/user", get(user))
+        .route("/count", get(count))
+        .route("/login", get(login));
+    Ok(axum::serve(listener, routes).await?)
+}
+
+async fn user() -> String {
+    load_profile(7)
+}
+
+fn load_profile(id: u32) -> String {
+    format!("user {}", query(id))
+}
+
+fn query(id: u32) -> u32 {
+    thread::sleep(Duration::from_millis(200)); // blocks
+    id
+}
+
+async fn count() -> String {
+    static VISITS: Mutex<u64> = Mutex::new(0);
+    let mut visits = VISITS.lock().unwrap(); // waits
+    thread::sleep(Duration::from_millis(40)); // holds
+    *visits += 1;
+    visits.to_string()
+}
+
+async fn login() -> String {
+    hash_password(b"secret").to_string() // hashes
+}
+
+fn hash_password(password: &[u8]) -> u64 {
+    let (began, mut hash) = (Instant::now(), 0_u64);
+    while began.elapsed() < Duration::from_millis(30) {
+        for &byte in password.iter().cycle().take(10_000) {
+            hash = black_box((hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        }
+    }
+    hash
+}

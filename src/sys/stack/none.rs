@@ -1,0 +1,40 @@
+//! A build that takes no stacks.
+
+use super::{Missing, Sample, Symbol};
+
+const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+    true => "gmp was built without its feature `stacks`. The feature `full` turns that on",
+    false => "gmp takes them only on Linux on x86-64",
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadRef;
+
+impl ThreadRef {
+    pub(crate) fn current() -> Self {
+        Self
+    }
+}
+
+pub(crate) enum Alarm {}
+
+#[derive(Default)]
+pub(crate) struct Sampler(());
+
+impl Sampler {
+    pub(crate) fn sleeping(&mut self, _: ThreadRef) -> Result<Option<Sample>, Missing> {
+        Err(WHY)
+    }
+
+    pub(crate) fn set_alarm(&self, _: ThreadRef) -> Result<Alarm, Missing> {
+        Err(WHY)
+    }
+
+    pub(crate) fn collect(&mut self, alarm: &Alarm) -> Option<Sample> {
+        match *alarm {}
+    }
+}
+
+pub(crate) fn symbols(_: usize) -> Vec<Symbol> {
+    Vec::new()
+}
