@@ -10,13 +10,11 @@
 //!
 //! Outside a runtime there is no budget, so the `sync` types work under any executor.
 
-// Without a runtime nothing hands out a budget.
-#![cfg_attr(not(feature = "rt"), allow(dead_code))]
-
 use std::cell::Cell;
 use std::future::Future;
 use std::marker::PhantomData;
 use std::pin::Pin;
+#[cfg(feature = "rt")]
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker, ready};
@@ -43,6 +41,7 @@ impl Budget {
 /// Why a poll has returned `Pending` with its task already woken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Yield {
+    #[cfg(feature = "rt")]
     Chosen,
     Forced,
 }
@@ -121,6 +120,7 @@ pub(crate) fn with_budget<R>(budget: Budget, body: impl FnOnce() -> R) -> R {
 }
 
 /// Runs `body`, during which raising `flag` makes the operations of a task call its [`OnFlag`].
+#[cfg(feature = "rt")]
 pub(crate) fn with_slice_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
     struct Restore(*const AtomicBool);
     impl Drop for Restore {
@@ -133,6 +133,7 @@ pub(crate) fn with_slice_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) ->
 }
 
 /// Runs a task's `poll`, whose operations call `on_flag` while `flag` or the slice flag is raised.
+#[cfg(feature = "rt")]
 #[inline(always)]
 pub(crate) fn with_abort_flag<R>(
     flag: &AtomicBool,
@@ -152,12 +153,14 @@ pub(crate) fn with_abort_flag<R>(
 }
 
 /// Runs the poll of a future that is no task, although one may be further up the stack.
+#[cfg(feature = "rt")]
 #[inline]
 pub(crate) fn without_flags<R>(poll: impl FnOnce() -> R) -> R {
     with_abort_flag(&NEVER_RAISED, |_| false, poll)
 }
 
 /// Runs `body`, during which an operation that is turned away passes its waker to `wake`.
+#[cfg(feature = "rt")]
 pub(crate) fn with_wake_on_refusal<R>(wake: fn(&Waker), body: impl FnOnce() -> R) -> R {
     struct Restore(fn(&Waker));
     impl Drop for Restore {
@@ -172,6 +175,7 @@ pub(crate) fn with_wake_on_refusal<R>(wake: fn(&Waker), body: impl FnOnce() -> R
 /// Tells whether the current task may still complete an operation before it has to yield.
 ///
 /// Always `true` outside a runtime and under [`unconstrained`].
+#[cfg(feature = "rt")]
 #[inline]
 pub fn has_budget_remaining() -> bool {
     STATE.with(|state| state.budget.get() != Budget::SPENT)
@@ -241,12 +245,14 @@ fn force_yield(cx: &mut Context<'_>) {
     STATE.with(|state| state.wake_refused.get())(cx.waker());
 }
 
+#[cfg(feature = "rt")]
 #[inline]
 pub(crate) fn note_yield() {
     STATE.with(|state| state.yielded.set(Some(Yield::Chosen)));
 }
 
 /// Tells the scheduler whether the poll that has just ended has yielded.
+#[cfg(feature = "rt")]
 #[inline]
 pub(crate) fn take_yield() -> Option<Yield> {
     STATE.with(|state| {
@@ -292,6 +298,7 @@ pin_project! {
 }
 
 /// Makes a future from another library spend one unit of budget when it completes.
+#[cfg(any(feature = "rt", feature = "sync"))]
 #[inline]
 pub fn cooperative<F: Future>(fut: F) -> Coop<F> {
     Coop { inner: fut }
@@ -319,6 +326,7 @@ pin_project! {
 }
 
 /// Exempts a future from the budget: gmp never makes it yield.
+#[cfg(feature = "rt")]
 pub fn unconstrained<F>(inner: F) -> Unconstrained<F> {
     Unconstrained { inner }
 }
@@ -334,6 +342,7 @@ impl<F: Future> Future for Unconstrained<F> {
 /// Spends one unit of budget, and so yields only when the task has had its turn.
 ///
 /// It suits a long computation that has no other `await`.
+#[cfg(feature = "rt")]
 pub async fn consume_budget() {
     cooperative(std::future::ready(())).await;
 }

@@ -51,6 +51,7 @@ mod first_panic;
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod parker;
 
+#[cfg(any(feature = "io-util", feature = "rt", feature = "sync"))]
 mod primitive;
 
 #[cfg(any(feature = "rt", feature = "sync"))]

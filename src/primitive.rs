@@ -3,15 +3,20 @@
 //! They are std's, except in the crate's own tests under `--cfg loom`. There they are loom's,
 //! so that the models explore the code that ships.
 
-// Which of these are in use depends on the features.
-#![allow(dead_code, unused_imports, unused_macros)]
-
 use std::sync::PoisonError;
 
+#[cfg(any(feature = "sync", all(test, loom)))]
+pub(crate) use backend::Arc;
+#[cfg(feature = "rt")]
+pub(crate) use backend::atomic::{AtomicPtr, AtomicU64, fence};
+#[cfg(any(feature = "rt", feature = "sync"))]
 pub(crate) use backend::{
-    Arc, AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, Condvar, MutexGuard, UnsafeCell,
-    const_fn, fence, spin_loop, thread, yield_thread,
+    Condvar, UnsafeCell,
+    atomic::{AtomicBool, AtomicU8, AtomicUsize},
+    hint::spin_loop,
+    thread::yield_now as yield_thread,
 };
+pub(crate) use backend::{MutexGuard, const_fn};
 
 /// A mutex that ignores poisoning: gmp leaves no invariant broken where a panic can start.
 #[derive(Debug, Default)]
@@ -32,28 +37,24 @@ impl<T> Mutex<T> {
 
 #[cfg(not(all(test, loom)))]
 mod backend {
-    pub(crate) use std::hint::spin_loop;
-    pub(crate) use std::sync::atomic::{
-        AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
-    };
-    pub(crate) use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-    pub(crate) use std::thread::{self, yield_now as yield_thread};
+    pub(crate) use std::sync::*;
+    #[cfg(any(feature = "rt", feature = "sync"))]
+    pub(crate) use std::{hint, thread};
 
     /// std's `UnsafeCell` behind loom's interface, in which every access has a visible extent.
+    #[cfg(any(feature = "rt", feature = "sync"))]
     #[derive(Debug, Default)]
     #[repr(transparent)]
     pub(crate) struct UnsafeCell<T: ?Sized>(std::cell::UnsafeCell<T>);
 
+    #[cfg(any(feature = "rt", feature = "sync"))]
     impl<T> UnsafeCell<T> {
         pub(crate) const fn new(value: T) -> Self {
             Self(std::cell::UnsafeCell::new(value))
         }
-
-        pub(crate) fn into_inner(self) -> T {
-            self.0.into_inner()
-        }
     }
 
+    #[cfg(any(feature = "rt", feature = "sync"))]
     impl<T: ?Sized> UnsafeCell<T> {
         #[inline(always)]
         pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
@@ -76,12 +77,8 @@ mod backend {
 #[cfg(all(test, loom))]
 mod backend {
     pub(crate) use loom::cell::UnsafeCell;
-    pub(crate) use loom::hint::spin_loop;
-    pub(crate) use loom::sync::atomic::{
-        AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence,
-    };
-    pub(crate) use loom::sync::{Arc, Condvar, Mutex, MutexGuard};
-    pub(crate) use loom::thread::{self, yield_now as yield_thread};
+    pub(crate) use loom::sync::*;
+    pub(crate) use loom::{hint, thread};
 
     macro_rules! const_fn {
         ($(#[$attr:meta])* $vis:vis const fn $($rest:tt)*) => { $(#[$attr])* $vis fn $($rest)* };

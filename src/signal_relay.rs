@@ -132,7 +132,7 @@ impl Hub {
 struct Relay {
     hub: &'static Hub,
     source: Source<BorrowedFd<'static>>,
-    #[cfg_attr(not(feature = "signal"), allow(dead_code))]
+    #[cfg(feature = "signal")]
     netpoller: Arc<Netpoller>,
     started: AtomicBool,
     /// What was raised before the start has been delivered.
@@ -153,6 +153,7 @@ impl Relay {
                     Interest::READABLE,
                     Kind::Discrete,
                 )?,
+                #[cfg(feature = "signal")]
                 netpoller: netpoller.clone(),
                 started: AtomicBool::new(false),
                 caught_up: AtomicBool::new(false),

@@ -6,9 +6,6 @@
 //! the user's runs under the lock. A holder that the OS has descheduled is waited for by yielding
 //! and then sleeping, so a thread of higher priority cannot keep it off the core.
 
-// Only `sync` has a use for the word.
-#![cfg_attr(not(feature = "sync"), allow(dead_code))]
-
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -25,6 +22,10 @@ const NAP: Duration = Duration::from_micros(50);
 /// A `T` behind a lock, and one word that only the holder writes but anyone may read.
 pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
+    #[cfg_attr(
+        not(feature = "sync"),
+        expect(dead_code, reason = "timers publish no word")
+    )]
     word: AtomicUsize,
     value: UnsafeCell<T>,
 }
@@ -48,6 +49,7 @@ impl<T> SpinLock<T> {
     }
 
     /// Reads the word without the lock. Pairs with [`SpinGuard::set_word`].
+    #[cfg(feature = "sync")]
     #[inline]
     pub(crate) fn word(&self) -> usize {
         self.word.load(Acquire)
@@ -60,6 +62,7 @@ impl<T> SpinLock<T> {
         }
         SpinGuard {
             locked: &self.locked,
+            #[cfg(feature = "sync")]
             word: &self.word,
             value: &self.value,
         }
@@ -98,10 +101,12 @@ fn take_contended(locked: &AtomicBool) {
 /// the lock while this guard's destructor is still returning.
 pub(crate) struct SpinGuard<'a, T> {
     locked: &'a AtomicBool,
+    #[cfg(feature = "sync")]
     word: &'a AtomicUsize,
     value: &'a UnsafeCell<T>,
 }
 
+#[cfg(feature = "sync")]
 impl<T> SpinGuard<'_, T> {
     #[inline]
     pub(crate) fn word(&self) -> usize {

@@ -2,7 +2,6 @@
 
 /// `impl_futures_io!(TcpStream: read, write);` implements `futures_io`'s traits through gmp's,
 /// and is empty without the `futures-io` feature. Closing a writer shuts it down.
-#[allow(unused_macros, reason = "which streams exist depends on the features")]
 macro_rules! impl_futures_io {
     (@read $stream:ty) => {
         impl ::futures_io::AsyncRead for $stream {

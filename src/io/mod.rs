@@ -8,11 +8,22 @@
 #[doc(no_inline)]
 pub use std::io::{Error, ErrorKind, Result, SeekFrom};
 
+#[cfg(any(
+    feature = "fs",
+    feature = "io-std",
+    feature = "io-util",
+    feature = "net"
+))]
 mod futures_io;
 mod read_buf;
 mod std_impls;
 mod traits;
-#[allow(unused_imports, reason = "which streams exist depends on the features")]
+#[cfg(any(
+    feature = "fs",
+    feature = "io-std",
+    feature = "io-util",
+    feature = "net"
+))]
 pub(crate) use self::futures_io::impl_futures_io;
 pub use read_buf::ReadBuf;
 pub use traits::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite};

@@ -8,26 +8,44 @@
 //! | File | Job |
 //! |---|---|
 //! | `source` | [`Source`]: an I/O object with its registration. Everything else is built on it. |
+//! | `descriptors` | The OS's queue and what is in it. A build that has no sources gets `no_descriptors`. |
 //! | `readiness` | One descriptor's state and waiters. |
 //! | `table` | From an event's key to its cell, with no lock. |
 //! | `interrupt` | Ending a blocking wait, with no system call unless there is one. |
 //! | `attachments` | Values that live as long as the runtime's I/O does. |
 
-// `process` and `signal` use a part of this, and `rt` alone only sleeps here.
-#![cfg_attr(not(all(unix, feature = "net")), allow(dead_code, unused_imports))]
-
+#[cfg(all(unix, any(feature = "process", feature = "signal")))]
 mod attachments;
+#[cfg_attr(
+    not(any(
+        feature = "net",
+        all(unix, any(feature = "process", feature = "signal"))
+    )),
+    path = "no_descriptors.rs"
+)]
+mod descriptors;
 mod interrupt;
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 mod readiness;
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 mod source;
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 mod table;
 
 #[cfg(all(test, loom))]
 mod models;
-#[cfg(all(test, unix, not(loom)))]
+#[cfg(all(test, unix, feature = "net", not(loom)))]
 mod tests;
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::Waker;
@@ -38,59 +56,55 @@ use crossbeam_utils::CachePadded;
 
 use crate::first_panic::FirstPanic;
 use crate::parker::Parker;
-use crate::sys;
-use crate::sys::poller::{Block, Events, Poller, Watch};
-use attachments::Attachments;
+use crate::sys::{self, Block};
+use descriptors::{Descriptors, Events};
 use interrupt::InterruptFlag;
-use table::Table;
 
-pub(crate) use crate::sys::{Interest, Ready};
+#[cfg(feature = "net")]
+pub(crate) use crate::sys::Ready;
+#[cfg(all(unix, any(feature = "net", feature = "process")))]
 pub(crate) use readiness::ReadyEvent;
-pub(crate) use source::{Kind, Registration, Source};
-
-/// One look takes no more events than this, whatever it is asked for. The rest wait for the next.
-const MOST_EVENTS: usize = 1 << 16;
+#[cfg(all(unix, feature = "net"))]
+pub(crate) use source::Registration;
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
+pub(crate) use {crate::sys::Interest, source::Kind, source::Source};
 
 /// tokio's words, which programs match on.
 const SHUTDOWN_MESSAGE: &str = "A Tokio 1.x context was found, but it is being shutdown.";
 
 /// One runtime's descriptors, and the queue in which the OS reports on them.
 pub(crate) struct Netpoller {
-    /// `None` on a runtime without I/O, which holds no descriptor and sleeps on `parker`.
-    poller: Option<Poller>,
+    descriptors: Descriptors,
+    /// Where a runtime without I/O sleeps.
     parker: Parker,
-    table: Table,
     claimed: CachePadded<AtomicBool>,
     interrupt: CachePadded<InterruptFlag>,
-    attachments: Attachments,
+    #[cfg(all(unix, any(feature = "process", feature = "signal")))]
+    attachments: attachments::Attachments,
 }
 
 impl Netpoller {
     pub(crate) fn new() -> io::Result<Arc<Self>> {
-        Ok(Self::over(Some(Poller::new()?)))
+        Ok(Self::over(Descriptors::open()?))
     }
 
     /// One that is only slept in. No source may be registered with it.
     pub(crate) fn without_io() -> Arc<Self> {
-        Self::over(None)
+        Self::over(Descriptors::default())
     }
 
-    fn over(poller: Option<Poller>) -> Arc<Self> {
+    fn over(descriptors: Descriptors) -> Arc<Self> {
         Arc::new(Netpoller {
-            poller,
+            descriptors,
             parker: Parker::default(),
-            table: Table::default(),
             claimed: CachePadded::default(),
             interrupt: CachePadded::default(),
-            attachments: Attachments::default(),
+            #[cfg(all(unix, any(feature = "process", feature = "signal")))]
+            attachments: Default::default(),
         })
-    }
-
-    #[inline]
-    fn poller(&self) -> &Poller {
-        self.poller
-            .as_ref()
-            .expect("a runtime without I/O refuses sources")
     }
 
     /// Takes the one right to ask the OS for events, if it is free.
@@ -116,18 +130,15 @@ impl Netpoller {
     ///
     /// What the caller did before is visible to the thread that comes out of that wait.
     pub(crate) fn interrupt(&self) {
-        if self.interrupt.raise() {
-            match &self.poller {
-                Some(poller) => poller.notify(),
-                None => self.parker.unpark(),
-            }
+        if self.interrupt.raise() && !self.descriptors.notify() {
+            self.parker.unpark();
         }
     }
 
     /// Tells whether any descriptor is registered. The answer may be a little stale.
     #[inline]
     pub(crate) fn has_sources(&self) -> bool {
-        !self.table.is_empty()
+        !self.descriptors.is_empty()
     }
 
     /// Tells whether a `poll` would find something, without the token and without taking it.
@@ -135,15 +146,16 @@ impl Netpoller {
     /// Where the OS cannot tell, any descriptor counts. So does the interrupt or the deadline of
     /// a wait that had already ended, but only until the next `poll` or `wait`.
     pub(crate) fn has_pending_events(&self) -> bool {
-        self.has_sources() && self.poller().has_events()
+        self.has_sources() && self.descriptors.has_events()
     }
 
     /// Wakes every waiter and drops the attachments. From here on, waiting and registering fail.
     pub(crate) fn shut_down(&self) {
         let mut batch: Batch = Batch::default();
-        self.table.shut_down(&mut batch.wakers);
+        self.descriptors.shut_down(&mut batch.wakers);
         self.interrupt();
         let panic: FirstPanic = batch.wake_each();
+        #[cfg(all(unix, any(feature = "process", feature = "signal")))]
         self.attachments.release();
         panic.resume();
     }
@@ -153,23 +165,12 @@ impl Netpoller {
     /// `make` may register sources and ask for attachments of other types. The netpoller lets go
     /// of the value in [`shut_down`](Self::shut_down), which is what ends the cycle through any
     /// [`Source`] in it.
-    #[cfg_attr(
-        not(all(unix, any(feature = "process", feature = "signal"))),
-        allow(dead_code)
-    )]
-    pub(crate) fn attachment<T: Any + Send + Sync>(
+    #[cfg(all(unix, any(feature = "process", feature = "signal")))]
+    pub(crate) fn attachment<T: std::any::Any + Send + Sync>(
         &self,
         make: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<Arc<T>> {
         self.attachments.get_or_make(make)
-    }
-
-    /// Tells whether a oneshot descriptor is armed again. Called under its cell's lock.
-    #[inline]
-    fn rearm(&self, watch: &Watch, known: Ready) -> bool {
-        // SAFETY: a cell hands out its watch only while it is occupied, and a registration vacates
-        // the cell, under the same lock, before it deletes the watch.
-        unsafe { self.poller().rearm(watch, known).is_ok() }
     }
 }
 
@@ -189,7 +190,7 @@ impl PollToken<'_> {
     /// Adds to `batch` the wakers of up to `max_events` events that are there now.
     pub(crate) fn poll(&mut self, batch: &mut Batch, max_events: usize) {
         self.fetch(batch, max_events, Block::Never);
-        self.dispatch(batch);
+        (self.0.descriptors).dispatch(&batch.events, &mut batch.wakers);
     }
 
     /// Like `poll`, but first blocks until an event, an interrupt or `deadline`. It may end early.
@@ -201,19 +202,13 @@ impl PollToken<'_> {
         };
         self.fetch(batch, max_events, block);
         self.0.interrupt.end_wait();
-        self.dispatch(batch);
+        (self.0.descriptors).dispatch(&batch.events, &mut batch.wakers);
     }
 
     #[inline]
     fn fetch(&mut self, batch: &mut Batch, max_events: usize, block: Block) {
-        let Some(poller) = &self.0.poller else {
-            return self.sleep(block);
-        };
-        match poller.wait(&mut batch.events, max_events.clamp(1, MOST_EVENTS), block) {
-            Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                panic!("gmp cannot wait for I/O; was one of its descriptors closed? {error}")
-            }
-            _ => {}
+        if !(self.0.descriptors).fetch(&mut batch.events, max_events, block) {
+            self.sleep(block);
         }
     }
 
@@ -225,17 +220,6 @@ impl PollToken<'_> {
                 parker.park_timeout(deadline.saturating_duration_since(Instant::now()));
             }),
             Block::Forever => parker.park(),
-        }
-    }
-
-    fn dispatch(&mut self, batch: &mut Batch) {
-        for (key, ready) in batch.events.iter() {
-            self.0
-                .table
-                .cell(key)
-                .report(key, ready, &mut batch.wakers, |watch, known| {
-                    self.0.rearm(watch, known)
-                });
         }
     }
 }
@@ -273,6 +257,11 @@ impl Batch {
     }
 }
 
+#[cfg(any(
+    feature = "io-std",
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 #[cold]
 pub(crate) fn shutdown_error() -> io::Error {
     io::Error::other(SHUTDOWN_MESSAGE)

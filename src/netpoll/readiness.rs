@@ -71,6 +71,10 @@ pub(super) enum Seat<'a> {
     Writer,
     /// One of any number of places, for a future that will [`leave`](Readiness::leave) it. This
     /// is its number, or `None` while the future has none.
+    #[cfg_attr(
+        not(feature = "net"),
+        expect(dead_code, reason = "only sockets have guests")
+    )]
     Guest(&'a mut Option<usize>),
 }
 
@@ -278,6 +282,7 @@ impl Readiness {
     }
 
     /// Gives up a guest's seat.
+    #[cfg(feature = "net")]
     pub(super) fn leave(&self, number: usize) {
         let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
         let guest: Waiter = occupant.guests.remove(number);

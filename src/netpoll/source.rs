@@ -1,34 +1,34 @@
 //! [`Source`]: the one way in which a non-blocking descriptor becomes something to await.
 
-use std::fmt;
-use std::future::poll_fn;
-use std::io::{self, ErrorKind::WouldBlock};
+#[cfg(feature = "net")]
+mod sockets;
+
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Poll, Waker};
+use std::{fmt, io};
 
 use super::Netpoller;
 use super::readiness::{Readiness, ReadyEvent, Seat};
-use crate::coop::{self, RestoreOnPending};
-use crate::sys::poller::{Pollable, Poller, RawDescriptor, Watch};
+use crate::sys::poller::{Pollable, RawDescriptor, Watch};
 use crate::sys::{Interest, Ready};
-
-/// A transfer of this size may have met the OS's limit for one call, and so proves nothing.
-const HUGE_TRANSFER: usize = 1 << 30;
+#[cfg(any(feature = "net", all(unix, feature = "process")))]
+use {crate::coop, std::task::Context, std::task::ready};
 
 /// What the outcome of an operation proves about a descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// A connected stream socket. A short transfer shows that the next would block, which saves
     /// the call that would find that out. A closed direction stays closed.
+    #[cfg(feature = "net")]
     Stream,
     /// A pipe, a datagram socket, a listener or a pidfd. A short transfer may just be one packet.
     /// `WouldBlock` disproves even "closed": a FIFO can get a new peer, and a datagram's error
     /// passes.
     Discrete,
     /// A user's descriptor. Only `WouldBlock` proves anything, and a closed direction stays closed.
-    #[cfg_attr(not(unix), allow(dead_code))]
+    #[cfg(all(unix, feature = "net"))]
     Foreign,
 }
 
@@ -77,6 +77,7 @@ pub(crate) struct Source<T> {
 
 impl<T: Pollable> Source<T> {
     /// Registers `io`, which must be non-blocking, and keep its descriptor open while it lives.
+    #[cfg(unix)]
     pub(crate) fn new(
         netpoller: Arc<Netpoller>,
         io: T,
@@ -96,7 +97,7 @@ impl<T: Pollable> Source<T> {
         assumed: Ready,
     ) -> Result<Self, (T, io::Error)> {
         let descriptor: RawDescriptor = io.descriptor();
-        let watch: Watch = match netpoller.table.take_key() {
+        let watch: Watch = match netpoller.descriptors.table.take_key() {
             Ok(key) => Watch {
                 descriptor,
                 key,
@@ -104,12 +105,16 @@ impl<T: Pollable> Source<T> {
             },
             Err(error) => return Err((io, error)),
         };
-        netpoller.table.cell(watch.key).occupy(watch, assumed);
+        netpoller
+            .descriptors
+            .table
+            .cell(watch.key)
+            .occupy(watch, assumed);
         // SAFETY: `io` keeps the descriptor open, and the registration, which deletes it, is
         // dropped first.
-        if let Err(error) = unsafe { netpoller.poller().add(&watch) } {
-            netpoller.table.cell(watch.key).vacate();
-            netpoller.table.return_key(watch.key);
+        if let Err(error) = unsafe { netpoller.descriptors.poller().add(&watch) } {
+            netpoller.descriptors.table.cell(watch.key).vacate();
+            netpoller.descriptors.table.return_key(watch.key);
             return Err((io, error));
         }
         Ok(Source {
@@ -124,19 +129,21 @@ impl<T: Pollable> Source<T> {
 }
 
 impl<T> Source<T> {
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
     #[inline]
     pub(crate) fn get_ref(&self) -> &T {
         &self.io
     }
 
     /// The caller must leave the object its descriptor.
+    #[cfg(all(unix, feature = "net"))]
     #[inline]
-    #[cfg_attr(not(unix), allow(dead_code))]
     pub(crate) fn parts_mut(&mut self) -> (&Registration, &mut T) {
         (&self.registration, &mut self.io)
     }
 
     /// Takes the object out of the netpoller. It is still non-blocking.
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
     pub(crate) fn into_inner(self) -> T {
         drop(self.registration);
         self.io
@@ -172,19 +179,20 @@ impl RefUnwindSafe for Registration {}
 impl Registration {
     #[inline]
     fn cell(&self) -> &Readiness {
-        self.netpoller.table.cell(self.watch.key)
+        self.netpoller.descriptors.table.cell(self.watch.key)
     }
 
     /// Forgets the states of `event`, because an operation begun after it would have blocked.
     #[inline]
     pub(crate) fn clear(&self, event: ReadyEvent) {
-        let event: ReadyEvent = match self.kind {
-            Kind::Discrete => event,
-            Kind::Stream | Kind::Foreign => event.without(Ready::CLOSED),
+        let event: ReadyEvent = match self.kind == Kind::Discrete {
+            true => event,
+            false => event.without(Ready::CLOSED),
         };
-        if self.netpoller.poller().is_oneshot() {
-            self.cell()
-                .clear_and_rearm(event, |watch, known| self.netpoller.rearm(watch, known));
+        if self.netpoller.descriptors.poller().is_oneshot() {
+            self.cell().clear_and_rearm(event, |watch, known| {
+                self.netpoller.descriptors.rearm(watch, known)
+            });
         } else {
             self.cell().clear(event);
         }
@@ -206,19 +214,21 @@ impl Registration {
     }
 
     /// Waits for `interest`, which names one direction, in place of whoever did so before.
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
     #[inline]
     pub(crate) fn poll_ready(
         &self,
         cx: &mut Context<'_>,
         interest: Interest,
     ) -> Poll<io::Result<ReadyEvent>> {
-        let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
+        let unit = ready!(coop::poll_proceed(cx));
         let outcome: io::Result<ReadyEvent> = ready!(self.poll_ready_with(cx.waker(), interest));
         unit.made_progress();
         Poll::Ready(outcome)
     }
 
     /// Runs `operation` whenever the descriptor is ready, until it does not answer `WouldBlock`.
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
     #[inline]
     pub(crate) fn poll_io<R>(
         &self,
@@ -234,87 +244,8 @@ impl Registration {
         }
     }
 
-    /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
-    /// from a short one if the [`Kind`] allows. Not for a peek, which leaves its bytes there.
-    #[inline]
-    pub(crate) fn poll_transfer(
-        &self,
-        cx: &mut Context<'_>,
-        interest: Interest,
-        requested: usize,
-        mut transfer: impl FnMut() -> io::Result<usize>,
-    ) -> Poll<io::Result<usize>> {
-        loop {
-            let event: ReadyEvent = ready!(self.poll_ready(cx, interest))?;
-            let Some(outcome) = self.attempt(event, &mut transfer) else {
-                continue;
-            };
-            let full: usize = requested.min(HUGE_TRANSFER);
-            let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < full);
-            // The end of the stream may be right behind these bytes, so it must be a state of its
-            // own, which clearing leaves.
-            if short && self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE {
-                self.clear(event);
-            }
-            return Poll::Ready(outcome);
-        }
-    }
-
-    /// Runs `operation` once if the descriptor is ready, and else answers `WouldBlock`.
-    #[inline]
-    pub(crate) fn try_io<R>(
-        &self,
-        interest: Interest,
-        operation: impl FnOnce() -> io::Result<R>,
-    ) -> io::Result<R> {
-        let event: ReadyEvent = self.cell().now(interest.satisfied_by());
-        if event.ready.is_empty() {
-            return Err(WouldBlock.into());
-        }
-        operation().inspect_err(|error| {
-            if error.kind() == WouldBlock {
-                self.clear(event);
-            }
-        })
-    }
-
-    /// Waits for `interest`, beside any number of others. The event may be empty.
-    ///
-    /// It spends no budget, since it does no work: callers count on a ready source being `Ready`.
-    pub(crate) async fn ready(&self, interest: Interest) -> io::Result<ReadyEvent> {
-        let mut guest: Guest<'_> = Guest {
-            cell: self.cell(),
-            number: None,
-        };
-        poll_fn(|cx| guest.poll(cx, interest)).await
-    }
-
-    /// [`poll_io`](Self::poll_io) beside any number of other waiters.
-    pub(crate) async fn async_io<R>(
-        &self,
-        interest: Interest,
-        mut operation: impl FnMut() -> io::Result<R>,
-    ) -> io::Result<R> {
-        let mut guest: Guest<'_> = Guest {
-            cell: self.cell(),
-            number: None,
-        };
-        poll_fn(|cx| {
-            loop {
-                let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
-                let event: ReadyEvent = ready!(guest.poll(cx, interest))?;
-                if !event.ready.is_empty() {
-                    unit.made_progress();
-                    if let Some(outcome) = self.attempt(event, &mut operation) {
-                        return Poll::Ready(outcome);
-                    }
-                }
-            }
-        })
-        .await
-    }
-
     /// Runs `operation` on the strength of `event`. `None` if it would block, which clears that.
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
     #[inline]
     pub(crate) fn attempt<R>(
         &self,
@@ -322,7 +253,7 @@ impl Registration {
         operation: impl FnOnce() -> io::Result<R>,
     ) -> Option<io::Result<R>> {
         match operation() {
-            Err(error) if error.kind() == WouldBlock => {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 self.clear(event);
                 None
             }
@@ -342,37 +273,11 @@ impl Drop for Registration {
                 } = self.0;
                 // SAFETY: the watch was added when the registration was made. If the deletion
                 // fails, the events that still come carry a key that nobody has.
-                let _ = unsafe { netpoller.poller().delete(watch) };
-                netpoller.table.return_key(watch.key);
+                let _ = unsafe { netpoller.descriptors.poller().delete(watch) };
+                netpoller.descriptors.table.return_key(watch.key);
             }
         }
         let _delete: Delete<'_> = Delete(self);
         self.cell().vacate();
-    }
-}
-
-/// A future's claim to a seat among a cell's guests.
-struct Guest<'a> {
-    cell: &'a Readiness,
-    number: Option<usize>,
-}
-
-impl Guest<'_> {
-    #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>, interest: Interest) -> Poll<io::Result<ReadyEvent>> {
-        self.cell.poll(
-            interest.satisfied_by(),
-            Seat::Guest(&mut self.number),
-            cx.waker(),
-        )
-    }
-}
-
-impl Drop for Guest<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(number) = self.number {
-            self.cell.leave(number);
-        }
     }
 }

@@ -11,6 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::*;
+use crate::sys::poller::Poller;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -22,6 +22,12 @@ mod current;
 #[cfg(feature = "rt-multi-thread")]
 pub(crate) mod default;
 mod diagnostics;
+#[cfg(any(
+    feature = "net",
+    feature = "time",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
+mod drivers;
 mod dump;
 mod environment;
 mod handle;
@@ -34,8 +40,12 @@ mod stall_log;
 
 pub use builder::Builder;
 pub use current::{TryCurrentError, is_rt_shutdown_err, worker_index};
-#[allow(unused_imports, reason = "which are in use depends on the features")]
-pub(crate) use current::{current_netpoller, current_wheel, try_current_netpoller, with_clock};
+#[cfg(any(
+    feature = "net",
+    feature = "time",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
+pub(crate) use drivers::*;
 pub use dump::{Dump, SpawnSite};
 pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor};
 pub use local_runtime::{LocalOptions, LocalRuntime};

@@ -71,7 +71,9 @@ pub(crate) use one_thread::block_on::block_on;
 pub(crate) use one_thread::current_thread::drive;
 pub(crate) use one_thread::local_set::LocalTasks;
 pub(crate) use p::P;
-pub(crate) use ready::{wake_after_others, wheel, worker_index};
+#[cfg(feature = "time")]
+pub(crate) use ready::wheel;
+pub(crate) use ready::{wake_after_others, worker_index};
 pub(crate) use shared::Sched;
 pub(crate) use shared::closures::Refused;
 pub(crate) use shared::current::{NoRuntime, RuntimeGuard, enter, with_current};

@@ -1,6 +1,5 @@
 //! Gets a G back to its executor. Only this file, `spawn` and `start_stop` know all three kinds.
 
-use std::sync::Arc;
 use std::task::Waker;
 
 use super::g::current::{self, Mode};
@@ -11,12 +10,12 @@ use super::g::registry::{self, Executor};
 use super::g::{Dispatch, G, yielding};
 use super::one_thread::current_thread::{Driver, with_driver};
 use super::one_thread::local_set::with_local_tasks;
-use super::shared::Sched;
 use super::shared::current::with_current;
 use super::worker::g0::{G0, with_g0};
 use super::worker::{put, slice};
 use crate::coop;
-use crate::timers::Wheel;
+#[cfg(feature = "time")]
+use {super::shared::Sched, crate::timers::Wheel, std::sync::Arc};
 
 /// What this thread is to a runtime.
 pub(super) enum Role<'a> {
@@ -141,6 +140,7 @@ fn defer_on_m(waker: &Waker) -> bool {
 }
 
 /// The wheel for a timer that is armed on this thread: its own P's, or else any.
+#[cfg(feature = "time")]
 #[inline]
 pub(crate) fn wheel(sched: &Sched) -> &Arc<Wheel> {
     let own = with_g0(|g0| g0.filter(|g0| g0.sched.id == sched.id)?.p_index());

@@ -31,6 +31,7 @@ impl Interest {
     pub const ERROR: Interest = Interest(1 << 2);
 
     /// Urgent data, or another condition that the OS reports as `POLLPRI`.
+    #[cfg(feature = "net")]
     #[cfg(any(target_os = "linux", target_os = "android"))]
     pub const PRIORITY: Interest = URGENT;
 
@@ -50,6 +51,7 @@ impl Interest {
     }
 
     /// Tells whether the set holds [`PRIORITY`](Self::PRIORITY).
+    #[cfg(feature = "net")]
     #[cfg(any(target_os = "linux", target_os = "android"))]
     pub const fn is_priority(self) -> bool {
         self.is_urgent()
@@ -62,6 +64,7 @@ impl Interest {
     }
 
     /// The set without `other`, or `None` if that leaves nothing.
+    #[cfg(feature = "net")]
     #[must_use = "the set is returned, not changed in place"]
     pub fn remove(self, other: Interest) -> Option<Interest> {
         let left: u8 = self.0 & !other.0;

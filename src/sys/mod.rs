@@ -1,17 +1,31 @@
 //! What gmp asks of the OS, behind interfaces that are the same on each.
 
 #[cfg(feature = "rt")]
-#[cfg_attr(not(feature = "net"), allow(dead_code))]
+mod block;
+#[cfg(feature = "rt")]
+pub(crate) use block::Block;
+
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 mod interest;
 #[cfg(feature = "net")]
 pub(crate) mod net;
-#[cfg(feature = "rt")]
-#[cfg_attr(not(feature = "net"), allow(dead_code))]
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 pub(crate) mod poller;
-#[cfg(feature = "rt")]
-#[cfg_attr(not(feature = "net"), allow(dead_code))]
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 mod ready;
-#[cfg(feature = "rt")]
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
 pub use {interest::Interest, ready::Ready};
 
 #[cfg(feature = "rt")]

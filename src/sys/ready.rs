@@ -38,6 +38,7 @@ impl Ready {
     pub const WRITE_CLOSED: Ready = Ready(1 << 3);
 
     /// There is urgent data, or another condition that the OS reports as `POLLPRI`.
+    #[cfg(feature = "net")]
     #[cfg(any(target_os = "linux", target_os = "android"))]
     pub const PRIORITY: Ready = Ready::URGENT;
 
@@ -63,30 +64,43 @@ impl Ready {
     }
 
     /// Tells whether a read would return at once, with data or with the end of the input.
+    #[cfg(any(
+        feature = "net",
+        gmp_portable_poller,
+        not(any(target_os = "linux", target_os = "android"))
+    ))]
     #[inline]
     pub fn is_readable(self) -> bool {
         self.meets(Ready::READABLE | Ready::READ_CLOSED)
     }
 
     /// Tells whether a write would return at once, having found room or a closed output.
+    #[cfg(any(
+        feature = "net",
+        gmp_portable_poller,
+        not(any(target_os = "linux", target_os = "android"))
+    ))]
     #[inline]
     pub fn is_writable(self) -> bool {
         self.meets(Ready::WRITABLE | Ready::WRITE_CLOSED)
     }
 
     /// Tells whether the set holds [`READ_CLOSED`](Self::READ_CLOSED).
+    #[cfg(feature = "net")]
     #[inline]
     pub fn is_read_closed(self) -> bool {
         self.meets(Ready::READ_CLOSED)
     }
 
     /// Tells whether the set holds [`WRITE_CLOSED`](Self::WRITE_CLOSED).
+    #[cfg(feature = "net")]
     #[inline]
     pub fn is_write_closed(self) -> bool {
         self.meets(Ready::WRITE_CLOSED)
     }
 
     /// Tells whether the set holds [`PRIORITY`](Self::PRIORITY).
+    #[cfg(feature = "net")]
     #[cfg(any(target_os = "linux", target_os = "android"))]
     #[inline]
     pub fn is_priority(self) -> bool {
@@ -94,6 +108,7 @@ impl Ready {
     }
 
     /// Tells whether the set holds [`ERROR`](Self::ERROR).
+    #[cfg(feature = "net")]
     #[inline]
     pub fn is_error(self) -> bool {
         self.meets(Ready::ERROR)

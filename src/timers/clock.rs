@@ -1,5 +1,6 @@
 //! A runtime's clock: the OS's monotonic clock, until a test pauses it. It never goes back.
 
+#[cfg(feature = "test-util")]
 use std::fmt;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -12,10 +13,12 @@ use super::NEVER;
 const REAL: u8 = 0;
 const PAUSED: u8 = 1;
 /// Running again, at an offset from the OS's clock.
+#[cfg(feature = "test-util")]
 const RESUMED: u8 = 2;
 
 /// Has to know when a test pauses, resumes or advances the clock.
 pub(super) trait Follower: Send + Sync {
+    #[cfg(feature = "test-util")]
     fn clock_changed(&self);
 }
 
@@ -82,6 +85,7 @@ impl Clock {
     /// The time up to which a timer that is armed now is due at once. After a test has advanced a
     /// paused clock, that is the time from before until [`Self::note_look`]: as on tokio, a new
     /// timer does not overtake the older ones that the clock has passed too.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) fn settled(&self) -> u64 {
         match self.is_paused() {
@@ -100,6 +104,7 @@ impl Clock {
     }
 
     /// The time now, as users see it.
+    #[cfg(feature = "time")]
     #[inline]
     pub(crate) fn now(&self) -> Instant {
         self.real_now()
@@ -107,6 +112,7 @@ impl Clock {
     }
 
     /// Converts a time to what users see.
+    #[cfg(feature = "time")]
     pub(crate) fn instant_at(&self, nanos: u64) -> Instant {
         self.origin + Duration::from_nanos(nanos)
     }
@@ -148,6 +154,7 @@ impl Clock {
         }
     }
 
+    #[cfg(feature = "test-util")]
     pub(crate) fn pause(&self) -> Result<(), ClockError> {
         self.change(|setting| {
             if !self.pausable {
@@ -165,6 +172,7 @@ impl Clock {
         })
     }
 
+    #[cfg(feature = "test-util")]
     pub(crate) fn resume(&self) -> Result<(), ClockError> {
         self.change(|setting| {
             if setting.running_since.is_some() {
@@ -176,6 +184,7 @@ impl Clock {
         })
     }
 
+    #[cfg(feature = "test-util")]
     pub(crate) fn advance(&self, by: Duration) -> Result<(), ClockError> {
         self.change(|setting| {
             if setting.running_since.is_some() {
@@ -195,6 +204,7 @@ impl Clock {
         }
     }
 
+    #[cfg(feature = "test-util")]
     fn change(
         &self,
         edit: impl FnOnce(&mut Setting) -> Result<(), ClockError>,
@@ -226,6 +236,7 @@ impl Clock {
 }
 
 /// Why the clock refused a change. The first words of each message are tokio's, which tests match.
+#[cfg(feature = "test-util")]
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ClockError {
     NotPausable,
@@ -234,6 +245,7 @@ pub(crate) enum ClockError {
     OutOfRange,
 }
 
+#[cfg(feature = "test-util")]
 impl fmt::Display for ClockError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -15,10 +15,11 @@
 use std::hint;
 use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
-use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::Waker;
+#[cfg(feature = "time")]
+use std::{pin::Pin, sync::atomic::Ordering::Acquire};
 
 use crate::primitive::{AtomicU64, UnsafeCell};
 
@@ -58,6 +59,7 @@ impl Drop for Entry {
 }
 
 impl Entry {
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) fn new(deadline: u64) -> Entry {
         Entry {
@@ -78,12 +80,14 @@ impl Entry {
         self.deadline.load(Relaxed)
     }
 
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) fn set_deadline(&self, deadline: u64) {
         self.deadline.store(deadline, Relaxed);
     }
 
     /// A time that the clock has reached, or `None` while the entry is linked.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) fn reached(&self) -> Option<u64> {
         // Pairs with the store in `Link::release`.
@@ -95,6 +99,7 @@ impl Entry {
     ///
     /// # Safety
     /// The caller owns the entry, which is not linked.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn set_reached(&self, time: u64) {
         self.state.store(time, Relaxed);
@@ -104,6 +109,7 @@ impl Entry {
     ///
     /// # Safety
     /// The caller owns the entry, and has linked it at some time.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn will_wake(&self, other: &Waker) -> bool {
         // SAFETY: only the caller writes the cell, and has. The wheel may have used the waker up
@@ -117,6 +123,7 @@ impl Entry {
     /// # Safety
     /// The caller owns the entry, which is not linked, and holds its wheel's lock. It will not
     /// drop the entry while it is linked.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn link(self: Pin<&Self>, due: u64, waker: Waker) -> Link {
         // SAFETY: nobody else can reach an entry that is not linked.
@@ -132,6 +139,7 @@ impl Entry {
     ///
     /// # Safety
     /// The caller owns the entry, holds its wheel's lock, and uses the link only until it unlocks.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn as_link(&self) -> Option<Link> {
         self.reached().is_none().then(|| Link(NonNull::from(self)))
@@ -181,6 +189,7 @@ impl Link {
     ///
     /// # Safety
     /// The caller owns the entry.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn replace_waker(self, waker: Waker) -> Waker {
         // SAFETY: the cell is full, and the owner may write it under the lock.

@@ -64,6 +64,7 @@ impl Levels {
         }
     }
 
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) fn cursor(&self) -> u64 {
         self.cursor
@@ -93,6 +94,7 @@ impl Levels {
 
     /// # Safety
     /// The entry is in these levels.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn remove(&mut self, link: Link) {
         let Some(place) = self.place_of(link.due()) else {

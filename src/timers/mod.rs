@@ -13,15 +13,14 @@
 //! | `wheel_ref` | Keeps a timer's wheel alive, mostly without counting. |
 //! | `timer` | The owner's side: poll, reset and cancel. |
 
-// Without `time` nothing arms a timer, and without `test-util` nothing pauses a clock.
-#![cfg_attr(not(feature = "test-util"), allow(dead_code, unused_imports))]
-
 mod clock;
 mod entry;
 mod levels;
 mod slack;
+#[cfg(feature = "time")]
 mod timer;
 mod wheel;
+#[cfg(feature = "time")]
 mod wheel_ref;
 
 #[cfg(all(test, loom))]
@@ -29,10 +28,16 @@ mod models;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
-pub(crate) use clock::{Clock, ClockError, saturating_nanos};
+pub(crate) use clock::Clock;
+#[cfg(feature = "test-util")]
+pub(crate) use clock::ClockError;
+#[cfg(feature = "time")]
 pub(crate) use timer::Timer;
-pub(crate) use wheel::{ShutDown, Watcher, Wheel};
+pub(crate) use wheel::{Watcher, Wheel};
+#[cfg(feature = "time")]
 pub(crate) use wheel_ref::WheelRef;
+#[cfg(feature = "time")]
+pub(crate) use {clock::saturating_nanos, wheel::ShutDown};
 
 /// A time that no clock reaches. Deadlines more than 584 years from the origin saturate to it.
 pub(crate) const NEVER: u64 = u64::MAX;

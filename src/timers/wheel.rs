@@ -7,15 +7,18 @@
 //! A stale bound costs one wake-up, since [`Wheel::fire_due`] works it out afresh.
 
 use std::fmt;
-use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Waker};
+use std::task::Waker;
+#[cfg(feature = "time")]
+use std::{pin::Pin, task::Poll};
 
 use crossbeam_utils::CachePadded;
 
 use super::clock::{Clock, Follower};
-use super::entry::{Entry, Link};
+#[cfg(feature = "time")]
+use super::entry::Entry;
+use super::entry::Link;
 use super::levels::Levels;
 use super::{NEVER, slack};
 use crate::first_panic::FirstPanic;
@@ -33,6 +36,7 @@ pub(crate) trait Watcher: Send + Sync {
 }
 
 /// The timer will never fire, because its runtime is gone.
+#[cfg(feature = "time")]
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct ShutDown;
 
@@ -67,6 +71,7 @@ impl Wheel {
         wheel
     }
 
+    #[cfg(feature = "time")]
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         &self.clock
@@ -106,6 +111,7 @@ impl Wheel {
     /// # Safety
     /// The caller owns the entry, which is not linked. It uses the entry with no other wheel, and
     /// calls [`Self::cancel`] before it drops the entry, unless it has seen it unlinked.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn arm(
         &self,
@@ -132,6 +138,7 @@ impl Wheel {
     ///
     /// # Safety
     /// The caller owns the entry, and uses it with no other wheel.
+    #[cfg(feature = "time")]
     pub(super) unsafe fn replace_waker(&self, entry: &Entry, waker: Waker) -> bool {
         let locked: SpinGuard<'_, Locked> = self.locked.lock();
         // SAFETY: the lock is held, and the caller owns the entry.
@@ -149,6 +156,7 @@ impl Wheel {
     ///
     /// # Safety
     /// The caller owns the entry, and uses it with no other wheel.
+    #[cfg(feature = "time")]
     pub(super) unsafe fn move_earlier(&self, entry: &Entry, deadline: u64) {
         let now: u64 = self.clock.settled();
         let due: u64 = slack::due(deadline, now, self.clock.is_paused());
@@ -174,6 +182,7 @@ impl Wheel {
     ///
     /// # Safety
     /// The caller owns the entry, and uses it with no other wheel.
+    #[cfg(feature = "time")]
     #[inline]
     pub(super) unsafe fn cancel(&self, entry: &Entry) {
         let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
@@ -189,6 +198,7 @@ impl Wheel {
         }
     }
 
+    #[cfg(feature = "time")]
     #[inline]
     fn insert(&self, mut locked: SpinGuard<'_, Locked>, link: Link) {
         let due: u64 = link.due();
@@ -202,6 +212,7 @@ impl Wheel {
     }
 
     /// A paused clock jumps to the bound, and must not jump for a timer that is gone.
+    #[cfg(feature = "time")]
     #[inline]
     fn unlock_after_removal(&self, locked: SpinGuard<'_, Locked>) {
         if self.clock.is_paused() {
@@ -215,6 +226,10 @@ impl Wheel {
         self.bound.store(earliest, Relaxed);
     }
 
+    #[cfg_attr(
+        not(feature = "time"),
+        expect(dead_code, reason = "the scheduler watches all the same")
+    )]
     fn tell_watcher(&self, deadline: u64) {
         if let Some(watcher) = self.watcher.upgrade() {
             watcher.deadline_moved_earlier(deadline);
@@ -255,6 +270,7 @@ impl Wheel {
 }
 
 impl Follower for Wheel {
+    #[cfg(feature = "test-util")]
     fn clock_changed(&self) {
         self.raise_bound(&self.locked.lock());
         self.tell_watcher(0);

@@ -16,7 +16,7 @@ use std::task::{Context, Poll, Waker, ready};
 use crate::coop::{self, RestoreOnPending};
 use crate::first_panic::contain;
 use crate::primitive::{Mutex, MutexGuard};
-use crate::task::{spawn_blocking, spawn_mandatory_blocking};
+use crate::task::spawn_mandatory_blocking;
 
 pub(crate) struct Baton<S>(Arc<Mutex<Rest<S>>>);
 
@@ -33,7 +33,9 @@ type Waiter = (Seat, Waker);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Seat {
     Main,
+    #[cfg(feature = "fs")]
     Read,
+    #[cfg(feature = "fs")]
     Seek,
     Guest(u64),
 }
@@ -91,6 +93,7 @@ impl<S> Baton<S> {
         }
     }
 
+    #[cfg(feature = "fs")]
     pub(crate) async fn take(&self) -> Held<S> {
         let mut guest: Guest<'_, S> = self.guest();
         std::future::poll_fn(|cx| guest.poll_take(cx)).await
@@ -149,9 +152,10 @@ impl<S> Drop for Guest<'_, S> {
 
 impl<S: Send + 'static> Held<S> {
     /// Passes the state to a blocking closure.
+    #[cfg(any(feature = "fs", all(windows, feature = "process")))]
     #[track_caller]
     pub(crate) fn pass_to(self, call: impl FnOnce(&mut S) + Send + 'static) {
-        drop(spawn_blocking(self.closure(call)));
+        drop(crate::task::spawn_blocking(self.closure(call)));
     }
 
     /// The same for a closure that shutdown has to run. False if it is too late for that.

@@ -27,6 +27,7 @@ impl Incoming {
     }
 
     /// Notes that a [`fetch`](Self::fetch) is about to be started.
+    #[cfg(any(feature = "fs", all(windows, feature = "process")))]
     pub(crate) fn expect_fetch(&mut self) {
         self.end = Report::Due;
     }
@@ -55,10 +56,12 @@ impl Incoming {
     }
 
     /// Is there nothing to deliver: no bytes, no error and no end of the stream?
+    #[cfg(feature = "fs")]
     pub(crate) fn is_empty(&self) -> bool {
         self.unread.is_empty() && matches!(self.end, Report::None)
     }
 
+    #[cfg(feature = "fs")]
     pub(crate) fn forget(&mut self) {
         self.unread = 0..0;
         self.end = Report::None;
@@ -103,17 +106,20 @@ impl Outgoing {
 
     /// Writes all that was accepted in one `write_all`, which on failure does not tell how far it
     /// got. So nothing can be tried again. It blocks.
+    #[cfg(feature = "io-std")]
     pub(crate) fn send(&mut self, mut sink: impl Write) {
         self.record(sink.write_all(&self.bytes));
     }
 
     /// Writes all that was accepted, and keeps what the OS refuses. It blocks.
+    #[cfg(feature = "fs")]
     pub(crate) fn send_or_keep(&mut self, sink: impl Write) {
         self.unsent = 0..self.bytes.len();
         self.send_unsent(sink);
     }
 
     /// Goes on where the OS last refused. It blocks.
+    #[cfg(feature = "fs")]
     pub(crate) fn send_unsent(&mut self, mut sink: impl Write) {
         while self.has_unsent() {
             match sink.write(&self.bytes[self.unsent.clone()]) {
@@ -136,11 +142,13 @@ impl Outgoing {
     }
 
     /// For when the position moves: the kept bytes would land in the wrong place.
+    #[cfg(feature = "fs")]
     pub(crate) fn give_up_unsent(&mut self) {
         self.unsent = 0..0;
     }
 
     /// For a caller that repairs the file. If it has been told of the failure, that is now over.
+    #[cfg(feature = "fs")]
     pub(crate) fn start_afresh(&mut self) {
         self.give_up_unsent();
         if matches!(self.report, Report::None) {

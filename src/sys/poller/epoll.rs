@@ -34,6 +34,7 @@ pub(crate) struct Poller {
 
 impl Poller {
     /// The peer's end of a stream is an event of its own, even if it arrives with the last bytes.
+    #[cfg(feature = "net")]
     pub(crate) const REPORTS_HALF_CLOSE: bool = true;
 
     pub(crate) fn new() -> io::Result<Poller> {

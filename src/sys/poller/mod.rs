@@ -8,9 +8,7 @@
 //! A backend leaves two things to its caller: only one thread at a time calls `wait`, and
 //! `notify` only counts for the `wait` that is under way or about to start.
 
-use std::time::Instant;
-
-use super::Interest;
+use super::{Block, Interest};
 
 #[cfg_attr(
     all(
@@ -41,12 +39,4 @@ pub(crate) struct Watch {
     pub(crate) descriptor: RawDescriptor,
     pub(crate) key: usize,
     pub(crate) interest: Interest,
-}
-
-/// How long a `wait` may block.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Block {
-    Never,
-    Until(Instant),
-    Forever,
 }

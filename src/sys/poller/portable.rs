@@ -20,6 +20,7 @@ pub(crate) struct Poller {
 
 impl Poller {
     /// The end of a stream may hide behind the same event as its last bytes.
+    #[cfg(feature = "net")]
     pub(crate) const REPORTS_HALF_CLOSE: bool = false;
 
     pub(crate) fn new() -> io::Result<Poller> {

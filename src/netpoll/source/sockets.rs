@@ -1,0 +1,122 @@
+//! The ways to wait that only `net` has a use for.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind::WouldBlock};
+use std::task::{Context, Poll, ready};
+
+use super::{Kind, Registration};
+use crate::coop::{self, RestoreOnPending};
+use crate::netpoll::readiness::{Readiness, ReadyEvent, Seat};
+use crate::sys::Interest;
+use crate::sys::poller::Poller;
+
+/// A transfer of this size may have met the OS's limit for one call, and so proves nothing.
+const HUGE_TRANSFER: usize = 1 << 30;
+
+impl Registration {
+    /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
+    /// from a short one if the [`Kind`] allows. Not for a peek, which leaves its bytes there.
+    #[inline]
+    pub(crate) fn poll_transfer(
+        &self,
+        cx: &mut Context<'_>,
+        interest: Interest,
+        requested: usize,
+        mut transfer: impl FnMut() -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            let event: ReadyEvent = ready!(self.poll_ready(cx, interest))?;
+            let Some(outcome) = self.attempt(event, &mut transfer) else {
+                continue;
+            };
+            let full: usize = requested.min(HUGE_TRANSFER);
+            let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < full);
+            // The end of the stream may be right behind these bytes, so it must be a state of its
+            // own, which clearing leaves.
+            if short && self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE {
+                self.clear(event);
+            }
+            return Poll::Ready(outcome);
+        }
+    }
+
+    /// Runs `operation` once if the descriptor is ready, and else answers `WouldBlock`.
+    #[inline]
+    pub(crate) fn try_io<R>(
+        &self,
+        interest: Interest,
+        operation: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let event: ReadyEvent = self.cell().now(interest.satisfied_by());
+        if event.ready.is_empty() {
+            return Err(WouldBlock.into());
+        }
+        operation().inspect_err(|error| {
+            if error.kind() == WouldBlock {
+                self.clear(event);
+            }
+        })
+    }
+
+    /// Waits for `interest`, beside any number of others. The event may be empty.
+    ///
+    /// It spends no budget, since it does no work: callers count on a ready source being `Ready`.
+    pub(crate) async fn ready(&self, interest: Interest) -> io::Result<ReadyEvent> {
+        let mut guest: Guest<'_> = Guest {
+            cell: self.cell(),
+            number: None,
+        };
+        poll_fn(|cx| guest.poll(cx, interest)).await
+    }
+
+    /// [`poll_io`](Self::poll_io) beside any number of other waiters.
+    pub(crate) async fn async_io<R>(
+        &self,
+        interest: Interest,
+        mut operation: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let mut guest: Guest<'_> = Guest {
+            cell: self.cell(),
+            number: None,
+        };
+        poll_fn(|cx| {
+            loop {
+                let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
+                let event: ReadyEvent = ready!(guest.poll(cx, interest))?;
+                if !event.ready.is_empty() {
+                    unit.made_progress();
+                    if let Some(outcome) = self.attempt(event, &mut operation) {
+                        return Poll::Ready(outcome);
+                    }
+                }
+            }
+        })
+        .await
+    }
+}
+
+/// A future's claim to a seat among a cell's guests.
+struct Guest<'a> {
+    cell: &'a Readiness,
+    number: Option<usize>,
+}
+
+impl Guest<'_> {
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>, interest: Interest) -> Poll<io::Result<ReadyEvent>> {
+        self.cell.poll(
+            interest.satisfied_by(),
+            Seat::Guest(&mut self.number),
+            cx.waker(),
+        )
+    }
+}
+
+impl Drop for Guest<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            self.cell.leave(number);
+        }
+    }
+}
