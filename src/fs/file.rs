@@ -10,6 +10,7 @@ use std::{fmt, io, thread};
 use super::file_io::Cursor;
 use super::last_write::LastWrite;
 use super::{FileTimes, OpenOptions};
+use crate::coop::consume_budget;
 use crate::io::offload::{Baton, Held, MAX_BUFFER, call};
 
 /// An open file.
@@ -102,6 +103,7 @@ impl File {
 
     /// Cuts the file to `size` bytes, or pads it with zeroes. The position stays where it is.
     pub async fn set_len(&self, size: u64) -> io::Result<()> {
+        consume_budget().await;
         let mut cursor: Held<Cursor> = self.take_cursor().await;
         let file: Arc<fs::File> = self.std.clone();
         call(move || {
@@ -121,6 +123,7 @@ impl File {
 
     /// Another handle to the same open file. The two share one position.
     pub async fn try_clone(&self) -> io::Result<File> {
+        consume_budget().await;
         let mut cursor: Held<Cursor> = self.take_cursor().await;
         let file: Arc<fs::File> = self.std.clone();
         let std: fs::File = call(move || cursor.unread(&file).and(file.try_clone())).await?;
@@ -199,6 +202,7 @@ impl File {
 
     /// A flush that any number of tasks may wait for at once.
     async fn flush_shared(&self) -> io::Result<()> {
+        consume_budget().await;
         let mut guest = self.cursor.guest();
         let mut cursor = poll_fn(|cx| self.poll_written(|| guest.poll_take(cx))).await?;
         cursor.outgoing.check_all_written()
@@ -206,6 +210,7 @@ impl File {
 
     /// Does not wait for a read, which on a device may never end.
     async fn after_writes(&self) -> Arc<fs::File> {
+        consume_budget().await;
         if !self.read_last {
             drop(self.take_cursor().await);
         }

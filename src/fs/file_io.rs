@@ -176,6 +176,7 @@ impl futures_io::AsyncSeek for File {
     ) -> Poll<io::Result<u64>> {
         let mut cursor = ready!(self.cursor.poll_take_in(Seat::Seek, cx));
         cursor.forget_seek();
+        cursor.begin_call();
         let seek = || cursor.seek(&self.std, position);
         Poll::Ready(crate::io::offload::call_here(seek))
     }

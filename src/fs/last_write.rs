@@ -24,7 +24,13 @@ pub(super) struct LastWrite {
 
 impl LastWrite {
     /// Starts to write the `len` bytes that `cursor` has accepted. False if the runtime refuses.
-    pub(super) fn start(&mut self, cursor: Held<Cursor>, file: &Arc<fs::File>, len: usize) -> bool {
+    pub(super) fn start(
+        &mut self,
+        mut cursor: Held<Cursor>,
+        file: &Arc<fs::File>,
+        len: usize,
+    ) -> bool {
+        cursor.begin_call();
         let job = Arc::new(Mutex::new(Some((cursor, file.clone()))));
         (self.job, self.file, self.len) = (Arc::downgrade(&job), Arc::downgrade(file), len);
         spawn_mandatory_blocking(move || complete(&job)).is_some()

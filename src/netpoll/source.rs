@@ -23,7 +23,7 @@ pub(crate) enum Kind {
     /// the call that would find that out. A closed direction stays closed.
     #[cfg(feature = "net")]
     Stream,
-    /// A pipe, a datagram socket, a listener or a pidfd. A short transfer may just be one packet.
+    /// A pipe, a datagram socket, a listener or a pidfd. A short read may just be one packet.
     /// `WouldBlock` disproves even "closed": a FIFO can get a new peer, and a datagram's error
     /// passes.
     Discrete,

@@ -23,6 +23,8 @@ pub(crate) struct Baton<S>(Arc<Mutex<Rest<S>>>);
 struct Rest<S> {
     /// `None` while somebody holds it.
     state: Option<Box<S>>,
+    /// It has come back from a call, and nobody has taken it since.
+    has_result: bool,
     /// Apart from the others, so that a lone waiter allocates nothing.
     first_waiter: Option<Waiter>,
     other_waiters: Vec<Waiter>,
@@ -52,12 +54,14 @@ pub(crate) struct Held<S> {
     /// `None` only during the drop.
     state: Option<Box<S>>,
     rest: Arc<Mutex<Rest<S>>>,
+    in_call: bool,
 }
 
 impl<S: Default> Default for Baton<S> {
     fn default() -> Self {
         Baton(Arc::new(Mutex::new(Rest {
             state: Some(Box::default()),
+            has_result: false,
             first_waiter: None,
             other_waiters: Vec::new(),
         })))
@@ -70,13 +74,17 @@ impl<S> Baton<S> {
         Some(self.held(state))
     }
 
-    /// Spends a unit of the task's budget when it succeeds.
+    /// Spends a unit of the task's budget if the state comes from a call. As on tokio, a stream
+    /// that is idle needs none.
     pub(crate) fn poll_take(&self, cx: &mut Context<'_>) -> Poll<Held<S>> {
         self.poll_take_in(Seat::Main, cx)
     }
 
     /// The same for a stream that can have several operations pending, each in its own seat.
     pub(crate) fn poll_take_in(&self, seat: Seat, cx: &mut Context<'_>) -> Poll<Held<S>> {
+        if let Some(held) = self.take_if_idle() {
+            return Poll::Ready(held);
+        }
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let held: Held<S> = match self.try_take() {
             Some(held) => held,
@@ -97,6 +105,13 @@ impl<S> Baton<S> {
     pub(crate) async fn take(&self) -> Held<S> {
         let mut guest: Guest<'_, S> = self.guest();
         std::future::poll_fn(|cx| guest.poll_take(cx)).await
+    }
+
+    fn take_if_idle(&self) -> Option<Held<S>> {
+        let mut rest = self.0.lock();
+        let is_idle = !rest.has_result;
+        let state = rest.state.take_if(|_| is_idle)?;
+        Some(self.held(state))
     }
 
     /// A waker that is not kept is dropped after the lock, as parameters outlive locals.
@@ -131,6 +146,7 @@ impl<S> Baton<S> {
         Held {
             state: Some(state),
             rest: self.0.clone(),
+            in_call: false,
         }
     }
 }
@@ -151,6 +167,11 @@ impl<S> Drop for Guest<'_, S> {
 }
 
 impl<S: Send + 'static> Held<S> {
+    /// Notes that the state goes to a call, so that taking it back costs a unit of budget.
+    pub(crate) fn begin_call(&mut self) {
+        self.in_call = true;
+    }
+
     /// Passes the state to a blocking closure.
     #[cfg(any(feature = "fs", all(windows, feature = "process")))]
     #[track_caller]
@@ -167,6 +188,7 @@ impl<S: Send + 'static> Held<S> {
     /// The state comes back when the closure's output is dropped. That is after the scheduler has
     /// timed the call, and when the M is free to run the task that it wakes.
     fn closure(mut self, call: impl FnOnce(&mut S) + Send) -> impl FnOnce() -> Self + Send {
+        self.begin_call();
         move || {
             call(&mut self);
             self
@@ -192,6 +214,7 @@ impl<S> Drop for Held<S> {
     fn drop(&mut self) {
         let mut rest: MutexGuard<'_, Rest<S>> = self.rest.lock();
         rest.state = self.state.take();
+        rest.has_result = self.in_call;
         let first: Option<Waiter> = rest.first_waiter.take();
         let others: Vec<Waiter> = mem::take(&mut rest.other_waiters);
         drop(rest);

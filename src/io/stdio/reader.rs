@@ -52,7 +52,8 @@ impl Reader {
 
     /// `incoming` comes back with up to `len` bytes, or empty once there are some to order.
     /// Fails if the OS refuses the thread.
-    pub(super) fn order(&'static self, incoming: Held<Incoming>, len: usize) -> io::Result<()> {
+    pub(super) fn order(&'static self, mut incoming: Held<Incoming>, len: usize) -> io::Result<()> {
+        incoming.begin_call();
         let was_readable = is_readable(Duration::ZERO);
         let mut desk = self.desk();
         if !desk.has_thread {

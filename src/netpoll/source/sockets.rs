@@ -33,7 +33,9 @@ impl Registration {
             let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < full);
             // The end of the stream may be right behind these bytes, so it must be a state of its
             // own, which clearing leaves.
-            if short && self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE {
+            let is_stream = self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE;
+            let fills_a_pipe = self.kind == Kind::Discrete && interest.is_writable();
+            if short && (is_stream || fills_a_pipe) {
                 self.clear(event);
             }
             return Poll::Ready(outcome);

@@ -316,3 +316,52 @@ fn the_error_of_a_cancelled_seek_ends_with_the_next_operation() {
         Ok(())
     });
 }
+
+/// The units of budget that each of a row of operations spends, on the runtime `$rt`.
+macro_rules! budget_spent {
+    ($rt:ident) => {{
+        use $rt::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+        async fn spent<T>(operation: impl Future<Output = std::io::Result<T>>) -> usize {
+            $rt::task::yield_now().await;
+            // Waiting would end the poll, and the next one has a new budget.
+            let mut operation = std::pin::pin!(operation);
+            while operation
+                .as_mut()
+                .now_or_never()
+                .map(Result::unwrap)
+                .is_none()
+            {
+                std::thread::yield_now();
+            }
+            let spend = || $rt::task::coop::consume_budget().now_or_never();
+            128 - std::iter::from_fn(spend).count()
+        }
+        let runtime = $rt::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(async {
+            let permissions = tempfile::tempfile()
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .permissions();
+            let mut file = $rt::fs::File::from_std(tempfile::tempfile().unwrap());
+            [
+                spent(file.flush()).await,
+                spent(file.write(b"first")).await,
+                spent(file.write(b"second")).await,
+                spent(file.flush()).await,
+                spent(file.rewind()).await,
+                spent(file.read(&mut [0; 4])).await,
+                spent(file.metadata()).await,
+                spent(file.set_permissions(permissions)).await,
+                spent(file.sync_data()).await,
+                spent(file.set_len(1)).await,
+                spent(file.try_clone()).await,
+            ]
+        })
+    }};
+}
+
+#[test]
+fn operations_spend_the_budget_that_they_do_on_tokio() {
+    watchdog(|| assert_eq!(budget_spent!(gmp), budget_spent!(tokio)));
+}

@@ -76,3 +76,20 @@ fn a_descriptor_that_is_not_the_right_end_of_a_pipe_is_refused() {
         Ok(())
     });
 }
+
+#[test]
+fn a_short_write_shows_that_the_pipe_is_full() {
+    crate::support::watchdog(|| {
+        let mut builder = gmp::runtime::Builder::new_current_thread();
+        builder.enable_io().build().unwrap().block_on(async {
+            let (mut sender, receiver) = pipe().unwrap();
+            let mut receiver = std::fs::File::from(receiver.into_blocking_fd().unwrap());
+            let mut bytes = vec![1; 1 << 22];
+            let written = sender.write(&bytes).await.unwrap();
+            std::io::Read::read_exact(&mut receiver, &mut bytes[..written]).unwrap();
+            let refusal = sender.try_write(b"x").unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::WouldBlock);
+            assert_eq!(sender.write(b"x").await.unwrap(), 1);
+        });
+    });
+}
