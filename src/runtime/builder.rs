@@ -237,8 +237,8 @@ impl Builder {
 
     /// After how many polls a busy worker takes a task from the global queue.
     ///
-    /// The default is 61, or fewer if that would take over 200 µs. On a current-thread runtime it
-    /// is 31.
+    /// By default that is every 61 polls, or about every 200 µs if that is sooner, and the queue
+    /// then gets as much time as those polls took. On a current-thread runtime it is one in 31.
     ///
     /// # Panics
     /// If `val` is zero.

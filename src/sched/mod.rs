@@ -7,7 +7,7 @@
 //! `docs/scheduler.md` is a guided tour. The folders build on each other, and each imports only
 //! from those after it in this table. To read the code, start at the bottom.
 //!
-//! | ListKey | Job |
+//! | Folder | Job |
 //! |---|---|
 //! | [`spawn`](mod@spawn), [`ready`], [`start_stop`] | The ways in. Only these choose among the executors. |
 //! | [`one_thread`] | `block_on`, the `current_thread` runtime and `LocalSet`. |

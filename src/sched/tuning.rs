@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// A length of time, or a reading of the runtime's clock.
+pub(super) type Nanos = u64;
+
 /// Slots in a P's ring. Go's size: a burst fits, and the ring stays within 2 KiB.
 /// Loom needs few enough that a model can fill them, and chaos that they overflow all the time.
 pub(super) const RING_SIZE: usize = if cfg!(any(all(test, loom), gmp_chaos)) {
@@ -10,57 +13,48 @@ pub(super) const RING_SIZE: usize = if cfg!(any(all(test, loom), gmp_chaos)) {
     256
 };
 
-/// Polls between two looks at the global queue, and at the timers and sockets. Go's figure: a
-/// prime, so that it does not fall in step with a program's own cycles.
-pub(super) const POLLS_PER_LOOK: u32 = 61;
+/// The most polls between two of a busy P's fairness checks. Go's figure: a prime, so that it does
+/// not fall in step with a program's own cycles.
+pub(super) const POLLS_PER_CHECK: u32 = 61;
 
 /// The same for the global queue of a `current_thread` runtime. It is tokio's figure, and
 /// programs can see the order that it gives.
-pub(super) const POLLS_PER_LOOK_ON_ONE_THREAD: u32 = 31;
+pub(super) const POLLS_PER_CHECK_ON_ONE_THREAD: u32 = 31;
 
-/// When polls are slow, a P looks after fewer of them, so that about this long passes.
-pub(super) const TIME_PER_LOOK: Duration = Duration::from_micros(200);
+/// How long a P's own Gs run before all else gets a turn. Slow polls get there in fewer than 61.
+pub(super) const TURN: Nanos = 200_000;
 
-/// A busy P's look takes one G from the global queue, and this often a whole batch.
-/// Taking every batch would unfold a tree of tasks breadth first, far beyond the caches.
-pub(super) const TIME_PER_BATCH: Duration = Duration::from_millis(1);
+/// What it costs to put a thread to sleep and wake it. So a thread spins for no longer, and a G is
+/// worth a wake if it would otherwise wait for longer.
+pub(super) const THREAD_WAKE: Nanos = 30_000;
+
+/// What it costs to move Gs to another core, with the memory that they share with their
+/// neighbours. A G that will get its turn sooner than this is left where it is.
+pub(super) const MOVE: Nanos = 10_000;
+
+/// A thief's pause between two looks at a busy P, each of which costs that P a cache miss.
+pub(super) const BETWEEN_GLANCES: Nanos = MOVE / 2;
 
 /// A busy P leaves the netpoller alone if any M has asked it this recently. Asking is a system
 /// call, which costs as much as several short polls.
-pub(super) const NETPOLL_FRESH_FOR: Duration = Duration::from_micros(25);
+pub(super) const NETPOLL_FRESH_FOR: Nanos = 25_000;
 
-/// A P takes this many socket events at a look even if its ring is full, so they cannot starve.
+/// A P takes this many socket events at a check even if its ring is full, so they cannot starve.
 pub(super) const FEWEST_EVENTS: usize = 32;
 
 /// Gs in a row that may run from `run_next` while the ring waits. Enough for a request to pass
 /// through a few tasks on a warm cache, few enough that a pair cannot starve the ring.
 pub(super) const RUN_NEXT_STREAK: u32 = 8;
 
-/// Passes over the other Ps before a search has failed.
-pub(super) const STEAL_PASSES: u32 = 4;
+/// A G that has run on after a wake is expected to again, until it has not for this many polls. A
+/// needless wake costs far less than a G that is left waiting.
+pub(super) const RUNS_ON_MEMORY: u8 = 3;
 
-/// How long a thief lets a poll run before it takes the `run_next` behind it. Most polls that
-/// wake a G end sooner, and their own P then runs it with a warm cache.
-pub(super) const RUN_NEXT_GRACE: Duration = Duration::from_micros(3);
-
-/// A poll shorter than this gains nothing from moving to another core.
-pub(super) const TINY_POLL: Duration = Duration::from_micros(2);
-
-/// Stolen work that lasts this long was worth the trip, however tiny its polls.
-pub(super) const WORTHWHILE_HAUL: Duration = Duration::from_micros(20);
-
-/// How long a thief leaves tiny polls to their owner: at most about what a thread wake takes.
-pub(super) const STEAL_WAIT_MIN: Duration = Duration::from_micros(1);
-pub(super) const STEAL_WAIT_MAX: Duration = Duration::from_micros(64);
-
-/// How long a thread with nothing to do may spin: about the cost of a sleep and a wake.
-pub(super) const SPIN_WINDOW: Duration = Duration::from_micros(30);
+/// A P that has gone for this long without a sign of life has overrun its turn.
+pub(super) const OVERDUE: Nanos = 2 * TURN;
 
 /// When spins keep failing, only one wait in this many still tries one.
 pub(super) const SPIN_BACKOFF_MAX: u32 = 64;
-
-/// A spinner that has yielded its core and not had it back for this long was in somebody's way.
-pub(super) const SPIN_YIELD_LIMIT: Duration = Duration::from_millis(1);
 
 /// A time slice older than this is flagged, and a poll that has computed this long loses its P.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
@@ -68,15 +62,12 @@ pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 /// sysmon's pause after it has acted. One blocked poll is often followed by more.
 pub(super) const SYSMON_PAUSE_MIN: Duration = Duration::from_micros(20);
 
-/// sysmon's pause when all is well. A thread that wakes this often costs about 1% of a core.
+/// How long a P may give no sign of life before sysmon looks, and sysmon's longest pause while it
+/// keeps watch. A thread that wakes this often costs 1 to 3% of a core.
 pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 
-/// sysmon's pause while it keeps finding every P idle. It is most of what a light load costs.
-pub(super) const SYSMON_PAUSE_LIGHT: Duration = Duration::from_millis(2);
-
-/// Looks in a row at which nothing has run, before sysmon sleeps. It stays up through the gaps
-/// of a steady trickle, where waking it for each request would cost more.
-pub(super) const SYSMON_QUIET_LOOKS: u32 = 4;
+/// sysmon's pause after its alarm has rung. The poll in progress may be as old as the alarm.
+pub(super) const SYSMON_SECOND_LOOK: Duration = Duration::from_nanos(TURN);
 
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);

@@ -65,6 +65,9 @@ pub(crate) mod stdin;
 pub(crate) mod fifo;
 
 #[cfg(feature = "rt")]
+pub(crate) mod alarm;
+
+#[cfg(feature = "rt")]
 mod prefetch;
 #[cfg(feature = "rt")]
 pub(crate) use prefetch::prefetch;

@@ -116,6 +116,7 @@ impl Interval {
             .on_miss
             .tick_after(tick, self.period, || self.next_tick.now());
         self.reset_at(next);
+        self.next_tick.as_mut().recurs(self.period);
         Poll::Ready(tick)
     }
 

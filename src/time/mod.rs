@@ -12,7 +12,8 @@
 //! # Precision
 //!
 //! A timer is never early. So that neighbours can fire together, it may be late by a sixteenth of
-//! its length, or by 0.53 ms if that is less, plus what the OS takes to wake a thread.
+//! its length, or by 0.53 ms if that is less, plus what the OS takes to wake a thread. While four or
+//! more come due each millisecond, those of 1 ms and more are rounded up to the next, as on tokio.
 //!
 //! A runtime's clock ends 584 years after the runtime was built. Later deadlines never come.
 

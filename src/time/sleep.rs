@@ -114,6 +114,11 @@ impl Sleep {
         this.timer.reset(nanos);
     }
 
+    /// For an interval, whose period and not the time that is left decides how exact a tick is.
+    pub(super) fn recurs(self: Pin<&mut Self>, period: Duration) {
+        self.project().timer.recurs(saturating_nanos(period));
+    }
+
     /// The time on the clock that this sleep goes by.
     pub(super) fn now(&self) -> Instant {
         Instant::from_std(self.timer.clock().now())

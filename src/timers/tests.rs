@@ -149,7 +149,9 @@ fn a_running_wheel_is_never_early_and_late_by_the_slack_at_most() {
                     let timer = Timer::with_length(WheelRef::new(&bench.wheel), deadline, length);
                     let mut timer = Box::pin(timer);
                     assert!(timer.as_mut().poll(Waker::noop()).is_pending());
-                    live.push((deadline, deadline + (length / 16).min(MS), timer));
+                    // One of a millisecond or more may have joined a crowd.
+                    let slack = if length < MS { length / 16 } else { MS };
+                    live.push((deadline, deadline + slack, timer));
                 }
                 4 if !live.is_empty() => drop(live.swap_remove(chosen)),
                 5 if !live.is_empty() => {

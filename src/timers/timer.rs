@@ -14,7 +14,7 @@ use pin_project_lite::pin_project;
 
 use super::clock::Clock;
 use super::entry::Entry;
-use super::slack::{self, Slack};
+use super::slack::{self, MILLISECOND, Slack};
 use super::wheel::ShutDown;
 use super::wheel_ref::WheelRef;
 
@@ -26,6 +26,8 @@ pin_project! {
         entry: Entry,
         // Known from the start for a timer made from a length, which saves reading the clock.
         slack: Option<Slack>,
+        // It stands for a millisecond or more, however near its deadline is when it is armed.
+        is_long: bool,
         // Whether it has been polled or reset.
         started: bool,
     }
@@ -48,6 +50,7 @@ impl Timer {
             wheel,
             entry: Entry::new(deadline),
             slack: None,
+            is_long: false,
             started: false,
         }
     }
@@ -60,6 +63,7 @@ impl Timer {
             wheel,
             entry: Entry::new(deadline),
             slack: Some(Slack::for_length(length)),
+            is_long: length >= MILLISECOND,
             started: false,
         }
     }
@@ -77,7 +81,7 @@ impl Timer {
     pub(crate) fn is_elapsed(&self) -> bool {
         self.started
             && self.entry.reached().is_some_and(|reached| {
-                self.entry.deadline() <= reached || self.due_by_the_clock().is_ok()
+                self.entry.deadline() <= reached || self.is_due_by_the_clock()
             })
     }
 
@@ -107,6 +111,7 @@ impl Timer {
     pub(crate) fn reset(mut self: Pin<&mut Self>, deadline: u64) {
         *self.as_mut().project().started = true;
         *self.as_mut().project().slack = None;
+        *self.as_mut().project().is_long = false;
         if deadline < self.entry.deadline() && self.entry.reached().is_none() {
             // SAFETY: this timer owns the entry, and has one wheel.
             unsafe { self.wheel.move_earlier(&self.entry, deadline) };
@@ -116,30 +121,39 @@ impl Timer {
         }
     }
 
+    /// Says, after a reset, that the deadline is one of a series that are `period` apart.
+    pub(crate) fn recurs(self: Pin<&mut Self>, period: u64) {
+        *self.project().is_long = period >= MILLISECOND;
+    }
+
     /// Only for an entry that `poll` has seen unlinked.
     #[inline]
     fn arm(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), ShutDown>> {
-        let due: u64 = match self.slack {
-            Some(slack) if !self.clock().is_paused() => slack.due(self.entry.deadline()),
-            _ => match self.due_by_the_clock() {
-                Ok(past) => {
+        let deadline = self.entry.deadline();
+        let (due, is_long) = match self.slack {
+            Some(slack) if !self.clock().is_paused() => (slack.due(deadline), self.is_long),
+            _ => {
+                let now = self.clock().settled();
+                let due = slack::due(deadline, now, self.clock().is_paused());
+                if due <= now {
                     // SAFETY: this timer owns the entry, which is not linked.
-                    unsafe { self.entry.set_reached(past) };
+                    unsafe { self.entry.set_reached(due) };
                     return Poll::Ready(Ok(()));
                 }
-                Err(future) => future,
-            },
+                (
+                    due,
+                    self.is_long || deadline.saturating_sub(now) >= MILLISECOND,
+                )
+            }
         };
         let entry: Pin<&Entry> = self.as_ref().project_ref().entry;
         // SAFETY: this timer owns the entry, which is not linked. It has one wheel, and cancels
         // when it is dropped.
-        unsafe { self.wheel.arm(entry, due, waker.clone()) }
+        unsafe { self.wheel.arm(entry, due, is_long, waker.clone()) }
     }
 
-    /// When the timer is due if it is armed now: `Ok` if that time has come.
-    fn due_by_the_clock(&self) -> Result<u64, u64> {
-        let now: u64 = self.clock().settled();
-        let due: u64 = slack::due(self.entry.deadline(), now, self.clock().is_paused());
-        if due <= now { Ok(due) } else { Err(due) }
+    fn is_due_by_the_clock(&self) -> bool {
+        let now = self.clock().settled();
+        slack::due(self.entry.deadline(), now, self.clock().is_paused()) <= now
     }
 }

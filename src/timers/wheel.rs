@@ -20,6 +20,7 @@ use super::clock::{Clock, Follower};
 use super::entry::Entry;
 use super::entry::Link;
 use super::levels::Levels;
+use super::slack::Crowd;
 use super::{NEVER, slack};
 use crate::first_panic::FirstPanic;
 use crate::primitive::AtomicU64;
@@ -51,6 +52,7 @@ pub(crate) struct Wheel {
 struct Locked {
     shut_down: bool,
     levels: Levels,
+    crowd: Crowd,
 }
 
 impl Wheel {
@@ -64,6 +66,7 @@ impl Wheel {
                 Locked {
                     shut_down: false,
                     levels: Levels::new(),
+                    crowd: Crowd::default(),
                 },
             )),
         });
@@ -92,8 +95,9 @@ impl Wheel {
     pub(crate) fn fire_due(&self, now: u64) -> usize {
         let now: u64 = now.min(NEVER - 1);
         let paused: bool = self.clock.is_paused();
-        self.wake_in_batches(|levels| {
+        self.wake_in_batches(|Locked { levels, crowd, .. }| {
             let link: Link = levels.pop_due(now, |deadline| slack::due(deadline, now, paused))?;
+            crowd.count(now);
             // SAFETY: the entry has just left its list.
             Some(unsafe { link.release(link.due()) })
         })
@@ -102,11 +106,14 @@ impl Wheel {
     /// Wakes every timer, and refuses new ones.
     pub(crate) fn shut_down(&self) {
         self.locked.lock().shut_down = true;
-        // SAFETY: the entry has just left its list.
-        self.wake_in_batches(|levels| levels.pop_any().map(|link| unsafe { link.release(0) }));
+        self.wake_in_batches(|locked| {
+            let link = locked.levels.pop_any()?;
+            // SAFETY: the entry has just left its list.
+            Some(unsafe { link.release(0) })
+        });
     }
 
-    /// Links `entry`, unless it is known to be due already.
+    /// Links `entry`, unless it is known to be due already. One that `is_long` may join a crowd.
     ///
     /// # Safety
     /// The caller owns the entry, which is not linked. It uses the entry with no other wheel, and
@@ -117,6 +124,7 @@ impl Wheel {
         &self,
         entry: Pin<&Entry>,
         due: u64,
+        is_long: bool,
         waker: Waker,
     ) -> Poll<Result<(), ShutDown>> {
         // A local, so it is dropped before the `waker` parameter.
@@ -129,6 +137,9 @@ impl Wheel {
             unsafe { entry.set_reached(due) };
             return Poll::Ready(Ok(()));
         }
+        let in_crowd = (locked.crowd.due(entry.deadline()))
+            .filter(|&shared| is_long && shared > locked.levels.cursor());
+        let due = in_crowd.unwrap_or(due);
         // SAFETY: the lock is held, and the caller promises the rest.
         self.insert(locked, unsafe { entry.link(due, waker) });
         Poll::Pending
@@ -237,7 +248,7 @@ impl Wheel {
     }
 
     /// Wakes what `next` yields under the lock until it yields nothing, and counts the wakes.
-    fn wake_in_batches(&self, mut next: impl FnMut(&mut Levels) -> Option<Waker>) -> usize {
+    fn wake_in_batches(&self, mut next: impl FnMut(&mut Locked) -> Option<Waker>) -> usize {
         let mut batch: [Option<Waker>; BATCH] = [const { None }; BATCH];
         let mut woken: usize = 0;
         let mut panic: FirstPanic = FirstPanic::default();
@@ -245,7 +256,7 @@ impl Wheel {
             let mut locked: SpinGuard<'_, Locked> = self.locked.lock();
             let mut taken: usize = 0;
             while taken < BATCH {
-                let Some(waker) = next(&mut locked.levels) else {
+                let Some(waker) = next(&mut locked) else {
                     break;
                 };
                 // A task that has slept has left the caches.

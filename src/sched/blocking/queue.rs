@@ -1,17 +1,16 @@
 //! Blocking closures that have not started, and the count that caps those that have.
 //!
 //! A closure is *admitted* while fewer than the cap are, and otherwise *waits* its turn. An
-//! admitted one either goes to an M with no P, or is *ready* for an M that has one. Each ready
-//! closure has been *promised* a run by the M that made it so, or else is *offered* to all Ms.
+//! admitted one goes to an M with no P, or is *promised* a run by the M that spawned it, or is
+//! *offered* to every M that has a P. One that is promised takes no lock that Ps share.
 //!
-//! # Invariants
-//! - There are at least as many promises and offers as ready closures. Whoever has one takes the
-//!   first ready closure, so they start in order.
-//! - A route is chosen under the lock, which sysmon takes before it sleeps. So sysmon sees a
-//!   promised closure, or has taken that M's P early enough for the M to see that.
+//! # No closure is left waiting
+//! The count and a flag for "some wait" are one word. A closure that is about to wait raises the
+//! flag and then reads the count, under the lock. One that ends lowers the count and reads the
+//! flag in one step. So the first sees the room, or the second sees the flag and takes the lock.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam_utils::CachePadded;
 
@@ -25,29 +24,36 @@ pub(crate) struct Closure {
     pub(crate) site: SiteKey,
 }
 
-/// Who is to run an admitted closure.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
-    OwnM,
-    AnyP,
-    NoP,
+/// The closure that a P's holder has promised to run when its poll ends.
+pub(crate) struct Promised<C>(Mutex<Option<C>>);
+
+impl<C> Default for Promised<C> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
 }
 
-/// What the thread that has placed an admitted closure still has to do.
-#[must_use]
-pub(crate) enum Placed<C> {
-    /// Call `take_ready(true)` or `break_promise` before it sleeps or blocks.
-    Promised,
-    /// Fence, and wake an M if one is wanted.
-    Offered,
-    /// Give it to an M with no P, or else put it back.
-    WantsThread(C),
+impl<C> Promised<C> {
+    /// Keeps `closure` if the place is free and the M still `has_p`. That is asked under the lock,
+    /// which sysmon takes after a retake. So sysmon finds the closure, or the M finds the P gone.
+    pub(crate) fn put(&self, closure: C, has_p: impl FnOnce() -> bool) -> Result<(), C> {
+        let mut place = self.0.lock();
+        if place.is_some() || !has_p() {
+            return Err(closure);
+        }
+        *place = Some(closure);
+        Ok(())
+    }
+
+    pub(crate) fn take(&self) -> Option<C> {
+        self.0.lock().take()
+    }
 }
 
 /// What has become of a new closure.
 #[must_use]
 pub(crate) enum Admission<C> {
-    Admitted(Placed<C>),
+    Admitted(C),
     /// With `room`, those ahead of it are waiting only for a thread.
     Waits {
         room: bool,
@@ -55,28 +61,33 @@ pub(crate) enum Admission<C> {
     Closed(C),
 }
 
+const SOME_WAIT: usize = 1;
+const CLOSED: usize = 2;
+const ONE_ADMITTED: usize = 4;
+
 struct Queues<C> {
-    ready: VecDeque<C>,
+    offered: VecDeque<C>,
     waiting: VecDeque<C>,
-    /// The closures that are ready or running.
-    admitted: usize,
-    /// Those that were ever taken from `ready`.
-    started: u64,
-    closed: bool,
+    /// Those that were ever taken from `offered`.
+    taken: u64,
 }
 
 pub(crate) struct ClosureQueue<C> {
+    /// The admitted closures and the two flags. The flags change only under the lock, and while
+    /// one is raised the count grows only there. Every change is `AcqRel`, so that with a cap of
+    /// one each closure comes after all that the last one did.
+    word: CachePadded<AtomicUsize>,
     queues: CachePadded<Mutex<Queues<C>>>,
-    /// How many of the ready closures no M has promised to run. Changes under the lock.
-    offered: CachePadded<AtomicUsize>,
+    /// The length of `offered`. It changes under the lock.
+    offers: CachePadded<AtomicUsize>,
     cap: usize,
 }
 
 /// What sysmon needs to know.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Backlog {
-    /// Names the first ready closure, if there is one.
-    pub(crate) first_ready: Option<u64>,
+    /// Names the first closure on offer, if there is one.
+    pub(crate) first_offered: Option<u64>,
     /// A closure waits although there is room for it, because the OS has refused a thread.
     pub(crate) wants_thread: bool,
 }
@@ -84,140 +95,143 @@ pub(crate) struct Backlog {
 impl<C> ClosureQueue<C> {
     pub(crate) fn new(cap: usize) -> Self {
         Self {
+            word: CachePadded::default(),
             queues: CachePadded::new(Mutex::new(Queues {
-                ready: VecDeque::new(),
+                offered: VecDeque::new(),
                 waiting: VecDeque::new(),
-                admitted: 0,
-                started: 0,
-                closed: false,
+                taken: 0,
             })),
-            offered: CachePadded::default(),
+            offers: CachePadded::default(),
             cap,
         }
     }
 
     #[inline]
     pub(crate) fn any_offered(&self) -> bool {
-        self.offered.load(Relaxed) > 0
+        self.offers.load(Relaxed) > 0
     }
 
-    /// Is no closure ready or running?
-    pub(crate) fn none_admitted(&self) -> bool {
-        self.queues.lock().admitted == 0
+    fn admitted(&self) -> usize {
+        // Pairs with each change of the word: a closure that has ended has woken its joiner.
+        self.word.load(Acquire) / ONE_ADMITTED
+    }
+
+    /// Has every closure ended?
+    pub(crate) fn is_empty(&self) -> bool {
+        self.word.load(Acquire) & !CLOSED == 0
     }
 
     pub(crate) fn running_and_waiting(&self) -> (usize, usize) {
         let queues = self.queues.lock();
         (
-            queues.admitted - queues.ready.len(),
-            queues.ready.len() + queues.waiting.len(),
+            self.admitted() - queues.offered.len(),
+            queues.offered.len() + queues.waiting.len(),
         )
     }
 
     pub(crate) fn backlog(&self) -> Backlog {
         let queues = self.queues.lock();
         Backlog {
-            first_ready: (!queues.ready.is_empty()).then_some(queues.started),
-            wants_thread: !queues.waiting.is_empty() && queues.admitted < self.cap,
+            first_offered: (!queues.offered.is_empty()).then_some(queues.taken),
+            wants_thread: !queues.waiting.is_empty() && self.admitted() < self.cap,
         }
     }
 
     /// Takes in a new closure. A queue that is closed takes only one that is `privileged`.
-    pub(crate) fn admit(
-        &self,
-        closure: C,
-        privileged: bool,
-        route: impl FnOnce(&C) -> Route,
-    ) -> Admission<C> {
+    #[inline]
+    pub(crate) fn admit(&self, closure: C, privileged: impl FnOnce() -> bool) -> Admission<C> {
+        let add_one = |word: usize| {
+            let is_plain = word % ONE_ADMITTED == 0;
+            (is_plain && word / ONE_ADMITTED < self.cap).then_some(word + ONE_ADMITTED)
+        };
+        if self.word.fetch_update(AcqRel, Relaxed, add_one).is_ok() {
+            return Admission::Admitted(closure);
+        }
         let mut queues = self.queues.lock();
-        if queues.closed && !privileged {
+        if self.word.load(Relaxed) & CLOSED != 0 && !privileged() {
             return Admission::Closed(closure);
         }
-        if queues.admitted == self.cap || !queues.waiting.is_empty() {
-            queues.waiting.push_back(closure);
-            return Admission::Waits {
-                room: queues.admitted < self.cap,
-            };
+        self.word.fetch_or(SOME_WAIT, AcqRel);
+        queues.waiting.push_back(closure);
+        match (queues.waiting.len() == 1).then(|| self.admit_first(&mut queues)) {
+            Some(Some(closure)) => Admission::Admitted(closure),
+            _ => Admission::Waits {
+                room: self.admitted() < self.cap,
+            },
         }
-        queues.admitted += 1;
-        Admission::Admitted(self.follow(route(&closure), &mut queues, closure))
     }
 
-    /// Admits the first closure that waits, if there is room after `ended` others have made some.
-    pub(crate) fn admit_next(&self, ended: usize) -> Option<C> {
-        let mut queues = self.queues.lock();
-        queues.admitted -= ended;
-        let next = (queues.admitted < self.cap).then(|| queues.waiting.pop_front())??;
-        queues.admitted += 1;
-        Some(next)
-    }
-
-    /// Places a closure that has come from `admit_next`.
-    pub(crate) fn place(&self, closure: C, route: impl FnOnce(&C) -> Route) -> Placed<C> {
-        let mut queues = self.queues.lock();
-        self.follow(route(&closure), &mut queues, closure)
-    }
-
-    fn follow(&self, route: Route, queues: &mut Queues<C>, closure: C) -> Placed<C> {
-        if route == Route::NoP || queues.closed {
-            return Placed::WantsThread(closure);
-        }
-        queues.ready.push_back(closure);
-        if route == Route::OwnM {
-            return Placed::Promised;
-        }
-        self.offer_one(queues);
-        Placed::Offered
-    }
-
-    fn offer_one(&self, queues: &Queues<C>) {
-        let offered = self.offered.load(Relaxed) + 1;
-        self.offered.store(offered.min(queues.ready.len()), Relaxed);
-    }
-
-    /// Turns an M's promise into an offer. The caller then fences and notifies.
-    pub(crate) fn break_promise(&self) {
-        self.offer_one(&self.queues.lock());
-    }
-
-    /// Takes the first ready closure, for an M that has `promised` to or to meet an offer.
-    pub(crate) fn take_ready(&self, promised: bool) -> Option<C> {
-        let mut queues = self.queues.lock();
-        let offered = self.offered.load(Relaxed);
-        let left = if promised {
-            offered
+    fn admit_first(&self, queues: &mut Queues<C>) -> Option<C> {
+        let first = (self.admitted() < self.cap).then(|| queues.waiting.pop_front())??;
+        let lowered = if queues.waiting.is_empty() {
+            SOME_WAIT
         } else {
-            offered.checked_sub(1)?
+            0
         };
-        let closure = queues.ready.pop_front()?;
-        queues.started += 1;
-        if offered > 0 {
-            self.offered.store(left.min(queues.ready.len()), Relaxed);
+        self.word.fetch_add(ONE_ADMITTED - lowered, AcqRel);
+        Some(first)
+    }
+
+    /// Admits the first closure that waits, if there is room.
+    pub(crate) fn admit_waiting(&self) -> Option<C> {
+        self.admit_first(&mut self.queues.lock())
+    }
+
+    /// Counts the end of a closure, and admits the one that has waited for that.
+    #[inline]
+    #[must_use]
+    pub(crate) fn end_one(&self) -> Option<C> {
+        let some_wait = self.word.fetch_sub(ONE_ADMITTED, AcqRel) & SOME_WAIT != 0;
+        some_wait.then(|| self.admit_waiting())?
+    }
+
+    /// Offers an admitted closure, after which the caller fences and notifies. A queue that is
+    /// closed gives it back.
+    pub(crate) fn offer(&self, closure: C) -> Result<(), C> {
+        let mut queues = self.queues.lock();
+        if self.word.load(Relaxed) & CLOSED != 0 {
+            return Err(closure);
         }
+        queues.offered.push_back(closure);
+        self.offers.store(queues.offered.len(), Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn take_offered(&self) -> Option<C> {
+        let mut queues = self.queues.lock();
+        let closure = queues.offered.pop_front()?;
+        queues.taken += 1;
+        self.offers.store(queues.offered.len(), Relaxed);
         Some(closure)
     }
 
     /// Makes an admitted closure that could not get a thread the first to wait.
     pub(crate) fn put_back(&self, closure: C) {
-        let mut queues = self.queues.lock();
-        queues.admitted -= 1;
-        queues.waiting.push_front(closure);
+        self.put_first(&mut self.queues.lock(), closure);
     }
 
     /// The same, unless no other closure has a thread that will become free. It is then given up.
     #[must_use]
     pub(crate) fn put_back_or_give_up(&self, closure: C) -> Option<C> {
         let mut queues = self.queues.lock();
-        queues.admitted -= 1;
-        if queues.admitted == 0 {
-            return Some(closure);
+        let was_alone = self.put_first(&mut queues, closure) == 1;
+        let given_up = was_alone.then(|| queues.waiting.pop_front())?;
+        if queues.waiting.is_empty() {
+            self.word.fetch_and(!SOME_WAIT, AcqRel);
         }
-        queues.waiting.push_front(closure);
-        None
+        given_up
     }
 
-    /// Refuses new closures, and makes none ready any more. Those that wait still get their turn.
+    /// Returns how many were admitted before.
+    fn put_first(&self, queues: &mut Queues<C>, closure: C) -> usize {
+        queues.waiting.push_front(closure);
+        self.word.fetch_or(SOME_WAIT, AcqRel);
+        self.word.fetch_sub(ONE_ADMITTED, AcqRel) / ONE_ADMITTED
+    }
+
+    /// Refuses new closures and offers. Those that wait still get their turn.
     pub(crate) fn close(&self) {
-        self.queues.lock().closed = true;
+        let _locked = self.queues.lock();
+        self.word.fetch_or(CLOSED, AcqRel);
     }
 }

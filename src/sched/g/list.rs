@@ -32,7 +32,7 @@ impl GList {
     pub(crate) fn new(shards: usize) -> Self {
         let shard = |_| CachePadded::new(Mutex::new(Some(Slab::new())));
         Self {
-            shards: (0..shards).map(shard).collect(),
+            shards: (0..shards.min(u8::MAX.into())).map(shard).collect(),
             spawned: CachePadded::default(),
             ended: CachePadded::default(),
         }
@@ -49,7 +49,7 @@ impl GList {
         let key = u32::try_from(slab.vacant_key()).expect("at most 2^32 tasks for each P");
         slab.insert(g.clone());
         g.meta().set_list_key(ListKey {
-            shard: shard as u16,
+            shard: shard as u8,
             index: key,
         });
         true

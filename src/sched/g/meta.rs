@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use crate::sched::tuning::{Nanos, RUNS_ON_MEMORY, THREAD_WAKE};
 
 /// Ids that a thread takes from the shared counter at a time.
 const ID_BLOCK: u64 = 1024;
@@ -26,10 +28,29 @@ pub(crate) enum GState {
     Running,
 }
 
+/// Whether a G's polls tend to go on for long after they have made work for others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RunsOn(u8);
+
+impl RunsOn {
+    #[inline]
+    pub(crate) fn is_expected(self) -> bool {
+        self.0 > 0
+    }
+
+    /// The record after a poll that went on for `tail` beyond its first wake.
+    pub(crate) fn after(self, tail: Nanos) -> RunsOn {
+        RunsOn(match tail > THREAD_WAKE {
+            true => RUNS_ON_MEMORY,
+            false => self.0.saturating_sub(1),
+        })
+    }
+}
+
 /// Where the list has a G.
 #[derive(Clone, Copy)]
 pub(crate) struct ListKey {
-    pub(crate) shard: u16,
+    pub(crate) shard: u8,
     pub(crate) index: u32,
 }
 
@@ -41,10 +62,12 @@ pub(crate) struct Meta {
     executor: AtomicU64,
     index: AtomicU32,
     /// One more than the shard of the list that has this G, or zero.
-    shard: AtomicU16,
+    shard: AtomicU8,
     aborted: AtomicBool,
     /// A [`GState`], which only dumps read.
     state: AtomicU8,
+    /// A [`RunsOn`].
+    runs_on: AtomicU8,
 }
 
 impl Meta {
@@ -55,8 +78,9 @@ impl Meta {
             site,
             executor: AtomicU64::new(0),
             index: AtomicU32::new(0),
-            shard: AtomicU16::new(0),
+            shard: AtomicU8::new(0),
             aborted: AtomicBool::new(false),
+            runs_on: AtomicU8::new(0),
             state: AtomicU8::new(GState::Runnable as u8),
         }
     }
@@ -103,6 +127,15 @@ impl Meta {
 
     pub(crate) fn state(&self) -> GState {
         [GState::Waiting, GState::Runnable, GState::Running][usize::from(self.state.load(Relaxed))]
+    }
+
+    #[inline]
+    pub(crate) fn runs_on(&self) -> RunsOn {
+        RunsOn(self.runs_on.load(Relaxed))
+    }
+
+    pub(crate) fn set_runs_on(&self, record: RunsOn) {
+        self.runs_on.store(record.0, Relaxed);
     }
 
     pub(crate) fn mark_aborted(&self) {

@@ -76,6 +76,12 @@ impl G {
         self.0.metadata()
     }
 
+    /// A handle that outlives the poll.
+    pub(crate) fn handle(&self) -> GRef {
+        // SAFETY: the waker is this G's own.
+        unsafe { GRef::new(self.0.waker()) }
+    }
+
     /// Polls the G once. No panic of the G's comes out of here.
     #[inline]
     pub(crate) fn run(self, budget: Budget) {

@@ -1,66 +1,156 @@
-//! How sysmon goes to sleep, and is woken.
+//! How sysmon sleeps until a P has gone for a while without a sign of life.
 //!
-//! # It is awake whenever a P is busy
-//! To sleep, it says so, **fences**, and checks again that every P is idle. An M that takes a P
-//! **fences**, and wakes sysmon if it has said so.
+//! sysmon sleeps on an alarm, and the Ms keep that from ringing. One that takes a P sets it, and
+//! those that get on with their work put it off. The last to park moves it to just after the next
+//! timer, where it will be wanted. So a runtime whose polls are all quick never wakes sysmon.
+//!
+//! # While a P is held, sysmon is awake or the alarm rings soon
+//! To sleep, sysmon says so, **fences**, looks at the Ps again, and sets the alarm if one is busy.
+//! An M that has taken a P **fences**, and sets the alarm if sysmon has said so. The alarm changes
+//! under one lock, and is moved far off only if every P is idle. So whoever comes second there
+//! sees the other's P, or undoes the move.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread::{self, Thread};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
-use crate::primitive::{AtomicBool, fence};
+use crate::primitive::{AtomicBool, AtomicU64, Mutex, fence};
 use crate::sched::chaos;
+use crate::sched::tuning::{Nanos, OVERDUE, SYSMON_PAUSE_MAX, TURN};
+use crate::sys::alarm::Alarm;
+use crate::timers::NEVER;
 
-/// The handshake by which sysmon goes to sleep.
+/// How long after a P's last sign of life the alarm rings.
+const DELAY: Nanos = SYSMON_PAUSE_MAX.as_nanos() as Nanos;
+
 #[derive(Default)]
+struct Gaps {
+    /// When the last P went idle, if none has been taken since.
+    idle_since: Option<Nanos>,
+    /// The last time that every P was idle, that ended before the alarm would have rung.
+    are_short: bool,
+}
+
 pub(crate) struct SysmonSleep {
+    /// These two change under the lock.
     asleep: AtomicBool,
-    thread: OnceLock<Thread>,
+    rings_at: AtomicU64,
+    gaps: Mutex<Gaps>,
+    alarm: Box<dyn Alarm>,
+    thread: OnceLock<ThreadId>,
 }
 
 impl SysmonSleep {
+    pub(crate) fn new(alarm: Box<dyn Alarm>) -> Self {
+        Self {
+            asleep: AtomicBool::new(false),
+            rings_at: AtomicU64::new(NEVER),
+            gaps: Mutex::default(),
+            alarm,
+            thread: OnceLock::new(),
+        }
+    }
+
     pub(crate) fn adopt_current_thread(&self) {
-        self.thread.get_or_init(thread::current);
+        self.thread.get_or_init(|| thread::current().id());
     }
 
     pub(crate) fn is_current_thread(&self) -> bool {
-        (self.thread.get()).is_some_and(|sysmon| sysmon.id() == thread::current().id())
+        self.thread.get() == Some(&thread::current().id())
     }
 
-    /// Calls `park` until woken, unless sysmon turns out to be `needed`.
-    pub(crate) fn sleep(&self, needed: impl FnOnce() -> bool, park: impl Fn()) {
+    /// For sysmon, between two looks. [`wake_now`](Self::wake_now) cuts it short.
+    pub(crate) fn pause(&self, length: Duration) {
+        self.alarm.wait(Some(length));
+    }
+
+    /// Sleeps until the alarm rings or `limit` has passed. `look_again` returns false if sysmon is
+    /// needed after all, and otherwise calls [`p_is_busy`](Self::p_is_busy) if any P is.
+    pub(crate) fn sleep(&self, look_again: impl FnOnce() -> bool, limit: Option<Duration>) {
         chaos::race_window();
-        self.asleep.store(true, Relaxed);
-        // Pairs with the fence in `must_wake`.
+        self.set_asleep(true);
+        // Pairs with the fence in `p_is_busy`.
         fence(SeqCst);
-        if needed() {
-            self.asleep.store(false, Relaxed);
+        if look_again() {
+            self.alarm.wait(limit);
         }
-        while self.asleep.load(Relaxed) {
-            park();
+        self.set_asleep(false);
+    }
+
+    fn set_asleep(&self, asleep: bool) {
+        let _locked = self.gaps.lock();
+        self.rings_at.store(NEVER, Relaxed);
+        self.asleep.store(asleep, Relaxed);
+    }
+
+    /// Only under the lock.
+    fn set_alarm(&self, at: Nanos, now: Nanos) {
+        if self.asleep.load(Relaxed) && self.rings_at.load(Relaxed) != at {
+            self.rings_at.store(at, Relaxed);
+            let delay = Duration::from_nanos(at.saturating_sub(now));
+            self.alarm.set((at != NEVER).then_some(delay));
         }
     }
 
-    /// For a thread that has just made sysmon needed. If this is true, it must unpark sysmon.
-    #[must_use]
-    pub(crate) fn must_wake(&self) -> bool {
+    /// For an M that has just taken a P. `oldest_sign` is the oldest of the busy Ps' signs of life.
+    #[inline]
+    pub(crate) fn p_is_busy(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
         // Pairs with the fence in `sleep`.
         fence(SeqCst);
-        self.asleep.load(Relaxed) && self.asleep.swap(false, SeqCst)
-    }
-
-    pub(crate) fn wake(&self) {
-        if self.must_wake() {
-            self.thread
-                .get()
-                .expect("set before sysmon first sleeps")
-                .unpark();
+        if !self.asleep.load(Relaxed) {
+            return;
+        }
+        let mut gaps = self.gaps.lock();
+        if let Some(since) = gaps.idle_since.take() {
+            gaps.are_short = now < since + OVERDUE;
+        }
+        if self.rings_at.load(Relaxed) > now + DELAY {
+            self.set_alarm(oldest_sign().min(now) + DELAY, now);
+        } else {
+            self.put_off(now, oldest_sign);
         }
     }
 
-    /// Also cuts short the pause between two looks.
+    /// For an M that has just given a sign of life.
+    #[inline]
+    pub(crate) fn p_gets_on(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
+        if self.rings_at.load(Relaxed) < now + OVERDUE {
+            let _locked = self.gaps.lock();
+            self.put_off(now, oldest_sign);
+        }
+    }
+
+    /// Only under the lock. Each move is a system call, so it has to gain a turn at least.
+    fn put_off(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
+        let rings_at = self.rings_at.load(Relaxed);
+        let later = (rings_at < now + OVERDUE).then(|| oldest_sign().min(now) + DELAY);
+        if let Some(later) = later.filter(|&later| later >= rings_at + TURN) {
+            self.set_alarm(later, now);
+        }
+    }
+
+    /// For an M that has parked. If every P is idle, `all_idle` gives the time and that of the
+    /// next timer. After a short gap another is expected, and the alarm stays as it is.
+    #[inline]
+    pub(crate) fn p_is_idle(&self, all_idle: impl FnOnce() -> Option<(Nanos, Nanos)>) {
+        if !self.asleep.load(Relaxed) {
+            return;
+        }
+        let mut gaps = self.gaps.lock();
+        if let Some((now, next_timer)) = all_idle() {
+            gaps.idle_since = Some(now);
+            if !gaps.are_short {
+                self.set_alarm(next_timer.saturating_add(DELAY), now);
+            }
+        }
+    }
+
+    /// Ends sysmon's sleep or pause. It then counts as awake, so no M touches the alarm.
     pub(crate) fn wake_now(&self) {
-        self.wake();
-        self.thread.get().into_iter().for_each(Thread::unpark);
+        let _locked = self.gaps.lock();
+        self.asleep.store(false, Relaxed);
+        self.rings_at.store(NEVER, Relaxed);
+        self.alarm.set(Some(Duration::ZERO));
     }
 }

@@ -88,21 +88,17 @@ fn run_next_goes_to_the_owner_or_to_a_thief() {
 }
 
 #[test]
-fn the_global_queue_never_counts_more_than_went_in() {
-    model(2, || {
+fn the_overflow_is_never_taken_for_empty_nor_an_item_taken_twice() {
+    model(3, || {
         let global = Arc::new(GlobalQueue::new());
-        let pop = |global: &GlobalQueue<Item>| {
-            let entry = global.pop().into_iter();
-            read(entry.flat_map(|(first, rest)| [first].into_iter().chain(rest)))
-        };
+        global.push_overflow(vec![item(0)]);
         let pusher = thread::spawn({
             let global = global.clone();
-            move || global.push_batch((0..3).map(item).collect())
+            move || global.push_overflow((1..3).map(item).collect())
         });
-        let early = pop(&global);
-        assert!(global.len() <= 3);
+        let early = read(global.take_overflow(2));
         pusher.join().unwrap();
         assert_eq!(global.len(), 3 - early.len());
-        assert_each_taken_once(3, [early, pop(&global)]);
+        assert_each_taken_once(3, [early, read(global.take_overflow(3))]);
     });
 }

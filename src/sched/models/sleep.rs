@@ -3,15 +3,14 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
-use loom::thread;
-
-use super::idle::lists;
+use super::idle::{Idle, P, lists};
 use super::{model, spawn_with};
-use crate::primitive::{AtomicBool, fence};
+use crate::primitive::{AtomicBool, Mutex, fence};
 use crate::sched::m::netpoll_sleep::Alarm;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
-use crate::timers::{Clock, Timer, Watcher, Wheel, WheelRef};
+use crate::timers::{Clock, NEVER, Timer, Watcher, Wheel, WheelRef};
 
 const MS: u64 = 1_000_000;
 
@@ -86,28 +85,61 @@ fn the_watcher_sees_new_work_or_is_seen_to_sleep() {
     });
 }
 
-/// A sysmon that stays asleep shows as a deadlock.
-#[test]
-fn sysmon_does_not_sleep_while_a_p_is_busy() {
-    for by_a_wake in [false, true] {
-        model(3, move || {
-            let ((idle, _), sleep) = (lists(1, 0), Arc::new(SysmonSleep::default()));
-            let sysmon = spawn_with(&sleep, {
-                let idle = idle.clone();
-                move |sleep| sleep.sleep(|| idle.busy_ps() > 0, thread::park)
-            });
-            let thread = sysmon.thread().clone();
-            let acquire =
-                move |sleep: &Arc<SysmonSleep>| sleep.must_wake().then(|| thread.unpark());
-            if by_a_wake {
-                // One thread takes the P off the list, and another starts to hold it.
-                assert!(idle.wake_one().is_some());
-                spawn_with(&sleep, acquire).join().unwrap();
-            } else {
-                assert!(idle.take_p(None).is_some());
-                acquire(&sleep);
-            }
-            sysmon.join().unwrap();
-        });
+/// An alarm that never rings. It keeps whether it is set.
+#[derive(Clone, Default)]
+struct Silent(Arc<Mutex<bool>>);
+
+impl crate::sys::alarm::Alarm for Silent {
+    fn set(&self, delay: Option<Duration>) {
+        *self.0.lock() = delay.is_some();
     }
+
+    fn wait(&self, _: Option<Duration>) {}
+}
+
+/// Has sysmon go to sleep while `ms` runs, which leaves a P held. The alarm must then be set.
+fn sysmon_sleeps_beside(idle: Arc<Idle>, ms: fn(&Arc<Idle>, &Arc<SysmonSleep>)) {
+    let alarm = Silent::default();
+    let sleep = Arc::new(SysmonSleep::new(Box::new(alarm.clone())));
+    let others = spawn_with(&sleep, {
+        let idle = idle.clone();
+        move |sleep| ms(&idle, sleep)
+    });
+    let look_again = || {
+        if idle.busy_ps() > 0 {
+            sleep.p_is_busy(0, || 0);
+        }
+        others.join().unwrap();
+        assert!(*alarm.0.lock());
+        true
+    };
+    sleep.sleep(look_again, None);
+}
+
+#[test]
+fn sysmon_does_not_sleep_unwatched_while_a_p_is_taken() {
+    model(3, || {
+        sysmon_sleeps_beside(lists(1, 0).0, |idle, sleep| {
+            assert!(idle.take_p(None).is_some());
+            sleep.p_is_busy(0, || 0);
+        });
+    });
+}
+
+#[test]
+fn the_last_m_to_park_does_not_cancel_the_alarm_of_one_that_takes_a_p() {
+    model(2, || {
+        sysmon_sleeps_beside(lists(2, 1).0, |idle, sleep| {
+            let parking = spawn_with(sleep, {
+                let idle = idle.clone();
+                move |sleep| {
+                    drop(idle.park(&Arc::new(0), Some(P(0)), false, || false));
+                    sleep.p_is_idle(|| (idle.busy_ps() == 0).then_some((0, NEVER)));
+                }
+            });
+            assert!(idle.take_p(None).is_some());
+            sleep.p_is_busy(MS, || MS);
+            parking.join().unwrap();
+        });
+    });
 }

@@ -4,12 +4,12 @@
 //! G that blocks.
 
 use std::future::Future;
-use std::hint::spin_loop;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::without_driver;
 use crate::coop::{self, Budget};
@@ -19,7 +19,8 @@ use crate::sched::g::current::{self, Polling};
 use crate::sched::g::yielding;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::m::spin::{CORES, SpinPolicy};
-use crate::sched::tuning::SPIN_WINDOW;
+use crate::sched::shared::current::with_current;
+use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
 
 const POLLED: u8 = 0;
@@ -56,7 +57,11 @@ impl Wake for RootWaker {
 pub(crate) struct Root {
     shared: Arc<RootWaker>,
     waker: Waker,
-    spin: SpinPolicy,
+}
+
+thread_local! {
+    /// It outlives one `block_on`, which may wait only once.
+    static SPIN: SpinPolicy = SpinPolicy::default();
 }
 
 impl Root {
@@ -70,7 +75,6 @@ impl Root {
         Self {
             waker: Waker::from(shared.clone()),
             shared,
-            spin: SpinPolicy::default(),
         }
     }
 
@@ -97,14 +101,17 @@ impl Root {
             return;
         }
         hand_off::before_parking();
-        if *CORES > 1 && self.spin.should_spin() {
-            let began = Instant::now();
-            while !self.is_woken() && began.elapsed() < SPIN_WINDOW {
-                spin_loop();
+        let has_free_core = with_current(|sched| sched.is_ok_and(|sched| sched.has_free_core(0)));
+        let began = Instant::now();
+        if has_free_core && *CORES > 1 && SPIN.with(SpinPolicy::should_spin) {
+            while !self.is_woken() && began.elapsed() < Duration::from_nanos(THREAD_WAKE) {
+                // The M that this root waits for may have been woken onto this very core.
+                thread::yield_now();
             }
-            self.spin.report(self.is_woken());
+            SPIN.with(|spin| spin.report(self.is_woken()));
         }
         self.sleep();
+        SPIN.with(|spin| spin.slept(began.elapsed().as_nanos() as Nanos));
     }
 
     /// Parks until the root is woken, unless it has been.

@@ -23,7 +23,7 @@ use crate::sched::p::status::Status;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
 use crate::sched::shared::driver_slot::{DriverSlot, DriverState};
-use crate::sched::tuning::{POLLS_PER_LOOK, POLLS_PER_LOOK_ON_ONE_THREAD};
+use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
 use crate::timers::NEVER;
 use crate::trace::{Event, Work};
@@ -181,7 +181,7 @@ impl Driver {
             .own()
             .first_poll
             .get_or_init(|| self.sched.first_polls.add());
-        for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_LOOK) {
+        for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_CHECK) {
             let Some(g) = self.next_g() else { return };
             status.polls.add(1);
             self.sched.execute_task(g, first, || Some(0));
@@ -200,16 +200,12 @@ impl Driver {
     fn next_g(&self) -> Option<G> {
         let own = self.own();
         let local = || own.queue.borrow_mut().pop_front();
-        let global = || {
-            let (first, rest) = self.sched.global.pop()?;
-            own.queue.borrow_mut().extend(rest);
-            Some(first)
-        };
+        let global = || self.sched.global.pop();
         let interval = self
             .sched
             .config
             .global_queue_interval
-            .unwrap_or(POLLS_PER_LOOK_ON_ONE_THREAD);
+            .unwrap_or(POLLS_PER_CHECK_ON_ONE_THREAD);
         let polls = own.polls_since_global.get() + 1;
         own.polls_since_global
             .set(if polls < interval { polls } else { 0 });
@@ -288,7 +284,7 @@ impl Driver {
     fn may_advance_clock(&self) -> bool {
         self.sched.clock.is_paused()
             && self.p().wheel.next_deadline() != NEVER
-            && self.sched.closures.none_admitted()
+            && self.sched.closures.is_empty()
     }
 
     fn sleep(&self, root: &Root) {

@@ -14,7 +14,7 @@ use crate::sched::g::meta::ExecutorId;
 use crate::sched::g::registry::{self, Executor};
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::{Sched, observe};
-use crate::sched::tuning::POLLS_PER_LOOK;
+use crate::sched::tuning::POLLS_PER_CHECK;
 use crate::trace::{Event, Work};
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl LocalTasks {
         let observed = observe::current_if_observed();
         self.lend(|| {
             std::iter::from_fn(|| self.pop())
-                .take(POLLS_PER_LOOK as usize)
+                .take(POLLS_PER_CHECK as usize)
                 .for_each(|g| match &observed {
                     Some(sched) => sched.execute(g, Work::LocalPoll, || None),
                     None => g.run(Budget::FULL),

@@ -2,6 +2,7 @@
 
 pub(crate) mod metrics;
 pub(crate) mod ownership;
+pub(crate) mod rota;
 pub(crate) mod run_queue;
 pub(crate) mod slice;
 pub(crate) mod status;
@@ -10,13 +11,15 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::CachePadded;
+
 use self::metrics::Counter;
 use self::ownership::{Lease, Ownership};
+use self::rota::Rota;
 use self::run_queue::Item;
 use self::status::Status;
 use crate::primitive::Mutex;
 use crate::sched::g::G;
-use crate::sched::g::meta::GId;
 use crate::timers::Wheel;
 
 /// A P as everyone sees it.
@@ -28,7 +31,8 @@ pub(crate) struct P {
     pub(crate) parks_and_unparks: Counter,
     /// Written by sysmon.
     pub(crate) retakes: Counter,
-    pub(crate) overtaken: Mutex<Overtaken>,
+    /// Only the holder locks it, and for a moment an M that has not noticed a retake.
+    pub(crate) rota: CachePadded<Mutex<Rota>>,
 }
 
 impl P {
@@ -74,7 +78,7 @@ impl HeldP {
             wheel,
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
-            overtaken: Mutex::default(),
+            rota: CachePadded::default(),
         };
         HeldP {
             p: Arc::new(p),
@@ -109,48 +113,5 @@ impl Item for G {
     unsafe fn from_raw(raw: NonNull<()>) -> G {
         // SAFETY: the caller passes what `into_raw` gave, once.
         unsafe { G::from_pointer(raw) }
-    }
-}
-
-/// The oldest G that overdue ones have been put in front of, and how many were last ahead of it.
-#[derive(Default)]
-pub(crate) struct Overtaken(Option<(GId, usize)>);
-
-impl Overtaken {
-    /// May the `overdue` Gs go in front of the `older`? Not while those of last time still are.
-    pub(crate) fn allow(
-        &mut self,
-        mut older: impl Iterator<Item = GId> + Clone,
-        overdue: usize,
-    ) -> bool {
-        // Further back it is the same G, but has had its turn.
-        let still = self.0.and_then(|(id, ahead)| {
-            Some((id, older.clone().take(ahead).position(|other| other == id)?))
-        });
-        self.0 = still.or_else(|| Some((older.next()?, overdue)));
-        still.is_none()
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_g_is_overtaken_once_before_its_turn() {
-        let mut overtaken = Overtaken::default();
-        // The ring before the overdue Gs, how many those are, and whether they go first.
-        for (older, overdue, allowed) in [
-            (&[1, 2][..], 2, true),
-            (&[4, 1, 2], 1, false),
-            (&[1, 2, 5], 1, false),
-            (&[2, 5, 6], 1, true),
-            // 2 has run, and is queued again.
-            (&[5, 6, 2], 1, true),
-            (&[], 1, true),
-        ] {
-            let ids = older.iter().map(|&id| GId::new(id).unwrap());
-            assert_eq!(overtaken.allow(ids, overdue), allowed, "{older:?}");
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! What the M that holds a P tells sysmon, and what sysmon tells it back.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
@@ -9,6 +9,7 @@ use super::metrics::{Counter, Metrics};
 use super::slice::Slice;
 use crate::primitive::Mutex;
 use crate::sched::blocking::caps::{CapRoom, MarkCell};
+use crate::sched::blocking::queue::{Closure, Promised};
 use crate::sys::ThreadProbe;
 
 /// The side of an M that sysmon needs: how to ask the OS about it, and how to end its slice.
@@ -23,6 +24,14 @@ pub(crate) struct Vitals {
 pub(crate) struct Status {
     /// Polls begun. If it stands still, so does the M.
     pub(crate) polls: Counter,
+    /// Goes up as a thief's nap begins and as it ends, so it is odd in between.
+    pub(crate) naps: Counter,
+    /// The rota's figure, for thieves.
+    pub(crate) mean_poll: AtomicU64,
+    /// When the holder took the P, last checked for fairness, or last searched: its sign of life.
+    pub(crate) alive_at: AtomicU64,
+    /// When the holder last found no work anywhere.
+    pub(crate) dry_at: AtomicU64,
     /// Time slices begun. A G from `run_next` begins none.
     pub(crate) slices: Counter,
     /// Checks of the timers and sockets.
@@ -31,6 +40,8 @@ pub(crate) struct Status {
     pub(crate) calls: Counter,
     /// The announced call that the M is in, if it has kept the P for it.
     pub(crate) mark: MarkCell,
+    /// The quick closure that the M will run when its poll ends.
+    pub(crate) promised: Promised<Closure>,
     /// Asks the M for a fairness check after this poll.
     pub(crate) nudged: AtomicBool,
     /// What sysmon has counted the M under. It is put here before the P is retaken.
@@ -40,6 +51,12 @@ pub(crate) struct Status {
 }
 
 impl Status {
+    /// Stands still while the M is in one poll. `None` while it naps, which is not being stuck.
+    pub(crate) fn progress(&self) -> Option<u64> {
+        let naps = self.naps.get();
+        (naps % 2 == 0).then(|| self.polls.get() + naps)
+    }
+
     /// Only for the status of a P that has been seen held.
     pub(crate) fn holder(&self) -> Arc<Vitals> {
         (self.holder.lock().clone()).expect("set before the P is held")

@@ -28,7 +28,7 @@ impl Sched {
             Err(error) => error,
         };
         let Some(closure) = self.closures.put_back_or_give_up(closure) else {
-            self.sysmon.wake();
+            self.sysmon.wake_now();
             return Ok(());
         };
         // Others may have begun to wait for this one's end.
@@ -41,7 +41,7 @@ impl Sched {
     pub(crate) fn send_closure(self: &Arc<Self>, closure: Closure) -> bool {
         let Ok(recruit) = self.recruit() else {
             self.closures.put_back(closure);
-            self.sysmon.wake();
+            self.sysmon.wake_now();
             return false;
         };
         recruit.send(Job::Call(closure));
@@ -51,7 +51,7 @@ impl Sched {
     pub(crate) fn retry_waiting_closures(self: &Arc<Self>) {
         while self
             .closures
-            .admit_next(0)
+            .admit_waiting()
             .is_some_and(|closure| self.send_closure(closure))
         {}
     }

@@ -1,74 +1,90 @@
-//! The global queue: overflow from the rings, and wakes from threads that hold no P.
+//! The global queue: wakes from threads that hold no P, and the overflow of the rings.
 //!
-//! Half a ring goes in and comes out as one entry, so a burst of spawns pays for the shared queue
-//! once in 128 Gs.
+//! The two are kept apart. A G from outside is new work that somebody waits for, and must not
+//! queue behind thousands that have overflowed. Those move in batches, so a burst of spawns pays
+//! for a lock once in 128 Gs.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
 use concurrent_queue::ConcurrentQueue;
 use crossbeam_utils::CachePadded;
 
-use crate::primitive::AtomicUsize;
-
-enum Entry<T> {
-    One(T),
-    Many(Vec<T>),
-}
+use crate::primitive::{AtomicUsize, Mutex};
 
 pub(crate) struct GlobalQueue<T> {
-    entries: ConcurrentQueue<Entry<T>>,
-    /// How many more items there are than entries. Raised before a push, so it never underflows.
-    extra: CachePadded<AtomicUsize>,
+    arrivals: ConcurrentQueue<T>,
+    overflow: CachePadded<Mutex<VecDeque<T>>>,
+    /// The length of `overflow`. It changes under that lock.
+    overflowed: CachePadded<AtomicUsize>,
 }
 
 impl<T> GlobalQueue<T> {
     pub(crate) fn new() -> Self {
         Self {
-            entries: ConcurrentQueue::unbounded(),
-            extra: CachePadded::new(AtomicUsize::new(0)),
+            arrivals: ConcurrentQueue::unbounded(),
+            overflow: CachePadded::new(Mutex::new(VecDeque::new())),
+            overflowed: CachePadded::new(AtomicUsize::new(0)),
         }
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.arrivals.is_empty() && self.overflowed() == 0
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.entries.len() + self.extra.load(Relaxed)
+        self.arrived() + self.overflowed()
     }
 
-    fn push_entry(&self, entry: Entry<T>) {
-        let accepted = self.entries.push(entry).is_ok();
+    pub(crate) fn arrived(&self) -> usize {
+        self.arrivals.len()
+    }
+
+    #[inline]
+    pub(crate) fn overflowed(&self) -> usize {
+        self.overflowed.load(Relaxed)
+    }
+
+    pub(crate) fn push(&self, item: T) {
+        let accepted = self.arrivals.push(item).is_ok();
         assert!(
             accepted,
             "the global queue has no bound and is never closed"
         );
     }
 
-    pub(crate) fn push(&self, item: T) {
-        self.push_entry(Entry::One(item));
+    pub(crate) fn push_overflow(&self, items: Vec<T>) {
+        let mut overflow = self.overflow.lock();
+        overflow.extend(items);
+        self.overflowed.store(overflow.len(), Relaxed);
     }
 
-    pub(crate) fn push_batch(&self, items: Vec<T>) {
-        if !items.is_empty() {
-            self.extra.fetch_add(items.len() - 1, Relaxed);
-            self.push_entry(Entry::Many(items));
-        }
-    }
-
-    /// Takes the oldest entry: its first item, and the others if it was a batch.
-    pub(crate) fn pop(&self) -> Option<(T, Vec<T>)> {
+    #[inline]
+    pub(crate) fn pop_arrival(&self) -> Option<T> {
         // A pop from an empty queue costs a fence, and this test does not.
-        if self.is_empty() {
-            return None;
+        (!self.arrivals.is_empty()).then(|| self.arrivals.pop().ok())?
+    }
+
+    /// Takes the oldest of the overflow, up to `most`.
+    pub(crate) fn take_overflow(&self, most: usize) -> Vec<T> {
+        if most == 0 || self.overflowed() == 0 {
+            return Vec::new();
         }
-        match self.entries.pop().ok()? {
-            Entry::One(item) => Some((item, Vec::new())),
-            Entry::Many(mut items) => {
-                self.extra.fetch_sub(items.len() - 1, Relaxed);
-                Some((items.remove(0), items))
-            }
+        let mut overflow = self.overflow.lock();
+        let count = most.min(overflow.len());
+        let taken = overflow.drain(..count).collect();
+        self.overflowed.store(overflow.len(), Relaxed);
+        if overflow.is_empty() {
+            // A burst's memory would otherwise stay for as long as the runtime does.
+            *overflow = VecDeque::new();
         }
+        taken
+    }
+
+    /// Takes any one item.
+    #[inline]
+    pub(crate) fn pop(&self) -> Option<T> {
+        self.pop_arrival().or_else(|| self.take_overflow(1).pop())
     }
 }

@@ -77,10 +77,7 @@ impl Lifecycle {
         if self.is_over() {
             // Pairs with the fence after each push: if the pusher missed the end, we see its G.
             fence(SeqCst);
-            while let Some((g, more)) = global.pop() {
-                stragglers.push(g);
-                stragglers.extend(more);
-            }
+            stragglers.extend(std::iter::from_fn(|| global.pop()));
         }
         stragglers
     }

@@ -14,7 +14,7 @@ pub(crate) mod threads;
 pub(crate) mod yield_watch;
 
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::sync::{Arc, Weak};
 
@@ -43,6 +43,8 @@ use crate::sched::m::template::Template;
 use crate::sched::m::{Arrival, Job, M, Recruit};
 use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
+use crate::sched::tuning::Nanos;
+use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
 use crate::trace::{Event, Observer};
 
@@ -99,7 +101,7 @@ impl Sched {
             threads: Threads::new(main_of_m),
             template: Template::new(!one_thread),
             yield_watch: YieldWatch::default(),
-            sysmon: SysmonSleep::default(),
+            sysmon: SysmonSleep::new(new_alarm(config.io_enabled && !one_thread)),
             lifecycle: Lifecycle::default(),
             driver_slot: DriverSlot::new(),
             resizing: Mutex::new(()),
@@ -162,6 +164,31 @@ impl Sched {
             || self.ps().any(|p| p.queue_len() > 0)
     }
 
+    /// The status of each P that an M holds.
+    pub(crate) fn held_ps(&self) -> impl Iterator<Item = &Status> {
+        self.ps().filter_map(|p| {
+            let epoch = p.ownership.epoch();
+            epoch
+                .is_held()
+                .then(|| &*p.ownership.queue_of(epoch).status)
+        })
+    }
+
+    /// The oldest of the signs of life that the held Ps have last given.
+    pub(crate) fn oldest_sign_of_life(&self) -> Nanos {
+        let signs = self.held_ps().map(|status| status.alive_at.load(Relaxed));
+        signs.min().unwrap_or(NEVER)
+    }
+
+    /// Would a thread that spins be in nobody's way? `own_ps` is how many Ps it holds itself.
+    pub(crate) fn has_free_core(&self, own_ps: usize) -> bool {
+        let working = self
+            .idle
+            .busy_ps()
+            .saturating_sub(self.idle.spinning().max(own_ps));
+        working + self.caps.computing() < *CORES
+    }
+
     /// Tells the runtime of new work. The caller has fenced since it published that.
     #[inline]
     pub(crate) fn notify(&self) {
@@ -196,7 +223,7 @@ impl Sched {
 
     pub(crate) fn submit_batch(&self, gs: Vec<G>) {
         if !gs.is_empty() {
-            self.global.push_batch(gs);
+            self.global.push_overflow(gs);
             self.fence_and_notify();
         }
     }

@@ -35,7 +35,7 @@ impl Sched {
             return;
         }
         self.closures.close();
-        while let Some(closure) = self.closures.take_ready(true) {
+        while let Some(closure) = self.closures.take_offered() {
             self.send_closure(closure);
         }
         chaos::race_window();

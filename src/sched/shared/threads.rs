@@ -38,6 +38,7 @@ impl Threads {
 #[derive(Default)]
 struct Roster {
     running: usize,
+    waiters_among_them: usize,
     handles: HashMap<ThreadId, JoinHandle<()>>,
     ms: HashMap<ThreadId, Arc<M>>,
 }
@@ -131,7 +132,12 @@ impl Sched {
                 // Nobody would join it for a long time, and its stack would stay mapped.
                 roster.handles.remove(&id);
             }
-            sched.threads.one_ended.notify_all();
+            // One that waits for the others may be among them itself.
+            let all_but_one = roster.running <= roster.waiters_among_them;
+            drop(roster);
+            if all_but_one {
+                sched.threads.one_ended.notify_all();
+            }
         }))?;
         let id = handle.thread().id();
         roster.running += 1;
@@ -153,7 +159,8 @@ impl Sched {
     /// Waits for the runtime's threads to end, but for the calling one if it is `on_own_m`.
     pub(crate) fn join_threads(&self, on_own_m: bool, timeout: Option<Duration>) {
         let others_run = |roster: &mut Roster| roster.running > usize::from(on_own_m);
-        let roster = lock(&self.threads.roster);
+        let mut roster = lock(&self.threads.roster);
+        roster.waiters_among_them = usize::from(on_own_m);
         let ended = &self.threads.one_ended;
         let mut roster = match timeout {
             Some(timeout) => {

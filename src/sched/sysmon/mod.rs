@@ -11,7 +11,7 @@ mod seen;
 use std::cell::LazyCell;
 use std::io;
 use std::sync::Arc;
-use std::thread;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use self::rhythm::{Outcome, Rhythm};
@@ -20,7 +20,7 @@ use crate::sched::blocking::queue::Backlog;
 use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
-use crate::sched::tuning::{SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD};
+use crate::sched::tuning::{OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN};
 
 pub(crate) fn start(sched: &Arc<Sched>) -> io::Result<()> {
     sched.spawn_quiet_thread("gmp-sysmon", run)
@@ -45,16 +45,18 @@ fn run(sched: &Arc<Sched>) {
                 },
             );
         } else {
-            let needed = || {
-                sched.idle.busy_ps() > 0
-                    || sched.closures.backlog() != Backlog::default()
+            let look_again = || {
+                let needed = sched.closures.backlog() != Backlog::default()
                     || sched.template.has_requests()
-                    || sched.lifecycle.is_over()
+                    || sched.lifecycle.is_over();
+                if !needed && sched.idle.busy_ps() > 0 {
+                    (sched.sysmon).p_is_busy(sched.clock.nanos(), || sched.oldest_sign_of_life());
+                }
+                !needed
             };
-            sched.sysmon.sleep(needed, || match rescue_stranded(sched) {
-                true => thread::park_timeout(SYSMON_SWEEP_PERIOD),
-                false => thread::park(),
-            });
+            let limit = rescue_stranded(sched).then_some(SYSMON_SWEEP_PERIOD);
+            sched.sysmon.sleep(look_again, limit);
+            sched.template.serve();
         }
     }
     sched.template.close();
@@ -67,7 +69,7 @@ fn serve_for(sched: &Sched, pause: Duration) {
     loop {
         sched.template.serve();
         match end.checked_duration_since(Instant::now()) {
-            Some(left) if !sched.lifecycle.is_over() => thread::park_timeout(left),
+            Some(left) if !sched.lifecycle.is_over() => sched.sysmon.pause(left),
             _ => return,
         }
     }
@@ -113,11 +115,11 @@ impl Sysmon<'_> {
             sched.retry_waiting_closures();
         }
         let passed_over =
-            before.first_ready.is_some() && before.first_ready == self.backlog.first_ready;
+            before.first_offered.is_some() && before.first_offered == self.backlog.first_offered;
         if passed_over
             && sched
                 .closures
-                .take_ready(true)
+                .take_offered()
                 .is_some_and(|closure| sched.send_closure(closure))
         {
             return Outcome::Acted;
@@ -160,21 +162,27 @@ fn inspect(
     work_waits: impl Fn() -> bool,
 ) -> Outcome {
     let epoch = p.ownership.epoch();
-    let changed_hands = seen.epoch != epoch;
-    if !epoch.is_held() {
-        seen.epoch = epoch;
-        return if changed_hands {
-            Outcome::Light
-        } else {
-            Outcome::Quiet
-        };
-    }
     let leased = p.ownership.queue_of(epoch);
-    let still = seen.update(epoch, &leased.status, now);
+    let Some(progress) = leased.status.progress().filter(|_| epoch.is_held()) else {
+        // A P on its way to an M is not held yet, and one whose M naps is not stuck.
+        return Outcome::Quiet;
+    };
+    let still = seen.update(epoch, progress, &leased.status, now);
+    // The closure that the M has promised to run after this poll gets a thread instead.
+    let promised = still.poll.and_then(|_| leased.status.promised.take());
+    if let Some(closure) = promised {
+        sched.send_closure(closure);
+    }
     let work_waits = || leased.queue.has_next() || work_waits();
-    preempt::inspect(sched, leased, &still, work_waits);
+    preempt::inspect(sched, leased, &still, || {
+        work_waits() && retake::is_crowded(sched)
+    });
+    let is_quick = still.poll.is_none()
+        && leased.status.mean_poll.load(Relaxed) < TURN
+        && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
     match retake::inspect(sched, p, seen, &still, work_waits) {
         true => Outcome::Acted,
+        false if is_quick => Outcome::Quiet,
         false => Outcome::Busy,
     }
 }

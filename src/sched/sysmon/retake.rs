@@ -1,6 +1,7 @@
 //! Taking the P of a poll that does not end: whether to, and how.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::seen::{Seen, Standstill};
@@ -22,6 +23,8 @@ pub(crate) struct Observation {
     pub(crate) announced: Option<Reason>,
     /// Queued Gs, a due timer, or ready sockets that nobody watches.
     pub(crate) work_waits: bool,
+    /// No P has run out of work for a whole slice.
+    pub(crate) crowded: bool,
     pub(crate) retake_enabled: bool,
     pub(crate) held_for: Duration,
     /// The thread's own CPU time in that span, if the OS tells.
@@ -40,7 +43,8 @@ pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
     }
     match Activity::of(seen.asleep, seen.computed_for, TIME_SLICE) {
         Activity::Sleeping => Some(Reason::Sleeping),
-        Activity::Computing => Some(Reason::Computing),
+        // While another P keeps up, one more thread would only take a core from this poll.
+        Activity::Computing => seen.crowded.then_some(Reason::Computing),
         // The machine is overloaded, and more threads would make that worse.
         Activity::Starved => None,
         // A thread that has used next to no CPU for a whole slice is taken to sleep.
@@ -49,6 +53,12 @@ pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
             (seen.held_for >= TIME_SLICE && idle).then_some(Reason::Sleeping)
         }
     }
+}
+
+/// Can work have waited for a whole slice? Not if a P has had none to do in that time.
+pub(crate) fn is_crowded(sched: &Sched) -> bool {
+    let since = (sched.clock.nanos()).saturating_sub(TIME_SLICE.as_nanos() as u64);
+    sched.idle.idle_ps() == 0 && sched.held_ps().all(|it| it.dry_at.load(Relaxed) <= since)
 }
 
 /// What a poll's CPU time counts for, while it shares the `cores` with `computing` Ms that have lost
@@ -95,6 +105,7 @@ pub(crate) fn inspect(
         announced: (mark.map(|mark| mark.reason))
             .filter(|&reason| reason != Reason::InPlace || !sched.caps.is_in_place_full()),
         work_waits,
+        crowded: is_crowded(sched),
         retake_enabled: sched.config.retake,
         held_for,
         computed_for: (cpu.zip(seen.cpu_at_start))
@@ -107,7 +118,7 @@ pub(crate) fn inspect(
         sched.sites.record_rescue(mark.site);
     }
     // The poll may have ended while the OS was being asked.
-    let reason = verdict(observation).filter(|_| leased.status.polls.get() == still.polls);
+    let reason = verdict(observation).filter(|_| leased.status.progress() == Some(still.progress));
     reason.is_some_and(|reason| retake(sched, p, seen.epoch, reason, still.slice_began))
 }
 
@@ -148,6 +159,9 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, epoch: Epoch, reason: Reason, slice_be
         },
         Arrival::MidPoll,
     ));
+    if let Some(closure) = status.promised.take() {
+        sched.send_closure(closure);
+    }
     true
 }
 
@@ -203,12 +217,18 @@ mod tests {
             let seen = Observation {
                 announced,
                 work_waits,
+                crowded: true,
                 retake_enabled,
                 held_for: Duration::from_millis(held),
                 computed_for: cpu.map(Duration::from_millis),
                 asleep,
             };
             assert_eq!(verdict(seen), expected, "{seen:?}");
+            let keeps_up = Observation {
+                crowded: false,
+                ..seen
+            };
+            assert_eq!(verdict(keeps_up), expected.filter(|&it| it != Computing));
         }
     }
 }

@@ -1,50 +1,36 @@
-//! How long sysmon pauses between its looks, and when it sleeps until it is needed.
+//! How long sysmon pauses between its looks.
 
 use std::time::Duration;
 
-use crate::sched::tuning::{
-    SYSMON_PAUSE_LIGHT, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_QUIET_LOOKS,
-};
+use crate::sched::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_SECOND_LOOK};
 
-/// What a look has found.
+/// What a look has found, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
-    /// Nothing has run since the last look.
+    /// Every P is idle or makes quick polls, so the Ms will keep the alarm from ringing.
     Quiet,
-    /// Something has, but every P is idle again.
-    Light,
     Busy,
     Acted,
 }
 
-/// How soon sysmon looks again.
 pub(crate) struct Rhythm {
-    pause: Duration,
-    quiet_looks: u32,
+    /// `None` after a sleep.
+    pause: Option<Duration>,
 }
 
 impl Rhythm {
     pub(crate) fn new() -> Self {
-        Self {
-            pause: SYSMON_PAUSE_MAX,
-            quiet_looks: 0,
-        }
+        Self { pause: None }
     }
 
-    /// `None` if it is to sleep until it is needed.
+    /// `None` if sysmon is to sleep until its alarm rings.
     pub(crate) fn pause_after(&mut self, outcome: Outcome) -> Option<Duration> {
-        self.pause = match outcome {
-            Outcome::Acted => SYSMON_PAUSE_MIN,
-            // The poll in progress may have begun a long pause ago.
-            Outcome::Busy if self.pause > SYSMON_PAUSE_MAX => SYSMON_PAUSE_MAX / 4,
-            Outcome::Busy => (2 * self.pause).min(SYSMON_PAUSE_MAX),
-            Outcome::Quiet | Outcome::Light => (2 * self.pause).min(SYSMON_PAUSE_LIGHT),
+        self.pause = match (outcome, self.pause) {
+            (Outcome::Quiet, _) => None,
+            (Outcome::Acted, _) => Some(SYSMON_PAUSE_MIN),
+            (Outcome::Busy, None) => Some(SYSMON_SECOND_LOOK),
+            (Outcome::Busy, Some(last)) => Some((2 * last).min(SYSMON_PAUSE_MAX)),
         };
-        let quiet_looks = match outcome {
-            Outcome::Quiet => self.quiet_looks + 1,
-            Outcome::Light | Outcome::Busy | Outcome::Acted => 0,
-        };
-        self.quiet_looks = quiet_looks % SYSMON_QUIET_LOOKS;
-        (quiet_looks < SYSMON_QUIET_LOOKS).then_some(self.pause)
+        self.pause
     }
 }

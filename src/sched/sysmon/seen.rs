@@ -43,22 +43,28 @@ pub(crate) struct Standstill {
     pub(crate) since_event_check: Option<Duration>,
     /// When the slice was first seen.
     pub(crate) slice_began: u64,
-    /// The count of polls at this look.
-    pub(crate) polls: u64,
+    /// [`Status::progress`] at this look.
+    pub(crate) progress: u64,
 }
 
 impl Seen {
-    pub(crate) fn update(&mut self, epoch: Epoch, status: &Status, now: u64) -> Standstill {
+    pub(crate) fn update(
+        &mut self,
+        epoch: Epoch,
+        progress: u64,
+        status: &Status,
+        now: u64,
+    ) -> Standstill {
         let same = std::mem::replace(&mut self.epoch, epoch) == epoch;
         Standstill {
-            poll: self.polls.update(status.polls.get(), now, same),
+            poll: self.polls.update(progress, now, same),
             call: self.calls.update(status.calls.get(), now, same),
             slice: self.slices.update(status.slices.get(), now, same),
             since_event_check: self
                 .event_checks
                 .update(status.event_checks.get(), now, same),
             slice_began: self.slices.since,
-            polls: self.polls.value,
+            progress: self.polls.value,
         }
     }
 }

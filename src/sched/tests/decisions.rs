@@ -1,13 +1,22 @@
-//! Who may spin, who is woken, and when sysmon looks.
+//! The scheduler's rules as pure decisions: who may spin, steal or is woken, and when sysmon looks.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::{on, run, wait_until};
-use crate::runtime::{Builder, Handle};
+use crate::sched::g::meta::RunsOn;
 use crate::sched::m::idle::{Idle, Indexed, Pairing, SleepOn};
 use crate::sched::m::spin::SpinPolicy;
-use crate::sched::sysmon::rhythm::Outcome::{self, Acted, Busy, Light, Quiet};
+use crate::sched::m::sysmon_sleep::SysmonSleep;
+use crate::sched::p::ownership::{Ownership, Pushed};
+use crate::sched::sysmon::rhythm::Outcome::{self, Acted, Busy, Quiet};
 use crate::sched::sysmon::rhythm::Rhythm;
+use crate::sched::worker::find_runnable::share_of;
+use crate::sched::worker::netpoll::events_overtake;
+use crate::sched::worker::thief::{Glance, Prospect, Sighting};
+use crate::sys::alarm::Alarm;
+use crate::timers::NEVER;
+
+const US: u64 = 1000;
 
 struct P(usize);
 
@@ -63,6 +72,7 @@ fn an_m_is_woken_only_if_none_spins_and_each_wakes_the_next_while_there_is_work(
 #[test]
 fn spins_that_keep_failing_grow_rare_and_come_back_with_success() {
     let policy = SpinPolicy::default();
+    policy.slept(50 * US);
     let waits_sat_out = |succeeds: bool| {
         let skipped = (0..1000).take_while(|_| !policy.should_spin()).count();
         policy.report(succeeds);
@@ -76,26 +86,98 @@ fn spins_that_keep_failing_grow_rare_and_come_back_with_success() {
 }
 
 #[test]
+fn a_thread_spins_only_after_a_short_wait() {
+    let policy = SpinPolicy::default();
+    assert!(!policy.should_spin());
+    let spins_after = |micros| (policy.slept(micros * US), policy.should_spin()).1;
+    assert_eq!([50, 5000, 150].map(spins_after), [true, false, true]);
+}
+
+#[test]
 fn a_lone_run_next_wakes_nobody_and_a_second_g_does() {
-    on(
-        Builder::new_multi_thread().worker_threads(2).retake(false),
-        |runtime| {
-            // Tried until sysmon stays out of it, which wakes the other P if this one is descheduled.
-            let shows = || {
-                run(runtime, async {
-                    let sched = Handle::current().sched;
-                    wait_until(|| sched.idle.idle_ps() == 1);
-                    let (_held, released) = async_channel::bounded::<()>(1);
-                    [(); 2].map(|()| {
-                        let released = released.clone();
-                        crate::spawn(async move { released.recv_blocking() });
-                        sched.idle.idle_ps()
-                    }) == [1, 0]
-                })
+    let (_ownership, mut lease) = Ownership::<Box<u8>, ()>::new();
+    lease.hold();
+    assert!(matches!(lease.push_next(Box::new(1)), Pushed::Next));
+    assert!(matches!(lease.push_next(Box::new(2)), Pushed::Ring));
+}
+
+#[test]
+fn a_g_is_expected_to_run_on_for_three_polls_after_one_that_did() {
+    let mut record = RunsOn::default();
+    let expected = [5, 100, 5, 5, 5].map(|tail| {
+        record = record.after(tail * US);
+        record.is_expected()
+    });
+    assert_eq!(expected, [false, true, true, true, false]);
+}
+
+#[test]
+fn an_m_that_comes_back_takes_its_old_p_or_else_any_that_is_idle() {
+    let idle = lists(1, 3);
+    let taken = [2, 0, 2, 2].map(|old| idle.take_p(Some(old)).map(|p| p.0));
+    assert_eq!(taken, [Some(2), Some(3), Some(1), None]);
+}
+
+#[test]
+fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128() {
+    let shares = [(100, 4), (1, 4), (500, 1)].map(|(waiting, procs)| share_of(waiting, procs));
+    assert_eq!(shares, [26, 1, 128]);
+}
+
+#[test]
+fn events_pass_only_a_ring_of_slow_polls_that_is_the_longer_queue() {
+    assert!(events_overtake(500 * US, 4, 0));
+    assert!(!events_overtake(10 * US, 200, 0));
+    assert!(!events_overtake(500 * US, 4, 4));
+}
+
+#[test]
+fn a_thief_takes_only_gs_that_would_wait_for_longer_than_the_move() {
+    use Prospect::*;
+    // In the ring, in `run_next`, the mean poll in ns, µs for which the victim has stood still,
+    // the thief's own backlog in µs, µs that it has watched, and the verdict.
+    let table = [
+        (0, false, 100, 500, 0, 0, Nothing),
+        (0, true, 100, 0, 0, 0, WaitForNext),
+        (0, true, 100, 10, 0, 0, StealNext),
+        (20, false, 100, 0, 0, 0, WaitForBacklog),
+        (20, false, 100, 10, 0, 0, StealHalf),
+        (20, false, 100, 0, 0, 200, StealHalf),
+        (200, false, 100, 0, 0, 0, StealHalf),
+        (1, true, 50_000, 0, 0, 0, StealHalf),
+        // Never into a longer queue.
+        (4, false, 500_000, 0, 1500, 0, WaitForBacklog),
+        (4, false, 500_000, 0, 500, 0, StealHalf),
+    ];
+    for (in_ring, has_next, mean_poll, still, own, watched, expected) in table {
+        let mut sighting = Sighting::default();
+        let mut look = |at| {
+            let glance = Glance {
+                at,
+                in_ring,
+                has_next,
+                mean_poll,
+                ..Glance::default()
             };
-            wait_until(|| (0..5).all(|_| shows()));
-        },
-    );
+            sighting.judge(glance, own * US, watched * US)
+        };
+        look(0);
+        assert_eq!(look(still * US), expected, "{in_ring} {mean_poll} {still}");
+    }
+}
+
+#[test]
+fn a_victim_that_gets_on_has_not_stood_still() {
+    let mut sighting = Sighting::default();
+    for polls in 0..10 {
+        let glance = Glance {
+            at: polls * 50 * US,
+            polls,
+            has_next: true,
+            ..Glance::default()
+        };
+        assert_eq!(sighting.judge(glance, 0, 0), Prospect::WaitForNext);
+    }
 }
 
 /// The microseconds that sysmon pauses after each of these looks, or zero where it goes to sleep.
@@ -108,22 +190,53 @@ fn pauses<const LOOKS: usize>(looks: [Outcome; LOOKS]) -> [u128; LOOKS] {
 fn sysmon_looks_again_soon_after_it_has_acted_and_then_backs_off() {
     assert_eq!(
         pauses([Busy, Acted, Acted, Busy, Busy, Busy, Busy, Busy, Busy, Busy]),
-        [1000, 20, 20, 40, 80, 160, 320, 640, 1000, 1000]
+        [200, 20, 20, 40, 80, 160, 320, 640, 1000, 1000]
     );
+    assert_eq!(pauses([Busy, Quiet, Busy, Busy]), [200, 0, 200, 400]);
+}
+
+/// The delays, in µs, to which sysmon's alarm is set while `ms` do their part.
+fn alarm_settings(ms: impl FnOnce(&SysmonSleep)) -> Vec<Option<u128>> {
+    struct Logged(Arc<Mutex<Vec<Option<u128>>>>);
+    impl Alarm for Logged {
+        fn set(&self, delay: Option<Duration>) {
+            self.0.lock().unwrap().push(delay.map(|it| it.as_micros()));
+        }
+        fn wait(&self, _: Option<Duration>) {}
+    }
+    let log = Arc::default();
+    let sleep = SysmonSleep::new(Box::new(Logged(Arc::clone(&log))));
+    sleep.sleep(|| (ms(&sleep), true).1, None);
+    log.lock().unwrap().clone()
 }
 
 #[test]
-fn sysmon_stays_up_through_a_trickle_and_sleeps_when_that_ends() {
-    assert!(!pauses([Quiet, Quiet, Quiet, Light, Quiet, Quiet, Quiet, Busy]).contains(&0));
-    assert_eq!(pauses([Quiet; 5]), [2000, 2000, 2000, 0, 2000]);
+fn the_alarm_is_put_off_only_while_every_p_gets_on() {
+    let with_other_p_alive_until = |end: u64| {
+        alarm_settings(|sleep| {
+            sleep.p_is_busy(0, || 0);
+            for now in (1..=20).map(|check| check * 100 * US) {
+                sleep.p_gets_on(now, || now.min(end * US));
+            }
+        })
+    };
+    assert_eq!(with_other_p_alive_until(9000), [Some(1000); 3]);
+    assert_eq!(with_other_p_alive_until(300), [Some(1000), Some(600)]);
 }
 
 #[test]
-fn sysmon_looks_seldom_under_a_light_load_and_makes_up_for_it_when_a_p_is_held() {
-    assert_eq!(
-        pauses([Light, Light, Busy, Busy, Light, Light]),
-        [2000, 2000, 250, 500, 1000, 2000]
-    );
+fn a_tick_moves_the_alarm_once_and_an_idle_runtime_has_none() {
+    let settings = alarm_settings(|sleep| {
+        for (now, next_timer) in [
+            (0, 10_000 * US),
+            (10_030 * US, 20_000 * US),
+            (20_030 * US, NEVER),
+        ] {
+            sleep.p_is_busy(now, || now);
+            sleep.p_is_idle(|| Some((now, next_timer)));
+        }
+    });
+    assert_eq!(settings, [Some(1000), Some(11_000), Some(10_970), None]);
 }
 
 #[test]

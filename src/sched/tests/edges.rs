@@ -10,10 +10,9 @@ use std::time::Duration;
 
 use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle};
-use crate::sched::worker::find_runnable::refill;
+use crate::sched::worker::find_runnable::{Found, find_runnable, refill};
 use crate::sched::worker::g0::with_g0;
 use crate::sched::{self, GRef, new_g};
-use crate::task::JoinHandle;
 use crate::timers::{NEVER, Timer, WheelRef};
 
 /// Blocks inside a poll until sysmon has taken the P, and that has gone idle.
@@ -21,18 +20,6 @@ fn lose_the_p() {
     crate::spawn(async {});
     wait_until(|| !with_g0(|g0| g0.unwrap().has_p()));
     wait_until(|| Handle::current().sched.idle.busy_ps() == 0);
-}
-
-#[track_caller]
-fn spawn_short_closure<T: Send + 'static>(
-    call: impl FnOnce() -> T + Send + 'static,
-) -> JoinHandle<T> {
-    let sites = &Handle::current().sched.sites;
-    let key = sites.key(Location::caller());
-    while !sites.is_short(key) {
-        sites.record(key, Duration::ZERO);
-    }
-    crate::task::spawn_blocking(call)
 }
 
 #[test]
@@ -48,7 +35,7 @@ fn a_spinner_that_loses_its_p_stops_counting_as_one() {
                 }
             };
             drop(sched.idle.park(&sleeper.m, Some(held), false, || false));
-            with_g0(|g0| g0.unwrap().thief.spinning.set(true));
+            with_g0(|g0| g0.unwrap().thief.set_spinning(true));
         });
         assert_eq!(run(runtime, async { 7 }), 7);
         wait_until(|| runtime.handle().sched.idle.spinning() == 0);
@@ -70,50 +57,46 @@ fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
                     g.meta().set_executor(sched.id);
                     sched.submit_one(g);
                     with_g0(|g0| {
-                        g0.unwrap().thief.spinning.set(true);
+                        g0.unwrap().thief.set_spinning(true);
                         g0.unwrap().stop_spinning();
                     });
                     sched.idle.busy_ps() == 2 || !sched.has_work()
                 })
             };
-            wait_until(|| (0..20).all(|_| wakes_at_once()));
+            assert!((0..20).all(|_| wakes_at_once()));
         },
     );
 }
 
 #[test]
-fn a_retaken_m_that_goes_on_to_a_closure_no_longer_counts_against_the_cap() {
+fn an_m_that_has_lost_its_p_finds_nothing_while_no_p_is_idle() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {
-        wait_until(|| {
-            let [call] = run(runtime, async {
-                lose_the_p();
-                let retaken = thread::current().id();
-                [spawn_short_closure(move || {
-                    let counted = Handle::current().sched.caps.retaken();
-                    thread::current().id() == retaken && counted == 0
-                })]
-            });
-            runtime.block_on(call).unwrap()
+        run(runtime, async {
+            lose_the_p();
+            let sched = Handle::current().sched;
+            let (held, sleeper) = loop {
+                if let Some(wake) = sched.idle.wake_one() {
+                    break wake;
+                }
+            };
+            crate::spawn(async {});
+            let found = with_g0(|g0| find_runnable(g0.unwrap()));
+            sched.deliver(Some((held, sleeper)));
+            assert!(matches!(found, Found::Nothing));
         });
     });
 }
 
-/// Otherwise a stream of closures would keep the sockets from being asked again.
 #[test]
-fn a_closure_counts_towards_the_end_of_a_round() {
+fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
     on(Builder::new_multi_thread().worker_threads(1), |runtime| {
-        let polls = || {
-            (
-                thread::current().id(),
-                with_g0(|g0| g0.unwrap().fairness.polls()),
-            )
-        };
-        wait_until(|| {
-            let (spawner, call) = run(
-                runtime,
-                async move { (polls(), spawn_short_closure(polls)) },
-            );
-            runtime.block_on(call).unwrap() == (spawner.0, spawner.1 + 1)
+        run(runtime, async {
+            let (sites, site) = (&Handle::current().sched.sites, Location::caller());
+            sites.record(sites.key(site), Duration::ZERO);
+            sched::block_in_place(site, || {
+                sched::before_parking();
+                assert!(!with_g0(|g0| g0.unwrap().has_p()));
+            });
         });
     });
 }

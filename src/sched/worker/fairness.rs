@@ -1,132 +1,73 @@
-//! Whose turn it is on a busy P: `run_next`'s, the ring's, the global queue's or the sockets'.
+//! Counts an M's polls down to its next fairness check, and to the end of a streak or a round.
 
 use std::cell::Cell;
 
-use crate::sched::tuning::{POLLS_PER_LOOK, RUN_NEXT_STREAK, TIME_PER_BATCH, TIME_PER_LOOK};
+use crate::sched::tuning::RUN_NEXT_STREAK;
 
-/// What a look is to cover.
+/// What a check is to cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Due {
     pub(crate) global: bool,
     pub(crate) events: bool,
 }
 
-struct Countdown {
-    /// The user's interval. Without one it follows how long polls take.
-    fixed: Option<u32>,
-    left: Cell<u32>,
+/// An interval that the user may have set, and the count of polls at which it next ends.
+struct Interval {
+    polls: Option<u32>,
+    ends_at: Cell<u64>,
 }
 
-impl Countdown {
-    fn new(fixed: Option<u32>) -> Self {
+impl Interval {
+    fn new(polls: Option<u32>) -> Self {
         Self {
-            fixed,
-            left: Cell::new(fixed.unwrap_or(POLLS_PER_LOOK)),
+            polls,
+            ends_at: Cell::new(polls.map_or(0, u64::from)),
         }
     }
 
-    fn expire(&self, polls: u32, adaptive: u32, early: bool) -> bool {
-        let left = self.left.get().saturating_sub(polls);
-        let due = left == 0 || early;
-        self.left.set(if due {
-            self.fixed.unwrap_or(adaptive)
-        } else {
-            left
-        });
-        due
-    }
-}
-
-pub(crate) struct Pace {
-    global: Countdown,
-    events: Countdown,
-    /// Polls since the last look, and how many there may be.
-    polls: Cell<u32>,
-    limit: Cell<u32>,
-    looked_at: Cell<u64>,
-}
-
-impl Pace {
-    pub(crate) fn new(global_interval: Option<u32>, event_interval: Option<u32>) -> Self {
-        let (global, events) = (
-            Countdown::new(global_interval),
-            Countdown::new(event_interval),
-        );
-        let limit = global.left.get().min(events.left.get());
-        Self {
-            global,
-            events,
-            polls: Cell::new(0),
-            limit: Cell::new(limit),
-            looked_at: Cell::new(0),
+    /// One that is not set ends at every check.
+    fn end(&self, count: u64, early: bool) -> bool {
+        let ended = early || count >= self.ends_at.get();
+        if ended {
+            self.ends_at.set(count + self.polls.map_or(0, u64::from));
         }
+        ended
     }
 
-    /// Leaves the time before `now`, when the M had no P, out of the estimate.
-    pub(crate) fn restart(&self, now: u64) {
-        self.looked_at.set(now);
-    }
-
-    /// Counts a poll that is about to be made. True if a look comes first.
-    #[inline]
-    pub(crate) fn tick(&self) -> bool {
-        self.polls.set(self.polls.get() + 1);
-        self.polls.get() >= self.limit.get()
-    }
-
-    /// Would the next [`tick`](Self::tick) ask for a look?
-    #[inline]
-    pub(crate) fn look_is_next(&self) -> bool {
-        self.polls.get() + 1 >= self.limit.get()
-    }
-
-    /// Says what this look covers, and plans the next. One that is `early` covers everything.
-    pub(crate) fn look(&self, now: u64, early: bool) -> Due {
-        let polls = self.polls.replace(0);
-        let elapsed = now.saturating_sub(self.looked_at.replace(now)).max(1);
-        let fitting = u64::from(polls) * TIME_PER_LOOK.as_nanos() as u64 / elapsed;
-        let adaptive = fitting.clamp(1, POLLS_PER_LOOK.into()) as u32;
-        let due = Due {
-            global: self.global.expire(polls, adaptive, early),
-            events: self.events.expire(polls, adaptive, early),
-        };
-        self.limit
-            .set(self.global.left.get().min(self.events.left.get()));
-        due
+    fn next_end(&self, otherwise: u64) -> u64 {
+        self.polls.map_or(otherwise, |_| self.ends_at.get())
     }
 }
 
+/// All counts are of the polls that this M has made.
 pub(crate) struct Fairness {
-    pub(crate) pace: Pace,
-    /// Gs run from `run_next` in this time slice.
-    streak: Cell<u32>,
-    /// The polls that this M has made, and how many of them came before it last asked for sockets.
     polls: Cell<u64>,
-    polls_at_netpoll: Cell<u64>,
-    /// The count of polls at which all that was queued then will have run.
+    /// The count up to which the rota has been told of them.
+    booked: Cell<u64>,
+    check_at: Cell<u64>,
+    global: Interval,
+    events: Interval,
+    /// Gs that have run from `run_next` in a row, and how many may.
+    streak: Cell<u32>,
+    longest_streak: Cell<u32>,
+    sockets_asked_at: Cell<u64>,
+    /// The count at which the Gs that the sockets last woke will all have run.
     round_ends_at: Cell<u64>,
-    /// When a check last took a whole batch from the global queue.
-    batch_taken_at: Cell<u64>,
-    /// The count of polls up to which the P's own Gs come before the global queue.
-    own_turn_until: Cell<u64>,
 }
 
 impl Fairness {
-    pub(crate) fn new(pace: Pace) -> Self {
+    pub(crate) fn new(global_interval: Option<u32>, event_interval: Option<u32>) -> Self {
         Self {
-            pace,
-            streak: Cell::new(0),
             polls: Cell::new(0),
-            polls_at_netpoll: Cell::new(0),
+            booked: Cell::new(0),
+            check_at: Cell::new(1),
+            global: Interval::new(global_interval),
+            events: Interval::new(event_interval),
+            streak: Cell::new(0),
+            longest_streak: Cell::new(RUN_NEXT_STREAK),
+            sockets_asked_at: Cell::new(0),
             round_ends_at: Cell::new(0),
-            batch_taken_at: Cell::new(0),
-            own_turn_until: Cell::new(0),
         }
-    }
-
-    #[inline]
-    pub(crate) fn polls(&self) -> u64 {
-        self.polls.get()
     }
 
     #[inline]
@@ -134,9 +75,53 @@ impl Fairness {
         self.polls.set(self.polls.get() + 1);
     }
 
+    /// The polls since this was last asked.
+    pub(crate) fn take_unbooked(&self) -> u64 {
+        self.polls.get() - self.booked.replace(self.polls.get())
+    }
+
+    #[inline]
+    pub(crate) fn check_is_due(&self) -> bool {
+        self.polls.get() >= self.check_at.get()
+    }
+
+    /// Says what the check at the end of an own turn covers. One that is `early` covers everything.
+    pub(crate) fn check(&self, early: bool) -> Due {
+        Due {
+            global: self.global.end(self.polls.get(), early),
+            events: self.events.end(self.polls.get(), early),
+        }
+    }
+
+    /// Plans an own turn of `polls`, unless the user's intervals say otherwise. It has at least one.
+    pub(crate) fn plan_own_turn(&self, polls: u32) {
+        let end = self.polls.get() + u64::from(polls);
+        let end = self.global.next_end(end).min(self.events.next_end(end));
+        self.check_at.set(end.max(self.polls.get() + 1));
+        self.longest_streak.set(polls.min(RUN_NEXT_STREAK));
+    }
+
+    /// For a P that has run dry and found that its polls are slower than was planned for.
+    pub(crate) fn shorten_own_turn(&self, polls: u32) {
+        let planned = self.check_at.get();
+        self.plan_own_turn(polls);
+        self.check_at.set(self.check_at.get().min(planned));
+    }
+
+    /// Each G from the global queue is followed by a check, since nothing is known of its polls.
+    pub(crate) fn plan_one_poll(&self) {
+        self.check_at.set(self.polls.get() + 1);
+    }
+
+    /// Brings the next check forward, to within a streak's length.
+    pub(crate) fn check_soon(&self) {
+        let soon = self.polls.get() + u64::from(RUN_NEXT_STREAK);
+        self.check_at.set(self.check_at.get().min(soon));
+    }
+
     #[inline]
     pub(crate) fn run_next_may_go(&self) -> bool {
-        self.streak.get() < RUN_NEXT_STREAK
+        self.streak.get() < self.longest_streak.get()
     }
 
     #[inline]
@@ -149,37 +134,22 @@ impl Fairness {
         self.streak.set(0);
     }
 
-    pub(crate) fn is_own_turn(&self) -> bool {
-        self.polls() < self.own_turn_until.get()
-    }
-
-    pub(crate) fn give_own_turn(&self, polls: u64) {
-        self.own_turn_until.set(self.polls() + polls);
-    }
-
-    pub(crate) fn batch_is_due(&self, now: u64) -> bool {
-        now >= self.batch_taken_at.get() + TIME_PER_BATCH.as_nanos() as u64
-    }
-
-    pub(crate) fn took_batch(&self, now: u64) {
-        self.batch_taken_at.set(now);
-    }
-
     pub(crate) fn asked_for_sockets(&self) {
-        self.polls_at_netpoll.set(self.polls());
+        self.sockets_asked_at.set(self.polls.get());
     }
 
     #[inline]
     pub(crate) fn polls_since_sockets(&self) -> u64 {
-        self.polls() - self.polls_at_netpoll.get()
+        self.polls.get() - self.sockets_asked_at.get()
     }
 
+    /// The round lasts until `queued` Gs in the ring, and the one in `run_next`, have run.
     pub(crate) fn begin_round(&self, queued: usize) {
-        self.round_ends_at.set(self.polls() + queued as u64 + 2);
+        self.round_ends_at.set(self.polls.get() + queued as u64 + 1);
     }
 
     pub(crate) fn round_is_over(&self) -> bool {
-        self.polls() >= self.round_ends_at.get()
+        self.polls.get() > self.round_ends_at.get()
     }
 }
 
@@ -187,34 +157,36 @@ impl Fairness {
 mod tests {
     use super::*;
 
-    /// The polls at which the global queue and the events are looked at, when each takes `nanos`.
-    fn looks(pace: &Pace, nanos: u64, polls: u64) -> (Vec<u64>, Vec<u64>) {
-        let (mut global, mut events) = (Vec::new(), Vec::new());
-        for poll in (1..=polls).filter(|_| pace.tick()) {
-            let due = pace.look(poll * nanos, false);
-            global.extend(due.global.then_some(poll));
-            events.extend(due.events.then_some(poll));
+    /// After which of twelve polls the global queue is checked, and after which the events.
+    fn checks(fairness: &Fairness, polls_per_turn: u32) -> [Vec<u64>; 2] {
+        let [mut global, mut events] = [Vec::new(), Vec::new()];
+        fairness.plan_own_turn(polls_per_turn);
+        for poll in 1..=12 {
+            fairness.count_poll();
+            if fairness.check_is_due() {
+                let due = fairness.check(false);
+                global.extend(due.global.then_some(poll));
+                events.extend(due.events.then_some(poll));
+                fairness.plan_own_turn(polls_per_turn);
+            }
         }
-        (global, events)
+        [global, events]
     }
 
     #[test]
-    fn fast_polls_get_a_look_every_61() {
-        assert_eq!(
-            looks(&Pace::new(None, None), 100, 190),
-            (vec![61, 122, 183], vec![61, 122, 183])
-        );
+    fn checks_follow_the_rota_unless_the_user_has_set_the_intervals() {
+        assert_eq!(checks(&Fairness::new(None, None), 4), [[4, 8, 12]; 2]);
+        let set = Fairness::new(Some(3), Some(5));
+        assert_eq!(checks(&set, 1), [vec![3, 6, 9, 12], vec![5, 10]]);
     }
 
     #[test]
-    fn slow_polls_get_a_look_every_200_microseconds() {
-        assert_eq!(looks(&Pace::new(None, None), 50_000, 70).0, [61, 65, 69]);
-        assert_eq!(looks(&Pace::new(None, None), 5_000_000, 63).0, [61, 62, 63]);
-    }
-
-    #[test]
-    fn intervals_that_the_user_has_set_hold_however_slow_polls_are() {
-        let pace = Pace::new(Some(3), Some(5));
-        assert_eq!(looks(&pace, 5_000_000, 10), (vec![3, 6, 9], vec![5, 10]));
+    fn a_streak_is_at_most_eight_polls_and_at_most_a_turn() {
+        for (polls_per_turn, expected) in [(61, 8), (3, 3), (1, 1)] {
+            let fairness = Fairness::new(None, None);
+            fairness.plan_own_turn(polls_per_turn);
+            let go = || fairness.run_next_may_go().then(|| fairness.run_next_went());
+            assert_eq!(std::iter::from_fn(go).count(), expected);
+        }
     }
 }

@@ -7,15 +7,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Call;
-use super::fairness::{Fairness, Pace};
+use super::fairness::Fairness;
 use super::thief::Thief;
 use super::wakes::Wakes;
 use crate::netpoll::Batch;
 use crate::sched::config::Flavor;
 use crate::sched::g::meta::ExecutorId;
-use crate::sched::m::M;
+use crate::sched::m::{Arrival, M};
 use crate::sched::p::HeldP;
 use crate::sched::p::slice::Slice;
 use crate::sched::scoped::Scoped;
@@ -63,10 +64,7 @@ impl G0 {
             last_p: Cell::new(None),
             busy_since: Cell::new(0),
             owes_unpark: Cell::new(false),
-            fairness: Fairness::new(Pace::new(
-                config.global_queue_interval,
-                config.event_interval,
-            )),
+            fairness: Fairness::new(config.global_queue_interval, config.event_interval),
             thief: Thief::default(),
             wakes: Wakes::default(),
             call: Call::new(polls_tasks),
@@ -119,8 +117,8 @@ impl G0 {
         &self.m.vitals.slice
     }
 
-    /// Starts to hold a P that nobody holds. An M that was woken to search is already `spinning`.
-    pub(crate) fn acquire_p(&self, mut held: HeldP, spinning: bool) {
+    /// Starts to hold a P that nobody holds.
+    pub(crate) fn acquire_p(&self, mut held: HeldP, arrival: Arrival) {
         debug_assert!(self.held.borrow().is_none());
         self.call.set_cap_room(None);
         self.m.shutdown_hold.take();
@@ -128,15 +126,23 @@ impl G0 {
         *held.status().holder.lock() = Some(self.m.vitals.clone());
         held.status().mark.set(None);
         (self.sched.observer).emit(|| Event::Acquire { p: held.p.index });
-        held.lease.hold();
-        self.last_p.set(Some(held.p.index));
-        self.held.replace(Some(held));
         let now = self.sched.clock.nanos();
-        self.busy_since.set(now);
-        self.fairness.pace.restart(now);
+        held.status().alive_at.store(now, Relaxed);
+        held.lease.hold();
+        let had_a_p = self.last_p.replace(Some(held.p.index)).is_some();
+        if arrival != Arrival::MidPoll {
+            held.status().dry_at.store(now, Relaxed);
+            held.p.rota.lock().resume(now);
+        }
+        self.held.replace(Some(held));
+        let released_at = self.busy_since.replace(now);
+        if had_a_p {
+            (self.thief.spin_policy()).slept(now.saturating_sub(released_at));
+        }
+        self.fairness.take_unbooked();
         self.end_streak();
-        self.sched.sysmon.wake();
-        self.thief.spinning.set(spinning);
+        (self.sched.sysmon).p_is_busy(now, || self.sched.oldest_sign_of_life());
+        self.thief.set_spinning(arrival == Arrival::Spinning);
         self.call_unpark_hook();
     }
 
@@ -167,7 +173,7 @@ impl G0 {
         self.stop_spinning();
         !self.call.has_changed_thread()
             && (self.sched.idle.take_p(self.last_p()))
-                .map(|held| self.acquire_p(held, false))
+                .map(|held| self.acquire_p(held, Arrival::Handed))
                 .is_some()
     }
 
@@ -207,8 +213,8 @@ impl G0 {
     /// so it wakes the next M if there is more work.
     #[inline]
     pub(crate) fn stop_spinning(&self) {
-        if self.thief.spinning.get() {
-            self.thief.spinning.set(false);
+        if self.thief.is_spinning() {
+            self.thief.set_spinning(false);
             let sched = &self.sched;
             sched.deliver(sched.idle.stop_spinning(|| sched.has_work()));
         }

@@ -4,9 +4,9 @@
 //! is new or has run long, the M and its P part. At a site that has been short, the M only *marks*
 //! the P and goes on with it afterwards. If that guess is wrong, sysmon takes the P.
 //!
-//! A closure from a short site is run by the M that spawned it, when its poll ends, or failing
-//! that by any M with a P. Closures stay out of the run queues, so they start in order, and sysmon
-//! can rescue them without touching any async G.
+//! A closure from a short site runs on an M that keeps its P: the one that spawned it, if that is
+//! about to wait for it, or else any that is free. With none free it gets a thread like a long one.
+//! Closures stay out of the run queues, so sysmon can rescue them without touching any async G.
 
 use std::future::Future;
 use std::pin::Pin;
@@ -21,7 +21,7 @@ use super::wakes::WakeTarget;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
 use crate::sched::blocking::caps::{Mark, Reason};
-use crate::sched::blocking::queue::{Admission, Closure, Placed, Route};
+use crate::sched::blocking::queue::{Admission, Closure};
 use crate::sched::config::Flavor;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::meta::Site;
@@ -35,9 +35,8 @@ use crate::trace::{Event, Work};
 pub(crate) fn hand_off(g0: &G0, reason: Reason) {
     let sched = &g0.sched;
     // A closure that waits for the end of this poll would now wait for a long time.
-    if g0.call.take_promise() {
-        sched.closures.break_promise();
-        sched.fence_and_notify();
+    if let Some(closure) = take_promised(g0).and_then(|closure| offer(sched, closure).err()) {
+        sched.send_closure(closure);
     }
     if !g0.has_p() {
         return;
@@ -160,16 +159,10 @@ pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
     sched.observer.emit(|| Event::Wake(g.meta().id));
     let site = sched.sites.key(g.meta().site);
     // The shutdown drops the tasks, and their destructors may have files to flush.
-    let privileged = current::is_dropping_a_task() && !sched.lifecycle.is_over();
-    let choose = |closure: &Closure| route(sched, closure);
-    match sched
-        .closures
-        .admit(Closure { g, site }, privileged, choose)
-    {
-        Admission::Admitted(placed) => {
-            if let Some(closure) = announce(sched, placed) {
-                return sched.send_new_closure(closure);
-            }
+    let privileged = || current::is_dropping_a_task() && !sched.lifecycle.is_over();
+    match sched.closures.admit(Closure { g, site }, privileged) {
+        Admission::Admitted(closure) => {
+            return give_to_a_p(sched, closure).or_else(|closure| sched.send_new_closure(closure));
         }
         Admission::Waits { room: true } => sched.retry_waiting_closures(),
         Admission::Waits { room: false } => {}
@@ -178,37 +171,48 @@ pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
     Ok(())
 }
 
-fn route(sched: &Sched, closure: &Closure) -> Route {
+/// Finds an M with a P for an admitted closure, or gives it back to get a thread.
+fn give_to_a_p(sched: &Sched, closure: Closure) -> Result<(), Closure> {
     if sched.config.flavor == Flavor::CurrentThread || !sched.sites.is_short(closure.site) {
-        return Route::NoP;
+        return Err(closure);
     }
-    let is_free = |g0: &G0| {
-        g0.sched.id == sched.id && g0.has_p() && g0.call.mark().is_none() && !g0.call.owes_closure()
-    };
-    match with_g0(|g0| g0.is_some_and(is_free)) {
-        true => Route::OwnM,
-        false => Route::AnyP,
-    }
+    with_g0(|g0| {
+        let own = g0.filter(|g0| g0.sched.id == sched.id && g0.call.mark().is_none());
+        let given = match own.filter(|g0| g0.has_p() && !g0.wakes.poll_runs_on()) {
+            // This M will soon be free, and then takes its own offers too.
+            Some(g0) => promise(g0, closure).or_else(|closure| offer(sched, closure)),
+            None if sched.idle.idle_ps() + sched.idle.spinning() > 0 => offer(sched, closure),
+            None => Err(closure),
+        };
+        own.inspect(|g0| g0.wakes.note_wake(|| sched.clock.nanos()));
+        given
+    })
 }
 
-/// Tells whoever is to run a ready closure. Returns one that wants a thread instead.
-fn announce(sched: &Sched, placed: Placed<Closure>) -> Option<Closure> {
-    match placed {
-        Placed::Promised => with_g0(|g0| {
-            g0.expect("the route was chosen on an M")
-                .call
-                .promise_closure()
-        }),
-        Placed::Offered => sched.fence_and_notify(),
-        Placed::WantsThread(closure) => return Some(closure),
-    }
-    None
+fn promise(g0: &G0, closure: Closure) -> Result<(), Closure> {
+    g0.with_p_or_none(|held| match held {
+        Some(held) => (held.status().promised).put(closure, || held.lease.is_valid()),
+        None => Err(closure),
+    })?;
+    g0.call.promise_closure();
+    Ok(())
 }
 
-/// Takes a ready closure, and runs it here if that is safe.
+/// `None` if this M has promised none, or sysmon has found it a thread meanwhile.
+fn take_promised(g0: &G0) -> Option<Closure> {
+    (g0.call.take_promise()).then(|| g0.with_p(|held| held.status().promised.take()))??
+}
+
+fn offer(sched: &Sched, closure: Closure) -> Result<(), Closure> {
+    sched.closures.offer(closure)?;
+    sched.fence_and_notify();
+    Ok(())
+}
+
+/// Takes a closure that was promised or offered, and runs it here if that is safe.
 pub(crate) fn serve_closure(g0: &G0) {
     let sched = &g0.sched;
-    let Some(closure) = sched.closures.take_ready(g0.call.take_promise()) else {
+    let Some(closure) = take_promised(g0).or_else(|| sched.closures.take_offered()) else {
         return;
     };
     g0.stop_spinning();
@@ -252,7 +256,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
 
         // The closure counts as running until here, so a paused clock cannot move on before the
         // joiner has been woken.
-        let next = sched.closures.admit_next(1);
+        let next = sched.closures.end_one();
         if sched.config.flavor == Flavor::CurrentThread && sched.clock.is_paused() {
             sched.fence_and_notify();
         }
@@ -269,8 +273,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
 
 /// Starts a closure that has waited and is now admitted.
 fn start_waiting_closure(sched: &Arc<Sched>, closure: Closure) {
-    let placed = (sched.closures).place(closure, |closure| route(sched, closure));
-    if let Some(closure) = announce(sched, placed) {
+    if let Err(closure) = give_to_a_p(sched, closure) {
         sched.send_closure(closure);
     }
 }

@@ -5,34 +5,54 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
-use super::put::wake_batch;
-use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, RING_SIZE, TIME_SLICE};
+use super::put::{put_all, wake_batch};
+use super::wakes::WakeTarget;
+use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, Nanos, RING_SIZE, TIME_SLICE, TURN};
 use crate::timers::Wheel;
 
-/// A busy P's look. Unless it is `urgent`, it skips the netpoller if that was asked lately.
-pub(crate) fn look_at_events(g0: &G0, now: u64, urgent: bool) {
+/// Do events go to the global queue, which has every other turn? Behind a ring of polls that each
+/// outlast a turn, they would wait for many.
+pub(crate) fn events_overtake(mean_poll: Nanos, in_ring: usize, in_global: usize) -> bool {
+    mean_poll >= TURN && in_global < in_ring
+}
+
+/// A busy P's check. Unless it is `urgent`, it skips the netpoller if that was asked lately.
+pub(crate) fn check_events(g0: &G0, now: Nanos, mean_poll: Nanos, urgent: bool) {
+    let sched = &g0.sched;
     g0.with_p(|held| held.status().event_checks.add(1));
+    let overtake = events_overtake(mean_poll, g0.ring_len(), sched.global.arrived());
+    let before = (g0.wakes).aim_at(if overtake {
+        WakeTarget::Global
+    } else {
+        WakeTarget::Behind
+    });
     run_own_timers(g0, now);
-    // An idle or out_of_service P has no M to run its timers, and only the watcher would.
-    let orphans = g0.sched.idle.busy_ps() < g0.sched.ps.count();
-    if (orphans || urgent) && !g0.sched.netpoll_sleep.is_kept() {
+    // A P that is idle or out of service has no M to run its timers, and only the watcher would.
+    let orphans = sched.idle.busy_ps() < sched.ps.count();
+    if (orphans || urgent) && !sched.netpoll_sleep.is_kept() {
         run_all_timers(g0, now);
     }
-    // New events would only queue up behind the last ones, and could overflow the ring.
-    let wanted = g0.fairness.round_is_over()
-        && g0.sched.netpoll_sleep.nanos_since_poll(now) >= NETPOLL_FRESH_FOR.as_nanos() as u64;
-    if urgent || wanted {
-        poll_sockets(g0, now);
+    // Before the round is over, new events would only queue up behind the last ones.
+    let wanted = (overtake || g0.fairness.round_is_over())
+        && sched.netpoll_sleep.nanos_since_poll(now) >= NETPOLL_FRESH_FOR;
+    if (urgent || wanted) && poll_sockets(g0, now) {
+        // Sockets can keep a ring from ever running dry, which is when it takes from the overflow.
+        let room = (RING_SIZE - g0.ring_len()) / 2;
+        put_all(g0, sched.global.take_overflow(room));
+    }
+    g0.wakes.aim_at(before);
+    if g0.wakes.take_owed_notify() {
+        sched.notify();
     }
 }
 
 /// Queues what is ready, so that a G that yields goes behind it. Sockets are asked once for
 /// each round of the ring, since those who yield later in that round go behind them too.
 #[inline]
-pub(crate) fn look_before_yielding(g0: &G0) {
+pub(crate) fn check_before_yielding(g0: &G0) {
     let Some((timers, queued)) = g0.with_p(|held| {
         // To spare most yields a reading of the clock: a timer that was far off at the last
-        // look is not due, or else so much time has passed that sysmon has asked for another.
+        // check is not due, or else so much time has passed that sysmon has nudged this P.
         let soon = g0.busy_since() + TIME_SLICE.as_nanos() as u64;
         (
             held.p.wheel.next_deadline() <= soon || held.status().nudged.load(Relaxed),
@@ -51,19 +71,19 @@ pub(crate) fn look_before_yielding(g0: &G0) {
     }
 }
 
-pub(crate) fn run_own_timers(g0: &G0, now: u64) -> bool {
+pub(crate) fn run_own_timers(g0: &G0, now: Nanos) -> bool {
     let due = g0.with_p(|held| (held.p.wheel.next_deadline() <= now).then(|| held.p.wheel.clone()));
     due.flatten()
         .is_some_and(|wheel| run_timers(g0, &wheel, now))
 }
 
-pub(crate) fn run_all_timers(g0: &G0, now: u64) {
+pub(crate) fn run_all_timers(g0: &G0, now: Nanos) {
     for p in g0.sched.ps() {
         run_timers(g0, &p.wheel, now);
     }
 }
 
-pub(crate) fn run_timers(g0: &G0, wheel: &Wheel, now: u64) -> bool {
+pub(crate) fn run_timers(g0: &G0, wheel: &Wheel, now: Nanos) -> bool {
     let due = wheel.next_deadline() <= now;
     if due {
         wake_batch(g0, || _ = wheel.fire_due(now));
@@ -71,7 +91,7 @@ pub(crate) fn run_timers(g0: &G0, wheel: &Wheel, now: u64) -> bool {
     due
 }
 
-pub(crate) fn poll_sockets(g0: &G0, now: u64) -> bool {
+pub(crate) fn poll_sockets(g0: &G0, now: Nanos) -> bool {
     g0.fairness.asked_for_sockets();
     let most = g0.sched.config.events_per_look().min(room_for_events(g0));
     g0.sched

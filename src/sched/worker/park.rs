@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::find_runnable::catch_up;
+use super::find_runnable::end_stalled_turn;
 use super::g0::G0;
 use super::netpoll::{room_for_events, run_all_timers, wake_sockets};
-use super::put::wake_batch;
+use super::put::{notify_if_it_pays, wake_batch};
 use crate::sched::chaos;
 use crate::sched::g::yielding;
 use crate::sched::m::idle::SleepOn;
@@ -42,9 +42,11 @@ pub(crate) fn park(g0: &G0) -> Job {
         return leave_once_childless(g0);
     }
 
-    let was_spinning = g0.thief.spinning.take();
+    let was_spinning = g0.thief.set_spinning(false);
     let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || sched.has_work());
     sched.deliver(pairing);
+    let times = || (sched.clock.nanos(), sched.next_deadline());
+    (sched.sysmon).p_is_idle(|| (sched.idle.busy_ps() == 0).then(times));
     sched.advance_shutdown();
     match sleep_on {
         SleepOn::Netpoller => sleep_in_netpoller(g0),
@@ -125,12 +127,14 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
             wake_sockets(g0);
             return job;
         };
-        g0.acquire_p(held, arrival == Arrival::Spinning);
+        g0.acquire_p(held, arrival);
         if arrival == Arrival::MidPoll {
-            catch_up(g0);
+            end_stalled_turn(g0);
         }
+        g0.wakes.spare_notify();
         wake_sockets(g0);
         run_all_timers(g0, now);
+        notify_if_it_pays(g0);
         return Job::Nothing;
     }
 }

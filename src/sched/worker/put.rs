@@ -1,6 +1,6 @@
 //! Where an M puts a G that is spawned or woken on its thread, and whom it tells.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::g0::G0;
@@ -9,6 +9,7 @@ use crate::first_panic::contain;
 use crate::sched::g::G;
 use crate::sched::p::HeldP;
 use crate::sched::p::ownership::Pushed;
+use crate::sched::tuning::{Nanos, TURN};
 use crate::trace::Event;
 
 /// Queues a G of this runtime that was spawned or woken on this thread.
@@ -22,12 +23,20 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
     match g0.wakes.target() {
         WakeTarget::Next => {}
         WakeTarget::Behind => return put_behind(g0, g),
+        WakeTarget::Global => return g0.sched.submit_one(g),
         WakeTarget::OnAnyP => {
             g0.wakes.aim_at(WakeTarget::Next);
             g0.reacquire_p();
         }
     }
-    put_next(g0, g);
+    // A lone `run_next` wakes nobody. If this poll will keep it waiting, the empty ring is the same
+    // place in the order, and gets another P to come.
+    let runs_on = g0.wakes.poll_runs_on();
+    push(g0, g, |held, g| match runs_on && held.is_empty() {
+        true => held.lease.push_back(g),
+        false => held.lease.push_next(g),
+    });
+    g0.wakes.note_wake(|| g0.sched.clock.nanos());
 }
 
 /// Into `run_next`, whose old occupant goes to the ring's tail.
@@ -65,11 +74,31 @@ pub(crate) fn put_all(g0: &G0, gs: Vec<G>) {
 pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
     // Wakers are user code and may block, and a spinner keeps other Ms from being woken.
     g0.stop_spinning();
-    let before = g0.wakes.aim_at(WakeTarget::Behind);
+    let before = g0.wakes.target();
+    if before != WakeTarget::Global {
+        g0.wakes.aim_at(WakeTarget::Behind);
+    }
     contain(wake);
     g0.wakes.aim_at(before);
     if g0.wakes.take_owed_notify() {
         g0.sched.notify();
+    }
+}
+
+/// The wake rule for the events that have ended an M's sleep: if their Gs should all run within one
+/// turn, a second M would cost more than it saves. The mean may be out of date, so that is asked
+/// again after a few polls.
+pub(crate) fn notify_if_it_pays(g0: &G0) {
+    g0.wakes.end_sparing();
+    let backlog = g0.with_p(|held| {
+        let mean_poll = held.status().mean_poll.load(Relaxed);
+        held.lease.queue().len() as Nanos * mean_poll
+    });
+    if backlog.is_none_or(|backlog| backlog >= TURN) || !g0.sched.global.is_empty() {
+        g0.sched.notify();
+    } else if g0.ring_len() > 0 {
+        g0.wakes.spare_notify();
+        g0.fairness.check_soon();
     }
 }
 
@@ -103,7 +132,7 @@ fn spill(g0: &G0, held: &HeldP, gs: Vec<G>) {
     }
     held.status().metrics.overflows.add(1);
     (g0.sched.observer).emit(|| Event::Overflow { p: held.p.index });
-    g0.sched.global.push_batch(gs);
+    g0.sched.global.push_overflow(gs);
     // Pairs with the fence in `Idle::look_again`.
     fence(SeqCst);
     notify(g0);

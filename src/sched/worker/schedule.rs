@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::find_runnable::{Found, catch_up, change_places, find_runnable, ring_is_next};
+use super::find_runnable::{Found, change_places, end_stalled_turn, find_runnable, ring_is_next};
 use super::g0::G0;
 use super::hand_off::{run_closure, serve_closure};
-use super::netpoll::look_before_yielding;
+use super::netpoll::check_before_yielding;
 use super::park::park;
 use super::put::{put_behind, wake_batch};
 use crate::coop::{self, Yield};
@@ -35,9 +35,9 @@ fn serve(g0: &G0) {
         }
         match job {
             Job::Run(held, arrival) => {
-                g0.acquire_p(held, arrival == Arrival::Spinning);
+                g0.acquire_p(held, arrival);
                 if arrival == Arrival::MidPoll {
-                    catch_up(g0);
+                    end_stalled_turn(g0);
                 }
             }
             Job::Call(closure) => run_closure(g0, closure),
@@ -49,7 +49,7 @@ fn serve(g0: &G0) {
     }
     // After a shutdown there is no sysmon to find a thread for a closure that the OS refused one.
     if g0.sched.is_closed() {
-        (g0.sched.closures.admit_next(0).into_iter()).for_each(|left| run_closure(g0, left));
+        (g0.sched.closures.admit_waiting().into_iter()).for_each(|left| run_closure(g0, left));
     }
 }
 
@@ -81,7 +81,11 @@ fn execute(g0: &G0, g: G) -> Option<G> {
     if g0.sched.is_closed() {
         g.meta().mark_aborted();
     }
+    let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
     g0.sched.execute_task(g, &g0.first_poll, || g0.p_index());
+    if let Some(g) = timed {
+        g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
+    }
     let again = g0.wakes.take_for_requeue();
     (again.is_some() || yielding::any_deferred()).then(|| requeue(g0, again))?
 }
@@ -95,7 +99,7 @@ fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
         g0.with_p(|held| held.status().metrics.forced_yields.add(1));
     }
     if yielded.is_some() || yielding::any_deferred() {
-        look_before_yielding(g0);
+        check_before_yielding(g0);
         g0.end_streak();
     }
     if yielding::any_deferred() {

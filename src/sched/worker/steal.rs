@@ -1,32 +1,82 @@
-//! How an M takes Gs from other Ps.
+//! How an M takes Gs from other Ps. [`thief`](super::thief) has the rule for when.
 
-use std::hint::spin_loop;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
 use super::netpoll::run_timers;
-use super::put::{follow_up, put_next};
-use super::thief::Glance;
+use super::put::{follow_up, put_behind};
+use super::thief::{Glance, Prospect};
+use crate::sched::chaos;
 use crate::sched::p::{HeldP, P};
-use crate::sched::tuning::{RUN_NEXT_GRACE, TIME_PER_LOOK};
+use crate::sched::tuning::{MOVE, Nanos, TURN};
 use crate::trace::Event;
 
-/// One pass over the other Ps, in a random order. The last pass also runs their timers, and
-/// takes a `run_next` that is being kept waiting.
-pub(crate) fn steal(g0: &G0, last_pass: bool) -> bool {
+/// One pass over the other Ps in a random order, for an M that has no work and has been searching
+/// for `searched`. If it has got none, it returns the best prospect that it saw.
+pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect> {
     let own = g0.p_index();
-    let count = g0.sched.ps.count();
-    let mut victims = random_order(count, fastrand::u64(..))
+    let victims = random_order(g0.sched.ps.count(), fastrand::u64(..))
         .filter(|&index| Some(index) != own)
         .filter_map(|index| g0.sched.p(index));
-    victims.any(|victim| steal_half(g0, victim) || last_pass && steal_leftovers(g0, victim))
+    let mut best = Prospect::Nothing;
+    for victim in victims {
+        let Err(prospect) = steal_from(g0, victim, now, 0, searched) else {
+            return Ok(());
+        };
+        best = best.max(prospect);
+        // A timer that its own P has left waiting is stolen like a G.
+        if victim.wheel.next_deadline().saturating_add(MOVE) <= now {
+            run_timers(g0, &victim.wheel, now);
+            return Ok(());
+        }
+    }
+    Err(best)
+}
+
+/// For a busy M. Thieves come only when they have no work, so on a busy runtime nobody would take
+/// the Gs behind a long poll, or those of an M that the OS has descheduled.
+pub(crate) fn relieve_neighbour(g0: &G0, now: Nanos, own_backlog: Nanos) {
+    let (sched, own) = (&g0.sched, g0.p_index());
+    let neighbour = (own.filter(|_| sched.idle.busy_ps() > 1))
+        .and_then(|own| sched.p(g0.thief.next_neighbour(own, sched.ps.count())));
+    if let Some(victim) = neighbour {
+        let _no_need = steal_from(g0, victim, now, own_backlog, 0);
+        if victim.wheel.next_deadline().saturating_add(TURN) <= now {
+            run_timers(g0, &victim.wheel, now);
+        }
+    }
+}
+
+fn steal_from(
+    g0: &G0,
+    victim: &P,
+    now: Nanos,
+    own_backlog: Nanos,
+    searched: Nanos,
+) -> Result<(), Prospect> {
+    let leased = victim.ownership.current_queue();
+    let glance = Glance {
+        at: now,
+        polls: leased.status.polls.get(),
+        pushes: leased.queue.pushes(),
+        in_ring: leased.queue.len(),
+        has_next: leased.queue.has_next(),
+        mean_poll: leased.status.mean_poll.load(Relaxed),
+    };
+    let prospect = (g0.thief).sighting(victim.index, |it| it.judge(glance, own_backlog, searched));
+    let stole = match prospect {
+        Prospect::StealHalf => steal_half(g0, victim),
+        Prospect::StealNext => steal_run_next(g0, victim),
+        _ => chaos::strikes() && (steal_half(g0, victim) || steal_run_next(g0, victim)),
+    };
+    stole
+        .then_some(())
+        .ok_or(prospect.min(Prospect::WaitForBacklog))
 }
 
 fn steal_half(g0: &G0, victim: &P) -> bool {
     let stole = g0.with_p(|held| {
-        let (count, pushed) = held
-            .lease
-            .steal_half(&victim.ownership.current_queue().queue)?;
+        let (count, pushed) = (held.lease).steal_half(&victim.ownership.current_queue().queue)?;
         count_steal(g0, held, victim, count);
         follow_up(g0, held, pushed);
         Some(())
@@ -34,77 +84,22 @@ fn steal_half(g0: &G0, victim: &P) -> bool {
     stole.flatten().is_some()
 }
 
-fn count_steal(g0: &G0, held: &HeldP, victim: &P, tasks: usize) {
-    held.status().metrics.steals.add(1);
-    g0.thief
-        .backoff
-        .stole(g0.sched.clock.nanos(), g0.fairness.polls());
-    g0.sched.observer.emit(|| Event::Steal {
-        p: held.p.index,
-        victim: victim.index,
-        tasks,
-    });
-}
-
-fn steal_leftovers(g0: &G0, victim: &P) -> bool {
-    if run_timers(g0, &victim.wheel, g0.sched.clock.nanos()) {
-        return true;
-    }
-    let leased = victim.ownership.current_queue();
-    if !leased.queue.has_next() {
-        return false;
-    }
-    let polls = leased.status.polls.get();
-    spin_for(g0, RUN_NEXT_GRACE);
-    leased.status.polls.get() == polls && steal_run_next(g0, victim)
-}
-
 fn steal_run_next(g0: &G0, victim: &P) -> bool {
     let Some(g) = victim.ownership.current_queue().queue.take_next() else {
         return false;
     };
     g0.with_p(|held| count_steal(g0, held, victim, 1));
-    g0.end_streak();
-    put_next(g0, g);
+    put_behind(g0, g);
     true
 }
 
-/// Touches nothing that other threads write for that long, and returns the time then.
-pub(crate) fn spin_for(g0: &G0, length: Duration) -> u64 {
-    let end = g0.sched.clock.nanos() + length.as_nanos() as u64;
-    loop {
-        spin_loop();
-        let now = g0.sched.clock.nanos();
-        if now >= end {
-            return now;
-        }
-    }
-}
-
-/// For a busy P. Thieves come only when they have no work, so on a busy runtime nobody would
-/// take the Gs behind a long poll. So each P keeps an eye on one other, and steals if that has
-/// begun no poll for a while.
-pub(crate) fn relieve_neighbour(g0: &G0, now: u64) {
-    let last = g0.thief.neighbour.get();
-    if now < last.at + TIME_PER_LOOK.as_nanos() as u64 || g0.sched.idle.busy_ps() < 2 {
-        return;
-    }
-    let polls_of = |p: &P| p.ownership.current_queue().status.polls.get();
-    let own = g0.p_index();
-    let relieved = (g0.sched.p(last.index))
-        .filter(|p| Some(p.index) != own && polls_of(p) == last.polls)
-        .is_some_and(|p| steal_half(g0, p) | steal_run_next(g0, p));
-    let count = g0.sched.ps.count();
-    let next = (usize::from(!relieved)..=count)
-        .filter_map(|step| g0.sched.p((last.index + step) % count))
-        .find(|p| Some(p.index) != own);
-    if let Some(p) = next {
-        g0.thief.neighbour.set(Glance {
-            index: p.index,
-            polls: polls_of(p),
-            at: now,
-        });
-    }
+fn count_steal(g0: &G0, held: &HeldP, victim: &P, tasks: usize) {
+    held.status().metrics.steals.add(1);
+    g0.sched.observer.emit(|| Event::Steal {
+        p: held.p.index,
+        victim: victim.index,
+        tasks,
+    });
 }
 
 /// Each of `0..count` once: from a random start, with a random stride that is coprime to `count`.

@@ -1,95 +1,111 @@
-//! Keeps an M from stealing more often than that pays.
+//! The steal rule, and what an M remembers of the Ps that it might steal from.
 //!
 //! A G that changes cores drags its memory along, and then fights its old neighbours for whatever
-//! they share. A few polls of a hundred nanoseconds do not make up for that. So after such a poor
-//! haul the M waits before it steals again, twice as long each time. Meanwhile the owner runs
-//! those Gs itself, or they pile up into a haul that is worth the trip.
+//! they share. So a thief takes only Gs that would wait for longer where they are than the move
+//! costs: behind a backlog, or behind a poll that does not end.
 
-use std::cell::Cell;
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
 
 use crate::sched::m::spin::SpinPolicy;
-use crate::sched::tuning::{STEAL_WAIT_MAX, STEAL_WAIT_MIN, TINY_POLL, WORTHWHILE_HAUL};
+use crate::sched::tuning::{MOVE, Nanos, TURN};
 
-/// What an M remembers of its searches.
+/// One look at another P.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Glance {
+    pub(crate) at: Nanos,
+    pub(crate) polls: u64,
+    pub(crate) pushes: usize,
+    pub(crate) in_ring: usize,
+    pub(crate) has_next: bool,
+    pub(crate) mean_poll: Nanos,
+}
+
+/// What to do about that P, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Prospect {
+    Nothing,
+    /// A G is in its `run_next`. A second look will tell whether it is kept waiting.
+    WaitForNext,
+    /// Gs pass through its ring, and get their turn soon enough.
+    WaitForBacklog,
+    StealNext,
+    StealHalf,
+}
+
+/// What is kept of the earlier looks at one P.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sighting {
+    /// The P's count of polls when Gs were seen waiting, and since when that has not changed.
+    waiting: Option<(u64, Nanos)>,
+    pushes: Option<usize>,
+}
+
+impl Sighting {
+    /// The steal rule. The thief has `own_backlog` to work off first, and has been left watching a
+    /// busy ring for `watched`.
+    pub(crate) fn judge(&mut self, glance: Glance, own_backlog: Nanos, watched: Nanos) -> Prospect {
+        let has_gs = glance.in_ring > 0 || glance.has_next;
+        let unchanged = self.waiting.filter(|&(polls, _)| polls == glance.polls);
+        self.waiting = has_gs.then(|| unchanged.unwrap_or((glance.polls, glance.at)));
+        let pushed = (self.pushes.replace(glance.pushes)).is_some_and(|old| old != glance.pushes);
+
+        let stood_still = self.waiting.map_or(0, |(_, since)| glance.at - since);
+        let wait = stood_still.max(glance.in_ring as Nanos * glance.mean_poll);
+        // The Gs go behind the thief's own, and it takes half. With less than twice its backlog,
+        // they would wait for longer than they would have.
+        let pays = wait >= MOVE + 2 * own_backlog;
+        // A short ring that never empties is as much work as a long one.
+        let lasts = watched >= TURN;
+        match (glance.in_ring > 0, glance.has_next) {
+            (true, _) if pays || lasts => Prospect::StealHalf,
+            (false, true) if pays => Prospect::StealNext,
+            (in_ring, _) if in_ring || pushed => Prospect::WaitForBacklog,
+            (_, true) => Prospect::WaitForNext,
+            (_, false) => Prospect::Nothing,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Thief {
     /// The M is counted among those that spin.
-    pub(crate) spinning: Cell<bool>,
-    pub(crate) spin: SpinPolicy,
-    pub(crate) backoff: StealBackoff,
-    pub(crate) neighbour: Cell<Glance>,
+    spinning: Cell<bool>,
+    spin: SpinPolicy,
+    /// One for each P, by its index.
+    sightings: RefCell<Vec<Sighting>>,
+    /// The P that this M last looked at while it had work of its own.
+    neighbour: Cell<usize>,
 }
 
-/// The P that an M keeps an eye on, its count of polls, and when that was read.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Glance {
-    pub(crate) index: usize,
-    pub(crate) polls: u64,
-    pub(crate) at: u64,
-}
-
-/// One M's record of its steals. Times are on the runtime's clock.
-#[derive(Default)]
-pub(crate) struct StealBackoff {
-    /// When the haul that the M is working on came, and how many polls the M had made by then.
-    haul: Cell<Option<(u64, u64)>>,
-    wait: Cell<Duration>,
-    not_before: Cell<u64>,
-}
-
-impl StealBackoff {
-    /// The time from which the M may steal again.
-    pub(crate) fn not_before(&self) -> u64 {
-        self.not_before.get()
+impl Thief {
+    #[inline]
+    pub(crate) fn is_spinning(&self) -> bool {
+        self.spinning.get()
     }
 
-    pub(crate) fn stole(&self, now: u64, polls: u64) {
-        self.haul.set(Some((now, polls)));
+    /// Returns whether it was.
+    #[inline]
+    pub(crate) fn set_spinning(&self, spinning: bool) -> bool {
+        self.spinning.replace(spinning)
     }
 
-    /// The M has run out of work. Judges the haul, if there was one.
-    pub(crate) fn ran_dry(&self, now: u64, polls: u64) {
-        let Some((came_at, polls_before)) = self.haul.take() else {
-            return;
-        };
-        let lasted = now.saturating_sub(came_at);
-        let tiny = lasted < (polls - polls_before) * TINY_POLL.as_nanos() as u64;
-        let wait = match (tiny, lasted < WORTHWHILE_HAUL.as_nanos() as u64) {
-            (true, true) => (2 * self.wait.get()).clamp(STEAL_WAIT_MIN, STEAL_WAIT_MAX),
-            // It may only have drawn the victim's Gs over to this core.
-            (true, false) => self.wait.get(),
-            (false, _) => self.wait.get() / 4,
-        };
-        self.wait.set(wait);
-        self.not_before.set(now + wait.as_nanos() as u64);
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    /// The microseconds of waiting after each of these hauls, given as microseconds and polls.
-    fn waits(hauls: &[(u64, u64)]) -> Vec<u64> {
-        let backoff = StealBackoff::default();
-        let wait = |&(lasted, polls): &(u64, u64)| {
-            backoff.stole(0, 0);
-            backoff.ran_dry(lasted * 1000, polls);
-            backoff.not_before() / 1000 - lasted
-        };
-        hauls.iter().map(wait).collect()
+    pub(crate) fn spin_policy(&self) -> &SpinPolicy {
+        &self.spin
     }
 
-    #[test]
-    fn poor_hauls_double_the_wait_up_to_its_limit() {
-        assert_eq!(waits(&[(3, 30); 8]), [1, 2, 4, 8, 16, 32, 64, 64]);
+    pub(crate) fn sighting<R>(&self, p: usize, visit: impl FnOnce(&mut Sighting) -> R) -> R {
+        let mut sightings = self.sightings.borrow_mut();
+        if sightings.len() <= p {
+            sightings.resize(p + 1, Sighting::default());
+        }
+        visit(&mut sightings[p])
     }
 
-    #[test]
-    fn a_long_haul_adds_no_wait_and_real_polls_end_it() {
-        assert_eq!(waits(&[(500, 5000), (8, 1)]), [0, 0]);
-        let (poor, real) = ((3, 30), (8, 1));
-        assert_eq!(waits(&[poor, poor, poor, real, real]), [1, 2, 4, 1, 0]);
+    /// The next of `count` Ps in turn, leaving out the M's `own`.
+    pub(crate) fn next_neighbour(&self, own: usize, count: usize) -> usize {
+        let next = (self.neighbour.get() + 1) % count;
+        self.neighbour
+            .set((next + usize::from(next == own)) % count);
+        self.neighbour.get()
     }
 }

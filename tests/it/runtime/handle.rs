@@ -104,13 +104,23 @@ fn busy_time_counts_polls_and_not_idleness() {
             let metrics = runtime.metrics();
             run(runtime, async { linger() });
             wait_until(|| metrics.worker_total_busy_duration(0) >= Duration::from_millis(40));
-            when_undisturbed(|| {
-                let before = metrics.worker_total_busy_duration(0);
-                run(runtime, async {
-                    gmp::time::sleep(Duration::from_millis(20)).await
+            let (start, before) = (
+                std::time::Instant::now(),
+                metrics.worker_total_busy_duration(0),
+            );
+            let (wake, woken) = futures::channel::oneshot::channel();
+            let watched = metrics.clone();
+            let idle_for = run(runtime, async move {
+                std::thread::spawn(move || {
+                    settle(&watched);
+                    let since = std::time::Instant::now();
+                    linger();
+                    wake.send(since.elapsed()).unwrap();
                 });
-                metrics.worker_total_busy_duration(0) - before < Duration::from_millis(20)
+                woken.await.unwrap()
             });
+            let busy = metrics.worker_total_busy_duration(0) - before;
+            assert!(busy + idle_for / 2 < start.elapsed(), "{busy:?}");
             assert!(metrics.worker_park_count(0) > 0);
         });
     }

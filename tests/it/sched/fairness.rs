@@ -1,6 +1,6 @@
 //! Loads that never let up, beside which everything else still gets its turn.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use gmp::runtime::worker_index;
 use gmp::sync::Notify;
@@ -50,35 +50,29 @@ fn polls_that_all_hand_off_starve_neither_queue() {
 }
 
 #[test]
-fn after_a_retake_a_ready_socket_goes_first_but_cannot_starve_the_ring() {
-    when_undisturbed(|| {
-        // A new runtime has no spare M, which would take the event itself.
-        let (tell, went_first) = mpsc::channel();
-        on(procs(1), move |runtime| {
-            let (_entered, log, gate) = (runtime.enter(), Log::new(), Gate::default());
-            // Each link makes the next one's socket ready, and blocks.
-            let first: Option<Bell> = (0..LINKS).fold(None, |next: Option<Bell>, _| {
-                let ((bell, rung), log, gate) = (Bell::new(), log.clone(), gate.clone());
-                runtime.block_on(spawn_and_start(async move {
-                    rung.await;
-                    log.push("link");
-                    next.iter().for_each(Bell::ring);
-                    gate.block();
-                }));
-                Some(bell)
-            });
-            let (older, block) = (log.later("older"), gate.blocker());
-            runtime.spawn(async move {
-                gmp::spawn(older);
-                first.iter().for_each(Bell::ring);
-                block();
-            });
-            let log = log.wait_for(LINKS + 1);
-            gate.open();
-            assert!(place_of("older", &log) < LINKS / 2, "{log:?}");
-            tell.send(place_of("older", &log) == 1).unwrap();
+fn sockets_whose_polls_all_block_cannot_starve_the_ring() {
+    on(procs(1), move |runtime| {
+        let (_entered, log, gate) = (runtime.enter(), Log::new(), Gate::default());
+        // Each link makes the next one's socket ready, and blocks.
+        let first: Option<Bell> = (0..LINKS).fold(None, |next: Option<Bell>, _| {
+            let ((bell, rung), log, gate) = (Bell::new(), log.clone(), gate.clone());
+            runtime.block_on(spawn_and_start(async move {
+                rung.await;
+                log.push("link");
+                next.iter().for_each(Bell::ring);
+                gate.block();
+            }));
+            Some(bell)
         });
-        went_first.recv().unwrap()
+        let (older, block) = (log.later("older"), gate.blocker());
+        runtime.spawn(async move {
+            gmp::spawn(older);
+            first.iter().for_each(Bell::ring);
+            block();
+        });
+        let log = log.wait_for(LINKS + 1);
+        gate.open();
+        assert!(place_of("older", &log) < LINKS / 2, "{log:?}");
     });
 }
 

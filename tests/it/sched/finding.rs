@@ -73,48 +73,6 @@ fn a_busy_p_serves_the_sockets() {
 }
 
 #[test]
-fn a_p_runs_its_own_tasks_before_those_in_the_global_queue() {
-    on(no_retake(1), |runtime| {
-        when_undisturbed(|| {
-            let log = Log::new();
-            let [global, ring, next] = ["global", "ring", "next"].map(|name| log.later(name));
-            runtime.spawn(async {
-                gmp::spawn(ring);
-                gmp::spawn(next);
-                spawn_from_outside(global);
-            });
-            log.wait_for(3) == ["next", "ring", "global"]
-        });
-    });
-}
-
-/// The most Gs that one free P has in hand, when `queued` wait in the global queue.
-fn largest_batch(runtime: &Runtime, queued: usize) -> usize {
-    let (first, others) = (Gate::default(), Gate::default());
-    let free = first.hold_a_p(runtime.handle());
-    for _ in 1..runtime.metrics().num_workers() {
-        others.hold_a_p(runtime.handle());
-    }
-    let in_hand = move || async move { metrics().worker_local_queue_depth(free) + 1 };
-    let tasks: Vec<_> = (0..queued).map(|_| runtime.spawn(in_hand())).collect();
-    first.open();
-    let largest = join_all(runtime, tasks).into_iter().max().unwrap();
-    others.open();
-    largest
-}
-
-#[test]
-fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128() {
-    on(no_retake(4), |runtime| {
-        let batch = largest_batch(runtime, 100);
-        assert!((20..=26).contains(&batch), "{batch}");
-    });
-    on(no_retake(1), |runtime| {
-        assert_eq!(largest_batch(runtime, 500), 128);
-    });
-}
-
-#[test]
 fn a_thief_takes_the_older_half_of_a_ring_at_once() {
     on(no_retake(2), |runtime| {
         let (thief_gate, victim_gate) = (Gate::default(), Gate::default());

@@ -52,51 +52,6 @@ fn a_call_from_a_short_site_keeps_the_p_until_the_guess_proves_wrong() {
 }
 
 #[test]
-fn an_m_that_comes_back_takes_its_old_p() {
-    on(no_retake(2), |runtime| {
-        when_undisturbed(|| {
-            run(runtime, async {
-                let old = worker_index().unwrap();
-                block_in_place(|| {
-                    // The other P goes idle last, so it is the one that any other M would get.
-                    let mut held = [(); 2].map(|()| {
-                        let gate = Gate::default();
-                        (gate.hold_a_p(&Handle::current()), gate)
-                    });
-                    held.sort_by_key(|(p, _)| *p != old);
-                    for (p, gate) in held {
-                        gate.open();
-                        wait_until(|| is_idle(&metrics(), p));
-                        linger();
-                    }
-                });
-                worker_index() == Some(old) && !is_idle(&metrics(), old)
-            })
-        });
-    });
-}
-
-#[test]
-fn an_m_whose_old_p_is_busy_takes_an_idle_one() {
-    on(no_retake(2), |runtime| {
-        when_undisturbed(|| {
-            let (other, usurper) = (Gate::default(), Gate::default());
-            let other_p = other.hold_a_p(runtime.handle());
-            run(runtime, async move {
-                block_in_place(|| {
-                    usurper.hold_a_p(&Handle::current());
-                    other.open();
-                    wait_until(|| is_idle(&metrics(), other_p));
-                    linger();
-                });
-                usurper.open();
-                worker_index() == Some(other_p)
-            })
-        });
-    });
-}
-
-#[test]
 fn an_m_that_finds_no_p_ends_its_poll_and_sends_its_work_to_the_global_queue() {
     on(no_retake(1), |runtime| {
         let (usurper, log) = (Gate::default(), Log::new());

@@ -133,12 +133,10 @@ fn a_task_that_yields_goes_behind_those_that_are_ready() {
 fn a_task_that_yields_goes_behind_a_due_timer() {
     for builder in [no_retake(1), one_thread()] {
         on(builder, |runtime| {
-            when_undisturbed(|| {
-                run(runtime, async {
-                    let sleeper = task_with_a_due_timer().await;
-                    yield_now().await;
-                    sleeper.is_finished()
-                })
+            run(runtime, async {
+                let sleeper = task_with_a_due_timer().await;
+                yield_now().await;
+                assert!(sleeper.is_finished());
             });
         });
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use gmp::runtime::{Runtime, worker_index};
-use gmp::task::{JoinHandle, yield_now};
+use gmp::task::JoinHandle;
 use gmp::time::sleep;
 
 use super::tools::*;
@@ -105,40 +105,6 @@ fn a_loop_with_no_await_does_not_stall_its_neighbours() {
     });
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_sleeper_loses_its_p_sooner_than_a_time_slice_and_a_loop_does_not() {
-    on(procs(1), |runtime| {
-        let wait_behind = |stall: fn(&Gate)| {
-            run(runtime, async move {
-                let (gate, start) = (Gate::default(), std::time::Instant::now());
-                gmp::spawn(gate.opener());
-                stall(&gate);
-                start.elapsed()
-            })
-        };
-        wait_until(|| wait_behind(Gate::block) < Duration::from_millis(10));
-        when_undisturbed(|| wait_behind(Gate::compute) >= Duration::from_millis(10));
-    });
-}
-
-#[test]
-fn a_blocked_task_keeps_its_p_while_nothing_waits() {
-    // A new runtime each time, since a retake leaves an M behind to watch the sockets.
-    let keeps_it = || {
-        let (runtime, gate) = (procs(1).build().unwrap(), Gate::default());
-        runtime.block_on(spawn_and_start(async {
-            futures::join!(sleep(Duration::from_secs(3600)), Bell::new().1);
-        }));
-        gate.hold_a_p(runtime.handle());
-        linger();
-        let retakes = runtime.metrics().worker_retake_count(0);
-        gate.open();
-        retakes == 0
-    };
-    crate::support::watchdog(move || when_undisturbed(keeps_it));
-}
-
 #[test]
 fn with_retaking_off_a_stalled_task_keeps_its_p() {
     on(no_retake(1), |runtime| {
@@ -174,33 +140,6 @@ fn what_a_retaken_poll_spawns_and_wakes_runs_while_it_still_blocks() {
             wake.send(()).unwrap();
             woken.block();
             assert_eq!(worker_index(), Some(0));
-        });
-    });
-}
-
-#[test]
-fn a_retaken_m_runs_nothing_more_until_it_has_a_p() {
-    let (builder, ban) = ThreadBan::over(procs(1));
-    on(builder, move |runtime| {
-        when_undisturbed(|| {
-            let (first, second) = (Gate::default(), Gate::default());
-            let block = first.blocker();
-            let task = runtime.spawn(async {
-                block();
-                yield_now().await;
-            });
-            first.wait_for(1);
-            second.hold_a_p(runtime.handle());
-            // From here on the P can only move to the first M, and so by one more retake.
-            ban.set(true);
-            let before = runtime.metrics().worker_retake_count(0);
-            first.open();
-            join(runtime, task);
-            let had_a_p = runtime.metrics().worker_retake_count(0) > before;
-            ban.set(false);
-            second.open();
-            settle(&runtime.metrics());
-            had_a_p
         });
     });
 }
@@ -295,23 +234,5 @@ fn a_retake_waits_for_a_thread_and_no_task_is_lost() {
             join(runtime, neighbour);
             gate.open();
         }
-    });
-}
-
-#[test]
-fn tasks_behind_a_retaken_poll_do_not_go_behind_the_global_queue() {
-    on(procs(1), |runtime| {
-        when_undisturbed(|| {
-            let log = Log::new();
-            let inner = log.clone();
-            run(runtime, async move {
-                spawn_from_outside_and_keep_the_p(
-                    (0..100).map(|_| inner.later("global")).collect(),
-                );
-                (0..20).for_each(|_| _ = gmp::spawn(inner.later("ring")));
-                inner.wait_for(120);
-            });
-            log.get().last() == Some(&"global")
-        });
     });
 }

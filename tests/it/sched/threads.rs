@@ -45,14 +45,14 @@ fn build_starts_an_m_for_each_p_and_sysmon() {
 
 #[test]
 fn ms_are_reused() {
-    for builder in [no_retake(1), one_thread()] {
-        on(builder, |runtime| {
-            when_undisturbed(|| {
-                linger();
-                let before = runtime.metrics().num_threads();
-                block_at_once(runtime, 4);
-                runtime.metrics().num_threads() == before
-            });
+    for (builder, for_ps) in [(no_retake(1), 1), (one_thread(), 0)] {
+        on(builder, move |runtime| {
+            block_at_once(runtime, 4);
+            let metrics = runtime.metrics();
+            wait_until(|| metrics.num_idle_threads() >= 4 + for_ps);
+            let before = metrics.num_threads();
+            block_at_once(runtime, 4);
+            assert_eq!(metrics.num_threads(), before);
         });
     }
 }

@@ -101,12 +101,6 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// For a rule that a descheduled thread can hide: tries until it shows three times in a row.
-#[track_caller]
-pub fn when_undisturbed(mut shows: impl FnMut() -> bool) {
-    wait_until(|| (0..3).all(|_| shows()));
-}
-
 /// Long enough for sysmon to do several times over whatever it is going to.
 pub fn linger() {
     thread::sleep(Duration::from_millis(40));

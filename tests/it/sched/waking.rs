@@ -148,7 +148,7 @@ fn an_idle_runtime_sleeps() {
         let runtime = procs(4).build().unwrap();
         runtime.spawn(async { sleep(Duration::from_secs(3600)).await });
         run(&runtime, async { spawn_blocking(|| {}).await.unwrap() });
-        when_undisturbed(|| {
+        wait_until(|| {
             let before = activity();
             linger();
             activity() == before
