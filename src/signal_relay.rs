@@ -76,11 +76,14 @@ impl Hub {
         let handler = move || {
             // Pairs with the swap in `deliver`.
             flag.store(true, SeqCst);
+            // The code that was interrupted may be about to read `errno`, and older versions of
+            // the registry do not put it back.
+            let interrupted = errno::errno();
             // A full pipe is readable already.
             let _ = (&self.writer).write(&[0]);
+            errno::set_errno(interrupted);
         };
-        // SAFETY: an atomic store and a write are async-signal-safe, and neither panics. The
-        // registry puts `errno` back.
+        // SAFETY: an atomic store, a write and `errno` are async-signal-safe, and none panics.
         unsafe { signal_hook_registry::register(signal, handler) }?;
         Ok(Handled {
             raised,

@@ -8,6 +8,7 @@ mod ecosystem;
 mod ecosystem_suites;
 mod features;
 mod files;
+mod floors;
 mod loom;
 mod mutate;
 mod sanitize;
@@ -51,6 +52,7 @@ service [LOAD]...         Measure an axum service on tokio and on gmp: json, fil
     --seconds N           The length of a run, 4 by default.
     --connections N       Only this many, instead of 64 and then 1,000.
 cross                     Check that everything compiles for macOS and Windows, with no warning.
+floors                    Check that gmp builds with the oldest version of each dependency that it allows.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
 
 fn main() -> ExitCode {
@@ -71,6 +73,7 @@ fn main() -> ExitCode {
         ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross"] => cross::run(),
         ["service", ref rest @ ..] => service::run(rest),
+        ["floors"] => floors::run(),
         ["features"] => features::run(),
         _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),
     };

@@ -1,8 +1,9 @@
 //! Finds what the user's crate calls gmp. After a rename or a patch, it is not `gmp`.
 
-use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
+
+use crate::manifest;
 
 /// The packages that may be gmp. If both are there, `tokio` may well be the real one.
 const PACKAGES: [&str; 2] = ["gmp", "tokio"];
@@ -18,7 +19,7 @@ pub(crate) fn find() -> TokenStream {
         PACKAGES.iter().any(|package| last == Some(package))
     };
     (written.as_ref().filter(names_a_package).and_then(parsed))
-        .or_else(|| PACKAGES.into_iter().find_map(in_manifest))
+        .or_else(in_manifest)
         .or_else(|| written.as_ref().and_then(parsed))
         .unwrap_or_else(|| quote!(gmp))
 }
@@ -43,12 +44,7 @@ fn written_prefix() -> Option<String> {
     Some(path.rsplit_once("::")?.0.trim().to_owned())
 }
 
-fn in_manifest(package: &str) -> Option<TokenStream> {
-    let name: String = match crate_name(package).ok()? {
-        // Examples and doctests count as the package itself, so `crate` would be wrong.
-        FoundCrate::Itself => package.to_owned(),
-        FoundCrate::Name(name) => name,
-    };
-    let name: Ident = Ident::new_raw(&name, Span::call_site());
+fn in_manifest() -> Option<TokenStream> {
+    let name = Ident::new_raw(&manifest::name_of(&PACKAGES)?, Span::call_site());
     Some(quote!(::#name))
 }

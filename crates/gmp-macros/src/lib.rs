@@ -5,6 +5,7 @@
 mod crate_path;
 mod expand;
 mod function;
+mod manifest;
 mod options;
 
 use proc_macro::TokenStream;

@@ -136,8 +136,12 @@ unsafe impl BufMut for ReadBuf<'_> {
     }
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
-        // SAFETY: an `UninitSlice` does not let safe code store an uninitialized byte.
-        UninitSlice::uninit(unsafe { self.unfilled_mut() })
+        // SAFETY: the pointer and the length are those of a slice that is borrowed for as long. An
+        // `UninitSlice` does not let safe code store an uninitialized byte.
+        unsafe {
+            let room = self.unfilled_mut();
+            UninitSlice::from_raw_parts_mut(room.as_mut_ptr().cast(), room.len())
+        }
     }
 
     unsafe fn advance_mut(&mut self, cnt: usize) {

@@ -127,9 +127,10 @@ impl Poller {
         let list: &mut polling::Events = events.emptied(limit);
         match block {
             Block::Never => self.queue.wait(list, Some(Duration::ZERO)),
-            Block::Until(deadline) => self
-                .queue
-                .wait_deadline(list, deadline.min(Instant::now() + LONGEST_WAIT)),
+            Block::Until(deadline) => {
+                let delay = deadline.saturating_duration_since(Instant::now());
+                self.queue.wait(list, Some(delay.min(LONGEST_WAIT)))
+            }
             Block::Forever => self.queue.wait(list, None),
         }
         .map(drop)
@@ -148,6 +149,13 @@ fn request(watch: &Watch, known: Ready) -> Event {
     );
     event.set_priority(interest.is_urgent() && !known.meets(Ready::URGENT | Ready::READ_CLOSED));
     event
+}
+
+/// `is_err` says the same on Windows, macOS and the BSDs, but needs a `polling` that would force
+/// updates on older lock files.
+#[allow(deprecated)]
+fn has_failed(event: &Event) -> bool {
+    event.is_connect_failed() == Some(true)
 }
 
 /// What one `wait` found.
@@ -185,7 +193,7 @@ impl Events {
                     | Ready::WRITABLE.only_if(event.writable)
                     | Ready::CLOSED.only_if(event.is_interrupt())
                     | Ready::URGENT.only_if(event.is_priority())
-                    | Ready::ERROR.only_if(event.is_err() == Some(true));
+                    | Ready::ERROR.only_if(has_failed(&event));
                 (event.key, ready)
             })
     }
