@@ -21,7 +21,7 @@
 //!
 //! The modules have the paths, signatures and feature names of tokio 1.55. The default features are
 //! `rt-multi-thread`, `macros`, `time`, `net`, `sync` and `io-util`. `full` adds `fs`, `io-std`,
-//! `process`, `signal` and gmp's own `stacks`, which gives stall reports their stacks. `test-util`
+//! `process`, `signal` and gmp's own `stacks`, for stacks in stall reports and dumps. `test-util`
 //! lets a test pause the clock, and `futures-io` gives streams
 //! and files that crate's traits.
 //!
@@ -58,6 +58,8 @@ mod primitive;
 mod spin_lock;
 
 mod sys;
+
+mod waits;
 
 // Event sources. They know wakers and clocks, and nothing of the scheduler.
 

@@ -34,8 +34,8 @@ impl Descriptors {
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.table.is_empty()
+    pub(super) fn len(&self) -> usize {
+        self.table.len()
     }
 
     pub(super) fn has_events(&self) -> bool {

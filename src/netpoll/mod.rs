@@ -47,7 +47,7 @@ mod models;
 mod tests;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::task::Waker;
 use std::time::Instant;
 use std::{fmt, io};
@@ -57,6 +57,7 @@ use crossbeam_utils::CachePadded;
 use crate::first_panic::FirstPanic;
 use crate::parker::Parker;
 use crate::sys::{self, Block};
+use crate::waits::coarse;
 use descriptors::{Descriptors, Events};
 use interrupt::InterruptFlag;
 
@@ -79,6 +80,8 @@ const SHUTDOWN_MESSAGE: &str = "A Tokio 1.x context was found, but it is being s
 pub(crate) struct Netpoller {
     descriptors: Descriptors,
     /// Where a runtime without I/O sleeps.
+    /// Zero, unless one source is discounted. Then one more than the coarse time of the last look.
+    looked_at: AtomicU32,
     parker: Parker,
     claimed: CachePadded<AtomicBool>,
     interrupt: CachePadded<InterruptFlag>,
@@ -99,6 +102,7 @@ impl Netpoller {
     fn over(descriptors: Descriptors) -> Arc<Self> {
         Arc::new(Netpoller {
             descriptors,
+            looked_at: AtomicU32::new(0),
             parker: Parker::default(),
             claimed: CachePadded::default(),
             interrupt: CachePadded::default(),
@@ -138,7 +142,20 @@ impl Netpoller {
     /// Tells whether any descriptor is registered. The answer may be a little stale.
     #[inline]
     pub(crate) fn has_sources(&self) -> bool {
-        !self.descriptors.is_empty()
+        match self.looked_at.load(Relaxed) {
+            0 => self.descriptors.len() > 0,
+            looked_at => self.descriptors.len() > 1 || looked_at != coarse::now() + 1,
+        }
+    }
+
+    /// From now on one source, which stays to the end, counts only if it has not been looked at
+    /// for an eighth of a second. Or a program with no sockets would pay a system call at each look.
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        allow(dead_code)
+    )]
+    pub(crate) fn discount_one_source(&self) {
+        self.looked_at.store(coarse::now() + 1, Relaxed);
     }
 
     /// Tells whether a `poll` would find something, without the token and without taking it.
@@ -202,11 +219,15 @@ impl PollToken<'_> {
         };
         self.fetch(batch, max_events, block);
         self.0.interrupt.end_wait();
+        coarse::update();
         (self.0.descriptors).dispatch(&batch.events, &mut batch.wakers);
     }
 
     #[inline]
     fn fetch(&mut self, batch: &mut Batch, max_events: usize, block: Block) {
+        if ![0, coarse::now() + 1].contains(&self.0.looked_at.load(Relaxed)) {
+            self.0.looked_at.store(coarse::now() + 1, Relaxed);
+        }
         if !(self.0.descriptors).fetch(&mut batch.events, max_events, block) {
             self.sleep(block);
         }

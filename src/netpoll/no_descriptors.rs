@@ -16,8 +16,8 @@ impl Descriptors {
         Ok(Self {})
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        true
+    pub(super) fn len(&self) -> usize {
+        0
     }
 
     pub(super) fn has_events(&self) -> bool {

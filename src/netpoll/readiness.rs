@@ -25,6 +25,7 @@ use super::shutdown_error;
 use crate::primitive::{AtomicU64, Mutex, MutexGuard};
 use crate::sys::Ready;
 use crate::sys::poller::Watch;
+use crate::waits::{WaitKind, WaitsOn};
 
 /// The low byte of each word is a [`Ready`] and this flag. The rest is the tick.
 const SHUT_DOWN: u64 = 1 << 7;
@@ -278,7 +279,7 @@ impl Readiness {
             drop(occupant);
             drop(replaced);
         }
-        Poll::Pending
+        Poll::Pending.waits_on(waker, WaitKind::Socket)
     }
 
     /// Gives up a guest's seat.

@@ -55,8 +55,8 @@ impl Table {
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.occupied.load(Relaxed) == 0
+    pub(super) fn len(&self) -> usize {
+        self.occupied.load(Relaxed)
     }
 
     /// The key of a vacant cell.

@@ -11,6 +11,7 @@ use super::os::{Host, Pipe, Unreaped};
 use super::pipes::Collector;
 use super::{ChildStderr, ChildStdin, ChildStdout};
 use crate::coop::{self, RestoreOnPending};
+use crate::waits::{WaitKind, WaitsOn};
 
 /// A process that [`Command::spawn`](super::Command::spawn) has started.
 ///
@@ -153,7 +154,11 @@ impl Process {
             State::Reaped(status) => return Poll::Ready(Ok(*status)),
         };
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
-        let outcome: io::Result<ExitStatus> = ready!(process.poll_wait(cx.waker()));
+        let outcome: io::Result<ExitStatus> = ready!(
+            process
+                .poll_wait(cx.waker())
+                .waits_on(cx.waker(), WaitKind::Process)
+        );
         unit.made_progress();
         Poll::Ready(outcome.inspect(|status| self.state = State::Reaped(*status)))
     }

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
-use super::{Handle, Stall, stall_log};
+use super::{Handle, Stall, attach, stall_log};
 use crate::first_panic::contain;
 use crate::sched::{self, Census, P, Sched};
-use crate::trace::{Background, Finding, Listener, Output, Stage, print_line};
+use crate::trace::{Background, Finding, Listener, Observer, Output, Stage, Watch, print_line};
 
 /// Findings that may wait for a callback, or for stderr.
-const BACKLOG: usize = 1024;
+pub(super) const BACKLOG: usize = 1024;
 
 /// How long a runtime's drop waits for the last reports. A callback may be slow, or be the one
 /// that drops it.
@@ -34,6 +34,7 @@ pub(super) struct Settings {
 pub(super) struct Diagnostics {
     sched: Arc<Sched>,
     threads: Vec<Background>,
+    watch: Option<Watch>,
 }
 
 impl Diagnostics {
@@ -41,6 +42,7 @@ impl Diagnostics {
         Diagnostics {
             sched,
             threads: Vec::new(),
+            watch: None,
         }
     }
 
@@ -67,8 +69,10 @@ impl Diagnostics {
             self.threads.push(thread.finish_at_exit());
         }
         if !listeners.is_empty() {
-            let watcher: Background = self.sched.observer.watch_stalls(listeners)?;
-            self.threads.push(watcher.finish_at_exit());
+            let watch = self
+                .watch
+                .insert(Observer::watch_stalls(self.sched.clone(), listeners)?);
+            self.threads.push(watch.thread.clone().finish_at_exit());
         }
         if let Some(period) = keys.schedtrace {
             let sched: Arc<Sched> = self.sched.clone();
@@ -77,15 +81,16 @@ impl Diagnostics {
                 .push(Background::spawn("gmp-schedtrace", print)?);
         }
         self.start_trace_if_asked();
+        attach::offer(&self.sched);
         Ok(())
     }
 
     fn start_trace_if_asked(&self) {
         static WARNED: Once = Once::new();
         let started: io::Result<()> = environment::trace_output().and_then(|output| match output {
-            Some(output) => {
-                (self.sched.observer).start_recording(self.sched.procs(), || Ok(output))
-            }
+            Some(output) => (self.sched.observer)
+                .start_recording(self.sched.procs(), || Ok(output))
+                .map(drop),
             None => Ok(()),
         });
         if let Err(error) = started {
@@ -177,7 +182,7 @@ impl Handle {
     ///
     /// # Errors
     /// If the file cannot be created or has another trace being written to it, if this runtime's
-    /// last trace has not been stopped, or if the runtime has shut down.
+    /// last trace has not been stopped or `cargo gmp trace` is recording it, or if the runtime has shut down.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -190,7 +195,9 @@ impl Handle {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn start_trace(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        (self.sched.observer).start_recording(self.sched.procs(), || Output::create(path.as_ref()))
+        (self.sched.observer)
+            .start_recording(self.sched.procs(), || Output::create(path.as_ref()))
+            .map(drop)
     }
 
     /// Ends the timeline, if one was started, and blocks until its file is complete.
@@ -200,7 +207,7 @@ impl Handle {
     #[track_caller]
     pub fn stop_trace(&self) -> io::Result<()> {
         sched::block_in_place(std::panic::Location::caller(), || {
-            self.sched.observer.stop_recording()
+            self.sched.observer.stop_recording(None)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `GMP_DEBUG` and `GMP_TRACE`. A mistake in either costs one warning, and nothing else.
+//! `GMP_DEBUG`, `GMP_TRACE` and `GMP_ATTACH`. A mistake in one costs one warning, and nothing else.
 
 use std::env;
 use std::ffi::OsString;
@@ -55,6 +55,26 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
         }
     }
     (keys, mistakes)
+}
+
+/// A value that is not understood refuses, since whoever set it most likely meant to.
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    allow(dead_code)
+)]
+pub(super) fn allows_attaching() -> bool {
+    static WARNED: Once = Once::new();
+    let value = env::var_os("GMP_ATTACH").unwrap_or_default();
+    let allows = value.is_empty() || value == "1";
+    if !allows && value != "0" {
+        WARNED.call_once(|| {
+            print_line(&format!(
+                "gmp: warning: taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
+                 The valid values are 0 and 1."
+            ));
+        });
+    }
+    allows
 }
 
 /// The file for a new runtime's timeline, if `GMP_TRACE` asks for one.

@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use futures_task::{FutureObj, Spawn, SpawnError};
 
+use super::dump::ShownRoot;
 use super::{RuntimeMetrics, TryCurrentError, procs};
 use crate::sched::{
     self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, ModeGuard, NoRuntime, RuntimeGuard, Sched,
@@ -122,7 +123,10 @@ impl Handle {
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let _inside = self.go_inside(Mode::Async);
-        with_pinned(future, |future| sched::block_on(future))
+        let site = std::panic::Location::caller();
+        with_pinned(future, |future| {
+            sched::block_on(pin!(ShownRoot::new(&self.sched, site, future)))
+        })
     }
 
     /// Marks this thread as running async code of this runtime.

@@ -17,6 +17,15 @@
 //! **current-thread** flavour runs its tasks on the thread that is inside `block_on`, so there a
 //! task that blocks holds up the others.
 
+#[cfg_attr(
+    all(feature = "stacks", target_os = "linux", target_arch = "x86_64"),
+    path = "attach/mod.rs"
+)]
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    path = "attach/none.rs"
+)]
+mod attach;
 mod builder;
 mod current;
 #[cfg(feature = "rt-multi-thread")]
@@ -46,7 +55,9 @@ pub use current::{TryCurrentError, is_rt_shutdown_err, worker_index};
     all(unix, any(feature = "process", feature = "signal"))
 ))]
 pub(crate) use drivers::*;
-pub use dump::{Dump, SpawnSite};
+pub use dump::{
+    Deadlock, DeadlockKind, Dump, DumpFuture, SpawnSite, TaskGroup, TaskKind, TaskState, Wait,
+};
 pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor};
 pub use local_runtime::{LocalOptions, LocalRuntime};
 pub use metrics::RuntimeMetrics;
@@ -54,3 +65,4 @@ pub use owner::Runtime;
 pub use stall::Stall;
 
 pub use crate::trace::{Frame, StallKind};
+pub use crate::waits::WaitKind;

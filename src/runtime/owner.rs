@@ -2,11 +2,13 @@
 
 use std::future::Future;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::diagnostics::{Diagnostics, Settings};
+use super::dump::ShownRoot;
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
 use crate::sched::{self, Config, Flavor, Mode, Sched};
@@ -100,7 +102,9 @@ impl Runtime {
         }
         let _inside = self.handle.go_inside(Mode::Pinned);
         let site: &'static Location<'static> = Location::caller();
-        with_pinned(future, |future| sched::drive(sched, future, site))
+        with_pinned(future, |future| {
+            sched::drive(sched, pin!(ShownRoot::new(sched, site, future)), site)
+        })
     }
 
     /// See [`Handle::enter`].

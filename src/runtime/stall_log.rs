@@ -113,6 +113,7 @@ mod tests {
             task: 7.try_into().ok(),
             name: None,
             site,
+            seen: (0, Instant::now()),
             held_for: Duration::from_millis(millis),
             kind: StallKind::Sleeping,
             stage: Stage::First,

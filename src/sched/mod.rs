@@ -63,7 +63,9 @@ mod tests;
 
 pub(crate) use config::{Config, Flavor, Hook};
 pub(crate) use g::G;
-pub(crate) use g::current::{Mode, ModeGuard, current_g_id, enter_mode, is_own_waker, mode};
+pub(crate) use g::current::{
+    Mode, ModeGuard, current_actor, current_g_id, enter_mode, is_own_waker, mode, whereabouts,
+};
 pub(crate) use g::meta::{ExecutorId, GId, GState};
 pub(crate) use g::outcome::Failure;
 pub(crate) use g::raw::{GRef, Join};

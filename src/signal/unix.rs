@@ -8,6 +8,7 @@ use std::{fmt, io};
 use crate::coop::{self, RestoreOnPending};
 use crate::runtime::{current_netpoller, try_current_netpoller};
 use crate::signal_relay::Listener;
+use crate::waits::{WaitKind, WaitsOn};
 
 /// Which signal to listen for.
 ///
@@ -138,7 +139,7 @@ impl Signal {
         }
         // A runtime's end is no arrival, and `None` would be taken for one.
         let Poll::Ready(Ok(())) = self.listener.poll(cx.waker()) else {
-            return Poll::Pending;
+            return Poll::Pending.waits_on(cx.waker(), WaitKind::Signal);
         };
         unit.made_progress();
         Poll::Ready(Some(()))

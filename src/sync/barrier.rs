@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::queue::{Locked, WaitQueue};
+use crate::waits::{self, WaitKind};
 
 /// Holds tasks back until enough of them have come. It can be used again and again.
 ///
@@ -35,7 +36,7 @@ impl Barrier {
         let Some(round) = self.arrive() else {
             return BarrierWaitResult(true);
         };
-        self.queue.wait(round).await;
+        waits::as_kind(WaitKind::Notification, self.queue.wait(round)).await;
         BarrierWaitResult(false)
     }
 

@@ -13,6 +13,7 @@ use pin_project_lite::pin_project;
 
 use super::queue::{Host, Locked, Status, WaitQueue, Waiter};
 use crate::primitive::const_fn;
+use crate::waits::{WaitKind, WaitsOn};
 
 const PERMIT: usize = 1;
 const ROUND: usize = 2;
@@ -183,7 +184,7 @@ macro_rules! notified {
                 let round: usize = self.round;
                 match listen(self.project().waiter, round, Some(cx.waker())) {
                     true => Poll::Ready(()),
-                    false => Poll::Pending,
+                    false => Poll::Pending.waits_on(cx.waker(), WaitKind::Notification),
                 }
             }
         }

@@ -14,6 +14,7 @@ use super::permits::{self, Pool};
 use super::queue::{Locked, WaitQueue};
 use super::semaphore::{RawSemaphore, Semaphore};
 use crate::primitive::const_fn;
+use crate::waits::{self, WaitKind};
 
 /// Its owner must call `take` before dropping it.
 struct Slot<T> {
@@ -252,6 +253,10 @@ impl<T> SetOnce<T> {
 
     /// Waits until the cell is full. It is cancel safe.
     pub async fn wait(&self) -> &T {
-        self.0.queue().wait_until(|| self.get()).await
+        waits::as_kind(
+            WaitKind::Notification,
+            self.0.queue().wait_until(|| self.get()),
+        )
+        .await
     }
 }

@@ -13,6 +13,7 @@ use pin_project_lite::pin_project;
 use super::error::{AcquireError, TryAcquireError};
 use super::queue::{Locked, Status, WaitQueue, Waiter};
 use crate::coop::{self, RestoreOnPending};
+use crate::waits::{self, Actor, Reason, WaitKind};
 
 pub(super) const MAX_PERMITS: usize = usize::MAX >> 3;
 
@@ -70,6 +71,15 @@ pub(super) trait Pool {
     fn queue(&self) -> &WaitQueue<Self::State>;
 
     fn release(&self, permits: usize);
+
+    /// What a dump is told of a wait for these permits.
+    fn reason(&self) -> Reason {
+        WaitKind::Semaphore.into()
+    }
+
+    /// A request that `actor` has queued is collected or given up.
+    #[inline]
+    fn wait_ends(&self, _actor: Actor) {}
 
     /// How many permits have come back without the lock, and are not in the word yet.
     #[inline]
@@ -169,13 +179,17 @@ impl<P: Pool> Take<'_, P> {
 
     #[inline]
     fn poll_paid(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), AcquireError>> {
-        ready!(self.waiter.poll_picked(cx.waker()));
+        if self.waiter.poll_picked(cx.waker()).is_pending() {
+            waits::note(cx.waker(), || self.pool.reason());
+            return Poll::Pending;
+        }
         // As on tokio, a refusal neither needs budget nor spends any.
         if is_closed(self.pool.queue().word()) {
             self.give_up();
             return Poll::Ready(Err(AcquireError(())));
         }
         ready!(coop::poll_proceed(cx)).made_progress();
+        self.pool.wait_ends(self.waiter.actor());
         self.project().waiter.finish();
         Poll::Ready(Ok(()))
     }
@@ -195,6 +209,7 @@ impl<P: Pool> Drop for Refund<'_, '_, P> {
     fn drop(&mut self) {
         let paid: usize = self.0.wanted - self.0.waiter.owed();
         if paid > 0 {
+            self.0.pool.wait_ends(self.0.waiter.actor());
             self.0.pool.release(paid);
         }
     }
@@ -212,6 +227,10 @@ impl<P: Pool> Future for Take<'_, P> {
                 return Poll::Ready(Ok(()));
             }
             if self.as_mut().join(cx.waker().clone()) {
+                waits::note(cx.waker(), || Reason {
+                    is_new: true,
+                    ..self.pool.reason()
+                });
                 return Poll::Pending;
             }
         }

@@ -27,7 +27,7 @@ use crate::primitive::const_fn;
 /// ```
 pub struct Semaphore(pub(super) RawSemaphore);
 
-/// The semaphore without its permit types, which the locks are made of too.
+/// The semaphore without its permit types.
 pub(super) struct RawSemaphore(pub(super) WaitQueue);
 
 impl RawSemaphore {

@@ -43,6 +43,9 @@ mod probe;
 #[cfg(feature = "rt")]
 pub(crate) use {activity::Activity, probe::ThreadProbe};
 
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) mod door;
+
 #[cfg(feature = "rt")]
 pub(crate) mod stack;
 

@@ -9,6 +9,7 @@ use super::join_waker::JoinWaker;
 use super::{AbortHandle, Id, JoinError};
 use crate::coop::{self, RestoreOnPending};
 use crate::sched::{self, GRef, Join};
+use crate::waits::{self, Reason};
 
 /// Awaits a task's output. Dropping the handle lets the task run on by itself.
 ///
@@ -83,7 +84,12 @@ impl<T> Future for JoinHandle<T> {
             ready!(Pin::new(join).poll(cx))
         } else {
             let (waker, _replaced): (Waker, JoinWaker) = foreign_waker.wrap(cx.waker());
-            ready!(Pin::new(join).poll(&mut Context::from_waker(&waker)))
+            let id = join.metadata().id;
+            let Poll::Ready(ended) = Pin::new(join).poll(&mut Context::from_waker(&waker)) else {
+                waits::note(cx.waker(), || Reason::joining(id));
+                return Poll::Pending;
+            };
+            ended
         };
         unit.made_progress();
         Poll::Ready(

@@ -8,6 +8,7 @@ use super::join_queue::{JoinQueue, Outcome};
 use super::{AbortHandle, Id, JoinError, JoinHandle, LocalSet};
 use crate::coop::{self, RestoreOnPending};
 use crate::runtime::Handle;
+use crate::waits::{WaitKind, WaitsOn};
 
 /// Tasks with one output type, joined in the order in which they finish.
 ///
@@ -160,7 +161,7 @@ impl<T: 'static> JoinSet<T> {
         }
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let Some(outcome) = self.tasks.pop(Some(cx.waker())) else {
-            return Poll::Pending;
+            return Poll::Pending.waits_on(cx.waker(), WaitKind::Task);
         };
         unit.made_progress();
         Poll::Ready(Some(outcome))

@@ -12,6 +12,7 @@ use super::Instant;
 use crate::coop::{self, RestoreOnPending};
 use crate::runtime::current_wheel;
 use crate::timers::{NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
+use crate::waits::{WaitKind, WaitsOn};
 
 /// Waits for `duration`, counted from this call and not from the first poll.
 ///
@@ -141,7 +142,12 @@ impl Sleep {
 
     #[inline]
     fn poll_without_budget(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match ready!(self.project().timer.poll(cx.waker())) {
+        match ready!(
+            self.project()
+                .timer
+                .poll(cx.waker())
+                .waits_on(cx.waker(), WaitKind::Timer)
+        ) {
             Ok(()) => Poll::Ready(()),
             Err(ShutDown) => runtime_is_gone(),
         }

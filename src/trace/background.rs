@@ -4,11 +4,14 @@ use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::lock;
+use super::{lock, stack};
 use crate::sys::{self, PerProcess};
 
 /// How long the process's exit may be put off for the sake of what is still to be written.
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
+
+/// The same while a stack is being named, which ends by itself. To stop would lose every report.
+const PATIENCE_FOR_NAMES: Duration = Duration::from_secs(50);
 
 static AT_EXIT: PerProcess<Mutex<Vec<Background>>> = PerProcess::new();
 
@@ -76,6 +79,10 @@ impl Background {
         self.change(|state| state.nudged = true);
     }
 
+    pub(super) fn is(&self, other: &Background) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn stop(&self) {
         self.change(|state| state.stopped = true);
     }
@@ -104,8 +111,13 @@ extern "C" fn finish_all() {
     let all: Vec<Background> = std::mem::take(&mut lock(AT_EXIT.get()));
     let began: Instant = Instant::now();
     all.iter().for_each(Background::stop);
+    let mut limit = PATIENCE_AT_EXIT;
     for background in &all {
-        background.wait(PATIENCE_AT_EXIT.saturating_sub(began.elapsed()));
+        while began.elapsed() < limit && !background.wait(PATIENCE_AT_EXIT / 50) {
+            if stack::is_being_named() {
+                limit = (began.elapsed() + PATIENCE_AT_EXIT).min(PATIENCE_FOR_NAMES);
+            }
+        }
     }
 }
 

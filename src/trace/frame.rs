@@ -5,14 +5,15 @@ use std::fmt::{self, Write};
 use crate::sys::stack::Symbol;
 
 /// The crates whose frames tell a user nothing.
-const FOLDED_CRATES: [&str; 5] = ["std", "core", "alloc", "gmp", "async_task"];
+const FOLDED_CRATES: [&str; 6] = ["std", "core", "alloc", "gmp", "async_task", "backtrace"];
 
 /// Parts of the paths of their sources, wherever those were when the program was built.
-const FOLDED_PATHS: [&str; 7] = [
+const FOLDED_PATHS: [&str; 8] = [
     "/rustc/",
     "/rust/deps/",
     "/rustlib/src/rust/",
     "/async-task-4.",
+    "/backtrace-0.3.",
     concat!(env!("CARGO_MANIFEST_DIR"), "/src/"),
     concat!(env!("CARGO_MANIFEST_DIR"), "/crates/tokio-shim/"),
     "/pin-project-lite-",
@@ -28,7 +29,7 @@ const FOLDED_MODULES: [&str; 6] = [
     "linux-vdso",
 ];
 
-/// A function on the stack of a [`Stall`](crate::runtime::Stall).
+/// A function on the stack of a [`Stall`](crate::runtime::Stall) or a [`Wait`](crate::runtime::Wait).
 ///
 /// It displays as one line: the function, and its file and line if those are known. In a stripped
 /// binary it is the binary's name and an offset, which `addr2line` takes.
@@ -39,6 +40,12 @@ impl Frame {
     /// The function's name. `None` in a stripped binary.
     pub fn function(&self) -> Option<&str> {
         let mut name = self.0.function.as_deref()?;
+        // Line tables alone give a name no path, but all its type arguments.
+        if let Some((bare, _)) = name.split_once('<') {
+            if !bare.is_empty() && !bare.contains("::") {
+                name = bare;
+            }
+        }
         // The body of an `async fn` is a closure within it.
         while let Some((outer, _)) = (name.rsplit_once("::")).filter(|it| it.1.starts_with('{')) {
             name = outer;
@@ -56,14 +63,28 @@ impl Frame {
         self.0.line
     }
 
+    /// Its function. Line tables alone give an `async fn` no name, so then its place is added.
+    pub(super) fn title(&self) -> String {
+        let name = self.function().filter(|it| !it.starts_with('{'));
+        name.map_or_else(|| self.to_string(), str::to_owned)
+    }
+
+    /// Has it a line that only the program's own build can have given it? std and the C library
+    /// come with theirs.
+    pub(super) fn shows_line_tables(&self) -> bool {
+        let is_prebuilt = |file: &str| file.starts_with("/rust") || self.is_in_c_library();
+        self.file().is_some_and(|file| !is_prebuilt(file))
+    }
+
+    fn is_in_c_library(&self) -> bool {
+        (FOLDED_MODULES.iter()).any(|it| self.0.module.starts_with(it))
+    }
+
     /// Is it of gmp, of std or of the C library?
     pub(super) fn is_folded(&self) -> bool {
-        let in_c_library = FOLDED_MODULES
-            .iter()
-            .any(|it| self.0.module.starts_with(it));
         let by_path =
             (self.file()).is_some_and(|file| FOLDED_PATHS.iter().any(|it| file.contains(it)));
-        in_c_library
+        self.is_in_c_library()
             || by_path
             || self
                 .function()
@@ -193,6 +214,7 @@ mod tests {
         let registry = "/home/a/.cargo/registry/src/index-1f/axum-0.8.1/src/serve.rs";
         for (function, file, shown) in [
             ("app::get::{{closure}}::{closure#0}", "", "app::get"),
+            ("{async_fn#0}<app::get::{closure#0}>", "", "{async_fn#0}"),
             ("call", registry, "call at axum-0.8.1/src/serve.rs:16"),
             ("a\nb", "\u{1b}.rs", r"a\nb at \u{1b}.rs:16"),
             ("", "", "app+0x10"),

@@ -9,14 +9,17 @@
 //! | [`event`], [`observer`] | What the scheduler tells, and to whom. |
 //! | [`track`], [`slot`], [`names`] | Where that is kept until it is read. |
 //! | [`stalls`], [`trail`] | Finds the polls that do not end, and where they are. |
+//! | [`threads`] | Finds them for a dump, when nobody has been listening. |
 //! | [`stack`], [`frame`] | Gives their stacks names. |
 //! | [`recording`], [`timeline`], [`json`], [`output`] | Collects events, pairs them up, and writes them. |
+//! | [`long_polls`] | Adds their stacks to a timeline. |
 //! | [`background`] | The listeners' threads. |
 
 mod background;
 mod event;
 mod frame;
 mod json;
+mod long_polls;
 pub(crate) mod names;
 mod observer;
 mod output;
@@ -24,6 +27,7 @@ mod recording;
 mod slot;
 mod stack;
 mod stalls;
+pub(crate) mod threads;
 mod timeline;
 mod track;
 mod trail;
@@ -34,9 +38,8 @@ pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
 pub use frame::Frame;
 pub(crate) use frame::OneLine;
-pub(crate) use observer::Observer;
+pub(crate) use observer::{Observer, Watch};
 pub(crate) use output::Output;
-#[cfg(all(test, not(loom)))]
 pub(crate) use stack::Stack;
 pub use stalls::StallKind;
 pub(crate) use stalls::{Finding, Listener, Stage};

@@ -1,8 +1,8 @@
 //! The scheduler's one way into this module, and the switches that turn it on.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ pub(crate) struct Observer {
     /// That, or stalls are being watched for.
     wants_spans: AtomicBool,
     hub: Arc<Hub>,
+    watches: AtomicIsize,
     /// Its lock also guards changes to the two flags.
     recording: Mutex<Option<Recording>>,
 }
@@ -54,33 +55,54 @@ impl Observer {
     }
 }
 
+/// Stalls are watched for until this is dropped.
+pub(crate) struct Watch {
+    pub(crate) thread: Background,
+    owner: Arc<dyn AsRef<Observer> + Send + Sync>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.thread.stop();
+        (*self.owner).as_ref().count_watches(-1);
+    }
+}
+
 /// The listeners' side.
 impl Observer {
+    /// The caller holds the lock of `recording`.
     fn switch(&self, records: bool) {
         let is_open: bool = !self.hub.closed.load(Relaxed);
-        let watches: bool = self.hub.watcher.get().is_some();
+        let watches: bool = self.watches.load(Relaxed) > 0;
         self.wants_events.store(is_open && records, Relaxed);
         self.wants_spans
             .store(is_open && (records || watches), Relaxed);
     }
 
-    /// Starts the thread that looks for stalls. It is called at most once.
-    pub(crate) fn watch_stalls(&self, listeners: Vec<Listener>) -> io::Result<Background> {
-        let hub: Arc<Hub> = self.hub.clone();
-        let watch = move |thread: &Background| stalls::watch(&hub, &listeners, thread);
-        let watcher: Background = Background::spawn("gmp-stalls", watch)?;
-        self.hub.watcher.get_or_init(|| watcher.clone());
-        let recording: MutexGuard<'_, Option<Recording>> = lock(&self.recording);
-        self.switch(recording.is_some());
-        Ok(watcher)
+    fn count_watches(&self, change: isize) {
+        let _recording = lock(&self.recording);
+        self.watches.fetch_add(change, Relaxed);
+        self.switch(self.wants_events());
     }
 
-    /// Calls `output` only if a recording can start, so that a refusal empties no file.
+    /// Starts a thread that looks for stalls. `owner` keeps this observer alive.
+    pub(crate) fn watch_stalls(
+        owner: Arc<impl AsRef<Observer> + Send + Sync + 'static>,
+        listeners: Vec<Listener>,
+    ) -> io::Result<Watch> {
+        let observer = (*owner).as_ref();
+        let thread = stalls::start(&observer.hub, listeners)?;
+        observer.count_watches(1);
+        Ok(Watch { thread, owner })
+    }
+
+    /// Calls `output` only if a recording can start, so that a refusal empties no file. Returns
+    /// the thread that writes it.
     pub(crate) fn start_recording(
         &self,
         procs: usize,
         output: impl FnOnce() -> io::Result<Output>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Background> {
         let mut recording: MutexGuard<'_, Option<Recording>> = lock(&self.recording);
         if self.hub.closed.load(Relaxed) {
             return Err(io::Error::other(
@@ -91,33 +113,39 @@ impl Observer {
             let why: &str = "this runtime has a trace already; call `stop_trace` first";
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
         }
-        *recording = Some(Recording::start(&self.hub, output()?, procs)?);
+        let started = recording.insert(Recording::start(&self.hub, output()?, procs)?);
         self.switch(true);
-        Ok(())
+        Ok(started.writer.clone())
     }
 
-    /// Blocks until the file is complete.
-    pub(crate) fn stop_recording(&self) -> io::Result<()> {
-        self.stop_writer()
-            .inspect(|writer| _ = writer.wait(Duration::MAX));
+    /// Ends the recording of a client's `writer`, or else the program's own, and blocks until that
+    /// is complete.
+    pub(crate) fn stop_recording(&self, writer: Option<&Background>) -> io::Result<()> {
+        let is_it = |it: &Recording| writer.map_or(!it.is_for_client, |own| own.is(&it.writer));
+        let Some(writer) = self.stop_writer(is_it) else {
+            return Ok(());
+        };
+        writer.wait(Duration::MAX);
         // Another thread may have finished that one and started the next.
-        let ended: Option<Recording> =
-            lock(&self.recording).take_if(|recording| recording.writer.wait(Duration::ZERO));
+        let ended = lock(&self.recording).take_if(|it| it.writer.is(&writer));
         ended.map_or(Ok(()), Recording::outcome)
     }
 
-    fn stop_writer(&self) -> Option<Background> {
-        let recording: MutexGuard<'_, Option<Recording>> = lock(&self.recording);
+    fn stop_writer(&self, is_it: impl Fn(&Recording) -> bool) -> Option<Background> {
+        let recording = lock(&self.recording);
+        let writer = recording.as_ref().filter(|it| is_it(it))?.writer.clone();
         self.switch(false);
-        recording
-            .as_ref()
-            .map(|it| it.writer.clone())
-            .inspect(Background::stop)
+        writer.stop();
+        Some(writer)
     }
 
-    /// Stops listening for good, and waits for the file no longer than `limit`.
+    /// Stops listening for good. It waits for a file no longer than `limit`, and never for a client.
     pub(crate) fn close(&self, limit: Duration) {
         self.hub.closed.store(true, Relaxed);
-        self.stop_writer().inspect(|writer| _ = writer.wait(limit));
+        self.count_watches(0);
+        self.stop_writer(|it| it.is_for_client);
+        if let Some(writer) = self.stop_writer(|it| !it.is_for_client) {
+            writer.wait(limit);
+        }
     }
 }

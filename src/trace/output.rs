@@ -1,6 +1,6 @@
-//! The file that a timeline goes to.
+//! Where a timeline goes: to a file, or to a client that has attached.
 //!
-//! It may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
+//! The file may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
 //! waits for that, and not for long once somebody waits for the thread.
 
 use std::fs::{File, OpenOptions};
@@ -21,19 +21,49 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The time between two looks at a reader that takes nothing.
 const LOOK_PERIOD: Duration = Duration::from_millis(20);
 
-/// A file for a timeline, which no other timeline is being written to.
-pub(crate) struct Output {
-    /// `None` for a FIFO that has had no reader yet.
-    file: Option<File>,
-    path: PathBuf,
-    /// The thread that writes. It tells whether the trace has been stopped.
-    pub(super) writer: Background,
-    waited_since_stop: Duration,
+pub(crate) enum Output {
+    File(TraceFile),
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        allow(dead_code)
+    )]
+    Client(Box<dyn Write + Send>),
 }
 
 impl Output {
     /// Creates or empties the file. The error is `ResourceBusy` if another timeline has it.
     pub(crate) fn create(path: &Path) -> io::Result<Output> {
+        TraceFile::create(path).map(Output::File)
+    }
+
+    /// The handle by which the thread that writes this is started and stopped.
+    pub(super) fn writer(&self) -> Background {
+        match self {
+            Output::File(file) => file.writer.clone(),
+            Output::Client(_) => Background::default(),
+        }
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Output::File(file) => file.write(bytes),
+            Output::Client(client) => client.write_all(bytes),
+        }
+    }
+}
+
+/// A file for a timeline, which no other timeline is being written to.
+pub(crate) struct TraceFile {
+    /// `None` for a FIFO that has had no reader yet.
+    file: Option<File>,
+    path: PathBuf,
+    /// The thread that writes. It tells whether the trace has been stopped.
+    writer: Background,
+    waited_since_stop: Duration,
+}
+
+impl TraceFile {
+    fn create(path: &Path) -> io::Result<TraceFile> {
         let open = || -> io::Result<Option<File>> {
             let mut options = OpenOptions::new();
             let opened = sys::fifo::open(options.write(true).create(true).truncate(false), path)?;
@@ -49,7 +79,7 @@ impl Output {
             }
             Ok(Some(file))
         };
-        Ok(Output {
+        Ok(TraceFile {
             file: open().map_err(|error| cannot_write(path, &error))?,
             path: path.to_owned(),
             writer: Background::default(),
@@ -57,7 +87,7 @@ impl Output {
         })
     }
 
-    pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.write_all(bytes)
             .map_err(|error| cannot_write(&self.path, &error))
     }
@@ -107,7 +137,7 @@ impl Output {
     }
 }
 
-impl Drop for Output {
+impl Drop for TraceFile {
     fn drop(&mut self) {
         self.file.iter().for_each(sys::unclaim);
     }

@@ -13,9 +13,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::json::Json;
+use super::long_polls::LongPolls;
 use super::timeline::Timeline;
 use super::track::{Buffer, Hub, Record};
-use super::{Background, Output, lock, print_line};
+use super::{Background, Finding, Output, lock, print_line};
+use crate::waits::ON;
 
 /// The records that may wait in memory. A poll with its wake makes three.
 const ROOM: usize = 1 << 19;
@@ -26,6 +28,8 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// A timeline that has been started.
 pub(super) struct Recording {
     pub(super) writer: Background,
+    /// The program neither waits for such a one, nor hears of its failure.
+    pub(super) is_for_client: bool,
     failure: Arc<Mutex<Option<io::Error>>>,
 }
 
@@ -34,8 +38,10 @@ impl Recording {
     pub(super) fn start(hub: &Arc<Hub>, output: Output, procs: usize) -> io::Result<Recording> {
         static STARTED: AtomicU64 = AtomicU64::new(0);
         let failure: Arc<Mutex<Option<io::Error>>> = Arc::default();
-        let thread = output.writer.clone();
+        let thread = output.writer();
+        let is_for_client = matches!(output, Output::Client(_));
         let mut writer: Writer = Writer {
+            long_polls: ON.then(|| LongPolls::start(hub)).transpose()?,
             hub: hub.clone(),
             timeline: Timeline::new(Json::new(output), procs),
             waiting: BTreeMap::new(),
@@ -48,7 +54,7 @@ impl Recording {
         let spawned: io::Result<Background> = thread.start("gmp-trace", move |thread| {
             if let Err(error) = writer.run(thread) {
                 static WARNED: AtomicBool = AtomicBool::new(false);
-                if !WARNED.swap(true, Relaxed) {
+                if !is_for_client && !WARNED.swap(true, Relaxed) {
                     print_line(&format!(
                         "gmp: warning: {error}. It ends here, and the program goes on."
                     ));
@@ -57,7 +63,11 @@ impl Recording {
             }
         });
         Ok(Recording {
-            writer: spawned?.finish_at_exit(),
+            writer: match is_for_client {
+                true => spawned?,
+                false => spawned?.finish_at_exit(),
+            },
+            is_for_client,
             failure,
         })
     }
@@ -71,6 +81,7 @@ impl Recording {
 struct Writer {
     hub: Arc<Hub>,
     timeline: Timeline,
+    long_polls: Option<LongPolls>,
     /// For each track, the records that have been taken and not written.
     waiting: BTreeMap<u64, VecDeque<Record>>,
     dropped: u64,
@@ -79,8 +90,10 @@ struct Writer {
 impl Writer {
     fn run(&mut self, thread: &Background) -> io::Result<()> {
         loop {
+            // Before the round's time, so that the round has the beginnings of their polls.
+            let stacks = Vec::from_iter(self.long_polls.iter().flat_map(|it| it.named.try_iter()));
             let began: Instant = Instant::now();
-            self.round(began)?;
+            self.round(began, &stacks)?;
             if !thread.pause(PAUSE.saturating_sub(began.elapsed())) {
                 break;
             }
@@ -88,11 +101,13 @@ impl Writer {
         self.hub.recording.store(0, Relaxed);
         self.take_buffers();
         let end: Instant = Instant::now();
-        self.round(end)?;
+        self.round(end, &[])?;
+        let stacks = self.long_polls.take().map(LongPolls::finish);
+        (stacks.iter().flatten()).for_each(|it| self.timeline.add_stack(it));
         self.timeline.finish(end)
     }
 
-    fn round(&mut self, until: Instant) -> io::Result<()> {
+    fn round(&mut self, until: Instant, stacks: &[Finding]) -> io::Result<()> {
         let ended: Vec<u64> = self.take_buffers();
         let next = |track: u64, records: &VecDeque<Record>| {
             let first: Option<&Record> = records.front().filter(|first| first.at <= until);
@@ -112,6 +127,7 @@ impl Writer {
         self.waiting.retain(|_, records| !records.is_empty());
         self.waiting.values_mut().for_each(VecDeque::shrink_to_fit);
         self.hub.room.fetch_add(written, Relaxed);
+        stacks.iter().for_each(|it| self.timeline.add_stack(it));
         ended.into_iter().for_each(|it| self.timeline.forget(it));
         self.timeline.flush(until, self.dropped)
     }

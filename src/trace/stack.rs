@@ -1,6 +1,7 @@
 //! A stack with names. Naming is slow, so it is left to the first thread that needs it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::frame::{Frame, OneLine};
@@ -16,6 +17,13 @@ const MOST_ORIGINS: usize = 4;
 /// The frames at each address that has been named. The program's code bounds it.
 static NAMED: Mutex<BTreeMap<usize, Arc<[Frame]>>> = Mutex::new(BTreeMap::new());
 
+/// The threads that are reading debug information.
+static NAMING: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn is_being_named() -> bool {
+    NAMING.load(Relaxed) > 0
+}
+
 #[derive(Debug)]
 pub(crate) struct Stack {
     pub(super) sample: Sample,
@@ -26,19 +34,23 @@ pub(crate) struct Stack {
 struct Named {
     frames: Vec<Frame>,
     in_std_lock: bool,
+    /// The program was built with line tables.
+    has_lines: bool,
 }
 
 fn frames_at(address: usize) -> Arc<[Frame]> {
     let known = lock(&NAMED).get(&address).cloned();
     known.unwrap_or_else(|| {
+        NAMING.fetch_add(1, Relaxed);
         let frames: Arc<[Frame]> = stack::symbols(address).into_iter().map(Frame).collect();
+        NAMING.fetch_sub(1, Relaxed);
         lock(&NAMED).insert(address, frames.clone());
         frames
     })
 }
 
 impl Stack {
-    pub(super) fn new(sample: Sample) -> Arc<Stack> {
+    pub(crate) fn new(sample: Sample) -> Arc<Stack> {
         Arc::new(Stack {
             sample,
             named: OnceLock::new(),
@@ -57,6 +69,7 @@ impl Stack {
             Named {
                 frames: all().filter(|it| !it.is_folded()).cloned().collect(),
                 in_std_lock: all().any(Frame::is_in_std_lock),
+                has_lines: all().any(Frame::shows_line_tables),
             }
         })
     }
@@ -69,6 +82,21 @@ impl Stack {
     /// The address of the `Mutex` or `RwLock` of std that the thread waits for.
     pub(crate) fn std_lock(&self) -> Option<usize> {
         self.sample.futex.filter(|_| self.named().in_std_lock)
+    }
+
+    /// Those that are known to be the program's own, and no dependency's.
+    pub(crate) fn own_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames().iter().filter(|it| it.is_own())
+    }
+
+    /// The program's own innermost function, or else the innermost of all.
+    pub(super) fn title(&self) -> String {
+        self.telling().next().map(Frame::title).unwrap_or_default()
+    }
+
+    /// The whole stack in one line.
+    pub(crate) fn summary(&self) -> Option<String> {
+        sum_up(self.frames())
     }
 
     /// The frames that tell this stack from another: the program's own, if those are known.
@@ -115,9 +143,9 @@ impl Stack {
     /// What the user can do for a better stack.
     pub(crate) fn advice(&self) -> Option<&'static str> {
         let frames = self.frames();
-        if frames.is_empty() || frames.iter().any(|it| it.line().is_some()) {
+        if self.named().has_lines || self.sample.addresses.is_empty() {
             None
-        } else if frames.iter().any(|it| it.function().is_some()) {
+        } else if frames.is_empty() || frames.iter().any(|it| it.function().is_some()) {
             Some(
                 "The binary has no line tables, so an inlined function is shown as its caller. \
                  For files and lines, build with CARGO_PROFILE_RELEASE_DEBUG=limited",
@@ -161,6 +189,7 @@ impl Stack {
             named: OnceLock::from(Named {
                 frames: frames.collect(),
                 in_std_lock: false,
+                has_lines: true,
             }),
         })
     }

@@ -4,6 +4,7 @@
 //! and not by Ps, so it also sees a poll that has lost its P, or never had one.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::SyncSender;
@@ -13,7 +14,7 @@ use super::slot::Reading;
 use super::stack::Stack;
 use super::track::{Hub, Track};
 use super::trail::{Moment, Trail};
-use super::{Background, Site, TaskId, names};
+use super::{Background, Site, TaskId, lock, names};
 use crate::sys::Activity;
 use crate::sys::stack::{Missing, Sampler};
 
@@ -55,6 +56,8 @@ pub(crate) struct Finding {
     pub(crate) task: Option<TaskId>,
     pub(crate) name: Option<Arc<str>>,
     pub(crate) site: Site,
+    /// The number of its thread's track, and a moment within the poll.
+    pub(crate) seen: (u64, Instant),
     pub(crate) held_for: Duration,
     pub(crate) kind: StallKind,
     pub(crate) stage: Stage,
@@ -93,7 +96,17 @@ struct Suspect {
 /// The suspects, by the number of their track.
 type Suspects = HashMap<u64, Suspect>;
 
-pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
+/// Starts a watcher. It ends when it is stopped, or when the runtime has shut down.
+pub(super) fn start(hub: &Arc<Hub>, listeners: Vec<Listener>) -> io::Result<Background> {
+    let hub = hub.clone();
+    Background::spawn("gmp-stalls", move |thread| {
+        lock(&hub.watchers).push(thread.clone());
+        watch(&hub, &listeners, thread);
+        lock(&hub.watchers).retain(|it| !it.is(thread));
+    })
+}
+
+fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
     let shortest: Option<Duration> = listeners.iter().map(|it| it.threshold).min();
     let pause: Duration = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
     let mut suspects: Vec<Suspects> = listeners.iter().map(|_| Suspects::new()).collect();
@@ -103,7 +116,8 @@ pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
     while thread.pause(match quiet_looks > QUIET_LOOKS {
         true => LONGEST_DOZE.max(pause),
         false => pause,
-    }) {
+    }) && !hub.closed.load(Relaxed)
+    {
         let tracks: Vec<Arc<Track>> = hub.tracks();
         for (listener, suspects) in listeners.iter().zip(&mut suspects) {
             listener.look(&tracks, suspects, &mut sampler);
@@ -116,7 +130,10 @@ pub(super) fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
         } else {
             0
         };
-        hub.watcher_dozes.store(quiet_looks >= QUIET_LOOKS, Relaxed);
+        // Only a poll lowers this, since another watcher may be dozing.
+        if quiet_looks >= QUIET_LOOKS {
+            hub.watcher_dozes.store(true, Relaxed);
+        }
     }
     for (listener, suspects) in listeners.iter().zip(suspects) {
         (suspects.into_values()).for_each(|mut it| listener.close(&mut it));
@@ -141,7 +158,7 @@ impl Listener {
                     same.last_seen = now;
                     // A stack takes a few looks to get, and a poll may end soon after the threshold.
                     if now - same.since.at >= self.threshold / 2 {
-                        same.trail.follow(track, sampler);
+                        same.trail.follow(track.id, &track.probe, sampler);
                         self.split_if_moved(&mut same);
                         self.examine(track, &mut same, &waiters);
                     }
@@ -191,6 +208,7 @@ impl Listener {
             task: suspect.reading.task,
             name: suspect.reading.task.and_then(names::get),
             site: suspect.reading.site,
+            seen: (track.number, suspect.last_seen),
             held_for,
             kind,
             stage,

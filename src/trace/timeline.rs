@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use super::json::{Json, Lane, Phase, Value};
 use super::track::{Entry, Record};
-use super::{Event, Site, Span, TaskId, Work};
+use super::{Event, Finding, Site, Span, StallKind, TaskId, Work};
 
 /// Tasks that may wait for their arrow's head. A cancelled task's never comes.
 const MOST_ARROWS: usize = 1 << 20;
@@ -52,7 +52,8 @@ pub(super) struct Timeline {
     start: Instant,
     page: Page,
     threads: BTreeMap<u64, Thread>,
-    ms: u64,
+    /// The M of each track that has been one. A stack can be named after its thread has ended.
+    ms: HashMap<u64, u64>,
     ps: Vec<Holder>,
     arrows: HashMap<TaskId, u64>,
     last_arrow: u64,
@@ -74,7 +75,7 @@ impl Timeline {
                 sites: HashMap::new(),
             },
             threads: BTreeMap::new(),
-            ms: 0,
+            ms: HashMap::new(),
             ps: Vec::new(),
             arrows: HashMap::new(),
             last_arrow: 0,
@@ -109,10 +110,11 @@ impl Timeline {
     fn m(&mut self, track: u64) -> (u64, &mut Vec<Open>) {
         let thread: &mut Thread = self.threads.get_mut(&track).expect("it was introduced");
         let m: u64 = *thread.m.get_or_insert_with(|| {
-            let name: String = format!("M{} {}", self.ms, thread.name);
-            self.page.json.name_lane(Lane::M(self.ms), name.trim_end());
-            self.ms += 1;
-            self.ms - 1
+            let m = self.ms.len() as u64;
+            let name: String = format!("M{m} {}", thread.name);
+            self.page.json.name_lane(Lane::M(m), name.trim_end());
+            self.ms.insert(track, m);
+            m
         });
         (m, &mut thread.spans)
     }
@@ -195,6 +197,34 @@ impl Timeline {
                 self.mark(p, "retake", at, &[("why", Value::Text(why))]);
             }
         }
+    }
+
+    /// Marks a moment in a long poll with the stack that it had.
+    pub(super) fn add_stack(&mut self, finding: &Finding) {
+        let (track, at) = finding.seen;
+        let (Some(&m), Some(stack)) = (self.ms.get(&track), finding.stack()) else {
+            return;
+        };
+        let doing = match finding.kind {
+            StallKind::Computing => "computing",
+            _ if stack.std_lock().is_some() => "waiting for a std lock",
+            _ => "sleeping",
+        };
+        let lines = stack.lines().join("\n");
+        let details = [
+            ("stack", Value::Text(&lines)),
+            ("why", Value::Text(doing)),
+            ("held", Value::Number(finding.held_for.as_micros() as u64)),
+        ];
+        let (name, at) = (stack.title(), self.nanos(at));
+        (self.page.json).event(
+            Lane::M(m),
+            (&name, "stack"),
+            Phase::Mark,
+            at,
+            None,
+            &details,
+        );
     }
 
     fn mark(&mut self, p: usize, name: &str, at: u64, details: &[(&str, Value<'_>)]) {

@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
@@ -65,9 +65,9 @@ pub(super) struct Hub {
     pub(super) recording: AtomicU64,
     /// How many more records may wait in memory.
     pub(super) room: CachePadded<AtomicUsize>,
-    /// The stall watcher has seen no poll for a while, and wants to be woken by the next.
+    /// A stall watcher has seen no poll for a while, and wants to be woken by the next.
     pub(super) watcher_dozes: AtomicBool,
-    pub(super) watcher: OnceLock<Background>,
+    pub(super) watchers: Mutex<Vec<Background>>,
     /// The runtime has shut down.
     pub(super) closed: AtomicBool,
 }
@@ -142,11 +142,7 @@ impl Own {
         self.track.slot.write(poll);
         let dozes: &AtomicBool = &self.hub.watcher_dozes;
         if poll.is_some() && dozes.load(Relaxed) && dozes.swap(false, Relaxed) {
-            self.hub
-                .watcher
-                .get()
-                .into_iter()
-                .for_each(Background::nudge);
+            lock(&self.hub.watchers).iter().for_each(Background::nudge);
         }
         self.poll.replace(poll)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::stack::Stack;
-use super::track::Track;
-use crate::sys::stack::{Alarm, Missing, Sampler};
+use crate::sys::ThreadProbe;
+use crate::sys::stack::{Alarm, Missing, Sampler, ThreadRef};
 
 /// An alarm rings at the kernel's next tick, which is at most 10 ms of CPU time away. One that has
 /// not rung after this long never will.
@@ -37,15 +37,20 @@ pub(super) struct Trail {
 
 impl Trail {
     /// What it learns is of the poll only if the thread is still in that afterwards.
-    pub(super) fn follow(&mut self, track: &Track, sampler: &mut Sampler) {
+    pub(super) fn follow(&mut self, thread: ThreadRef, probe: &ThreadProbe, sampler: &mut Sampler) {
         self.tries = self.tries.saturating_add(1);
-        if let Err(why) = self.try_follow(track, sampler) {
+        if let Err(why) = self.try_follow(thread, probe, sampler) {
             self.missing = Some(why);
         }
     }
 
-    fn try_follow(&mut self, track: &Track, sampler: &mut Sampler) -> Result<(), Missing> {
-        let (at, cpu) = (Instant::now(), track.probe.cpu_time());
+    fn try_follow(
+        &mut self,
+        thread: ThreadRef,
+        probe: &ThreadProbe,
+        sampler: &mut Sampler,
+    ) -> Result<(), Missing> {
+        let (at, cpu) = (Instant::now(), probe.cpu_time());
         if let Some((alarm, set_at)) = &self.alarm {
             let sample = sampler.collect(alarm);
             if sample.is_some() || cpu.is_none_or(|cpu| cpu > *set_at + ALARM_PATIENCE) {
@@ -56,8 +61,8 @@ impl Trail {
         if cpu.is_some() && cpu == self.asleep_with {
             return Ok(());
         }
-        match sampler.sleeping(track.id)? {
-            Some(_) if track.probe.cpu_time() != cpu => {}
+        match sampler.sleeping(thread)? {
+            Some(_) if probe.cpu_time() != cpu => {}
             Some(sample) => {
                 if self.place().is_none_or(|before| before.sample != sample) {
                     self.arrived = Some(Moment { at, cpu });
@@ -68,7 +73,7 @@ impl Trail {
             None if self.asleep_with.is_some() || self.arrived.is_none() => {
                 (self.asleep_with, self.arrived) = (None, Some(Moment { at, cpu }));
                 if let (None, Some(cpu)) = (&self.alarm, cpu) {
-                    self.alarm = Some((sampler.set_alarm(track.id)?, cpu));
+                    self.alarm = Some((sampler.set_alarm(thread)?, cpu));
                 }
             }
             None => {}
@@ -79,6 +84,10 @@ impl Trail {
     /// The stack at which the thread sleeps, or `None` if it is awake.
     fn place(&self) -> Option<&Arc<Stack>> {
         self.asleep_with.and(self.sleeping.as_ref())
+    }
+
+    pub(super) fn is_asleep(&self) -> bool {
+        self.asleep_with.is_some()
     }
 
     /// When the thread came to where it is, if that is not `place`. `None` stands for awake.

@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! commands/                              the subcommands
+//! attach                                 reaching a running process
 //! view/                                  from a trace file to a page
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
@@ -18,6 +19,8 @@
 use std::process::ExitCode;
 
 mod arguments;
+#[cfg(unix)]
+mod attach;
 mod cargo;
 #[cfg(unix)]
 mod commands;

@@ -17,6 +17,7 @@ use crate::coop::{self, RestoreOnPending};
 use crate::first_panic::contain;
 use crate::primitive::{Mutex, MutexGuard};
 use crate::task::spawn_mandatory_blocking;
+use crate::waits::{WaitKind, WaitsOn};
 
 pub(crate) struct Baton<S>(Arc<Mutex<Rest<S>>>);
 
@@ -88,7 +89,10 @@ impl<S> Baton<S> {
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let held: Held<S> = match self.try_take() {
             Some(held) => held,
-            None => ready!(self.take_or_enlist(seat, cx.waker().clone())),
+            None => ready!(
+                self.take_or_enlist(seat, cx.waker().clone())
+                    .waits_on(cx.waker(), WaitKind::File)
+            ),
         };
         unit.made_progress();
         Poll::Ready(held)

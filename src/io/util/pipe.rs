@@ -10,6 +10,7 @@ use super::{ReadHalf, WriteHalf, split};
 use crate::coop::{self, RestoreOnPending};
 use crate::io::{AsyncRead, AsyncWrite, ReadBuf, impl_futures_io};
 use crate::primitive::Mutex;
+use crate::waits::{WaitKind, WaitsOn};
 
 /// A pipe in memory whose two ends are one value: it reads back what was written to it.
 ///
@@ -48,7 +49,7 @@ impl Released {
         {
             self.to_drop = slot.replace(waker.clone());
         }
-        Poll::Pending
+        Poll::Pending.waits_on(waker, WaitKind::Channel)
     }
 }
 

@@ -1,12 +1,16 @@
 //! What this thread is polling, and whether the code on it may block.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 use std::task::Waker;
 
 use super::meta::GId;
+use crate::trace::threads::{self, Whereabouts};
+use crate::waits::Actor;
 
 /// Whether the code on this thread may block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Mode {
     /// It may: a plain thread, a blocking closure, or the inside of `block_in_place`.
     Blocking,
@@ -75,6 +79,28 @@ thread_local! {
 #[inline]
 pub(crate) fn current_g_id() -> Option<GId> {
     THREAD.with(|thread| thread.polling.get().id)
+}
+
+/// Who takes a lock that is taken here and now.
+#[inline]
+pub(crate) fn current_actor() -> Actor {
+    current_g_id().map_or_else(threads::actor, Actor::task)
+}
+
+/// Where a dump finds what this thread is doing.
+pub(crate) fn whereabouts() -> Whereabouts {
+    THREAD.with(|thread| {
+        let polling = thread.polling.as_ptr().expose_provenance();
+        let mode = thread.mode.as_ptr().expose_provenance();
+        Whereabouts {
+            task: polling + offset_of!(Polling, id),
+            idle: (
+                polling + offset_of!(Polling, waker),
+                Polling::NO_WAKER.addr(),
+            ),
+            blocking: (mode, Mode::Blocking as u8),
+        }
+    })
 }
 
 pub(crate) fn is_dropping_a_task() -> bool {

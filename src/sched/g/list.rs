@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crossbeam_utils::CachePadded;
 use slab::Slab;
 
-use super::meta::{GId, GState, ListKey, Site};
+use super::meta::ListKey;
 use super::raw::GRef;
 use crate::primitive::{AtomicU64, Mutex};
 
@@ -74,21 +74,22 @@ impl GList {
         }
     }
 
-    /// Shows `visit` each G that is listed from the start of this call to its end, and some of
-    /// the others. No lock is held meanwhile.
-    pub(crate) fn visit(&self, mut visit: impl FnMut(Site, GId, GState)) {
+    /// Shows `read` each G that is listed from the start of this call to its end, and some of the
+    /// others. It runs under a lock. What it picks goes to `visit`, which runs under none.
+    pub(crate) fn visit<T>(
+        &self,
+        mut read: impl FnMut(&GRef) -> Option<T>,
+        mut visit: impl FnMut(T),
+    ) {
         for shard in &self.shards {
             let places = shard.lock().as_ref().map_or(0, Slab::capacity);
             for start in (0..places).step_by(VISIT_STRIDE) {
                 let slab = shard.lock();
-                let found: Vec<(Site, GId, GState)> = (start..start + VISIT_STRIDE)
-                    .filter_map(|key| slab.as_ref()?.get(key))
-                    .map(|g| (g.meta().site, g.meta().id, g.meta().state()))
+                let found: Vec<T> = (start..start + VISIT_STRIDE)
+                    .filter_map(|key| read(slab.as_ref()?.get(key)?))
                     .collect();
                 drop(slab);
-                found
-                    .into_iter()
-                    .for_each(|(site, id, state)| visit(site, id, state));
+                found.into_iter().for_each(&mut visit);
             }
         }
     }

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use crate::sched::tuning::{Nanos, RUNS_ON_MEMORY, THREAD_WAKE};
 
+use crate::waits::question::PollRecord;
+
 /// Ids that a thread takes from the shared counter at a time.
 const ID_BLOCK: u64 = 1024;
 
@@ -59,6 +61,7 @@ pub(crate) struct ListKey {
 pub(crate) struct Meta {
     pub(crate) id: GId,
     pub(crate) site: Site,
+    pub(crate) record: PollRecord,
     executor: AtomicU64,
     index: AtomicU32,
     /// One more than the shard of the list that has this G, or zero.
@@ -76,6 +79,7 @@ impl Meta {
         Self {
             id: next_id(),
             site,
+            record: PollRecord::new(),
             executor: AtomicU64::new(0),
             index: AtomicU32::new(0),
             shard: AtomicU8::new(0),

@@ -45,6 +45,8 @@ impl<D: Dispatch, F: Future> Future for TaskFuture<D, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // SAFETY: a `TaskFuture` is made only in `G`'s constructors, and polled only by that task.
         let g = unsafe { GRef::from_own_waker(cx.waker()) };
+        let stand_in = g.meta().record.begin_poll(cx.waker());
+        let cx = &mut Context::from_waker(stand_in.as_ref().unwrap_or(cx.waker()));
         poll::<D, F>(self.project().future, g, cx)
     }
 }

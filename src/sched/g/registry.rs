@@ -20,6 +20,11 @@ pub(crate) trait Executor: Send + Sync {
     fn submit(&self, g: G);
 
     fn list(&self) -> &GList;
+
+    /// For a `LocalSet`, the runtime inside which it was last polled.
+    fn host(&self) -> Option<ExecutorId> {
+        None
+    }
 }
 
 type Shard = RwLock<BTreeMap<ExecutorId, Arc<dyn Executor>>>;
@@ -55,4 +60,12 @@ pub(crate) fn unregister(id: ExecutorId) {
 pub(crate) fn find(id: ExecutorId) -> Option<Arc<dyn Executor>> {
     let shard = shard(id).read().unwrap_or_else(PoisonError::into_inner);
     shard.get(&id).cloned()
+}
+
+pub(crate) fn all() -> Vec<Arc<dyn Executor>> {
+    let read = |shard: &CachePadded<Shard>| {
+        let shard = shard.read().unwrap_or_else(PoisonError::into_inner);
+        Vec::from_iter(shard.values().cloned())
+    };
+    REGISTRY.iter().flat_map(read).collect()
 }

@@ -22,6 +22,7 @@ use crate::sched::m::spin::{CORES, SpinPolicy};
 use crate::sched::shared::current::with_current;
 use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
+use crate::waits::coarse;
 
 const POLLED: u8 = 0;
 const WOKEN: u8 = 1;
@@ -88,6 +89,7 @@ impl Root {
 
     pub(crate) fn poll<F: Future>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
         self.shared.state.swap(POLLED, Acquire);
+        coarse::update_now_and_then();
         let _polling = current::enter_poll(Polling::root(&self.waker));
         coop::with_budget(Budget::FULL, || {
             coop::without_flags(|| future.poll(&mut Context::from_waker(&self.waker)))
@@ -125,6 +127,7 @@ impl Root {
             while !self.is_woken() {
                 self.shared.parker.park();
             }
+            coarse::update();
         }
     }
 }

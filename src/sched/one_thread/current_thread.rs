@@ -27,6 +27,7 @@ use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
 use crate::timers::NEVER;
 use crate::trace::{Event, Work};
+use crate::waits::coarse;
 
 /// The thread that drives a runtime.
 pub(crate) struct Driver {
@@ -165,6 +166,7 @@ impl Driver {
                 }
                 self.count_forced_yield();
             }
+            coarse::update_now_and_then();
             self.run_round();
             if self.has_work(root) {
                 self.look_at_events();

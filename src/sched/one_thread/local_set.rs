@@ -1,6 +1,7 @@
 //! The executor inside a `LocalSet`: a queue of Gs that one future runs when it is polled.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
@@ -16,6 +17,7 @@ use crate::sched::scoped::Scoped;
 use crate::sched::shared::{Sched, observe};
 use crate::sched::tuning::POLLS_PER_CHECK;
 use crate::trace::{Event, Work};
+use crate::waits::{self, WaitKind};
 
 #[derive(Default)]
 struct Inner {
@@ -31,6 +33,8 @@ struct Inner {
 pub(crate) struct LocalTasks {
     id: ExecutorId,
     list: GList,
+    /// The id of the runtime of the last round, or zero.
+    host: AtomicU64,
     state: Mutex<Inner>,
 }
 
@@ -47,6 +51,7 @@ impl LocalTasks {
         let queue = Arc::new(Self {
             id,
             list: GList::new(1),
+            host: AtomicU64::new(0),
             state: Mutex::new(Inner::default()),
         });
         registry::register(queue.id, queue.clone());
@@ -82,6 +87,7 @@ impl LocalTasks {
     /// Runs a round of Gs, and has `waker` woken when there are more to run.
     pub(crate) fn run_round(&self, waker: &Waker) {
         let observed = observe::current_if_observed();
+        self.host.store(observe::current_id(), Relaxed);
         self.lend(|| {
             std::iter::from_fn(|| self.pop())
                 .take(POLLS_PER_CHECK as usize)
@@ -91,6 +97,7 @@ impl LocalTasks {
                 });
         });
         let new = waker.clone();
+        waits::note(waker, || WaitKind::Task);
         let mut state = self.state.lock();
         state.observed = observed.as_ref().map(Arc::downgrade);
         if state.ready.is_empty() {
@@ -138,5 +145,9 @@ impl Executor for LocalTasks {
 
     fn list(&self) -> &GList {
         &self.list
+    }
+
+    fn host(&self) -> Option<ExecutorId> {
+        ExecutorId::new(self.host.load(Relaxed))
     }
 }

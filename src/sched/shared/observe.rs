@@ -11,7 +11,9 @@ use super::{Sched, current};
 use crate::primitive::Mutex;
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::{GId, GState, Site};
-use crate::trace::{Entered, Span, Work};
+use crate::sched::g::raw::GRef;
+use crate::sched::g::registry;
+use crate::trace::{Entered, Observer, Span, Work};
 
 /// The spawn site of the G that a thread is polling, if the list of Gs does not have that one yet.
 #[derive(Default)]
@@ -41,6 +43,12 @@ pub(crate) struct Census {
     pub(crate) retaken_ms: usize,
     pub(crate) running_closures: usize,
     pub(crate) waiting_closures: usize,
+}
+
+impl AsRef<Observer> for Sched {
+    fn as_ref(&self) -> &Observer {
+        &self.observer
+    }
 }
 
 impl Sched {
@@ -77,14 +85,39 @@ impl Sched {
     /// Shows `visit` each async G that has begun a poll and not ended, under no lock. One that is
     /// in its first poll comes without its id.
     pub(crate) fn visit_gs(&self, mut visit: impl FnMut(Site, Option<GId>, GState)) {
-        self.list
-            .visit(|site, id, state| visit(site, Some(id), state));
-        let threads = self.first_polls.0.lock().clone();
-        threads
-            .iter()
-            .filter_map(|first| first.upgrade()?.0.load())
-            .for_each(|site| visit(site, None, GState::Running));
+        self.list.visit(
+            |g| Some((g.meta().site, g.meta().id, g.meta().state())),
+            |(site, id, state)| visit(site, Some(id), state),
+        );
+        self.visit_first_polls(|site| visit(site, None, GState::Running));
     }
+
+    pub(crate) fn visit_first_polls(&self, visit: impl FnMut(Site)) {
+        let threads = self.first_polls.0.lock().clone();
+        (threads.iter().filter_map(|first| first.upgrade()?.0.load())).for_each(visit);
+    }
+
+    /// As `GList::visit`, for the runtime and then for its `LocalSet`s, which `visit` is told.
+    /// Returns how many Gs they had at the start, listed or not.
+    pub(crate) fn visit_all_gs<T>(
+        &self,
+        mut read: impl FnMut(&GRef) -> Option<T>,
+        mut visit: impl FnMut(T, bool),
+    ) -> usize {
+        let mut alive = self.alive();
+        self.list.visit(&mut read, |found| visit(found, false));
+        for set in (registry::all().iter()).filter(|it| it.host() == Some(self.id)) {
+            alive += set.list().alive(|| 0, || 0);
+            set.list().visit(&mut read, |found| visit(found, true));
+        }
+        alive
+    }
+}
+
+/// Zero outside a runtime.
+#[inline]
+pub(crate) fn current_id() -> u64 {
+    current::with_current(|current| current.map_or(0, |sched| sched.id.get()))
 }
 
 /// The current runtime, if anybody listens to it. A `LocalSet` has no observer of its own.

@@ -21,6 +21,7 @@ use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
 use crate::sched::tuning::{OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN};
+use crate::waits::coarse;
 
 pub(crate) fn start(sched: &Arc<Sched>) -> io::Result<()> {
     sched.spawn_quiet_thread("gmp-sysmon", run)
@@ -85,6 +86,7 @@ impl Sysmon<'_> {
     fn look(&mut self) -> Outcome {
         let sched = self.sched;
         let now = sched.clock.nanos();
+        coarse::update();
         let events_wait = LazyCell::new(|| events_wait(sched, now));
         let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
 

@@ -23,6 +23,7 @@ use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
 use crate::sched::shared::observe::FirstPoll;
 use crate::trace::Event;
+use crate::waits::coarse;
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,
@@ -123,6 +124,7 @@ impl G0 {
         self.call.set_cap_room(None);
         self.m.shutdown_hold.take();
         held.p.note_unparked();
+        coarse::update();
         *held.status().holder.lock() = Some(self.m.vitals.clone());
         held.status().mark.set(None);
         (self.sched.observer).emit(|| Event::Acquire { p: held.p.index });
@@ -183,6 +185,7 @@ impl G0 {
     }
 
     pub(crate) fn book_busy_time(&self, now: u64) {
+        coarse::update();
         let elapsed = now.saturating_sub(self.busy_since.replace(now));
         if self.has_p() {
             self.with_p(|held| held.status().metrics.busy_nanos.add(elapsed));

@@ -14,10 +14,12 @@ use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
 use crate::sched::shared::{self, Sched};
+use crate::trace::threads;
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
     let _runtime = shared::current::enter(sched);
+    let _shown = threads::show(sched.id.get(), current::whereabouts);
     (sched.template).run_start_hook(|| sched.config.on_start.call_contained());
     let g0 = G0::new(sched, m);
     g0.lend(|| coop::with_slice_flag(&g0.slice().flag, || serve(&g0)));

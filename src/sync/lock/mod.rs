@@ -111,30 +111,13 @@ macro_rules! narrowing {
 }
 
 pub(super) mod mutex;
+mod raw;
 pub(super) mod rwlock;
 pub(super) mod rwlock_guards;
 
 use std::fmt;
 
 use super::error::TryLockError;
-use super::permits::Pool;
-use super::semaphore::RawSemaphore;
-
-fn try_enter(semaphore: &RawSemaphore, permits: u32) -> Result<(), TryLockError> {
-    semaphore
-        .try_acquire(permits as usize)
-        .or(Err(TryLockError(())))
-}
-
-#[inline]
-fn entered<E>(outcome: Result<(), E>) {
-    assert!(outcome.is_ok(), "a lock's semaphore is never closed");
-}
-
-#[inline]
-fn leave(semaphore: &RawSemaphore, permits: u32) {
-    semaphore.release(permits as usize);
-}
 
 fn debug_lock(
     f: &mut fmt::Formatter<'_>,

@@ -5,12 +5,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{debug_lock, entered, leave, try_enter};
+use super::debug_lock;
+use super::raw::RawMutex;
 use crate::blocking_wait::blocking_wait;
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::permits::Pool;
-use crate::sync::semaphore::RawSemaphore;
+use crate::waits::Hold;
 
 /// A lock that may be held across an `await`, and that tasks get in the order in which they asked.
 ///
@@ -25,7 +26,7 @@ use crate::sync::semaphore::RawSemaphore;
 /// # });
 /// ```
 pub struct Mutex<T: ?Sized> {
-    semaphore: RawSemaphore,
+    semaphore: RawMutex,
     value: UnsafeCell<T>,
 }
 
@@ -41,7 +42,7 @@ impl<T> Mutex<T> {
     const_fn! {
         /// [`Self::new`], for a `static`.
         pub const fn const_new(t: T) -> Self {
-            Self { semaphore: RawSemaphore::new(1), value: UnsafeCell::new(t) }
+            Self { semaphore: RawMutex::new(1), value: UnsafeCell::new(t) }
         }
     }
 
@@ -54,25 +55,27 @@ impl<T> Mutex<T> {
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock.
     pub async fn lock(&self) -> MutexGuard<'_, T> {
-        entered(self.semaphore.take(1).await);
+        let outcome = self.semaphore.take(1).await;
+        self.semaphore.entered(outcome, 1, Hold::Guard);
         MutexGuard { lock: self }
     }
 
     /// [`Self::lock`], for a guard that borrows nothing.
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        entered(self.semaphore.take(1).await);
+        let outcome = self.semaphore.take(1).await;
+        self.semaphore.entered(outcome, 1, Hold::OwnedGuard);
         OwnedMutexGuard { lock: self }
     }
 
     /// Takes the lock if it is free.
     pub fn try_lock(&self) -> Result<MutexGuard<'_, T>, TryLockError> {
-        try_enter(&self.semaphore, 1)?;
+        self.semaphore.try_enter(1, Hold::Guard)?;
         Ok(MutexGuard { lock: self })
     }
 
     /// [`Self::try_lock`], for a guard that borrows nothing.
     pub fn try_lock_owned(self: Arc<Self>) -> Result<OwnedMutexGuard<T>, TryLockError> {
-        try_enter(&self.semaphore, 1)?;
+        self.semaphore.try_enter(1, Hold::OwnedGuard)?;
         Ok(OwnedMutexGuard { lock: self })
     }
 
@@ -129,7 +132,7 @@ pub struct OwnedMutexGuard<T: ?Sized> {
 #[must_use = "dropping it unlocks at once"]
 #[clippy::has_significant_drop]
 pub struct MappedMutexGuard<'a, T: ?Sized> {
-    lock: &'a RawSemaphore,
+    lock: &'a RawMutex,
     data: *mut T,
     _borrow: PhantomData<&'a mut T>,
 }
@@ -159,13 +162,13 @@ unsafe impl<T: ?Sized + Send, U: ?Sized + Send> Send for OwnedMappedMutexGuard<T
 unsafe impl<T: ?Sized + Send + Sync, U: ?Sized + Send + Sync> Sync for OwnedMappedMutexGuard<T, U> {}
 
 guard!(write [T: ?Sized] MutexGuard<'_, T> => T,
-    |this| data: this.lock.value.get(), release: leave(&this.lock.semaphore, 1));
+    |this| data: this.lock.value.get(), release: this.lock.semaphore.leave(1));
 guard!(write [T: ?Sized] OwnedMutexGuard<T> => T,
-    |this| data: this.lock.value.get(), release: leave(&this.lock.semaphore, 1));
+    |this| data: this.lock.value.get(), release: this.lock.semaphore.leave(1));
 guard!(write [T: ?Sized] MappedMutexGuard<'_, T> => T,
-    |this| data: this.data, release: leave(this.lock, 1));
+    |this| data: this.data, release: this.lock.leave(1));
 guard!(write [T: ?Sized, U: ?Sized] OwnedMappedMutexGuard<T, U> => U,
-    |this| data: this.data, release: leave(&this.lock.semaphore, 1));
+    |this| data: this.data, release: this.lock.semaphore.leave(1));
 
 impl<'a, T: ?Sized> MutexGuard<'a, T> {
     /// The mutex that it has locked.

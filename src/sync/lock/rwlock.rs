@@ -4,15 +4,16 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::sync::Arc;
 
+use super::debug_lock;
+use super::raw::RawRwLock;
 use super::rwlock_guards::{
     OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard,
 };
-use super::{debug_lock, entered, try_enter};
 use crate::blocking_wait::blocking_wait;
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::permits::Pool;
-use crate::sync::semaphore::RawSemaphore;
+use crate::waits::Hold;
 
 /// As many as a semaphore holds on a 32-bit target.
 const MAX_READERS: u32 = u32::MAX >> 3;
@@ -33,7 +34,7 @@ const MAX_READERS: u32 = u32::MAX >> 3;
 /// # });
 /// ```
 pub struct RwLock<T: ?Sized> {
-    pub(super) semaphore: RawSemaphore,
+    pub(super) semaphore: RawRwLock,
     pub(super) max_readers: u32,
     pub(super) value: UnsafeCell<T>,
 }
@@ -73,7 +74,7 @@ impl<T> RwLock<T> {
                 "a RwLock may not be created with more than 536870911 readers"
             );
             RwLock {
-                semaphore: RawSemaphore::new(max_reads as usize),
+                semaphore: RawRwLock::new(max_reads as usize),
                 max_readers: max_reads,
                 value: UnsafeCell::new(value),
             }
@@ -89,49 +90,56 @@ impl<T> RwLock<T> {
 impl<T: ?Sized> RwLock<T> {
     /// Waits for shared access.
     pub async fn read(&self) -> RwLockReadGuard<'_, T> {
-        entered(self.semaphore.take(1).await);
+        let outcome = self.semaphore.take(1).await;
+        self.semaphore.entered(outcome, 1, Hold::Guard);
         RwLockReadGuard::new(&self.semaphore, self.value.get())
     }
 
     /// [`Self::read`], for a guard that borrows nothing.
     pub async fn read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
-        entered(self.semaphore.take(1).await);
+        let outcome = self.semaphore.take(1).await;
+        self.semaphore.entered(outcome, 1, Hold::OwnedGuard);
         OwnedRwLockReadGuard::new(self)
     }
 
     /// Waits for exclusive access.
     pub async fn write(&self) -> RwLockWriteGuard<'_, T> {
-        entered(self.semaphore.take(self.max_readers as usize).await);
+        let outcome = self.semaphore.take(self.max_readers as usize).await;
+        self.semaphore
+            .entered(outcome, self.max_readers, Hold::Guard);
         RwLockWriteGuard::new(self)
     }
 
     /// [`Self::write`], for a guard that borrows nothing.
     pub async fn write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
-        entered(self.semaphore.take(self.max_readers as usize).await);
+        let outcome = self.semaphore.take(self.max_readers as usize).await;
+        self.semaphore
+            .entered(outcome, self.max_readers, Hold::OwnedGuard);
         OwnedRwLockWriteGuard { lock: self }
     }
 
     /// Takes shared access if that needs no waiting.
     pub fn try_read(&self) -> Result<RwLockReadGuard<'_, T>, TryLockError> {
-        try_enter(&self.semaphore, 1)?;
+        self.semaphore.try_enter(1, Hold::Guard)?;
         Ok(RwLockReadGuard::new(&self.semaphore, self.value.get()))
     }
 
     /// [`Self::try_read`], for a guard that borrows nothing.
     pub fn try_read_owned(self: Arc<Self>) -> Result<OwnedRwLockReadGuard<T>, TryLockError> {
-        try_enter(&self.semaphore, 1)?;
+        self.semaphore.try_enter(1, Hold::OwnedGuard)?;
         Ok(OwnedRwLockReadGuard::new(self))
     }
 
     /// Takes exclusive access if that needs no waiting.
     pub fn try_write(&self) -> Result<RwLockWriteGuard<'_, T>, TryLockError> {
-        try_enter(&self.semaphore, self.max_readers)?;
+        self.semaphore.try_enter(self.max_readers, Hold::Guard)?;
         Ok(RwLockWriteGuard::new(self))
     }
 
     /// [`Self::try_write`], for a guard that borrows nothing.
     pub fn try_write_owned(self: Arc<Self>) -> Result<OwnedRwLockWriteGuard<T>, TryLockError> {
-        try_enter(&self.semaphore, self.max_readers)?;
+        self.semaphore
+            .try_enter(self.max_readers, Hold::OwnedGuard)?;
         Ok(OwnedRwLockWriteGuard { lock: self })
     }
 

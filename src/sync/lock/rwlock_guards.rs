@@ -7,15 +7,14 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
-use super::leave;
+use super::raw::RawRwLock;
 use super::rwlock::RwLock;
-use crate::sync::semaphore::RawSemaphore;
 
 /// Shared access to an [`RwLock`], which ends when this is dropped.
 #[must_use = "dropping it unlocks at once"]
 #[clippy::has_significant_drop]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
-    lock: &'a RawSemaphore,
+    lock: &'a RawRwLock,
     data: *const T,
     _borrow: PhantomData<&'a T>,
 }
@@ -24,7 +23,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[must_use = "dropping it unlocks at once"]
 #[clippy::has_significant_drop]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
-    lock: &'a RawSemaphore,
+    lock: &'a RawRwLock,
     permits: u32,
     data: *mut T,
     _borrow: PhantomData<&'a mut T>,
@@ -33,7 +32,7 @@ pub struct RwLockWriteGuard<'a, T: ?Sized> {
 /// An [`RwLockWriteGuard`] narrowed to a part of the value.
 #[clippy::has_significant_drop]
 pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
-    lock: &'a RawSemaphore,
+    lock: &'a RawRwLock,
     permits: u32,
     data: *mut T,
     _borrow: PhantomData<&'a mut T>,
@@ -87,17 +86,17 @@ thread_safe! {
 }
 
 guard!(read [T: ?Sized] RwLockReadGuard<'_, T> => T,
-    |this| data: this.data, release: leave(this.lock, 1));
+    |this| data: this.data, release: this.lock.leave(1));
 guard!(write [T: ?Sized] RwLockWriteGuard<'_, T> => T,
-    |this| data: this.data, release: leave(this.lock, this.permits));
+    |this| data: this.data, release: this.lock.leave(this.permits));
 guard!(write [T: ?Sized] RwLockMappedWriteGuard<'_, T> => T,
-    |this| data: this.data, release: leave(this.lock, this.permits));
+    |this| data: this.data, release: this.lock.leave(this.permits));
 guard!(read [T: ?Sized, U: ?Sized] OwnedRwLockReadGuard<T, U> => U,
-    |this| data: this.data, release: leave(&this.lock.semaphore, 1));
+    |this| data: this.data, release: this.lock.semaphore.leave(1));
 guard!(write [T: ?Sized] OwnedRwLockWriteGuard<T> => T,
-    |this| data: this.lock.value.get(), release: leave(&this.lock.semaphore, this.lock.max_readers));
+    |this| data: this.lock.value.get(), release: this.lock.semaphore.leave(this.lock.max_readers));
 guard!(write [T: ?Sized, U: ?Sized] OwnedRwLockMappedWriteGuard<T, U> => U,
-    |this| data: this.data, release: leave(&this.lock.semaphore, this.lock.max_readers));
+    |this| data: this.data, release: this.lock.semaphore.leave(this.lock.max_readers));
 
 /// Writes the ways down from a write guard, given its `keep_reading`.
 macro_rules! downgrading {
@@ -131,7 +130,7 @@ macro_rules! downgrading {
 
 impl<'a, T: ?Sized> RwLockReadGuard<'a, T> {
     /// Takes over one permit of `lock`.
-    pub(super) fn new(lock: &'a RawSemaphore, data: *const T) -> Self {
+    pub(super) fn new(lock: &'a RawRwLock, data: *const T) -> Self {
         Self {
             lock,
             data,
@@ -157,7 +156,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     fn keep_reading<U: ?Sized>(self, data: *const U) -> RwLockReadGuard<'a, U> {
         let spare: u32 = self.permits - 1;
         let reader: RwLockReadGuard<'a, U> = RwLockReadGuard::new(into_lock!(self), data);
-        leave(reader.lock, spare);
+        reader.lock.downgrade(spare);
         reader
     }
 
@@ -173,7 +172,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
 }
 
 impl<'a, T: ?Sized> RwLockMappedWriteGuard<'a, T> {
-    fn new(permits: u32, lock: &'a RawSemaphore, data: *mut T) -> Self {
+    fn new(permits: u32, lock: &'a RawRwLock, data: *mut T) -> Self {
         Self {
             lock,
             permits,
@@ -212,7 +211,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
             lock: into_lock!(self),
             data,
         };
-        leave(&reader.lock.semaphore, reader.lock.max_readers - 1);
+        reader.lock.semaphore.downgrade(reader.lock.max_readers - 1);
         reader
     }
 

@@ -20,6 +20,7 @@ use crate::sync::permits::{self, Pool};
 use crate::sync::queue::{Locked, WaitQueue};
 use crate::sync::senders::Senders;
 use crate::sync::wakers::Wakers;
+use crate::waits::{Reason, WaitKind};
 
 const WANTED: usize = 1;
 const ONE_SLOT: usize = 2;
@@ -153,6 +154,10 @@ fn wake_receiver<T>(mail: &mut Locked<'_, Mail<T>>) {
 
 impl<T> Pool for Chan<T> {
     type State = Mail<T>;
+
+    fn reason(&self) -> Reason {
+        WaitKind::Channel.into()
+    }
 
     #[inline]
     fn queue(&self) -> &WaitQueue<Mail<T>> {

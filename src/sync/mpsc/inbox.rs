@@ -13,6 +13,7 @@ use crate::primitive::Arc;
 use crate::sync::permits::Pool;
 use crate::sync::queue::Locked;
 use crate::sync::wakers::{Offer, Wakers};
+use crate::waits::{WaitKind, WaitsOn};
 
 /// An emptied buffer larger than this is freed rather than reused, even while messages keep coming.
 const REUSED_BYTES: usize = 32 * 1024;
@@ -63,7 +64,9 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
     pub(super) fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let message: Option<T> = match self.recv(Some(cx.waker())) {
-            Err(TryRecvError::Empty) => return Poll::Pending,
+            Err(TryRecvError::Empty) => {
+                return Poll::Pending.waits_on(cx.waker(), WaitKind::Channel);
+            }
             outcome => outcome.ok(),
         };
         unit.made_progress();
@@ -98,7 +101,9 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
             let waker: Option<&Waker> = (count == 0).then(|| cx.waker());
             match self.refill(room, waker, |batch| move_into(buffer, batch, room)) {
                 Ok(more) => count += more,
-                Err(TryRecvError::Empty) if count == 0 => return Poll::Pending,
+                Err(TryRecvError::Empty) if count == 0 => {
+                    return Poll::Pending.waits_on(cx.waker(), WaitKind::Channel);
+                }
                 Err(_) => {}
             }
         } else {

@@ -23,6 +23,7 @@ use super::wakers::offering;
 use crate::blocking_wait::blocking_wait;
 use crate::coop::{self, RestoreOnPending};
 use crate::spin_lock::{SpinGuard, SpinLock};
+use crate::waits::{WaitKind, WaitsOn};
 
 /// The errors of a oneshot channel.
 pub mod error {
@@ -99,7 +100,7 @@ fn poll_over<T>(
             }
             offer.store_in(slot(&mut state))?;
             state.set_word(state.word() | waits);
-            Some(Poll::Pending)
+            Some(Poll::Pending.waits_on(cx.waker(), WaitKind::Channel))
         }));
     }
     unit.made_progress();

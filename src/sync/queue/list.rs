@@ -6,10 +6,12 @@
 
 use std::marker::PhantomPinned;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
 use crate::primitive::{AtomicU8, AtomicUsize, UnsafeCell};
+use crate::waits::Actor;
 
 /// Where a waiter stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,8 @@ pub(super) struct Node {
     status: AtomicU8,
     /// The permits that it still lacks. Guarded like the links.
     owed: AtomicUsize,
+    /// The [`Actor`] that has queued it. Only dumps depend on it.
+    actor: AtomicU32,
     links: UnsafeCell<Links>,
     _pinned: PhantomPinned,
 }
@@ -52,6 +56,7 @@ impl Node {
         Self {
             status: AtomicU8::new(Status::Fresh as u8),
             owed: AtomicUsize::new(0),
+            actor: AtomicU32::new(0),
             links: UnsafeCell::new(Links {
                 earlier: None,
                 later: None,
@@ -85,6 +90,20 @@ impl Node {
     pub(super) fn owed(&self) -> usize {
         self.owed.load(Relaxed)
     }
+
+    #[inline]
+    pub(super) fn actor(&self) -> Actor {
+        Actor(self.actor.load(Relaxed))
+    }
+}
+
+#[inline]
+pub(in crate::sync) fn current_actor() -> Actor {
+    #[cfg(feature = "rt")]
+    if crate::waits::ON {
+        return crate::sched::current_actor();
+    }
+    Actor::default()
 }
 
 /// Runs `edit` on a node's links.
@@ -122,6 +141,7 @@ impl List {
     #[inline]
     pub(super) unsafe fn push_back(&mut self, node: &Node, owed: usize, waker: Option<Waker>) {
         node.owed.store(owed, Relaxed);
+        node.actor.store(current_actor().0, Relaxed);
         node.status.store(Status::Queued as u8, Relaxed);
         let node: NonNull<Node> = NonNull::from(node);
         let earlier: Option<NonNull<Node>> = self.back.replace(node);
@@ -200,5 +220,22 @@ impl List {
         *permits -= paid;
         front.owed.store(owed - paid, Relaxed);
         paid == owed
+    }
+
+    /// Shows `visit` the waiters at the front whom `permits` would pay in full.
+    #[inline]
+    pub(super) fn foresee_pay(&self, mut permits: usize, mut visit: impl FnMut(Actor)) {
+        let mut next = self.front;
+        while let Some(node) = next.filter(|_| permits > 0) {
+            // SAFETY: the node is in this list, whose holder alone is at the links.
+            let node = unsafe {
+                next = links(node, |links| links.later);
+                node.as_ref()
+            };
+            if node.owed() <= permits {
+                visit(node.actor());
+            }
+            permits = permits.saturating_sub(node.owed());
+        }
     }
 }

@@ -14,11 +14,12 @@ use std::task::{Context, Poll, Waker};
 
 use pin_project_lite::pin_project;
 
-pub(super) use self::list::Status;
 use self::list::{List, Node};
+pub(super) use self::list::{Status, current_actor};
 use super::wakers::{Wakers, offering};
 use crate::primitive::const_fn;
 use crate::spin_lock::{SpinGuard, SpinLock};
+use crate::waits::{Actor, WaitKind, WaitsOn};
 
 struct Guarded<S> {
     waiters: List,
@@ -120,6 +121,12 @@ impl<S> Locked<'_, S> {
         permits
     }
 
+    /// Shows `visit` who would be paid in full by [`Self::pay`].
+    #[inline]
+    pub(super) fn foresee_pay(&self, permits: usize, visit: impl FnMut(Actor)) {
+        self.guard.waiters.foresee_pay(permits, visit);
+    }
+
     /// Wakes a task that waits outside the list, once the lock is released.
     #[inline]
     pub(super) fn wake_later(&mut self, waker: Option<Waker>) {
@@ -192,6 +199,12 @@ impl<H: Host> Waiter<H> {
     #[inline]
     pub(super) fn status(&self) -> Status {
         self.node.status()
+    }
+
+    /// Who has put it in the queue.
+    #[inline]
+    pub(super) fn actor(&self) -> Actor {
+        self.node.actor()
     }
 
     /// The permits that it still lacked when it left the queue.
@@ -297,7 +310,7 @@ impl<S> Future for Wait<'_, S> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let seen: usize = self.seen;
         if self.waiter.status() != Status::Fresh {
-            return self.waiter.poll_picked(cx.waker());
+            return (self.waiter.poll_picked(cx.waker())).waits_on(cx.waker(), WaitKind::Channel);
         }
         let waker: Option<Waker> = Some(cx.waker().clone());
         match self
@@ -305,7 +318,7 @@ impl<S> Future for Wait<'_, S> {
             .waiter
             .join(waker, |locked| (locked.word() == seen).then_some(0))
         {
-            true => Poll::Pending,
+            true => Poll::Pending.waits_on(cx.waker(), WaitKind::Channel),
             false => Poll::Ready(()),
         }
     }

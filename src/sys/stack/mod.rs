@@ -1,4 +1,4 @@
-//! The stack of another thread of this process, and the names of its addresses.
+//! The stack of any thread of this process, and the names of its addresses.
 //!
 //! Taking a stack changes no result of the thread's. One that sleeps is only read. One that runs
 //! gets a signal, which can arrive only while it is outside the kernel.
@@ -15,7 +15,7 @@ mod os;
 
 use std::sync::Arc;
 
-pub(crate) use os::{Alarm, Sampler, ThreadRef, symbols};
+pub(crate) use os::{Alarm, Sampler, ThreadRef, coarse_time, here, missing, read_words, symbols};
 
 /// Why no stack can be had. It completes the sentence "Stacks are missing, because".
 pub(crate) type Missing = &'static str;

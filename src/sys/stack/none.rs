@@ -1,5 +1,8 @@
 //! A build that takes no stacks.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::{Missing, Sample, Symbol};
 
 const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
@@ -37,4 +40,20 @@ impl Sampler {
 
 pub(crate) fn symbols(_: usize) -> Vec<Symbol> {
     Vec::new()
+}
+
+pub(crate) fn missing() -> Option<Missing> {
+    Some(WHY)
+}
+
+pub(crate) fn here(_: usize) -> Arc<[usize]> {
+    Arc::new([])
+}
+
+pub(crate) fn read_words<const N: usize>(_: [usize; N]) -> Result<[Option<usize>; N], Missing> {
+    Err(WHY)
+}
+
+pub(crate) fn coarse_time() -> Duration {
+    Duration::ZERO
 }

@@ -275,5 +275,7 @@ fn no_thread_is_started_unasked_or_outlives_its_runtime() {
     let folder = tempfile::tempdir().unwrap();
     program.env("GMP_DEBUG", "stalls,schedtrace=1000");
     let lines = stderr(program.env("GMP_TRACE", folder.path().join("out.json")));
-    assert!(lines.contains(&"threads: 4".to_owned()), "{lines:?}");
+    // A trace has two more for its stacks, where those are taken.
+    let threads = if cfg!(target_arch = "x86_64") { 6 } else { 4 };
+    assert!(lines.contains(&format!("threads: {threads}")), "{lines:?}");
 }

@@ -1,5 +1,7 @@
 //! Stall reports, dumps, metrics by state and timelines.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod deadlocks;
 mod dump;
 #[cfg(unix)]
 mod environment;
@@ -9,6 +11,8 @@ mod shim;
 mod stacks;
 mod stalls;
 mod timeline;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod waits;
 
 use std::fs;
 use std::path::Path;

@@ -3,6 +3,7 @@
 mod adopt;
 mod compare;
 mod forward;
+mod inspect;
 mod install;
 mod view;
 
@@ -26,6 +27,9 @@ const ALL: &[Subcommand] = &[
     forward::CHECK,
     forward::BENCH,
     install::SUBCOMMAND,
+    inspect::TASKS,
+    inspect::STALLS,
+    inspect::TRACE,
     view::SUBCOMMAND,
 ];
 

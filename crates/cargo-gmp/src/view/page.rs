@@ -4,15 +4,18 @@
 //! All else is JSON.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::trace::{Label, Slice, Trace};
+use super::trace::{Label, Sighting, Slice, Trace};
 
 /// Slices that nest deeper than this are left out.
 const MOST_ROWS: usize = 8;
+
+/// The columns of the table of delays in `page.html`.
+const PER_MILLE: [usize; 5] = [500, 900, 990, 999, 1000];
 
 const STYLE: &str = include_str!("page/style.css");
 
@@ -32,6 +35,7 @@ struct Data<'a> {
     labels: &'a [Label],
     lanes: Vec<LaneSizes>,
     sites: Vec<SiteTimes>,
+    delays: Option<Delays>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +47,7 @@ struct LaneSizes {
     rows: Vec<usize>,
 }
 
-/// How long one site's code has held threads, without the slices that were nested in its own.
+/// How long the polls of one function, or else of one site, have held threads, without the slices that were nested in its own.
 #[derive(Default, Serialize)]
 struct SiteTimes {
     count: u64,
@@ -56,6 +60,23 @@ struct SiteTimes {
     end: u64,
 }
 
+/// The times from a task's wake to its poll.
+#[derive(Serialize)]
+struct Delays {
+    count: usize,
+    /// At each of [`PER_MILLE`].
+    percentiles: [u64; 5],
+}
+
+impl Delays {
+    fn of(mut all: Vec<u64>) -> Option<Delays> {
+        all.sort_unstable();
+        let count = Some(all.len()).filter(|&count| count > 0)?;
+        let percentiles = PER_MILLE.map(|part| all[(count * part).div_ceil(1000) - 1]);
+        Some(Delays { count, percentiles })
+    }
+}
+
 pub fn page(mut trace: Trace, title: &str) -> String {
     let notes: Vec<String> = trace.notes();
     let mut labels: Vec<Label> = vec![Label::default(); trace.labels.len()];
@@ -64,18 +85,33 @@ pub fn page(mut trace: Trace, title: &str) -> String {
 
     let mut packed: Vec<u8> = Vec::new();
     let mut lanes: Vec<LaneSizes> = Vec::new();
-    let mut sites: HashMap<(&str, &str), SiteTimes> = HashMap::new();
+    let mut by_label: HashMap<usize, SiteTimes> = HashMap::new();
+    let (mut with_stacks, mut delays) = (HashMap::new(), Vec::new());
     for (index, ((is_m, _), mut lane)) in trace.lanes.into_iter().enumerate() {
         lane.marks.sort_by_key(|mark| mark.start);
         pack(&mut packed, &lane.marks, &lane_of);
-        let rows: Vec<Vec<(Slice, u64)>> = stack(lane.slices);
+        let mut rows: Vec<Vec<(Slice, u64)>> = stack(lane.slices);
+        add_stacks(&mut rows, lane.sightings, |label, sighting| {
+            let label = Label {
+                function: sighting.function,
+                doing: sighting.doing,
+                stack: sighting.stack,
+                ..labels[label].clone()
+            };
+            *with_stacks.entry(label).or_insert_with_key(|label| {
+                labels.push(label.clone());
+                labels.len() - 1
+            })
+        });
         for row in &rows {
             pack(&mut packed, row.iter().map(|(slice, _)| slice), &lane_of);
         }
         for (slice, own_time) in rows.iter().flatten().filter(|_| is_m) {
-            let label: &Label = &labels[slice.label];
-            let site: &mut SiteTimes = sites.entry((&label.site, &label.kind)).or_default();
-            site.add(index, slice, *own_time);
+            (by_label.entry(slice.label).or_default()).add(index, slice, *own_time);
+            let wake = slice
+                .wake
+                .filter(|_| labels[slice.label].kind != "blocking");
+            delays.extend(wake.and_then(|wake| slice.start.checked_sub(wake.at)));
         }
         lanes.push(LaneSizes {
             name: lane.name,
@@ -83,6 +119,19 @@ pub fn page(mut trace: Trace, title: &str) -> String {
             marks: lane.marks.len(),
             rows: rows.iter().map(Vec::len).collect(),
         });
+    }
+    let mut sites: HashMap<(&str, &str, &str), SiteTimes> = HashMap::new();
+    for (label, times) in BTreeMap::from_iter(by_label) {
+        let label = &labels[label];
+        let site = if label.function.is_empty() {
+            &*label.site
+        } else {
+            ""
+        };
+        (sites
+            .entry((&label.function, site, &label.kind))
+            .or_default())
+        .merge(times);
     }
     let mut sites: Vec<SiteTimes> = sites.into_values().collect();
     sites.sort_by_key(|site| (Reverse(site.longest), site.label));
@@ -95,6 +144,7 @@ pub fn page(mut trace: Trace, title: &str) -> String {
         labels: &labels,
         lanes,
         sites,
+        delays: Delays::of(delays),
     };
     let data: String = serde_json::to_string(&data).expect("it is only numbers and text");
     format!(
@@ -109,11 +159,45 @@ pub fn page(mut trace: Trace, title: &str) -> String {
 
 impl SiteTimes {
     fn add(&mut self, lane: usize, slice: &Slice, own_time: u64) {
-        self.count += 1;
-        self.total = self.total.saturating_add(own_time);
-        if self.count == 1 || own_time > self.longest {
-            (self.longest, self.label, self.lane) = (own_time, slice.label, lane);
-            (self.start, self.end) = (slice.start, slice.end);
+        self.merge(SiteTimes {
+            count: 1,
+            total: own_time,
+            longest: own_time,
+            label: slice.label,
+            lane,
+            start: slice.start,
+            end: slice.end,
+        });
+    }
+
+    fn merge(&mut self, other: SiteTimes) {
+        let (count, total) = (
+            self.count + other.count,
+            self.total.saturating_add(other.total),
+        );
+        if self.count == 0 || other.longest > self.longest {
+            *self = other;
+        }
+        (self.count, self.total) = (count, total);
+    }
+}
+
+/// Gives each long poll the stack at which it stayed longest. `relabel` makes the new label.
+fn add_stacks(
+    rows: &mut [Vec<(Slice, u64)>],
+    mut sightings: Vec<Sighting>,
+    mut relabel: impl FnMut(usize, Sighting) -> usize,
+) {
+    sightings.sort_by_key(|it| Reverse(it.held));
+    let mut done = HashSet::new();
+    for sighting in sightings {
+        let innermost = rows.iter().enumerate().rev().find_map(|(depth, row)| {
+            let index = row.partition_point(|it| it.0.end < sighting.at);
+            (row.get(index)?.0.start <= sighting.at).then_some((depth, index))
+        });
+        if let Some((depth, index)) = innermost.filter(|&place| done.insert(place)) {
+            let slice = &mut rows[depth][index].0;
+            slice.label = relabel(slice.label, sighting);
         }
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct Details {
     pub why: String,
     pub events: u64,
     pub unfinished: u8,
+    pub stack: String,
+    pub held: u64,
 }
 
 pub fn read(path: &Path) -> Result<Trace> {

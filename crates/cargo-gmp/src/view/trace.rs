@@ -30,6 +30,20 @@ pub(super) struct Label {
     pub name: String,
     /// Empty but for the user's code.
     pub site: String,
+    /// The user's function in which a long poll was caught. This and the next two are empty for others.
+    pub function: String,
+    pub doing: String,
+    pub stack: String,
+}
+
+/// A moment in a long poll, with the stack that it had.
+pub(super) struct Sighting {
+    pub at: u64,
+    /// For how long the poll had been there.
+    pub held: u64,
+    pub function: String,
+    pub doing: String,
+    pub stack: String,
 }
 
 pub(super) struct Slice {
@@ -54,6 +68,7 @@ pub(super) struct Lane {
     pub name: String,
     pub slices: Vec<Slice>,
     pub marks: Vec<Slice>,
+    pub sightings: Vec<Sighting>,
     open: Vec<Slice>,
 }
 
@@ -95,6 +110,16 @@ impl Trace {
                     tid: event.tid,
                 };
                 self.wakes.extend(event.bind_id.map(|arrow| (arrow, wake)));
+            }
+            ('i', "stack") => {
+                let sighting = Sighting {
+                    at: start,
+                    held: event.args.held,
+                    function: event.name.to_string(),
+                    doing: event.args.why.clone(),
+                    stack: event.args.stack.clone(),
+                };
+                self.lane(&event).sightings.push(sighting);
             }
             ('X' | 'B' | 'i', _) => {
                 let slice: Slice = Slice {
@@ -138,7 +163,7 @@ impl Trace {
         };
         kind.clone_into(&mut self.scratch.kind);
         name.clone_into(&mut self.scratch.name);
-        site.clone_into(&mut self.scratch.site);
+        shorten(site).clone_into(&mut self.scratch.site);
         let new: usize = self.labels.len();
         self.labels.get(&self.scratch).copied().unwrap_or_else(|| {
             self.labels.insert(self.scratch.clone(), new);
@@ -176,6 +201,13 @@ impl Trace {
         });
         ending.into_iter().chain(dropped).collect()
     }
+}
+
+/// For a file of a dependency that Cargo has fetched, the path from the crate's folder on.
+fn shorten(site: &str) -> &str {
+    let in_registry = || Some(site.split_once("/registry/src/")?.1.split_once('/')?.1);
+    let in_checkout = || Some(site.split_once("/git/checkouts/")?.1);
+    in_registry().or_else(in_checkout).unwrap_or(site)
 }
 
 fn describe_mark(name: &str, details: &Details) -> String {

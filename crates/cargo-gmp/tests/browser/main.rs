@@ -1,6 +1,7 @@
 //! The page of `cargo gmp view`, with real traces in a real browser.
 //!
-//! `cargo test --release -p cargo-gmp --test browser -- --nocapture` also prints what it costs.
+//! `cargo test --release -p cargo-gmp --test browser -- --nocapture --include-ignored` also
+//! prints what it costs.
 
 #![cfg(unix)]
 
@@ -59,20 +60,41 @@ fn hover(browser: &mut Chromium, point: (f64, f64)) -> String {
     browser.text("#tip")
 }
 
+/// Stacks are taken only there.
+const HAS_STACKS: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
+/// It goes on until the trace has its stack, however busy the machine is.
+#[inline(never)]
+fn query_the_database(trace: &Path) {
+    let began = Instant::now();
+    loop {
+        thread::sleep(Duration::from_millis(200));
+        if !HAS_STACKS
+            || fs::read_to_string(trace)
+                .unwrap()
+                .contains("query_the_database")
+        {
+            break;
+        }
+        assert!(began.elapsed() < Duration::from_secs(120));
+    }
+}
+
 #[test]
 fn a_task_that_blocks_can_be_found_hovered_and_zoomed() {
-    let folder = record(1, |runtime, _| {
-        let (ran, has_run) = mpsc::channel();
+    let folder = record(1, |runtime, path| {
+        let ((ran, has_run), path) = (mpsc::channel(), path.to_owned());
+        let began = Instant::now();
         let blocks = async move {
             gmp::spawn(async move { ran.send(()) });
+            query_the_database(&path);
             has_run.recv().unwrap();
-            thread::sleep(Duration::from_millis(200));
         };
         let task = task::Builder::new()
             .name(NAME)
             .spawn_on(blocks, runtime.handle());
         runtime.block_on(task.unwrap()).unwrap();
-        thread::sleep(Duration::from_millis(400));
+        thread::sleep(began.elapsed().min(Duration::from_secs(2)));
     });
     let browser = &mut open(folder.path());
     let summary = browser.text("#summary");
@@ -81,7 +103,13 @@ fn a_task_that_blocks_can_be_found_hovered_and_zoomed() {
         "{summary}"
     );
     assert_eq!(browser.text("#sites .name"), NAME);
-    assert!(browser.text("#sites button").starts_with(file!()));
+    let place = if HAS_STACKS {
+        "query_the_database"
+    } else {
+        file!()
+    };
+    assert!(browser.text("#sites button").contains(place));
+    assert!(browser.text("#percentiles").starts_with('2'));
     assert_eq!(browser.text("#notes"), "");
 
     let middle = "(trace.sites[0].start + trace.sites[0].end) / 2";
@@ -91,6 +119,13 @@ fn a_task_that_blocks_can_be_found_hovered_and_zoomed() {
     assert!(
         tip.contains(NAME) && tip.contains(" on P0") && tip.contains("woke it"),
         "{tip}"
+    );
+    assert!(tip.contains(&format!("{}:", file!())));
+    assert_eq!(
+        browser
+            .text("#tip :last-child")
+            .contains("query_the_database at "),
+        HAS_STACKS
     );
     assert_eq!(
         browser.ask("document.querySelectorAll('img, #tip div *').length"),
@@ -134,6 +169,22 @@ fn a_trace_that_was_cut_off_before_any_poll_opens_and_says_so() {
 }
 
 #[test]
+fn a_trace_of_the_first_release_is_drawn() {
+    let folder = TempDir::new().unwrap();
+    let old = include_str!("../fixtures/version-1.json");
+    fs::write(folder.path().join("out.json"), old).unwrap();
+    let browser = &mut open(folder.path());
+    assert!(browser.text("#summary").contains(" polls · 2 Ps · "));
+    assert!(
+        browser
+            .text("#sites button")
+            .starts_with("examples/record.rs:")
+    );
+    assert_eq!(browser.text("#notes"), "");
+}
+
+#[test]
+#[ignore = "it writes 300 MB, and takes minutes without --release"]
 fn a_million_polls_open_and_a_frame_draws_no_more_than_its_pixels() {
     let folder = record(2, |runtime, path| {
         let mut lines = BufReader::new(File::open(path).unwrap()).lines();

@@ -164,3 +164,82 @@ fn the_page_never_overwrites_the_trace() {
     view(&sandbox, &["out.json"]).fails_with(&["would overwrite the trace"]);
     assert_eq!(sandbox.read("out.json"), trace);
 }
+
+/// It was written by gmp at commit 2d6acec.
+#[test]
+fn a_trace_of_the_first_release_opens_whole() {
+    let (sandbox, text) = (Sandbox::new(), include_str!("../fixtures/version-1.json"));
+    sandbox.write("old.json", text);
+    view(&sandbox, &["old.json"]).succeeds_with(&[]);
+    let data = data(&sandbox.read("old.html"));
+    let events: Vec<Value> = serde_json::from_str(text).unwrap();
+    let count = |wanted: &dyn Fn(&Value) -> bool| events.iter().filter(|it| wanted(it)).count();
+    let is_slice = |it: &Value| (it["ph"] == "X" || it["ph"] == "B") && it["cat"] != "wake";
+    let sum = |key: &str| {
+        let lanes = data["lanes"].as_array().unwrap().iter();
+        let sizes =
+            lanes.flat_map(|it| it[key].as_array().cloned().unwrap_or(vec![it[key].clone()]));
+        sizes.map(|it| it.as_u64().unwrap() as usize).sum::<usize>()
+    };
+    assert_eq!(sum("rows"), count(&is_slice));
+    assert_eq!(sum("marks"), count(&|it| it["ph"] == "i"));
+    assert!(sum("marks") > 0 && data["notes"] == json!([]));
+    let woken_polls = count(&|it| it["flow_in"] == true && it["cat"] != "blocking");
+    assert_eq!(data["delays"]["count"], woken_polls);
+}
+
+#[test]
+fn long_polls_of_one_site_are_ranked_by_the_function_that_they_stayed_in() {
+    let sandbox = Sandbox::new();
+    let site = "/home/a/.cargo/registry/src/index-1f/axum-0.8.1/src/serve.rs:9:1";
+    let mut events = Vec::new();
+    for (at, length) in [(0, 10), (100, 30), (200, 50), (300, 1)] {
+        events.push(
+            json!({"ph": "X", "pid": 2, "cat": "poll", "name": site, "ts": at, "dur": length}),
+        );
+    }
+    for (at, function, held) in [
+        (5, "hash", 5),
+        (105, "lock", 5),
+        (125, "hash", 20),
+        (240, "load", 9),
+        (999, "none", 1),
+    ] {
+        let details = json!({"stack": format!("{function} at a.rs:1"), "held": held});
+        events.push(json!({"ph": "i", "pid": 2, "cat": "stack", "name": function, "ts": at, "args": details}));
+    }
+    let events = Vec::from_iter(events.iter().map(Value::to_string)).join(",");
+    sandbox.write("out.json", &format!("{HEAD},{events}]"));
+    view(&sandbox, &["out.json"]).succeeds_with(&[]);
+    let data = data(&sandbox.read("out.html"));
+    let row = |site: &Value| {
+        let label = &data["labels"][site["label"].as_u64().unwrap() as usize];
+        assert_eq!(label["site"], "axum-0.8.1/src/serve.rs:9:1");
+        json!([label["function"], site["count"], site["total"]])
+    };
+    let table = Value::from_iter(data["sites"].as_array().unwrap().iter().map(row));
+    assert_eq!(
+        table,
+        json!([["load", 1, 50_000], ["hash", 2, 40_000], ["", 1, 1000]])
+    );
+}
+
+#[test]
+fn the_times_from_wake_to_poll_are_given_as_percentiles() {
+    let sandbox = Sandbox::new();
+    let pair = |delay: u64| {
+        let (woken, polled) = (10_000 * delay, 10_001 * delay);
+        format!(
+            r#",{{"ph":"X","pid":2,"cat":"wake","ts":{woken},"bind_id":{delay}}},
+            {{"ph":"X","pid":2,"cat":"poll","ts":{polled},"dur":1,"bind_id":{delay}}}"#
+        )
+    };
+    sandbox.write(
+        "out.json",
+        &format!("{HEAD}{}]", String::from_iter((1..=2000).map(pair))),
+    );
+    view(&sandbox, &["out.json"]).succeeds_with(&[]);
+    let percentiles = [1000, 1800, 1980, 1998, 2000].map(|micros| micros * 1000);
+    let expected = json!({"count": 2000, "percentiles": percentiles});
+    assert_eq!(data(&sandbox.read("out.html"))["delays"], expected);
+}

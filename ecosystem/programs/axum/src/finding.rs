@@ -7,7 +7,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use reqwest::Client;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
 /// How a frame at the line with that comment ends.
@@ -17,20 +17,77 @@ fn line_marked(mark: &str) -> String {
     format!("troubled.rs:{}", index.expect("the mark is there") + 1)
 }
 
-pub async fn one_run_names_the_line_of_every_stall(client: &Client) -> Result<()> {
-    if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
-        return Ok(());
-    }
+const HAS_STACKS: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
+/// The service and its address.
+async fn start(debug: &str) -> Result<(Child, String)> {
     let mut service = Command::new(env::current_exe()?)
         .arg("troubled")
-        .env("GMP_DEBUG", "stalls")
+        .env("GMP_DEBUG", debug)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
     let mut stdout = BufReader::new(service.stdout.take().unwrap()).lines();
-    let address = stdout.next_line().await?.context("no address")?;
+    Ok((service, stdout.next_line().await?.context("no address")?))
+}
+
+/// What `cargo gmp tasks` prints. That command has tests of its own.
+#[cfg(target_os = "linux")]
+fn tasks(process: u32) -> Result<String> {
+    use std::io::{Read, Write};
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixStream};
+
+    let table = String::from_utf8_lossy(&std::fs::read("/proc/net/unix")?).into_owned();
+    let start = table.find(&format!("gmp-attach/{process}/"));
+    let name = start
+        .and_then(|at| table[at..].lines().next())
+        .context("no socket")?;
+    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+    stream.write_all(b"gmp 1 tasks\n")?;
+    let mut text = String::new();
+    stream.read_to_string(&mut text)?;
+    Ok(text)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn tasks(_: u32) -> Result<String> {
+    anyhow::bail!("only Linux can attach")
+}
+
+pub async fn a_running_service_tells_of_its_deadlock_and_its_leak(client: &Client) -> Result<()> {
+    if !HAS_STACKS {
+        return Ok(());
+    }
+    let (service, address) = start("").await?;
+    let get = |path: &str| client.get(format!("http://{address}/{path}")).send();
+    let _hanging = JoinSet::from_iter([get("pay"), get("refund")]);
+    for _ in 0..200 {
+        get("subscribe").await?;
+    }
+    let process = service.id().context("the service has ended")?;
+    loop {
+        let text = tokio::task::spawn_blocking(move || tasks(process)).await??;
+        println!("{text}");
+        let has = |start: &str, marks: &[&str]| {
+            let names_all = |part: &str| marks.iter().all(|it| part.contains(&line_marked(it)));
+            (text.split("\n\n")).any(|part| part.starts_with(start) && names_all(part))
+        };
+        if has("Deadlock: a cycle of 2", &["pays", "refunds"]) && has("200 tasks:", &["leaks"]) {
+            break;
+        }
+    }
+    ensure!(get("login").await?.status().is_success());
+    Ok(())
+}
+
+pub async fn one_run_names_the_line_of_every_stall(client: &Client) -> Result<()> {
+    if !HAS_STACKS {
+        return Ok(());
+    }
+    let (mut service, address) = start("stalls").await?;
     let mut load = JoinSet::new();
     for path in ["user", "count", "count", "count", "login"] {
         let (client, url) = (client.clone(), format!("http://{address}/{path}"));

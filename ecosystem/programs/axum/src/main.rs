@@ -58,6 +58,7 @@ async fn main() -> Result<()> {
         more_handlers_than_workers_can_block(&client),
         shutdown_waits_for_a_request_under_way(&client),
         finding::one_run_names_the_line_of_every_stall(&client),
+        finding::a_running_service_tells_of_its_deadlock_and_its_leak(&client),
     ];
     Ok(())
 }

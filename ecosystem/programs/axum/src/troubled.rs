@@ -3,13 +3,14 @@
 //! `with-axum troubled` runs it, and prints its address.
 
 use std::hint::black_box;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::Router;
 use axum::routing::get;
+use tokio::sync::{self, Barrier, Notify};
 
 pub async fn serve() -> Result<()> {
     let (listener, address) = support::listen().await?;
@@ -22,7 +23,10 @@ pub async fn serve() -> Result<()> {
     let routes = Router::new()
         .route("/user", get(user))
         .route("/count", get(count))
-        .route("/login", get(login));
+        .route("/login", get(login))
+        .route("/pay", get(pay))
+        .route("/refund", get(refund))
+        .route("/subscribe", get(subscribe));
     Ok(axum::serve(listener, routes).await?)
 }
 
@@ -59,4 +63,30 @@ fn hash_password(password: &[u8]) -> u64 {
         }
     }
     hash
+}
+
+static ACCOUNTS: sync::Mutex<()> = sync::Mutex::const_new(());
+static LEDGER: sync::Mutex<()> = sync::Mutex::const_new(());
+/// Stands for bad luck: both handlers have their first lock before either goes on.
+static TOGETHER: LazyLock<Barrier> = LazyLock::new(|| Barrier::new(2));
+
+async fn pay() {
+    let _accounts = ACCOUNTS.lock().await;
+    TOGETHER.wait().await;
+    let _ledger = LEDGER.lock().await; // pays
+}
+
+async fn refund() {
+    let _ledger = LEDGER.lock().await;
+    TOGETHER.wait().await;
+    let _accounts = ACCOUNTS.lock().await; // refunds
+}
+
+async fn subscribe() {
+    tokio::spawn(forward_news());
+}
+
+async fn forward_news() {
+    static NEWS: Notify = Notify::const_new();
+    NEWS.notified().await; // leaks
 }

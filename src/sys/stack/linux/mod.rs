@@ -6,9 +6,11 @@ mod unwind;
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{mem, ptr};
 
-use self::unwind::{Registers, Unwinder};
+use self::unwind::{MOST_FRAMES, Registers, Unwinder};
 use super::{Missing, Sample, Symbol};
 
 pub(crate) use alarm::Alarm;
@@ -43,6 +45,47 @@ fn open_memory() -> Result<File, Missing> {
 
 fn word_at(bytes: &[u8], offset: usize) -> Option<usize> {
     Some(usize::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// Why this build takes no stacks at all, if it does not.
+pub(crate) fn missing() -> Option<Missing> {
+    None
+}
+
+/// The calling thread's addresses for a [`Sample`], out to the frame in which the address `top` lies.
+pub(crate) fn here(top: usize) -> Arc<[usize]> {
+    let mut addresses = Vec::new();
+    let visit = |frame: &backtrace::Frame| {
+        let is_within = frame.sp().addr() <= top && addresses.len() < MOST_FRAMES;
+        addresses.extend(is_within.then(|| frame.ip().addr()));
+        is_within
+    };
+    // SAFETY: on Linux this only calls the system's unwinder, which any thread may do at any time.
+    // The synchronised form would wait, on a worker, for a thread that reads debug information.
+    unsafe { backtrace::trace_unsynchronized(visit) };
+    addresses.into()
+}
+
+/// The words at these addresses, which other threads may be writing or may have unmapped.
+pub(crate) fn read_words<const N: usize>(at: [usize; N]) -> Result<[Option<usize>; N], Missing> {
+    let memory = open_memory()?;
+    Ok(at.map(|address| {
+        let mut bytes = [0; size_of::<usize>()];
+        let read = memory.read_at(&mut bytes, address as u64);
+        read.is_ok().then_some(usize::from_le_bytes(bytes))
+    }))
+}
+
+/// The monotonic time of the kernel's last tick, which is far cheaper to read than the exact one.
+#[inline]
+pub(crate) fn coarse_time() -> Duration {
+    // SAFETY: a `timespec` is only integers, and the pointer is valid for the call.
+    let time = unsafe {
+        let mut time = mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Takes stacks, and remembers what it has learnt of the program's code.

@@ -13,7 +13,7 @@ use gimli::{
 
 use super::module::{self, Module};
 
-const MOST_FRAMES: usize = 512;
+pub(super) const MOST_FRAMES: usize = 512;
 
 const WORD: usize = size_of::<usize>();
 

@@ -50,7 +50,7 @@ function find({ offsetX: x, offsetY }) {
 }
 
 function describe({ band, id }) {
-  const { kind, name, site } = labels[slices.label[id]];
+  const { kind, name, site, place, doing, stack } = labels[slices.label[id]];
   const at = `at ${(slices.start[id] / 1e6).toFixed(3)} ms`;
   const length = duration(slices.end[id] - slices.start[id]);
   const when = slices.unfinished[id] ? `${length} and not ended, began ${at}` : `${length}, began ${at}`;
@@ -58,10 +58,12 @@ function describe({ band, id }) {
   if (band.type === "holds") return [`${name} holds ${band.lane.short}`, when];
   const origin = lanes[slices.wokenOn[id]];
   return [
-    site,
+    doing ? `${place}, ${doing}` : site,
     [KINDS.get(kind) ?? kind, slices.task[id] && `#${slices.task[id]}`, name && `“${name}”`].filter(Boolean).join(" "),
     when + (slices.p[id] < 0 ? "" : ` on P${slices.p[id]}`),
     origin && `waited ${duration(slices.waited[id])} since ${origin.short} woke it`,
+    doing && `spawned at ${site}`,
+    stack,
   ].filter(Boolean);
 }
 
@@ -70,6 +72,7 @@ function hover(event) {
   tip.hidden = !view.hovered;
   if (view.hovered) {
     tip.replaceChildren(...describe(view.hovered).map((line) => element("div", line)));
+    tip.classList.toggle("with-stack", !!labels[slices.label[view.hovered.id]].stack);
     Object.assign(tip.style, { left: 0, top: 0 });
     const left = Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20));
     const top = Math.max(0, Math.min(event.clientY + 18, innerHeight - tip.offsetHeight - 4));

@@ -135,12 +135,13 @@ function drawSlices({ row, top, height, type }) {
     const left = Math.max(xOf(row.start[i]), GUTTER);
     const width = Math.min(xOf(row.end[i]), view.width) - left;
     const isHold = type === "holds";
-    const strength = isHold || view.site === null || view.site === label.site ? 1 : 0.3;
+    const strength = isHold || view.site === null || view.site === label.place ? 1 : 0.3;
     if (width >= 1) {
       pen.globalAlpha = strength;
       box(label.colour, left, top, width > 4 ? width - 0.5 : width, height - 1);
       const ink = isHold ? "#ffffff" : strength < 1 ? colours.ink : "#1c2330";
-      write(ink, label.name || label.site, left + 4, top + height / 2, width - 6, !label.name);
+      const title = label.function || label.name;
+      write(ink, title || label.site, left + 4, top + height / 2, width - 6, !label.name || !!label.function);
       i++;
     } else {
       // All that end in this pixel share it, and it is as strong as they are busy.

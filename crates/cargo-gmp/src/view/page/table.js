@@ -8,7 +8,7 @@ function choose(site, row) {
   const wasChosen = row.classList.contains("chosen");
   document.querySelector(".chosen")?.classList.remove("chosen");
   row.classList.toggle("chosen", !wasChosen);
-  view.site = wasChosen ? null : labels[site.label].site;
+  view.site = wasChosen ? null : labels[site.label].place;
   if (!wasChosen) {
     fit(site.start, site.end);
     scroller.scrollTop = lanes[site.lane].middle - view.height + 2 * ROW;
@@ -21,11 +21,11 @@ function siteRow(site) {
   const label = labels[site.label];
   const [row, place, swatch] = [element("tr"), element("td"), element("span", "", "swatch")];
   swatch.style.background = label.colour;
-  place.append(swatch, element("button", label.site), element("span", label.name, "name"));
+  place.append(swatch, element("button", label.place), element("span", label.name, "name"));
   const numbers = [duration(site.longest), duration(site.total), site.count.toLocaleString("en")];
-  row.append(place, element("td", KINDS.get(label.kind) ?? label.kind));
+  row.append(place, element("td", [KINDS.get(label.kind) ?? label.kind, label.doing].filter(Boolean).join(", ")));
   row.append(...numbers.map((text) => element("td", text, "number")));
-  row.title = "Click to see its longest poll";
+  row.title = [label.stack, "Click to see its longest poll"].filter(Boolean).join("\n\n");
   row.onclick = () => choose(site, row);
   return row;
 }
@@ -54,7 +54,12 @@ function sortSites(by) {
   byId("title").textContent = document.title = trace.title;
   byId("notes").append(...trace.notes.map((note) => element("p", note, "note")));
   const left = trace.sites.length - MOST_SITES;
-  byId("more").textContent = left > 0 ? `And ${counted(left, "more site")}.` : polls ? "" : "No task ran during this trace.";
+  byId("more").textContent = left > 0 ? `And ${counted(left, "more row")}.` : polls ? "" : "No task ran during this trace.";
+  byId("delays").hidden = !trace.delays;
+  if (trace.delays) {
+    const cells = [trace.delays.count.toLocaleString("en"), ...trace.delays.percentiles.map(duration)];
+    byId("percentiles").append(...cells.map((text) => element("td", text, "number")));
+  }
   sortSites("longest");
   showAddress();
   resize();

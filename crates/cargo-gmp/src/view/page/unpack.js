@@ -126,13 +126,15 @@ function ranOn(holds, msByName) {
     lane.rows = [ranOn(lane.holds, msByName)];
   }
 
-  // The table's order, so that the sites that matter most have colours of their own.
+  // A long poll goes by the function in which it was caught, and any other by its spawn site.
+  for (const label of labels) label.place = label.function || label.site;
+  // The table's order, so that the places that matter most have colours of their own.
   const ranks = new Map();
   for (const { label } of trace.sites) {
-    if (!ranks.has(labels[label].site)) ranks.set(labels[label].site, ranks.size);
+    if (!ranks.has(labels[label].place)) ranks.set(labels[label].place, ranks.size);
   }
   for (const label of labels) {
     const holder = label.kind === "hold" ? msByName.get(label.name) : null;
-    label.colour = holder?.colour ?? PALETTE[(ranks.get(label.site) ?? 0) % PALETTE.length];
+    label.colour = holder?.colour ?? PALETTE[(ranks.get(label.place) ?? 0) % PALETTE.length];
   }
 }

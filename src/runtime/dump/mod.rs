@@ -1,26 +1,57 @@
-//! A count of a runtime's tasks, by the line that spawned them.
+//! A count of a runtime's tasks by the line that spawned them, and if awaited by where they wait.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `future`, `survey` | The awaited form, and its steps. |
+//! | `ask`, `root` | Has tasks and roots polled, to learn their stacks. |
+//! | `group`, `deadlock` | What is made of the answers. |
+//! | `report` | That as text. |
+
+mod ask;
+mod deadlock;
+mod future;
+mod group;
+mod report;
+mod root;
+mod survey;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::panic::Location;
-use std::sync::Arc;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, Weak};
 
+use self::survey::Survey;
 use super::Handle;
-use crate::sched::GState;
+use crate::sched::{GState, Sched};
 use crate::trace::{OneLine, Site, names};
+
+pub use deadlock::{Deadlock, DeadlockKind};
+pub use future::DumpFuture;
+pub use group::{TaskGroup, TaskKind, TaskState, Wait};
+pub(super) use root::ShownRoot;
 
 /// Names that a dump keeps for each site.
 const MOST_NAMES: usize = 5;
 
 /// The live tasks of a runtime. See [`Handle::dump`].
 ///
-/// It displays as a table.
+/// It displays as a table of spawn sites. Awaiting it gives a dump that also has
+/// [`groups`](Self::groups) and [`deadlocks`](Self::deadlocks), and displays as those.
 #[derive(Clone, Debug)]
 pub struct Dump {
     sites: Vec<SpawnSite>,
     not_started: usize,
+    sched: Origin,
+    survey: Option<Arc<Survey>>,
 }
+
+#[derive(Clone, Debug)]
+struct Origin(Weak<Sched>);
+
+// As for `Handle`: a panic leaves the runtime usable.
+impl UnwindSafe for Origin {}
+impl RefUnwindSafe for Origin {}
 
 /// The live tasks that one line of the program has spawned.
 #[derive(Clone, Debug)]
@@ -47,6 +78,25 @@ impl Handle {
     /// let dump = runtime.handle().dump();
     /// println!("{dump}");
     /// assert_eq!(dump.sites()[0].waiting(), 3);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Awaiting it
+    /// `handle.dump().await` also learns where each task waits, and finds deadlocks. For that it
+    /// wakes each task once, so the runtime has to be running. It covers the futures of `block_on`,
+    /// `LocalSet`s, blocking closures and stuck polls too. Of more than 32,768 tasks it asks a
+    /// sample, and it stops asking after 10 seconds. Stacks need the feature `stacks`, and Linux on
+    /// x86-64. If the OS refuses it a thread, the result is the plain dump.
+    ///
+    /// ```
+    /// # gmp::runtime::Builder::new_current_thread().build()?.block_on(async {
+    /// let (_sender, receiver) = futures::channel::oneshot::channel::<()>();
+    /// let task = gmp::spawn(receiver);
+    /// gmp::task::yield_now().await;
+    /// let dump = gmp::runtime::Handle::current().dump().await;
+    /// println!("{dump}");
+    /// assert!(dump.groups().iter().any(|group| group.ids().eq([task.id()])));
+    /// # });
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn dump(&self) -> Dump {
@@ -79,8 +129,19 @@ impl Handle {
         Dump {
             sites,
             not_started: alive.min(self.sched.alive()).saturating_sub(started),
+            sched: Origin(Arc::downgrade(&self.sched)),
+            survey: None,
         }
     }
+}
+
+/// What an awaited dump displays as. It blocks.
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    allow(dead_code)
+)]
+pub(super) fn awaited_text(sched: &Sched) -> String {
+    Survey::take(sched).to_string()
 }
 
 impl Dump {
@@ -93,6 +154,22 @@ impl Dump {
     /// before then would slow every spawn.
     pub fn not_started(&self) -> usize {
         self.not_started
+    }
+
+    /// The tasks by where they wait. Those that hold a thread come first, and then the largest
+    /// groups. There are none unless the dump was awaited.
+    pub fn groups(&self) -> &[TaskGroup] {
+        self.survey.as_ref().map_or(&[], |it| &it.groups)
+    }
+
+    /// The deadlocks, the certain ones first. There are none unless the dump was awaited.
+    pub fn deadlocks(&self) -> &[Deadlock] {
+        self.survey.as_ref().map_or(&[], |it| &it.deadlocks)
+    }
+
+    /// Whether the groups come from a sample. Only the spawn sites with the most tasks are sampled.
+    pub fn is_sampled(&self) -> bool {
+        self.survey.as_ref().is_some_and(|it| it.sample.is_some())
     }
 }
 
@@ -148,6 +225,9 @@ impl SpawnSite {
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(survey) = &self.survey {
+            return fmt::Display::fmt(survey, f);
+        }
         f.write_str("    tasks   waiting  runnable   running  spawned at")?;
         for site in &self.sites {
             f.write_str("\n")?;

@@ -1,0 +1,174 @@
+//! `cargo gmp tasks`, `stalls` and `trace`, turned on a copy of this test that plays a service.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod service;
+
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{fs, process};
+
+use serde_json::Value;
+use service::{Service, Watched, cargo_gmp, fails, succeeds, wait_until};
+
+#[test]
+fn tasks_shows_each_runtime_of_a_process_that_has_no_thread_for_that() {
+    let mut service = Service::start(&[]);
+    assert_eq!(service.diagnostic_threads(), [""; 0]);
+    wait_until(|| {
+        let text = succeeds(&mut service.command("tasks"));
+        assert!(!text.contains(|it: char| it.is_control() && it != '\n'));
+        let wanted = [
+            "\n40 tasks \"leak\\u{1b}\": waiting for ",
+            "Deadlock: a cycle of 1 task\n",
+            &service::line_marked("leaks"),
+            &service::line_marked("deadlocks"),
+            "\"second\": 1 task\n\n1 root future: waiting for ",
+        ];
+        wanted.iter().all(|it| text.contains(it))
+    });
+    service.serve("nothing");
+    wait_until(|| service.diagnostic_threads().is_empty());
+}
+
+/// It has no socket, so only the monitor can notice the request.
+#[test]
+fn a_process_answers_while_all_its_workers_are_stuck() {
+    let mut service = Service::start(&[("ONE_RUNTIME", "1")]);
+    service.serve("hang");
+    wait_until(|| succeeds(&mut service.command("tasks")).contains(&service::line_marked("hangs")));
+}
+
+#[test]
+fn stalls_are_on_while_the_client_lives() {
+    let mut service = Service::start(&[]);
+    service.serve("stall");
+    let mut client = Watched::start(&mut service.command("stalls"));
+    client.line_with(&service::line_marked("stalls"));
+    assert!(!service.diagnostic_threads().is_empty());
+    drop(client);
+    wait_until(|| service.diagnostic_threads().is_empty());
+
+    let timed = ["--seconds", "1", "--threshold", "5"];
+    wait_until(|| succeeds(service.command("stalls").args(timed)).contains("gmp: stall: task "));
+    wait_until(|| service.diagnostic_threads().is_empty());
+}
+
+#[test]
+fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
+    let (mut service, folder) = (Service::start(&[]), tempfile::tempdir().unwrap());
+    service.serve("stall");
+    let trace = |seconds: &str| {
+        let mut command = service.command("trace");
+        command.args(["--seconds", seconds, "--output", "out.json"]);
+        command.current_dir(&folder);
+        command
+    };
+    let mut client = Watched::start(&mut trace("600"));
+    client.line_with("recording process");
+    fails(&mut trace("1"), "has a trace already");
+    drop(client);
+    wait_until(|| service.diagnostic_threads().is_empty());
+
+    wait_until(|| {
+        assert!(succeeds(&mut trace("1")).starts_with("out.json\nout.2.json\n"));
+        let events = fs::read(folder.path().join("out.json")).unwrap();
+        let events: Vec<Value> = serde_json::from_slice(&events).unwrap();
+        let stack = |it: &Value| it["args"]["stack"].as_str().unwrap_or("").to_owned();
+        (events.iter().map(stack)).any(|it| it.contains(&service::line_marked("stalls")))
+    });
+    wait_until(|| service.diagnostic_threads().is_empty());
+    fails(trace("1").current_dir("/proc"), "cannot write");
+}
+
+#[test]
+fn clients_that_stall_or_talk_nonsense_hold_up_nothing() {
+    let mut service = Service::start(&[]);
+    let _silent = service.connect();
+    for nonsense in [
+        &b"gmp 2 tasks\n"[..],
+        b"gmp 1 stalls 0\n",
+        b"\xff\n",
+        &[b'x'; 64],
+    ] {
+        let (mut client, mut answer) = (service.connect(), String::new());
+        client.write_all(nonsense).unwrap();
+        client.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("refused "), "{answer}");
+    }
+    // This one asks for far more than a socket holds, and never reads it.
+    let runtimes = succeeds(&mut service.command("tasks"));
+    let first = runtimes.split([' ', ':']).nth(1).unwrap();
+    let mut deaf = service.connect();
+    writeln!(deaf, "gmp 1 trace {first}").unwrap();
+    deaf.read_exact(&mut [0; 4]).unwrap();
+    service.serve("yield");
+    assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));
+    service.serve("shut down");
+    // The trace's writer still waits, so the shutdown did not wait for it.
+    assert!(
+        service
+            .diagnostic_threads()
+            .contains(&"gmp-trace".to_owned())
+    );
+}
+
+#[test]
+fn a_process_that_cannot_be_asked_is_told_apart_and_unharmed() {
+    let tasks = |id: u32| {
+        let mut command = cargo_gmp();
+        command.args(["tasks", &id.to_string()]);
+        command
+    };
+    fails(&mut tasks(u32::MAX), "there is no process");
+    fails(cargo_gmp().args(["tasks", "-1"]), "takes one process id");
+    fails(cargo_gmp().arg("trace"), "takes one process id");
+
+    let mut other = Watched::start(Command::new("sleep").arg("600"));
+    fails(&mut tasks(other.child.id()), "is not on gmp");
+    assert!(other.child.try_wait().unwrap().is_none());
+    other.child.kill().unwrap();
+    wait_until(|| fails(&mut tasks(other.child.id()), "").contains("has ended"));
+
+    for (setting, reason) in [
+        (("GMP_ATTACH", "0"), "refuses all attaching"),
+        (("GMP_ATTACH", "nonsense"), "refuses all attaching"),
+        (("NO_IO", "1"), "is on gmp, but takes no requests"),
+    ] {
+        let mut service = Service::start(&[setting]);
+        fails(&mut service.command("tasks"), reason);
+        service.serve("nothing");
+    }
+}
+
+#[test]
+fn another_user_is_refused_by_the_client_and_by_the_process() {
+    // SAFETY: the call takes no arguments and cannot fail.
+    if unsafe { libc::geteuid() } != 0 {
+        return println!("only root can play another user");
+    }
+    const NOBODY: u32 = 65534;
+    let mut service = Service::start(&[]);
+    // The build folder may be closed to others.
+    let program = fs::File::open(env!("CARGO_BIN_EXE_cargo-gmp")).unwrap();
+    let mut client = process::Command::new("/proc/self/fd/0");
+    client
+        .stdin(program)
+        .args(["tasks", &service.id().to_string()])
+        .uid(NOBODY);
+    fails(&mut client, "is another user's");
+
+    let (mut answer, door) = (String::new(), service.door());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // SAFETY: the bare call takes no pointer, and changes only this thread's user.
+            let status = unsafe { libc::syscall(libc::SYS_setresuid, -1, NOBODY, -1) };
+            assert_eq!(status, 0);
+            let mut client = std::os::unix::net::UnixStream::connect_addr(&door).unwrap();
+            client.read_to_string(&mut answer).unwrap();
+        });
+    });
+    assert!(answer.starts_with("refused only the process's own user"));
+    service.serve("nothing");
+}

@@ -1,0 +1,207 @@
+//! A process to attach to, which does what it is told on its stdin.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::{self, Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+use std::{env, fs, future, thread};
+
+use gmp::runtime::Builder;
+use gmp::sync::{Mutex, oneshot};
+use gmp::task::{self, yield_now};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+const MARK: &str = "GMP_TEST_IS_THE_SERVICE";
+
+/// How a frame at the line with that comment ends.
+pub fn line_marked(mark: &str) -> String {
+    let mut lines = include_str!("service.rs").lines();
+    let index = lines.position(|line| line.ends_with(&format!("// {mark}")));
+    format!("service.rs:{}", index.unwrap() + 1)
+}
+
+async fn leak(never: oneshot::Receiver<()>) {
+    never.await.unwrap(); // leaks
+}
+
+async fn deadlock() {
+    static LOCK: Mutex<()> = Mutex::const_new(());
+    let _held = LOCK.lock().await;
+    drop(LOCK.lock().await); // deadlocks
+}
+
+async fn stall() {
+    loop {
+        thread::sleep(Duration::from_millis(60)); // stalls
+        yield_now().await;
+    }
+}
+
+async fn hang() {
+    thread::sleep(2 * PATIENCE); // hangs
+}
+
+#[test]
+#[ignore = "it is the service that the other tests start"]
+fn play() {
+    if env::var_os(MARK).is_none() {
+        return;
+    }
+    let build = |builder: &mut Builder| {
+        match env::var_os("NO_IO") {
+            Some(_) => builder.build(),
+            None => builder.enable_all().build(),
+        }
+        .unwrap()
+    };
+    let mut runtime = Some(build(Builder::new_multi_thread().worker_threads(1)));
+    let handle = runtime.as_ref().unwrap().handle().clone();
+    if env::var_os("ONE_RUNTIME").is_none() {
+        let second = build(Builder::new_current_thread().name("second"));
+        thread::spawn(move || second.block_on(future::pending::<()>()));
+    }
+    let _senders = [(); 40].map(|()| {
+        let (sender, never) = oneshot::channel();
+        let named = task::Builder::new().name("leak\u{1b}");
+        (sender, named.spawn_on(leak(never), &handle))
+    });
+    handle.spawn(deadlock());
+    for order in io::stdin().lines() {
+        let finish = |task: task::JoinHandle<()>| handle.block_on(task).unwrap();
+        match &*order.unwrap() {
+            "stall" => drop(handle.spawn(stall())),
+            "hang" => drop(handle.spawn(hang())),
+            "yield" => finish(handle.spawn(async {
+                for _ in 0..10_000 {
+                    yield_now().await;
+                }
+            })),
+            "shut down" => drop(runtime.take()),
+            _ => finish(handle.spawn(async {})),
+        }
+        eprintln!("done");
+    }
+    process::exit(0)
+}
+
+/// A child that is killed when this is dropped.
+pub struct Watched {
+    pub child: Child,
+    lines: Receiver<String>,
+}
+
+impl Watched {
+    pub fn start(command: &mut Command) -> Watched {
+        fn forward(pipe: impl Read + Send + 'static, lines: Sender<String>) {
+            let mut read = BufReader::new(pipe).lines().map_while(Result::ok);
+            thread::spawn(move || read.try_for_each(|line| lines.send(line)));
+        }
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, (sender, lines)) = (command.spawn().unwrap(), mpsc::channel());
+        forward(child.stdout.take().unwrap(), sender.clone());
+        forward(child.stderr.take().unwrap(), sender);
+        Watched { child, lines }
+    }
+
+    pub fn line_with(&mut self, wanted: &str) {
+        wait_until(|| {
+            self.lines
+                .recv_timeout(PATIENCE)
+                .expect(wanted)
+                .contains(wanted)
+        });
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+pub struct Service(Watched);
+
+impl Service {
+    pub fn start(settings: &[(&str, &str)]) -> Service {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--nocapture", "--ignored", "--exact", "service::play"]);
+        for name in ["GMP_ATTACH", "GMP_DEBUG", "GMP_TRACE"] {
+            command.env_remove(name);
+        }
+        command.env(MARK, "1").envs(settings.iter().copied());
+        let mut service = Service(Watched::start(command.stdin(Stdio::piped())));
+        service.serve("nothing");
+        service
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.child.id()
+    }
+
+    pub fn serve(&mut self, order: &str) {
+        writeln!(self.0.child.stdin.as_ref().unwrap(), "{order}").unwrap();
+        self.0.line_with("done");
+    }
+
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = cargo_gmp();
+        command.args([subcommand, &self.id().to_string()]);
+        command
+    }
+
+    pub fn door(&self) -> SocketAddr {
+        let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
+        let name = &table[table.find(&format!("gmp-attach/{}/", self.id())).unwrap()..];
+        SocketAddr::from_abstract_name(name.lines().next().unwrap()).unwrap()
+    }
+
+    pub fn connect(&self) -> UnixStream {
+        let stream = UnixStream::connect_addr(&self.door()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream
+    }
+
+    /// The names of gmp's threads, but for those that every runtime has.
+    pub fn diagnostic_threads(&self) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let names = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("comm")).ok());
+        let usual = ["gmp-worker", "gmp-sysmon", "gmp-yields"];
+        (names.map(|it| it.trim().to_owned()))
+            .filter(|it| it.starts_with("gmp-") && !usual.contains(&&**it))
+            .collect()
+    }
+}
+
+pub fn cargo_gmp() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_cargo-gmp"))
+}
+
+fn run(command: &mut Command, should_succeed: bool) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    println!("{text}");
+    assert_eq!(output.status.success(), should_succeed);
+    text
+}
+
+pub fn succeeds(command: &mut Command) -> String {
+    run(command, true)
+}
+
+pub fn fails(command: &mut Command, reason: &str) -> String {
+    let text = run(command, false);
+    assert!(text.contains(reason), "{reason}");
+    text
+}
+
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE);
+        thread::sleep(Duration::from_millis(2));
+    }
+}

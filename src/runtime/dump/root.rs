@@ -1,0 +1,61 @@
+//! Makes the future of a `block_on` one that a dump can find and ask.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use crate::sched::{self, Sched};
+use crate::trace::Site;
+use crate::trace::threads::{self, Root, Shown};
+use crate::waits::question::PollRecord;
+
+/// It stays on the thread that has made it, and is always polled with one waker.
+pub(in crate::runtime) struct ShownRoot<'a, F> {
+    future: Pin<&'a mut F>,
+    runtime: u64,
+    site: Site,
+    thread: Option<Shown>,
+    root: Option<Arc<Root>>,
+}
+
+impl<'a, F> ShownRoot<'a, F> {
+    pub(in crate::runtime) fn new(sched: &Sched, site: Site, future: Pin<&'a mut F>) -> Self {
+        ShownRoot {
+            future,
+            runtime: sched.id.get(),
+            site,
+            thread: threads::show(sched.id.get(), sched::whereabouts),
+            root: None,
+        }
+    }
+
+    fn list(&mut self, waker: &Waker) {
+        let Some(thread) = &mut self.thread else {
+            return;
+        };
+        let root = self.root.insert(Arc::new(Root {
+            runtime: self.runtime,
+            site: self.site,
+            actor: sched::current_actor(),
+            waker: waker.clone(),
+            record: PollRecord::new(),
+        }));
+        root.record.begin_poll(waker);
+        thread.add_root(root.clone());
+    }
+}
+
+impl<F: Future> Future for ShownRoot<'_, F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let stand_in = (self.root.as_ref()).and_then(|it| it.record.begin_poll(cx.waker()));
+        let waker = stand_in.as_ref().unwrap_or(cx.waker());
+        let polled = self.future.as_mut().poll(&mut Context::from_waker(waker));
+        if polled.is_pending() && self.root.is_none() {
+            self.list(cx.waker());
+        }
+        polled
+    }
+}

@@ -1,0 +1,139 @@
+//! How a dump asks a task where it waits: it raises a bit that each poll looks at, and wakes it.
+//!
+//! A poll that is not asked overwrites the bit without a read-modify-write, so it may wipe out a
+//! question that comes at that moment. The dump therefore repeats a question until it is answered.
+
+use std::collections::BTreeMap;
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::time::Duration;
+
+pub(crate) use super::stand_in::RawWait;
+use super::{ON, coarse, stand_in};
+
+const ASKED: u32 = !coarse::MASK;
+
+/// The open questions, by the address of their record.
+static OPEN: Mutex<BTreeMap<usize, Arc<Mutex<Answers>>>> = Mutex::new(BTreeMap::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Answers {
+    /// Polls that are still to get a stand-in.
+    wanted: usize,
+    given: Vec<Vec<RawWait>>,
+}
+
+/// When a task's last poll began, and whether its next one is asked.
+#[derive(Debug)]
+pub(crate) struct PollRecord([AtomicU32; ON as usize]);
+
+impl PollRecord {
+    #[inline]
+    pub(crate) const fn new() -> PollRecord {
+        PollRecord([const { AtomicU32::new(0) }; ON as usize])
+    }
+
+    /// The waker to poll with in place of `waker`, if a dump asks. Drop it after the poll.
+    ///
+    /// `waker` lies in the frame that makes the poll, which is where stacks are cut off.
+    #[inline(always)]
+    pub(crate) fn begin_poll(&self, waker: &Waker) -> Option<Waker> {
+        let word = self.0.first()?;
+        if word.load(Relaxed) & ASKED == 0 {
+            word.store(coarse::now(), Relaxed);
+            return None;
+        }
+        self.begin_asked_poll(waker)
+    }
+
+    /// It keeps the time, or each dump would make every wait look new to the next.
+    #[cold]
+    #[inline(never)]
+    fn begin_asked_poll(&self, waker: &Waker) -> Option<Waker> {
+        let shared = lock(&OPEN).get(&self.address()).cloned()?;
+        let mut answers = lock(&shared);
+        answers.wanted = answers.wanted.checked_sub(1)?;
+        if answers.wanted == 0 {
+            self.lower();
+        }
+        drop(answers);
+        let answer = move |waits| lock(&shared).given.push(waits);
+        Some(stand_in::new(waker, Box::new(answer)))
+    }
+
+    /// How long ago the last poll began, not counting those that dumps have caused.
+    pub(crate) fn age(&self) -> Option<Duration> {
+        Some(coarse::since(self.0.first()?.load(Relaxed) & coarse::MASK))
+    }
+
+    fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    fn lower(&self) {
+        self.0
+            .iter()
+            .for_each(|it| _ = it.fetch_and(!ASKED, Relaxed));
+    }
+}
+
+/// A future that a dump can ask.
+pub(crate) trait Askable {
+    fn record(&self) -> &PollRecord;
+
+    fn wake(&self);
+}
+
+/// Asks the next polls of one future. Only one may exist for it at a time.
+pub(crate) struct Question<'a, T: Askable> {
+    of: &'a T,
+    answers: Arc<Mutex<Answers>>,
+}
+
+impl<'a, T: Askable> Question<'a, T> {
+    pub(crate) fn ask(of: &'a T, polls: usize) -> Self {
+        let answers = Arc::new(Mutex::new(Answers {
+            wanted: polls,
+            given: Vec::new(),
+        }));
+        lock(&OPEN).insert(of.record().address(), answers.clone());
+        let question = Question { of, answers };
+        question.repeat();
+        question
+    }
+
+    /// Raises the bit and wakes the future, unless the bit is up or enough polls have seen it.
+    pub(crate) fn repeat(&self) {
+        let answers = lock(&self.answers);
+        // The wake is what shows the bit to the poll that follows.
+        let raise = |word: &AtomicU32| word.fetch_or(ASKED, Relaxed) & ASKED == 0;
+        let was_down = answers.wanted > 0 && self.of.record().0.iter().any(raise);
+        drop(answers);
+        if was_down {
+            self.of.wake();
+        }
+    }
+
+    /// The number of polls that have answered.
+    pub(crate) fn answered(&self) -> usize {
+        lock(&self.answers).given.len()
+    }
+
+    /// The waits of each of those.
+    pub(crate) fn into_answers(self) -> Vec<Vec<RawWait>> {
+        std::mem::take(&mut lock(&self.answers).given)
+    }
+}
+
+impl<T: Askable> Drop for Question<'_, T> {
+    fn drop(&mut self) {
+        self.of.record().lower();
+        lock(&OPEN).remove(&self.of.record().address());
+    }
+}
