@@ -60,12 +60,41 @@ impl<T> SpinLock<T> {
         if !try_take(&self.locked) {
             take_contended(&self.locked);
         }
+        self.guard()
+    }
+
+    /// Takes the lock with no read-modify-write if it is free.
+    ///
+    /// # Safety
+    /// No other thread will take it while the guard lives. One may still be letting go of it, if
+    /// the caller has seen a word that it set.
+    #[cfg(feature = "sync")]
+    #[inline]
+    pub(crate) unsafe fn lock_last(&self) -> SpinGuard<'_, T> {
+        // Pairs with the store that drops a guard.
+        if self.locked.load(Acquire) {
+            take_contended(&self.locked);
+        }
+        self.guard()
+    }
+
+    #[inline]
+    fn guard(&self) -> SpinGuard<'_, T> {
         SpinGuard {
             locked: &self.locked,
             #[cfg(feature = "sync")]
             word: &self.word,
             value: &self.value,
         }
+    }
+}
+
+/// Loom does not see memory being freed, so it is shown a read that no store may race with.
+#[cfg(all(test, loom))]
+impl<T> SpinLock<T> {
+    pub(crate) fn note_free(&self) {
+        // SAFETY: loom runs one thread at a time.
+        assert!(!unsafe { self.locked.unsync_load() });
     }
 }
 
@@ -79,8 +108,25 @@ fn try_take(locked: &AtomicBool) -> bool {
 
 #[cold]
 fn take_contended(locked: &AtomicBool) {
-    let mut round: u32 = 0;
+    let mut backoff = Backoff::default();
     loop {
+        backoff.wait();
+        if !locked.load(Relaxed) && try_take(locked) {
+            return;
+        }
+    }
+}
+
+/// Waits for another thread to let go of something: by spinning, then yielding, then sleeping.
+#[derive(Default)]
+pub(crate) struct Backoff {
+    round: u32,
+}
+
+impl Backoff {
+    #[cold]
+    pub(crate) fn wait(&mut self) {
+        let round = self.round;
         if cfg!(all(test, loom)) || (SPIN_ROUNDS..SPIN_ROUNDS + YIELD_ROUNDS).contains(&round) {
             yield_thread();
         } else if round < SPIN_ROUNDS {
@@ -88,10 +134,7 @@ fn take_contended(locked: &AtomicBool) {
         } else {
             std::thread::sleep(NAP);
         }
-        if !locked.load(Relaxed) && try_take(locked) {
-            return;
-        }
-        round = round.saturating_add(1);
+        self.round = round.saturating_add(1);
     }
 }
 

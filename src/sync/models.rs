@@ -372,7 +372,7 @@ fn a_sender_hears_the_receiver_go() {
 fn a_broadcast_receiver_reads_or_is_told_of_every_message() {
     model(2, || {
         let (sender, mut receiver) = broadcast::channel(1);
-        thread::spawn(move || (0..2).for_each(|n| assert!(sender.send(n).is_ok())));
+        thread::spawn(move || (0..3).for_each(|n| assert!(sender.send(n).is_ok())));
         let mut next = 0;
         loop {
             next += match block_on(receiver.recv()) {
@@ -381,7 +381,80 @@ fn a_broadcast_receiver_reads_or_is_told_of_every_message() {
                 Err(broadcast::error::RecvError::Closed) => break,
             };
         }
-        assert_eq!(next, 2);
+        assert_eq!(next, 3);
+    });
+}
+
+/// A message on which loom reports any two clones, or a clone and the drop, that nothing orders.
+/// The `Arc` counts the messages that are alive.
+struct Fragile(Unguarded, Arc<()>);
+
+impl Clone for Fragile {
+    fn clone(&self) -> Self {
+        self.0.bump();
+        Self(Unguarded::default(), self.1.clone())
+    }
+}
+
+impl Drop for Fragile {
+    fn drop(&mut self) {
+        self.0.bump();
+    }
+}
+
+fn send_fragile(sender: &broadcast::Sender<Fragile>, alive: &Arc<()>) {
+    assert!(
+        sender
+            .send(Fragile(Unguarded::one(), alive.clone()))
+            .is_ok()
+    );
+}
+
+#[test]
+fn broadcast_receivers_clone_in_turn_and_the_last_drops_the_message() {
+    model(3, || {
+        let (sender, mut first) = broadcast::channel(1);
+        let (mut second, quitter) = (sender.subscribe(), sender.subscribe());
+        let alive = Arc::new(());
+        send_fragile(&sender, &alive);
+        let other = thread::spawn(move || (second.try_recv().is_ok(), second));
+        let quitter = thread::spawn(move || drop(quitter));
+        assert!(first.try_recv().is_ok());
+        let (has_read, _second) = other.join().unwrap();
+        quitter.join().unwrap();
+        assert!(has_read);
+        assert_eq!(Arc::strong_count(&alive), 1);
+    });
+}
+
+#[test]
+fn a_broadcast_message_that_is_evicted_during_a_clone_is_dropped_after_it() {
+    model(3, || {
+        let (sender, mut reader) = broadcast::channel(1);
+        let _idle = sender.subscribe();
+        let (evicted, later) = (Arc::new(()), Arc::new(()));
+        send_fragile(&sender, &evicted);
+        let reader = thread::spawn(move || (reader.try_recv().map(drop), reader));
+        send_fragile(&sender, &later);
+        let (outcome, _reader) = reader.join().unwrap();
+        assert!(matches!(
+            outcome,
+            Ok(()) | Err(broadcast::error::TryRecvError::Lagged(1))
+        ));
+        assert_eq!(Arc::strong_count(&evicted), 1);
+    });
+}
+
+#[test]
+fn a_broadcast_receiver_that_holds_a_block_sees_all_of_the_next_message() {
+    model(3, || {
+        let (sender, mut receiver) = broadcast::channel(2);
+        let alive = Arc::new(());
+        send_fragile(&sender, &alive);
+        assert!(receiver.try_recv().is_ok());
+        let sender = thread::spawn(move || (send_fragile(&sender, &alive), sender));
+        assert!(block_on(receiver.recv()).is_ok());
+        sender.join().unwrap();
     });
 }
 

@@ -16,11 +16,12 @@
 //! ```
 
 mod ring;
+mod slot;
 
 use std::fmt;
 
 use self::error::{RecvError, SendError, TryRecvError};
-use self::ring::{Message, Read, Ring};
+use self::ring::{Cursor, Read, Ring};
 use super::queue::{Locked, WaitQueue};
 use super::senders::{Senders, counted_sender};
 use crate::blocking_wait::blocking_wait;
@@ -121,7 +122,7 @@ impl<T> Sender<T> {
         if receivers == 0 {
             return Err(SendError(value));
         }
-        let evicted: Option<Message<T>> = ring.push(value);
+        let evicted = ring.push(value);
         ring.advance();
         drop(ring);
         drop(evicted);
@@ -160,22 +161,22 @@ impl<T> Sender<T> {
 /// A receiving end of a broadcast [`channel`].
 pub struct Receiver<T> {
     shared: Arc<Shared<T>>,
-    /// Of the next message to read.
-    position: u64,
+    /// From the ring of `shared`, which it leaves when the receiver is dropped.
+    cursor: Cursor<T>,
 }
 
 impl<T> Receiver<T> {
     fn new(shared: &Arc<Shared<T>>) -> Self {
-        let position: u64 = shared.ring.lock().subscribe();
+        let cursor = shared.ring.lock().subscribe();
         Self {
             shared: shared.clone(),
-            position,
+            cursor,
         }
     }
 
     /// How many messages it has not read, counting those that it has missed.
     pub fn len(&self) -> usize {
-        let unread: u64 = self.shared.ring.lock().end() - self.position;
+        let unread: u64 = self.shared.ring.lock().end() - self.cursor.position();
         usize::try_from(unread).unwrap_or(usize::MAX)
     }
 
@@ -205,20 +206,6 @@ impl<T> Receiver<T> {
     }
 }
 
-impl<T: Clone> Shared<T> {
-    /// `None` if the receiver at `position` has to wait.
-    fn read(&self, position: &mut u64) -> Option<Result<T, RecvError>> {
-        // Looked at first: a last message may come between the two.
-        let closed: bool = self.senders.strong() == 0;
-        let read: Read<T> = self.ring.lock().read(position);
-        match read {
-            Read::Message(message) => Some(Ok(message.to_value())),
-            Read::Missed(count) => Some(Err(RecvError::Lagged(count))),
-            Read::Nothing => closed.then_some(Err(RecvError::Closed)),
-        }
-    }
-}
-
 impl<T: Clone> Receiver<T> {
     /// Makes another receiver, of what is sent from now on.
     pub fn resubscribe(&self) -> Self {
@@ -227,13 +214,20 @@ impl<T: Clone> Receiver<T> {
 
     /// Waits for the next message. It is cancel safe.
     pub async fn recv(&mut self) -> Result<T, RecvError> {
-        let Self { shared, position } = self;
-        cooperative(shared.ring.wait_until(|| shared.read(position))).await
+        cooperative(async {
+            loop {
+                match self.read() {
+                    Ok(outcome) => return outcome,
+                    Err(seen) => self.shared.ring.wait(seen).await,
+                }
+            }
+        })
+        .await
     }
 
     /// Takes the next message if there is one.
     pub fn try_recv(&mut self) -> Result<T, TryRecvError> {
-        match self.shared.read(&mut self.position) {
+        match self.read().ok() {
             Some(Ok(value)) => Ok(value),
             Some(Err(RecvError::Closed)) => Err(TryRecvError::Closed),
             Some(Err(RecvError::Lagged(count))) => Err(TryRecvError::Lagged(count)),
@@ -246,12 +240,32 @@ impl<T: Clone> Receiver<T> {
     pub fn blocking_recv(&mut self) -> Result<T, RecvError> {
         blocking_wait(self.recv())
     }
+
+    /// Reads, or else returns the word to wait on.
+    #[inline]
+    fn read(&mut self) -> Result<Result<T, RecvError>, usize> {
+        // The first look leaves the word and the senders alone: their cache line is written by
+        // every receiver that waits. They are read before the second, since a last message may
+        // come between the two.
+        let mut before: Option<(usize, bool)> = None;
+        loop {
+            // SAFETY: the cursor is from this ring.
+            match (unsafe { self.cursor.read(&self.shared.ring) }, before) {
+                (Read::Message(message), _) => return Ok(Ok(message)),
+                (Read::Missed(count), _) => return Ok(Err(RecvError::Lagged(count))),
+                (Read::Nothing, Some((_, true))) => return Ok(Err(RecvError::Closed)),
+                (Read::Nothing, Some((word, false))) => return Err(word),
+                (Read::Nothing, None) => before = Some((self.shared.ring.word(), self.is_closed())),
+            }
+        }
+    }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         let mut ring: Locked<'_, Ring<T>> = self.shared.ring.lock();
-        let _unread: Vec<Message<T>> = ring.unsubscribe(self.position);
+        // SAFETY: the cursor is from this ring, and ends with the receiver.
+        let _unread = unsafe { ring.unsubscribe(&self.cursor) };
         let was_last: bool = ring.receivers() == 0;
         drop(ring);
         if was_last {

@@ -1,7 +1,7 @@
 //! A lock on the heap with exactly two owners, the second of which to leave frees it.
 //!
 //! Leaving is part of a critical section that the owner needs anyway, so it costs none of the
-//! read-modify-writes that an `Arc` would.
+//! read-modify-writes that an `Arc` would. The owner that is left needs none at all.
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -55,7 +55,12 @@ impl<S> Half<S> {
     ) -> Option<R> {
         let lock: NonNull<SpinLock<S>> = self.lock?;
         // SAFETY: this owner has not left. If it does, the guard's last store is its last access.
-        let mut guard: SpinGuard<'_, S> = unsafe { lock.as_ref() }.lock();
+        let shared = unsafe { lock.as_ref() };
+        let mut guard = match shared.word() & PEER_GONE {
+            0 => shared.lock(),
+            // SAFETY: the peer set that bit in its last critical section.
+            _ => unsafe { shared.lock_last() },
+        };
         let word: usize = guard.word();
         let outcome: R = match section(&mut guard) {
             Then::Stay(outcome) => return Some(outcome),
@@ -65,6 +70,8 @@ impl<S> Half<S> {
         guard.set_word(guard.word() | PEER_GONE);
         drop(guard);
         if word & PEER_GONE != 0 {
+            #[cfg(all(test, loom))]
+            shared.note_free();
             // SAFETY: it came from a box. The peer left in an earlier critical section, so both
             // are done with it.
             drop(unsafe { Box::from_raw(lock.as_ptr()) });

@@ -202,7 +202,7 @@ fn an_unbounded_channel_is_a_queue_through_bursts() {
 fn a_broadcast_channel_is_a_window_on_a_log() {
     use broadcast::error::TryRecvError::{Empty, Lagged};
     for_each_seed(|rng| {
-        let asked = rng.usize(1..7);
+        let asked = rng.usize(1..7) * rng.choice([1, 1, 12]).unwrap();
         let window = asked.next_power_of_two() as u64;
         let sender = broadcast::Sender::new(asked);
         let mut receivers: Vec<(broadcast::Receiver<u64>, u64)> = vec![];

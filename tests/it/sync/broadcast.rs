@@ -78,6 +78,83 @@ fn a_message_that_is_not_sync_is_cloned_by_one_thread_at_a_time() {
 }
 
 #[test]
+fn a_clone_that_panics_counts_as_a_read_and_holds_up_nobody() {
+    struct Once(Cell<bool>);
+    impl Clone for Once {
+        fn clone(&self) -> Self {
+            assert!(self.0.replace(true), "the first clone");
+            Self(Cell::new(true))
+        }
+    }
+    watchdog(|| {
+        let (sender, mut first) = broadcast::channel(1);
+        let mut second = sender.subscribe();
+        assert!(sender.send(Once(Cell::new(false))).is_ok());
+        assert_eq!(panic_message(|| drop(first.try_recv())), "the first clone");
+        assert!(first.is_empty());
+        assert!(second.try_recv().is_ok());
+        assert!(sender.is_empty());
+    });
+}
+
+#[test]
+fn a_clone_may_push_its_own_message_out() {
+    #[derive(Debug)]
+    struct Echo(Option<broadcast::WeakSender<Echo>>, Arc<()>);
+    impl Clone for Echo {
+        fn clone(&self) -> Self {
+            if let Some(sender) = self.0.as_ref().and_then(|weak| weak.upgrade()) {
+                sender.send(Echo(None, Arc::default())).unwrap();
+            }
+            Echo(None, self.1.clone())
+        }
+    }
+    watchdog(|| {
+        let (sender, mut first) = broadcast::channel(1);
+        let mut second = sender.subscribe();
+        let alive = Arc::new(());
+        sender
+            .send(Echo(Some(sender.downgrade()), alive.clone()))
+            .unwrap();
+        first.try_recv().unwrap();
+        assert_eq!(Arc::strong_count(&alive), 1);
+        assert_eq!(now(second.recv()).unwrap_err(), RecvError::Lagged(1));
+    });
+}
+
+#[test]
+fn receivers_on_many_threads_read_or_are_told_of_every_message() {
+    const MESSAGES: u64 = 20_000;
+    fn check<const PADDING: usize>(capacity: usize) {
+        let sender = broadcast::Sender::<(Arc<u64>, [u8; PADDING])>::new(capacity);
+        let readers = [(); 3].map(|()| {
+            let mut receiver = sender.subscribe();
+            thread::spawn(move || {
+                let mut next = 0;
+                loop {
+                    match receiver.blocking_recv() {
+                        Ok((number, _)) => assert_eq!(*number, next),
+                        Err(RecvError::Lagged(missed)) => next += missed - 1,
+                        Err(RecvError::Closed) => return next,
+                    }
+                    next += 1;
+                }
+            })
+        });
+        for number in 0..MESSAGES {
+            assert!(sender.send((Arc::new(number), [0; PADDING])).is_ok());
+        }
+        drop(sender);
+        assert_eq!(readers.map(|reader| reader.join().unwrap()), [MESSAGES; 3]);
+    }
+    watchdog(|| {
+        check::<0>(1);
+        check::<0>(256);
+        check::<4096>(8);
+    });
+}
+
+#[test]
 fn a_capacity_out_of_range_is_refused() {
     assert!(panic_message(|| broadcast::channel::<()>(0)).contains("zero"));
     assert!(panic_message(|| broadcast::channel::<()>(usize::MAX)).contains("exceeded"));
