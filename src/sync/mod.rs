@@ -12,8 +12,8 @@
 //! | Set a value once | [`OnceCell`], [`SetOnce`] |
 //!
 //! They work under any executor, and across executors. Tasks that wait are served in the order in
-//! which they came, and waiting allocates nothing. The `blocking_*` methods are for threads that
-//! run no task.
+//! which they came, and waiting allocates nothing. The exception to both is a `watch` receiver whose
+//! waits get cancelled: it keeps its place. The `blocking_*` methods are for threads that run no task.
 
 // Every type here is some state behind a `SpinLock`, so an operation costs one atomic
 // read-modify-write whether or not it hands over to another task. `queue` adds a list of waiting

@@ -412,10 +412,14 @@ fn send_fragile(sender: &broadcast::Sender<Fragile>, alive: &Arc<()>) {
 
 #[test]
 fn broadcast_receivers_clone_in_turn_and_the_last_drops_the_message() {
-    model(3, || {
-        let (sender, mut first) = broadcast::channel(1);
-        let (mut second, quitter) = (sender.subscribe(), sender.subscribe());
+    model(2, || {
+        let (sender, mut first) = broadcast::channel(2);
+        let mut second = sender.subscribe();
         let alive = Arc::new(());
+        // Both take hold of the block now, or the model would spend its time at the channel's lock.
+        send_fragile(&sender, &alive);
+        assert!(first.try_recv().is_ok() && second.try_recv().is_ok());
+        let quitter = sender.subscribe();
         send_fragile(&sender, &alive);
         let other = thread::spawn(move || (second.try_recv().is_ok(), second));
         let quitter = thread::spawn(move || drop(quitter));
@@ -484,6 +488,26 @@ fn a_watcher_sees_each_version_once_and_the_last_before_the_close() {
         }
         assert_eq!(last, 2);
     });
+}
+
+#[test]
+fn a_watcher_whose_waits_were_cancelled_hears_the_next_change() {
+    // After a change, the place that it keeps is out of the queue and has to join again.
+    for has_changed_before in [false, true] {
+        model(3, move || {
+            let (sender, mut receiver) = watch::channel(());
+            (0..2).for_each(|_| assert!(poll_once(pin!(receiver.changed())).is_pending()));
+            if has_changed_before {
+                sender.send(()).unwrap();
+                receiver.mark_unchanged();
+                assert!(poll_once(pin!(receiver.changed())).is_pending());
+            }
+            // The sender stays, or its drop would make up for a wake that was lost.
+            let sender = thread::spawn(move || (sender.send(()).unwrap(), sender));
+            block_on(receiver.changed()).unwrap();
+            sender.join().unwrap();
+        });
+    }
 }
 
 #[test]

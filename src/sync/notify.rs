@@ -49,6 +49,7 @@ impl Notify {
     /// The future hears [`Self::notify_waiters`] from now on, and joins the queue for
     /// [`Self::notify_one`] when it is first polled or [enabled](Notified::enable). If it is picked
     /// and then dropped before it has seen that, the notification passes to another waiter.
+    #[inline]
     pub fn notified(&self) -> Notified<'_> {
         Notified {
             round: self.0.word() & !PERMIT,
@@ -65,6 +66,7 @@ impl Notify {
     }
 
     /// Wakes the task that has waited longest, or stores the permit if none waits.
+    #[inline]
     pub fn notify_one(&self) {
         notify(&self.0, Status::PickedFirst);
     }
@@ -95,6 +97,7 @@ impl fmt::Debug for Notify {
     }
 }
 
+#[inline]
 fn notify(queue: &WaitQueue, end: Status) {
     let mut locked: Locked<'_, ()> = queue.lock();
     if !locked.pick(end) {
@@ -103,6 +106,7 @@ fn notify(queue: &WaitQueue, end: Status) {
 }
 
 /// Polls, or with no waker enables, a future made in `round`. Tells whether it is complete.
+#[inline]
 fn listen<H: Host<State = ()>>(
     mut waiter: Pin<&mut Waiter<H>>,
     round: usize,
@@ -171,6 +175,7 @@ macro_rules! notified {
             ///
             /// With several consumers, enable before you check your condition. Otherwise two
             /// notifications that come after the check leave only one permit.
+            #[inline]
             pub fn enable(self: Pin<&mut Self>) -> bool {
                 let round: usize = self.round;
                 listen(self.project().waiter, round, None)
@@ -180,6 +185,7 @@ macro_rules! notified {
         impl$(<$a>)? Future for $name$(<$a>)? {
             type Output = ();
 
+            #[inline]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
                 let round: usize = self.round;
                 match listen(self.project().waiter, round, Some(cx.waker())) {

@@ -22,10 +22,11 @@ use std::fmt;
 
 use self::error::{RecvError, SendError, TryRecvError};
 use self::ring::{Cursor, Read, Ring};
+use self::slot::Found;
 use super::queue::{Locked, WaitQueue};
 use super::senders::{Senders, counted_sender};
 use crate::blocking_wait::blocking_wait;
-use crate::coop::cooperative;
+use crate::coop::{self, cooperative};
 use crate::primitive::Arc;
 
 /// The errors of a broadcast channel.
@@ -214,6 +215,13 @@ impl<T: Clone> Receiver<T> {
 
     /// Waits for the next message. It is cancel safe.
     pub async fn recv(&mut self) -> Result<T, RecvError> {
+        // A message that is there needs none of the futures below.
+        if let Some(unit) = coop::try_proceed() {
+            if let Found::Message(message) = self.cursor.read_in_block() {
+                unit.made_progress();
+                return Ok(message);
+            }
+        }
         cooperative(async {
             loop {
                 match self.read() {

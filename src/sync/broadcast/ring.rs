@@ -161,6 +161,19 @@ impl<T> Cursor<T> {
 }
 
 impl<T: Clone> Cursor<T> {
+    /// Reads the next message if that is in the block that the cursor holds, and moves on.
+    #[inline]
+    pub(super) fn read_in_block(&mut self) -> Found<T> {
+        let position = &mut self.position;
+        let Some((block, _)) = self.block.as_ref().filter(|(_, end)| *position < *end) else {
+            return Found::Gone;
+        };
+        let slot = &block[*position as usize & (block.len() - 1)];
+        // SAFETY: the cursor is counted in every message from its position on, and moves past each
+        // as it reads it.
+        unsafe { slot.read(|| *position += 1) }
+    }
+
     /// Reads the next message, and moves on.
     ///
     /// # Safety
@@ -168,16 +181,10 @@ impl<T: Clone> Cursor<T> {
     #[inline]
     pub(super) unsafe fn read(&mut self, ring: &WaitQueue<Ring<T>>) -> Read<T> {
         loop {
-            let position = &mut self.position;
-            if let Some((block, _)) = self.block.as_ref().filter(|(_, end)| *position < *end) {
-                let slot = &block[*position as usize & (block.len() - 1)];
-                // SAFETY: the cursor is counted in every message from its position on, and moves
-                // past each as it reads it.
-                match unsafe { slot.read(|| *position += 1) } {
-                    Found::Message(message) => return Read::Message(message),
-                    Found::Nothing => return Read::Nothing,
-                    Found::Evicted => {}
-                }
+            match self.read_in_block() {
+                Found::Message(message) => return Read::Message(message),
+                Found::Nothing => return Read::Nothing,
+                Found::Gone => {}
             }
             if let Some(outcome) = self.find_block(ring) {
                 return outcome;

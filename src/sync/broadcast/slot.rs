@@ -24,7 +24,8 @@ pub(super) const MAX_READERS: usize = usize::MAX / READER;
 /// What a receiver finds in a slot.
 pub(super) enum Found<T> {
     Message(T),
-    Evicted,
+    /// Only the ring can say where to go on: the message was evicted, or the block is at its end.
+    Gone,
     Nothing,
 }
 
@@ -109,7 +110,7 @@ impl<T: Clone> Slot<T> {
                 return Found::Nothing;
             }
             if state & EVICTED != 0 {
-                return Found::Evicted;
+                return Found::Gone;
             }
             // The last reader moves the message out, so it has no turn to end.
             let is_last = state == READER | SENT;

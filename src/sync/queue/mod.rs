@@ -5,6 +5,7 @@
 //! from its own node, without the lock. Wakers run after the lock is released.
 
 mod list;
+mod standing;
 
 use std::future::Future;
 use std::ops::{Deref, DerefMut};
@@ -16,6 +17,7 @@ use pin_project_lite::pin_project;
 
 use self::list::{List, Node};
 pub(super) use self::list::{Status, current_actor};
+pub(super) use self::standing::StandingPlace;
 use super::wakers::{Wakers, offering};
 use crate::primitive::const_fn;
 use crate::spin_lock::{SpinGuard, SpinLock};
@@ -270,6 +272,13 @@ impl<H: Host> Waiter<H> {
         // SAFETY: it is in no list now, and cannot join one while it is borrowed exclusively.
         unsafe { self.node.set_status(Status::Finished) };
         status
+    }
+
+    /// Makes a waiter that has left the queue good for another wait.
+    fn renew(self: Pin<&mut Self>) {
+        assert!(self.status() != Status::Queued);
+        // SAFETY: the node is in no list, so nothing points at it. It is replaced where it is.
+        unsafe { self.get_unchecked_mut() }.node = Node::new();
     }
 
     fn withdraw(&self) -> Status {

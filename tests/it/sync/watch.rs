@@ -1,3 +1,6 @@
+use std::sync::Arc;
+
+use futures::FutureExt;
 use gmp::sync::watch;
 
 use super::{Task, now};
@@ -76,4 +79,32 @@ fn a_value_that_wait_for_has_waited_for_counts_as_seen() {
     assert!(!task.finish().unwrap().has_changed());
     sender.send(2).unwrap();
     assert!(now(receiver.wait_for(|_| true)).unwrap().has_changed());
+}
+
+#[test]
+fn a_receiver_that_cancels_again_and_again_wakes_only_the_task_that_waits_now() {
+    let (sender, mut receiver) = watch::channel(0);
+    for value in 1..4 {
+        let cancelled = [(); 3].map(|()| Task::waiting(receiver.changed()).wakes);
+        assert!(cancelled.iter().all(|it| Arc::strong_count(it) == 1));
+        let mut task = Task::waiting(receiver.changed());
+        assert!(task.poll().is_pending());
+        sender.send(value).unwrap();
+        task.finish().unwrap();
+    }
+    (0..3).for_each(|_| drop(Task::waiting(receiver.changed())));
+    let task = Task::waiting(receiver.wait_for(|_| false).map(|it| it.is_err()));
+    drop(sender);
+    assert!(task.finish());
+}
+
+#[test]
+fn a_receiver_that_has_cancelled_waits_leaves_nothing_behind() {
+    let value = Arc::new(());
+    let (sender, mut receiver) = watch::channel(value.clone());
+    (0..3).for_each(|_| drop(Task::waiting(receiver.changed())));
+    drop(receiver);
+    assert!(sender.is_closed());
+    drop(sender);
+    assert_eq!(Arc::strong_count(&value), 1);
 }

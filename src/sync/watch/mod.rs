@@ -15,6 +15,8 @@
 //! # });
 //! ```
 
+mod listener;
+
 use std::ops::Deref;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -26,6 +28,7 @@ use std::{fmt, mem};
 use loom::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use self::error::{RecvError, SendError};
+use self::listener::Listener;
 use super::queue::{Locked, WaitQueue};
 use super::senders::Senders;
 use super::wakers::Wakers;
@@ -248,6 +251,7 @@ pub struct Receiver<T> {
     shared: Arc<Shared<T>>,
     /// A version, or [`NONE_SEEN`].
     seen: usize,
+    listener: Listener<T>,
 }
 
 impl<T> Receiver<T> {
@@ -256,6 +260,7 @@ impl<T> Receiver<T> {
         Self {
             shared: shared.clone(),
             seen,
+            listener: Listener::new(),
         }
     }
 
@@ -291,8 +296,12 @@ impl<T> Receiver<T> {
     /// Waits for a value that it has not seen, and marks that as seen. Fails if there is none and
     /// every sender is gone. It is cancel safe.
     pub async fn changed(&mut self) -> Result<(), RecvError> {
-        let Self { shared, seen } = self;
-        cooperative(shared.changes.wait_until(|| {
+        let Self {
+            shared,
+            seen,
+            listener,
+        } = self;
+        cooperative(listener.until(shared, || {
             let word: usize = shared.changes.word();
             if mem::replace(seen, word & !CLOSED) != word & !CLOSED {
                 return Some(Ok(()));
@@ -311,10 +320,10 @@ impl<T> Receiver<T> {
         &mut self,
         mut f: impl FnMut(&T) -> bool,
     ) -> Result<Ref<'_, T>, RecvError> {
-        let shared: &Shared<T> = &self.shared;
+        let shared = &self.shared;
         let seen: &mut usize = &mut self.seen;
         let mut first: bool = true;
-        cooperative(shared.changes.wait_until(|| {
+        cooperative(self.listener.until(shared, || {
             let mut value: Ref<'_, T> = shared.borrow(seen);
             let waited = !mem::take(&mut first);
             if (!waited || value.has_changed) && f(&value) {
