@@ -63,6 +63,8 @@ struct ThreadState {
     yielded: Cell<Option<Yield>>,
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
+    /// A future has begun to wait for a lock or a permit, since this was last taken.
+    waits_for_lock: Cell<bool>,
 }
 
 thread_local! {
@@ -74,6 +76,7 @@ thread_local! {
             wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
+            waits_for_lock: Cell::new(false),
         }
     };
 }
@@ -249,6 +252,18 @@ fn force_yield(cx: &mut Context<'_>) {
 #[inline]
 pub(crate) fn note_yield() {
     STATE.with(|state| state.yielded.set(Some(Yield::Chosen)));
+}
+
+#[cfg(feature = "rt")]
+#[inline]
+pub(crate) fn is_slice_flagged() -> bool {
+    STATE.with(|state| state.flags().0)
+}
+
+/// Returns what was noted before.
+#[inline]
+pub(crate) fn note_lock_wait(waits: bool) -> bool {
+    STATE.with(|state| state.waits_for_lock.replace(waits))
 }
 
 /// Tells the scheduler whether the poll that has just ended has yielded.

@@ -4,7 +4,8 @@
 //! same workloads in Go. Every run is a process of its own with a fresh runtime, so no side
 //! inherits another's heap or threads. The sides take turns, in an order that keeps reversing.
 //!
-//! `shapes/` is compiled for gmp and tokio, and `--shapes` runs it through [`sweep`].
+//! `shapes/` is compiled for gmp and tokio, and `--shapes` runs it through [`sweep`]. So is
+//! `overload/`, which `--overload` runs through [`sustained`].
 
 // Including one module twice is the point.
 #![allow(clippy::duplicate_mod)]
@@ -19,6 +20,7 @@ mod scorecard;
 mod shape;
 mod sides;
 mod smol_face;
+mod sustained;
 mod sweep;
 mod work;
 mod workload;
@@ -26,6 +28,7 @@ mod workload;
 #[path = "."]
 mod on_gmp {
     use gmp as rt;
+    pub mod overload;
     pub mod shapes;
     pub mod workloads;
 }
@@ -33,6 +36,7 @@ mod on_gmp {
 #[path = "."]
 mod on_tokio {
     use tokio as rt;
+    pub mod overload;
     pub mod shapes;
     pub mod workloads;
 }
@@ -78,12 +82,19 @@ fn main() -> ExitCode {
 
 fn run(arguments: &[String]) -> Result<(), String> {
     if arguments.iter().any(|it| it == "--help" || it == "-h") {
-        options::print_help(on_gmp::workloads::ALL, on_gmp::shapes::ALL);
+        options::print_help(
+            on_gmp::workloads::ALL,
+            on_gmp::shapes::ALL,
+            on_gmp::overload::ALL,
+        );
         return Ok(());
     }
     let options: Options = Options::parse(arguments)?;
     if options.shapes {
         return sweep::run(&options);
+    }
+    if options.overload {
+        return sustained::run(&options);
     }
     if options.here {
         return run_here(&options);

@@ -7,6 +7,7 @@ use std::{fmt, slice, thread};
 
 use crate::shape::{SWEEP, Shape};
 use crate::sides::{self, Side};
+use crate::sustained::Case;
 use crate::workload::{Setup, Workload};
 
 const HELP: &str = "\
@@ -36,6 +37,9 @@ Runs every workload whose name contains a FILTER, or all of them.
                     instead of with tokio
   --steps N         arithmetic steps in a µs of work (default: measured)
 
+  --overload        runs slow polls that keep coming instead, on tokio and gmp.
+                    --baseline and --steps go with it too
+
 Workloads:";
 
 /// Which amounts of work the shapes run with.
@@ -53,6 +57,7 @@ pub struct Options {
     pub svg: Option<PathBuf>,
     pub here: bool,
     pub shapes: bool,
+    pub overload: bool,
     pub points: Points,
     pub aside: bool,
     pub baseline: Option<PathBuf>,
@@ -62,6 +67,8 @@ pub struct Options {
 impl Options {
     pub fn parse(arguments: &[String]) -> Result<Options, String> {
         let shapes = arguments.iter().any(|it| it == "--shapes");
+        let overload = arguments.iter().any(|it| it == "--overload");
+        let in_pairs = shapes || overload;
         let mut options: Options = Options {
             filters: Vec::new(),
             runs: if shapes { 15 } else { 5 },
@@ -74,6 +81,7 @@ impl Options {
             svg: None,
             here: false,
             shapes,
+            overload,
             points: Points::All,
             aside: false,
             baseline: None,
@@ -93,12 +101,18 @@ impl Options {
                     .ok_or_else(|| format!("{flag} needs a value; see --help"))
             };
             match flag {
-                "--bench" | "--shapes" => {}
-                "--work" | "--aside" | "--baseline" | "--steps" if !shapes => {
+                "--shapes" if overload => {
+                    return Err("give --shapes or --overload, not both".into());
+                }
+                "--bench" | "--shapes" | "--overload" => {}
+                "--baseline" | "--steps" if !in_pairs => {
+                    return Err(format!("{flag} goes with --shapes or --overload"));
+                }
+                "--work" | "--aside" if !shapes => {
                     return Err(format!("{flag} is for the shapes; add --shapes"));
                 }
-                "--crowd" | "--svg" if shapes => {
-                    return Err(format!("{flag} does not go with --shapes"));
+                "--crowd" | "--svg" if in_pairs => {
+                    return Err(format!("{flag} does not go with --shapes or --overload"));
                 }
                 "--work" => options.points = points(value()?)?,
                 "--aside" => options.aside = true,
@@ -119,10 +133,10 @@ impl Options {
                 _ => options.filters.push(argument.clone()),
             }
         }
-        if shapes && !options.here && !options.sides.is_empty() {
-            return Err("the shapes run in pairs; --only goes with them only beside --here".into());
+        if in_pairs && !options.here && !options.sides.is_empty() {
+            return Err("these run in pairs; --only goes with them only beside --here".into());
         }
-        if options.sides.is_empty() && !shapes {
+        if options.sides.is_empty() && !in_pairs {
             options.sides = Side::ALL.into();
             (options.sides).retain(|&side| side != Side::Go || sides::has_go());
         }
@@ -168,7 +182,7 @@ impl Options {
     }
 }
 
-pub fn print_help(all: &[Workload], shapes: &[Shape]) {
+pub fn print_help(all: &[Workload], shapes: &[Shape], cases: &[Case]) {
     println!("{HELP}");
     for workload in all {
         println!("  {:<18}{}", workload.name, workload.titles.join("; "));
@@ -186,6 +200,10 @@ pub fn print_help(all: &[Workload], shapes: &[Shape]) {
         let most = sweep.last().unwrap_or(point);
         let aside = if *aside { ", kept aside" } else { "" };
         println!("  {name:<20}{title} (up to {most}, at {point}{aside})");
+    }
+    println!("\nCases of overload:");
+    for case in cases {
+        println!("  {:<18}{}", case.name, case.title);
     }
 }
 

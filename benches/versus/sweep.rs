@@ -88,8 +88,7 @@ fn sample_in_child(
     command.args(["--bench", "--shapes", "--aside", "--here", shape.name]);
     command.args(["--only", side.name(), "--work", &micros.to_string()]);
     command.args(["--steps", &steps.to_string()]);
-    command.args(["--procs", &options.setup.procs.to_string()]);
-    command.args(["--scale", &options.setup.scale.to_string()]);
+    command.args(options.setup.arguments());
     let failed = |cause| format!("{} at {micros} µs on {}: {cause}", shape.name, side.name());
     match sides::figures(command.stderr(Stdio::inherit())).map_err(failed)?[..] {
         [wall, cpu, p99] => Ok(Sample { wall, cpu, p99 }),

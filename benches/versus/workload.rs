@@ -48,6 +48,14 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// What passes the workers and the scale on to a child.
+    pub fn arguments(self) -> [String; 2] {
+        [
+            format!("--procs={}", self.procs),
+            format!("--scale={}", self.scale),
+        ]
+    }
+
     /// `count` at this scale, and at least one.
     pub fn scaled(self, count: u64) -> u64 {
         ((count as f64 * self.scale).round() as u64).max(1)

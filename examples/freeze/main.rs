@@ -19,19 +19,30 @@ mod on_gmp {
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
 
 const WORKERS: usize = 2;
-const SLOW_CLIENTS: usize = 4;
-const SLOW_TIME: Duration = Duration::from_millis(200);
 const QUICK_REQUESTS: u32 = 400;
 const QUICK_PERIOD: Duration = Duration::from_millis(1);
 
-// The three requests.
+/// Under a load that keeps coming, the quick client waits for this long before it begins.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+/// A request is one of these bytes, and then a number of milliseconds.
 const QUICK: u8 = b'q';
 const BLOCK: u8 = b'b';
 const COMPUTE: u8 = b'c';
+const LOCK: u8 = b'l';
+
+/// So many clients each send a request, once or again and again.
+#[derive(Clone, Copy)]
+struct Load {
+    clients: usize,
+    request: [u8; 2],
+    keeps_coming: bool,
+}
 
 fn main() -> io::Result<()> {
     println!("One TCP service, built for tokio and for gmp, with {WORKERS} workers each.");
@@ -42,67 +53,90 @@ fn main() -> io::Result<()> {
         "While", "on", "median", "p99", "worst"
     );
 
-    let slow = |verb: &str| format!("{SLOW_CLIENTS} handlers {verb} for {SLOW_TIME:?}");
-    for (situation, request) in [
-        ("no handler is slow".to_owned(), QUICK),
-        (slow("block"), BLOCK),
-        (slow("compute"), COMPUTE),
+    let load = |clients, request, keeps_coming| Load {
+        clients,
+        request,
+        keeps_coming,
+    };
+    for (situation, load) in [
+        ("no handler is slow", load(4, [QUICK, 0], false)),
+        ("4 handlers block for 200ms", load(4, [BLOCK, 200], false)),
+        (
+            "4 handlers compute for 200ms",
+            load(4, [COMPUTE, 200], false),
+        ),
+        ("32 keep blocking for 20ms", load(32, [BLOCK, 20], true)),
+        ("32 keep computing for 20ms", load(32, [COMPUTE, 20], true)),
+        ("32 keep taking a Mutex for 2ms", load(32, [LOCK, 2], true)),
     ] {
         println!();
         print_row(
-            &situation,
+            situation,
             "tokio",
-            measure(on_tokio::service::start()?, request)?,
+            measure(on_tokio::service::start()?, load)?,
         );
-        print_row("", "gmp", measure(on_gmp::service::start()?, request)?);
+        print_row("", "gmp", measure(on_gmp::service::start()?, load)?);
     }
 
     println!("\nOn tokio a slow handler keeps its worker, and other requests queue behind it.");
     println!("gmp notices, and hands that worker's tasks to another thread.");
+    println!("A task that keeps being slow gets no worker at all.");
     Ok(())
 }
 
-/// The waits of the quick client, while each of the others sends `other_request` once.
-fn measure<R>((_runtime, server): (R, SocketAddr), other_request: u8) -> io::Result<Vec<Duration>> {
-    let mut quick: TcpStream = connect(server)?;
-    let others: Vec<TcpStream> = (0..SLOW_CLIENTS)
+/// The waits of the quick client beside `load`.
+fn measure<R>((_runtime, server): (R, SocketAddr), load: Load) -> io::Result<Vec<Duration>> {
+    let quick = connect(server)?;
+    let others = (0..load.clients)
         .map(|_| connect(server))
-        .collect::<io::Result<_>>()?;
-    let others: Vec<JoinHandle<io::Result<()>>> = others
-        .into_iter()
-        .map(|mut stream| thread::spawn(move || ask(&mut stream, other_request)))
-        .collect();
+        .collect::<io::Result<Vec<_>>>()?;
+    let goes_on = &AtomicBool::new(load.keeps_coming);
+    thread::scope(|scope| {
+        for stream in others {
+            scope.spawn(
+                move || while ask(&stream, load.request).is_ok() && goes_on.load(Relaxed) {},
+            );
+        }
+        thread::sleep(HEAD_START * load.keeps_coming.into());
+        let waits = probe(&quick);
+        goes_on.store(false, Relaxed);
+        waits
+    })
+}
 
-    // A wait counts from when the request was due. Otherwise a frozen service would hold back
-    // the very requests that show it frozen.
-    let start: Instant = Instant::now();
-    let mut waits: Vec<Duration> = Vec::new();
-    for number in 1..=QUICK_REQUESTS {
-        let due: Instant = start + QUICK_PERIOD * number;
-        thread::sleep(due.saturating_duration_since(Instant::now()));
-        ask(&mut quick, QUICK)?;
-        waits.push(due.elapsed());
-    }
-    for other in others {
-        other.join().expect("the client got its answer")?;
-    }
-    Ok(waits)
+/// Each request goes out when it is due, whether or not the last has been answered. Otherwise a
+/// frozen service would hold back the very requests that show it frozen.
+fn probe(mut stream: &TcpStream) -> io::Result<Vec<Duration>> {
+    let start = Instant::now();
+    let schedule = (1..=QUICK_REQUESTS).map(move |number| start + QUICK_PERIOD * number);
+    thread::scope(|scope| {
+        let mut to_send = schedule.clone();
+        scope.spawn(move || {
+            to_send.try_for_each(|due| {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                stream.write_all(&[QUICK, 0])
+            })
+        });
+        schedule
+            .map(|due| stream.read_exact(&mut [0]).map(|()| due.elapsed()))
+            .collect()
+    })
 }
 
 /// A connection that the service has accepted and answered on.
 fn connect(server: SocketAddr) -> io::Result<TcpStream> {
-    let mut stream: TcpStream = TcpStream::connect(server)?;
+    let stream = TcpStream::connect(server)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(Duration::from_secs(60)))?;
-    ask(&mut stream, QUICK)?;
+    ask(&stream, [QUICK, 0])?;
     Ok(stream)
 }
 
-fn ask(stream: &mut TcpStream, request: u8) -> io::Result<()> {
-    let mut answer: [u8; 1] = [0];
-    stream.write_all(&[request])?;
+fn ask(mut stream: &TcpStream, request: [u8; 2]) -> io::Result<()> {
+    let mut answer = [0];
+    stream.write_all(&request)?;
     stream.read_exact(&mut answer)?;
-    assert_eq!(answer, [request]);
+    assert_eq!(answer[0], request[0]);
     Ok(())
 }
 

@@ -2,14 +2,15 @@
 
 use std::hint::black_box;
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::rt;
 use super::rt::io::{AsyncReadExt, AsyncWriteExt};
 use super::rt::net::{TcpListener, TcpStream};
 use super::rt::runtime::{Builder, Runtime};
-use crate::{BLOCK, COMPUTE, SLOW_TIME, WORKERS};
+use crate::{BLOCK, COMPUTE, LOCK, WORKERS};
 
 /// Serves on a free loopback port until the runtime is dropped.
 pub fn start() -> io::Result<(Runtime, SocketAddr)> {
@@ -27,20 +28,27 @@ pub fn start() -> io::Result<(Runtime, SocketAddr)> {
     Ok((runtime, address))
 }
 
-/// A request is one byte, and its answer is the same byte.
+/// The answer to a request is its first byte.
 async fn handle(mut stream: TcpStream) -> io::Result<()> {
+    static SHARED: Mutex<()> = Mutex::new(());
     stream.set_nodelay(true)?;
     loop {
-        let request: u8 = stream.read_u8().await?;
+        let [request, millis] = stream.read_u16().await?.to_be_bytes();
+        let time = Duration::from_millis(millis.into());
         match request {
             // Stands for a synchronous database driver, a DNS look-up or a slow disk.
-            BLOCK => thread::sleep(SLOW_TIME),
+            BLOCK => thread::sleep(time),
             // Stands for hashing a password, or parsing a huge document.
             COMPUTE => {
                 let start: Instant = Instant::now();
-                while start.elapsed() < SLOW_TIME {
+                while start.elapsed() < time {
                     black_box(request);
                 }
+            }
+            // Stands for one connection to a database that all handlers share.
+            LOCK => {
+                let _held = SHARED.lock();
+                thread::sleep(time);
             }
             _ => {}
         }

@@ -47,8 +47,12 @@ fn complete(job: &Job) -> Option<Held<Cursor>> {
 
 impl Drop for LastWrite {
     fn drop(&mut self) {
-        let (Some(job), Some(file)) = (self.job.upgrade(), self.file.upgrade()) else {
+        let Some(job) = self.job.upgrade() else {
             return;
+        };
+        let Some(file) = self.file.upgrade() else {
+            // The closure has written, and closes the file under this lock.
+            return drop(job.lock());
         };
         // A write to a pipe or a device may wait for ever, and for this very thread.
         let is_regular = || file.metadata().is_ok_and(|found| found.is_file());

@@ -5,8 +5,9 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use super::diagnostics::Settings;
+use super::retake;
 use super::{LocalOptions, LocalRuntime, Runtime, Stall, procs};
-use crate::sched::{Config, Flavor, Hook};
+use crate::sched::{self, Config, Flavor, Hook, Retake};
 
 /// Sets up a [`Runtime`]. Sockets and timers are off until they are enabled.
 ///
@@ -22,6 +23,8 @@ use crate::sched::{Config, Flavor, Hook};
 pub struct Builder {
     config: Config,
     workers: Option<usize>,
+    retake: Option<Retake>,
+    max_retaken_threads: Option<usize>,
     diagnostics: Settings,
 }
 
@@ -34,7 +37,9 @@ impl Builder {
             io_enabled: false,
             time_enabled: false,
             start_paused: false,
-            retake: true,
+            retake: Retake::All,
+            max_retaken_threads: retake::DEFAULT_MAX_THREADS,
+            follows_cores: false,
             local_to: None,
             max_blocking_threads: 512,
             keep_alive: Duration::from_secs(10),
@@ -52,6 +57,8 @@ impl Builder {
         Builder {
             config,
             workers: None,
+            retake: None,
+            max_retaken_threads: None,
             diagnostics: Settings::default(),
         }
     }
@@ -113,13 +120,40 @@ impl Builder {
         self
     }
 
-    /// Whether a poll that blocks or computes without saying so loses its worker. On by default.
-    ///
-    /// Turn it off if no more polls than workers may ever be in flight. Calls that are announced
-    /// with `spawn_blocking` or `block_in_place` give up the worker either way. A
-    /// current-thread runtime never retakes, since its tasks cannot move.
+    /// Short for [`retake_from`](Self::retake_from) with [`Retake::All`] or [`Retake::Never`].
     pub fn retake(&mut self, enabled: bool) -> &mut Self {
-        self.set(|config| config.retake = enabled)
+        self.retake_from(if enabled { Retake::All } else { Retake::Never })
+    }
+
+    /// Which polls lose their worker when they block or compute without saying so. Tasks whose
+    /// polls keep doing that are polled on other threads from the start.
+    ///
+    /// Without this call `GMP_RETAKE` decides: `never`, `blocked`, or the default `all`. Calls that
+    /// are announced with `spawn_blocking` or `block_in_place` give up the worker either way. A
+    /// current-thread runtime never retakes, since its tasks cannot move.
+    ///
+    /// ```
+    /// use gmp::runtime::{Builder, Retake};
+    ///
+    /// // At most two tasks compute at once, and one that blocks freezes nothing.
+    /// let runtime = Builder::new_multi_thread()
+    ///     .worker_threads(2)
+    ///     .retake_from(Retake::Blocked)
+    ///     .build()?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn retake_from(&mut self, polls: Retake) -> &mut Self {
+        self.retake = Some(polls);
+        self
+    }
+
+    /// The most threads that may be in such polls without a worker. Further ones keep theirs, or wait.
+    ///
+    /// Without this call `GMP_MAX_RETAKEN_THREADS` decides, and the default is 512. gmp stays
+    /// below it where more threads would not help, or the process is near one of its limits.
+    pub fn max_retaken_threads(&mut self, val: usize) -> &mut Self {
+        self.max_retaken_threads = Some(val);
+        self
     }
 
     /// How many blocking closures may run at once; more wait in order. As many `block_in_place`
@@ -295,10 +329,15 @@ impl Builder {
                 !config.start_paused,
                 "`time::pause()` requires the `current_thread` Tokio runtime, and so does `start_paused`"
             );
-            config.procs = match self.workers {
-                Some(workers) => procs::check("worker_threads", workers)?,
+            let set = match self.workers {
+                Some(workers) => Some(procs::check("worker_threads", workers)?),
                 None => procs::from_environment()?,
             };
+            config.procs = set.unwrap_or_else(sched::count_cores);
+            config.follows_cores = set.is_none();
+            config.retake = self.retake.map_or_else(retake::from_environment, Ok)?;
+            config.max_retaken_threads =
+                (self.max_retaken_threads).map_or_else(retake::max_threads_from_environment, Ok)?;
         }
         Runtime::start(config, &self.diagnostics)
     }
@@ -331,7 +370,7 @@ impl fmt::Debug for Builder {
             .field("name", &self.config.name)
             .field("worker_threads", &self.workers)
             .field("max_blocking_threads", &self.config.max_blocking_threads)
-            .field("retake", &self.config.retake)
+            .field("retake", &self.retake)
             .finish_non_exhaustive()
     }
 }

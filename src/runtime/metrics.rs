@@ -73,9 +73,15 @@ impl RuntimeMetrics {
         census.running_closures + census.in_place_ms
     }
 
-    /// The threads that have lost their worker by stalling, and are still in that poll.
+    /// The threads that are in a slow poll without a worker. They have lost it by stalling, or have
+    /// taken the task from the slow queue.
     pub fn num_retaken_threads(&self) -> usize {
         self.sched().census().retaken_ms
+    }
+
+    /// The tasks that are ready, and wait for a thread because their polls have been slow.
+    pub fn slow_queue_depth(&self) -> usize {
+        self.sched().census().slow_gs
     }
 
     /// The workers that no thread holds, for lack of work.
@@ -99,13 +105,10 @@ impl RuntimeMetrics {
         self.p(worker).queue_len()
     }
 
-    /// How long the worker has not been idle.
+    /// How long the worker has not been idle, and the polls that it has sent to the slow queue have run.
     #[track_caller]
     pub fn worker_total_busy_duration(&self, worker: usize) -> Duration {
-        Duration::from_nanos(
-            self.p(worker)
-                .total(|status| status.metrics.busy_nanos.get()),
-        )
+        Duration::from_nanos(self.p(worker).busy_nanos())
     }
 
     /// How often the worker has gone idle.

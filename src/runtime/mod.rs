@@ -44,6 +44,7 @@ mod local_runtime;
 mod metrics;
 mod owner;
 mod procs;
+mod retake;
 mod stall;
 mod stall_log;
 
@@ -64,5 +65,6 @@ pub use metrics::RuntimeMetrics;
 pub use owner::Runtime;
 pub use stall::Stall;
 
+pub use crate::sched::Retake;
 pub use crate::trace::{Frame, StallKind};
 pub use crate::waits::WaitKind;

@@ -1,8 +1,7 @@
 //! How many Ps a runtime gets.
 
 use std::ffi::OsString;
-use std::num::NonZero;
-use std::{env, io, thread};
+use std::{env, io};
 
 use crate::sched::MAX_PROCS;
 
@@ -21,19 +20,17 @@ fn invalid(setting: &str, value: &dyn std::fmt::Debug) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
-/// The count for a builder that was given none.
-pub(super) fn from_environment() -> io::Result<usize> {
+/// The count for a builder that was given none, if a variable sets one.
+pub(super) fn from_environment() -> io::Result<Option<usize>> {
     let set: Option<(&str, OsString)> = ["GMP_MAXPROCS", "TOKIO_WORKER_THREADS"]
         .into_iter()
         .find_map(|name| Some((name, env::var_os(name)?)));
     let Some((name, value)) = set else {
-        // On Linux this heeds the affinity mask and the cgroup's quota.
-        return Ok(thread::available_parallelism()
-            .map_or(1, NonZero::get)
-            .min(MAX_PROCS));
+        return Ok(None);
     };
     let procs: Option<usize> = value.to_str().and_then(|text| text.trim().parse().ok());
     procs
         .and_then(|procs| check(name, procs).ok())
+        .map(Some)
         .ok_or_else(|| invalid(name, &value))
 }

@@ -11,6 +11,21 @@ pub(crate) enum Flavor {
     MultiThread,
 }
 
+/// Which polls lose their worker when they are slow without having said so.
+///
+/// See [`Builder::retake_from`](crate::runtime::Builder::retake_from).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Retake {
+    /// None do. No more polls than workers are ever in flight, as on tokio.
+    Never,
+    /// Those that block. Tasks that compute stay on the workers, so these bound the cores in use.
+    Blocked,
+    /// Those that block, and those that compute.
+    #[default]
+    All,
+}
+
 /// A callback that the user may have set.
 #[derive(Clone, Default)]
 pub(crate) struct Hook(Option<Arc<dyn Fn() + Send + Sync>>);
@@ -46,7 +61,10 @@ pub(crate) struct Config {
     pub(crate) io_enabled: bool,
     pub(crate) time_enabled: bool,
     pub(crate) start_paused: bool,
-    pub(crate) retake: bool,
+    pub(crate) retake: Retake,
+    pub(crate) max_retaken_threads: usize,
+    /// Nobody has set `procs`, so it follows the cores that the process may use.
+    pub(crate) follows_cores: bool,
     /// The thread that a `LocalRuntime` is bound to.
     pub(crate) local_to: Option<std::thread::ThreadId>,
 

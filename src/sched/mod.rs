@@ -1,8 +1,9 @@
 //! The scheduler: Go's Gs, Ms and Ps.
 //!
 //! A **G** is a task. A **P** is the right to run Gs, with a local queue and a timer wheel. An
-//! **M** is a thread, and starts a poll only while it holds a P. So the Ps bound how much runs at
-//! once, while Ms may block for as long as they like: their P moves on to another M.
+//! **M** is a thread, and polls Gs while it holds a P. So the Ps bound how much runs at once, while
+//! Ms may block for as long as they like: their P moves on to another M. Only Gs that keep doing
+//! that are polled with no P at all.
 //!
 //! `docs/scheduler.md` is a guided tour. The folders build on each other, and each imports only
 //! from those after it in this table. To read the code, start at the bottom.
@@ -16,7 +17,8 @@
 //! | [`shared`] | [`Sched`]: the global queue, the threads, and the shutdown. |
 //! | [`m`] | An M, the idle lists, and the handshakes by which threads sleep. |
 //! | [`p`] | A P, its ring and `run_next`, and who owns it. |
-//! | [`blocking`] | Closures that wait, quick call sites, and the caps on threads. |
+//! | [`slow`] | The slow queue: which Gs get no P, and how many polls go on without one. |
+//! | [`blocking`] | Closures that wait, and quick call sites. |
 //! | [`g`] | One task, and one poll of it. |
 //! | [`tuning`], [`config`], [`scoped`], [`chaos`] | Constants, settings, and chance for the soak. |
 //!
@@ -35,6 +37,7 @@
 //! | announced call | `block_in_place`, or a closure of `spawn_blocking`. |
 //! | hand off, retake | An M gives its P to another in mid-poll; sysmon does that for it. |
 //! | epoch, lease | One stretch of a P's ownership; the P in hand, with the right to fill its ring. |
+//! | detached | A poll that goes on without a P: it was retaken, or comes from the slow queue. |
 //! | nudge | sysmon's request that an M check for fairness after this poll. |
 //! | slice | The 10 ms for which a poll, and those that follow it through `run_next`, may keep a P. |
 
@@ -50,6 +53,7 @@ mod p;
 mod ready;
 mod scoped;
 mod shared;
+mod slow;
 mod spawn;
 mod start_stop;
 mod sysmon;
@@ -61,6 +65,7 @@ mod models;
 #[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
 mod tests;
 
+pub use config::Retake;
 pub(crate) use config::{Config, Flavor, Hook};
 pub(crate) use g::G;
 pub(crate) use g::current::{
@@ -69,6 +74,7 @@ pub(crate) use g::current::{
 pub(crate) use g::meta::{ExecutorId, GId, GState};
 pub(crate) use g::outcome::Failure;
 pub(crate) use g::raw::{GRef, Join};
+pub(crate) use m::cores::count_cores;
 pub(crate) use one_thread::block_on::block_on;
 pub(crate) use one_thread::current_thread::drive;
 pub(crate) use one_thread::local_set::LocalTasks;

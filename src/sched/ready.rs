@@ -12,7 +12,7 @@ use super::one_thread::current_thread::{Driver, with_driver};
 use super::one_thread::local_set::with_local_tasks;
 use super::shared::current::with_current;
 use super::worker::g0::{G0, with_g0};
-use super::worker::{put, slice};
+use super::worker::{put, slice, slow};
 use crate::coop;
 #[cfg(feature = "time")]
 use {super::shared::Sched, crate::timers::Wheel, std::sync::Arc};
@@ -88,6 +88,7 @@ impl Dispatch for Executors {
         with_role(id, |role| match role {
             Role::Worker(g0) => {
                 unlist(&g0.sched.list);
+                slow::g_has_ended(g0, meta);
                 if g0
                     .with_p(|held| held.status().metrics.ended.add(1))
                     .is_none()
@@ -101,6 +102,14 @@ impl Dispatch for Executors {
                     executor.list().count_end();
                 }
             }),
+        });
+    }
+
+    #[cold]
+    fn overran(meta: &Meta) {
+        with_g0(|g0| {
+            let own = g0.filter(|g0| g0.executor.is_some() && g0.executor == meta.executor());
+            own.inspect(|g0| slow::judge_poll(g0, meta));
         });
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::config::{Config, Flavor};
 use super::g::meta::ExecutorId;
 use super::g::{raw, registry};
+use super::m::cores::count_cores;
 use super::m::{Arrival, Job, Recruit};
 use super::one_thread::current_thread;
 use super::one_thread::local_set::LocalTasks;
@@ -37,7 +38,7 @@ pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
         return Ok(sched);
     }
     let started = add_procs(&sched, sched.config.procs, || sched.new_m(Parent::Caller));
-    if let Err(error) = started.and_then(|()| sysmon::start(&sched)) {
+    if let Err(error) = started.and_then(|()| sysmon::start(&sched, follow_cores)) {
         sched.template.close();
         shut_down(&sched);
         join_threads(&sched, None);
@@ -49,6 +50,21 @@ pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
 /// Changes the number of Ps while the runtime runs. Nothing stops: a P above the limit hands over
 /// its Gs at its next fairness check. On an error the Ps that got a thread stay.
 pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
+    // This comes first, or sysmon might wait for the resize that waits for sysmon's new thread.
+    *sched.follows_cores.lock() = false;
+    resize(sched, procs)
+}
+
+/// For sysmon. False once the user has set the number of Ps.
+fn follow_cores(sched: &Arc<Sched>) -> bool {
+    let follows = sched.follows_cores.lock();
+    if *follows {
+        let _tried_again_later = resize(sched, count_cores());
+    }
+    *follows
+}
+
+fn resize(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
     let _one_at_a_time = sched.resizing.lock();
     if procs < sched.idle.procs() {
         sched.idle.lower_limit(procs);

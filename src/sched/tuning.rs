@@ -1,4 +1,4 @@
-//! The scheduler's constants, each with its reason.
+//! The scheduler's constants, each with its reason. Those of the slow queue are in its folder.
 
 use std::time::Duration;
 
@@ -72,11 +72,12 @@ pub(super) const SYSMON_SECOND_LOOK: Duration = Duration::from_nanos(TURN);
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-/// Ms that may be detached from their P without having announced it.
-pub(super) const MAX_RETAKEN: usize = 512;
+/// A poll is long once it has slept or computed for this long. sysmon looks at the slow queue as
+/// often.
+pub(super) const LONG_POLL: Nanos = 2_000_000;
 
-/// Of those, the ones that compute, for each P. More would only fight over the cores.
-pub(super) const MAX_COMPUTING_PER_P: usize = 4;
+/// How often a runtime that is in use asks how many cores it may have. Go's figure.
+pub(super) const CORE_CHECK_PERIOD: Nanos = 1_000_000_000;
 
 /// A thread that stays for the sake of a child asks again after `thread_keep_alive`, or this if
 /// that is less.
@@ -94,7 +95,7 @@ pub(super) const PROBATION_AFTER_LONG_CALL: u8 = 4;
 /// The same after a call that held up a P until sysmon came.
 pub(super) const PROBATION_AFTER_RESCUE: u8 = 64;
 
-/// Call sites that a runtime remembers. Any beyond these count as long.
+/// Call sites that a runtime remembers, and spawn sites. Any more count as long, and as not slow.
 pub(super) const SITES: usize = 512;
 
 /// The most Ps that a runtime can have. Each needs a thread.

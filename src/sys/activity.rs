@@ -12,6 +12,17 @@ pub(crate) enum Activity {
     Unknown,
 }
 
+/// What a thread that sleeps is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code))]
+pub(crate) enum Wait {
+    /// The lock, condition or channel at this address.
+    Lock(usize),
+    Other,
+    /// The OS does not tell.
+    Unknown,
+}
+
 impl Activity {
     /// A thread that is awake counts as computing once it has used `enough` CPU time.
     pub(crate) fn of(asleep: Option<bool>, cpu: Option<Duration>, enough: Duration) -> Activity {

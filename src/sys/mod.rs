@@ -41,7 +41,10 @@ mod activity;
 )]
 mod probe;
 #[cfg(feature = "rt")]
-pub(crate) use {activity::Activity, probe::ThreadProbe};
+pub(crate) use {activity::Activity, activity::Wait, probe::ThreadProbe};
+
+#[cfg(feature = "rt")]
+pub(crate) mod room;
 
 #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
 pub(crate) mod door;

@@ -27,7 +27,7 @@ impl<T: Default> PerProcess<T> {
                 child: PerProcess::new(),
             })
         });
-        // Only the last one counts: a dead ancestor's id may have been given to this process.
+        // Only the newest generation counts: a dead ancestor's id may have been given to this process.
         if generation.process == process && generation.child.0.get().is_none() {
             &generation.value
         } else {

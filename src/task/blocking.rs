@@ -93,8 +93,8 @@ pub(super) fn settle(outcome: Result<(), Refused>) -> bool {
     match outcome {
         Ok(()) => return true,
         Err(Refused::ShutDown(g)) => g.cancel(),
-        Err(Refused::NoThread(g, error)) => {
-            g.cancel();
+        Err(Refused::NoThread(gs, error)) => {
+            gs.into_iter().for_each(G::cancel);
             panic!(
                 "OS can't spawn worker thread: {error}. Raise the process's limit on threads or memory."
             );

@@ -1,9 +1,11 @@
 //! A runtime's clock: the OS's monotonic clock, until a test pauses it. It never goes back.
 
+use crossbeam_utils::CachePadded;
 #[cfg(feature = "test-util")]
 use std::fmt;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -31,6 +33,8 @@ pub(crate) struct Clock {
     mode: AtomicU8,
     setting: Mutex<Setting>,
     followers: Mutex<Vec<Weak<dyn Follower>>>,
+    /// The latest reading by which any wheel has fired timers.
+    fired_by: CachePadded<AtomicU64>,
 }
 
 /// The clock was last set to `nanos`, and has run since `running_since`, if it runs.
@@ -64,7 +68,20 @@ impl Clock {
                 looked_at: 0,
             }),
             followers: Mutex::default(),
+            fired_by: CachePadded::default(),
         })
+    }
+
+    pub(super) fn note_firing(&self, now: u64) {
+        self.fired_by.fetch_max(now, Ordering::Relaxed);
+    }
+
+    /// May a timer with a later deadline have fired? Each has its own slack, so the earlier one may
+    /// not be due yet. It counts as elapsed, or a timeout could beat a sleep that it should outlast.
+    #[cfg(feature = "time")]
+    #[inline]
+    pub(super) fn has_fired_past(&self, deadline: u64) -> bool {
+        deadline < self.fired_by.load(Ordering::Relaxed) && !self.is_paused()
     }
 
     /// Only the clock of a `current_thread` runtime is.

@@ -331,3 +331,22 @@ fn real_instants_allow_for_the_time_that_was_skipped() {
     assert!((before..=after).contains(&resumed));
     assert_eq!(clock.real_instant(NEVER), None);
 }
+
+#[test]
+fn a_timer_has_elapsed_once_one_with_a_later_deadline_has_fired() {
+    let bench = Bench::new(false);
+    let arm = |deadline, length| {
+        let mut timer = Box::pin(Timer::with_length(
+            WheelRef::new(&bench.wheel),
+            deadline,
+            length,
+        ));
+        assert!(timer.as_mut().poll(Waker::noop()).is_pending());
+        timer
+    };
+    let line = HOUR.next_multiple_of(1 << 19);
+    let (mut earlier, _later) = (arm(line + 1, HOUR), arm(line + 1024, 1));
+    assert_eq!(bench.wheel.fire_due(line + 1024), 1);
+    assert!(earlier.as_mut().poll(Waker::noop()).is_ready());
+    assert_eq!(bench.wheel.fire_due(line + MS), 0);
+}

@@ -92,6 +92,10 @@ impl Timer {
             match self.entry.reached() {
                 Some(reached) if self.entry.deadline() <= reached => return Poll::Ready(Ok(())),
                 Some(_) => return self.arm(waker),
+                None if self.clock().has_fired_past(self.entry.deadline()) => {
+                    // SAFETY: this timer owns the entry, and has one wheel.
+                    unsafe { self.wheel.cancel(&self.entry) };
+                }
                 None => {
                     // SAFETY: this timer owns the entry, has linked it, and has one wheel.
                     let registered: bool = unsafe {
@@ -130,6 +134,11 @@ impl Timer {
     #[inline]
     fn arm(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), ShutDown>> {
         let deadline = self.entry.deadline();
+        if self.clock().has_fired_past(deadline) {
+            // SAFETY: this timer owns the entry, which is not linked.
+            unsafe { self.entry.set_reached(deadline) };
+            return Poll::Ready(Ok(()));
+        }
         let (due, is_long) = match self.slack {
             Some(slack) if !self.clock().is_paused() => (slack.due(deadline), self.is_long),
             _ => {

@@ -95,6 +95,7 @@ impl Wheel {
     pub(crate) fn fire_due(&self, now: u64) -> usize {
         let now: u64 = now.min(NEVER - 1);
         let paused: bool = self.clock.is_paused();
+        self.clock.note_firing(now);
         self.wake_in_batches(|Locked { levels, crowd, .. }| {
             let link: Link = levels.pop_due(now, |deadline| slack::due(deadline, now, paused))?;
             crowd.count(now);

@@ -29,6 +29,12 @@ pub(crate) enum Event {
     Handoff {
         p: usize,
     },
+    /// It has sent a task to the slow queue instead of polling it. So many wait there now.
+    Slow {
+        p: usize,
+        task: TaskId,
+        waiting: usize,
+    },
     /// It has taken the P from another thread.
     Retake {
         p: usize,

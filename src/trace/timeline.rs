@@ -192,6 +192,13 @@ impl Timeline {
             }
             Event::Overflow { p } => self.mark(p, "overflow", at, &[]),
             Event::Handoff { p } => self.mark(p, "handoff", at, &[]),
+            Event::Slow { p, task, waiting } => {
+                let details = [
+                    ("task", Value::Number(task.get())),
+                    ("tasks", number(waiting)),
+                ];
+                self.mark(p, "slow", at, &details);
+            }
             Event::Retake { p, why } => {
                 self.pass(p, None, at);
                 self.mark(p, "retake", at, &[("why", Value::Text(why))]);

@@ -10,8 +10,14 @@ const MARK: &str = "GMP_TEST_HAS_OWN_PROCESS";
 
 /// Runs `body` in a copy of this program that runs the calling test and no other.
 pub fn in_own_process(body: impl FnOnce() + Send + 'static) {
+    report_of_own_process(body);
+}
+
+/// The same, and returns what the copy has printed. The copy itself gets `None`.
+pub fn report_of_own_process(body: impl FnOnce() + Send + 'static) -> Option<String> {
     if env::var_os(MARK).is_some() {
-        return watchdog(body);
+        watchdog(body);
+        return None;
     }
     let test = thread::current()
         .name()
@@ -30,6 +36,7 @@ pub fn in_own_process(body: impl FnOnce() + Send + 'static) {
         "{}\n{report}",
         output.status
     );
+    Some(report)
 }
 
 /// Runs `body` in a forked child, and fails if that panics or hangs. The caller has its own

@@ -22,6 +22,9 @@ use crate::traffic;
 /// Polls that may block on another task at once. It is well below gmp's cap on retaken threads.
 const MOST_BLOCKED: usize = 64;
 
+/// Long enough for sysmon to find a poll long.
+const LONG_POLL: Duration = Duration::from_millis(4);
+
 /// How deep acts nest.
 const DEPTH: u32 = 2;
 
@@ -54,7 +57,7 @@ macro_rules! kinds {
 
 kinds! {
     Nothing: yields, forks, bursts, aborts, detaches, panics, sleeps, times_out, spins, blocks,
-        offloads, goes_local, sends, locks, meets_a_thread, uses_tcp, uses_a_pair, uses_a_file;
+        stays_slow, offloads, goes_local, sends, locks, meets_a_thread, uses_tcp, uses_a_pair, uses_a_file;
     ManyThreads: blocks_in_place, resizes;
     Retake: blocks_on_a_child;
 }
@@ -241,6 +244,23 @@ impl Actor {
     async fn blocks(mut self) -> io::Result<()> {
         thread::sleep(self.span());
         self.forks().await
+    }
+
+    /// Long polls in a row, which earn it the slow queue, with other acts between them.
+    async fn stays_slow(mut self) -> io::Result<()> {
+        let (is_slow, computes) = (self.rng.u32(..8) == 0, self.rng.bool());
+        for _ in 0..u32::from(is_slow) * self.rng.u32(3..8) {
+            let (start, length) = (Instant::now(), LONG_POLL + self.span());
+            match computes {
+                true => while start.elapsed() < length {},
+                false => thread::sleep(length),
+            }
+            match self.rng.bool() {
+                true => yield_now().await,
+                false => self.child().await?,
+            }
+        }
+        Ok(())
     }
 
     /// Mostly quick, so that the call site earns trust and then abuses it.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use fastrand::Rng;
-use gmp::runtime::{Builder, Handle, Runtime};
+use gmp::runtime::{Builder, Handle, Retake, Runtime};
 use gmp::task::JoinHandle;
 
 use crate::acts::{Acting, Errand, KINDS, Kind, Needs, Stage};
@@ -18,7 +18,8 @@ use crate::{alarm, footprint, ledger};
 struct Setup {
     /// `None` for a `current_thread` runtime.
     procs: Option<usize>,
-    retake: bool,
+    retake: Retake,
+    max_retaken_threads: usize,
     max_blocking_threads: usize,
     keep_alive: Duration,
     /// The scheduler's intervals and its events for each look, unless they are the defaults.
@@ -31,7 +32,12 @@ impl Setup {
         let sizes: [Option<usize>; 5] = [Some(1), Some(2), Some(16), None, Some(rng.usize(3..8))];
         Setup {
             procs: sizes[(seed % 5) as usize],
-            retake: rng.u32(..4) > 0,
+            retake: [Retake::Never, Retake::Blocked, Retake::All, Retake::All][rng.usize(..4)],
+            max_retaken_threads: if rng.u32(..5) == 0 {
+                rng.usize(..4)
+            } else {
+                512
+            },
             max_blocking_threads: 1 << (3 * rng.u32(..4)),
             keep_alive: Duration::from_micros(10_u64.pow(rng.u32(2..8))),
             intervals: (rng.u32(..4) == 0).then(|| rng.u32(1..5)),
@@ -39,7 +45,9 @@ impl Setup {
     }
 
     fn offers(&self) -> Needs {
-        match (self.procs, self.retake) {
+        // With only blocked polls retaken, one from a site that computes keeps its P.
+        let always_retakes = self.retake == Retake::All && self.max_retaken_threads == 512;
+        match (self.procs, always_retakes) {
             (None, _) => Needs::Nothing,
             (Some(_), false) => Needs::ManyThreads,
             (Some(_), true) => Needs::Retake,
@@ -59,7 +67,8 @@ impl Setup {
         }
         builder
             .worker_threads(self.procs.unwrap_or(1))
-            .retake(self.retake)
+            .retake_from(self.retake)
+            .max_retaken_threads(self.max_retaken_threads)
             .max_blocking_threads(self.max_blocking_threads)
             .thread_keep_alive(self.keep_alive)
             .enable_all()

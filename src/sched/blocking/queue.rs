@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam_utils::CachePadded;
 
-use super::sites::SiteKey;
+use super::site_table::SiteKey;
 use crate::primitive::{AtomicUsize, Mutex};
 use crate::sched::g::G;
 
@@ -210,7 +210,7 @@ impl<C> ClosureQueue<C> {
         self.put_first(&mut self.queues.lock(), closure);
     }
 
-    /// The same, unless no other closure has a thread that will become free. It is then given up.
+    /// The same, if another closure has a thread that will become free. Otherwise it is returned.
     #[must_use]
     pub(crate) fn put_back_or_give_up(&self, closure: C) -> Option<C> {
         let mut queues = self.queues.lock();
@@ -220,6 +220,16 @@ impl<C> ClosureQueue<C> {
             self.word.fetch_and(!SOME_WAIT, AcqRel);
         }
         given_up
+    }
+
+    /// Takes the closures that wait, if none is admitted whose thread they could get.
+    pub(crate) fn give_up_waiting(&self) -> VecDeque<C> {
+        let mut queues = self.queues.lock();
+        if self.admitted() > 0 {
+            return VecDeque::new();
+        }
+        self.word.fetch_and(!SOME_WAIT, AcqRel);
+        std::mem::take(&mut queues.waiting)
     }
 
     /// Returns how many were admitted before.

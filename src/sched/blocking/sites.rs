@@ -1,66 +1,30 @@
-//! Remembers which call sites block only briefly.
-//!
-//! It is a guess that sysmon backs up, so accesses are relaxed and updates may be lost.
+//! Remembers which call sites block only briefly. It is a guess, which sysmon backs up.
 
-use std::ptr;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::time::Duration;
 
+use super::site_table::{SiteKey, SiteTable};
 use crate::sched::g::meta::Site;
-use crate::sched::tuning::{PROBATION_AFTER_LONG_CALL, PROBATION_AFTER_RESCUE, SHORT_CALL, SITES};
-
-/// Entries that a site tries before it finds the table full.
-const PROBES: usize = 8;
+use crate::sched::tuning::{PROBATION_AFTER_LONG_CALL, PROBATION_AFTER_RESCUE, SHORT_CALL};
 
 /// A probation that never ends.
 const FOR_GOOD: u8 = u8::MAX;
 
-/// A site's entry in the table. A site that found no room has one beyond the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SiteKey(pub(crate) u16);
-
-struct Entry {
-    /// The address of the site's `Location`, or zero.
-    site: AtomicUsize,
-    /// The short calls that it still has to make before it counts as short.
-    probation: AtomicU8,
-}
-
+/// Each site's probation: the short calls that it still has to make before it counts as short.
 #[derive(Default)]
-pub(crate) struct Sites(OnceLock<Box<[Entry]>>);
+pub(crate) struct Sites(SiteTable);
+
+/// The table's zero stands for a new site, whose probation is one call.
+fn probation(bits: u16) -> u8 {
+    bits as u8 ^ 1
+}
 
 impl Sites {
     pub(crate) fn key(&self, site: Site) -> SiteKey {
-        let new = |_| Entry {
-            site: AtomicUsize::new(0),
-            probation: AtomicU8::new(1),
-        };
-        let entries: &[Entry] = self.0.get_or_init(|| (0..SITES).map(new).collect());
-        let address = ptr::from_ref(site).addr();
-        let hash = ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
-        let found = (hash..hash + PROBES).map(|at| at % SITES).find(|&at| {
-            let site = &entries[at].site;
-            let owner = match site.load(Relaxed) {
-                0 => site
-                    .compare_exchange(0, address, Relaxed, Relaxed)
-                    .err()
-                    .unwrap_or(address),
-                owner => owner,
-            };
-            owner == address
-        });
-        SiteKey(found.unwrap_or(SITES) as u16)
-    }
-
-    fn probation(&self, key: SiteKey) -> Option<&AtomicU8> {
-        Some(&self.0.get()?.get(usize::from(key.0))?.probation)
+        self.0.key(site)
     }
 
     pub(crate) fn is_short(&self, key: SiteKey) -> bool {
-        self.probation(key)
-            .is_some_and(|probation| probation.load(Relaxed) == 0)
+        self.0.get(key).map(probation) == Some(0)
     }
 
     pub(crate) fn record(&self, key: SiteKey, took: Duration) {
@@ -83,15 +47,11 @@ impl Sites {
         self.update(key, |_| FOR_GOOD);
     }
 
-    /// Writes only on a change, so that a settled site's line stays in every core's cache.
     fn update(&self, key: SiteKey, change: impl FnOnce(u8) -> u8) {
-        if let Some(probation) = self.probation(key) {
-            let old = probation.load(Relaxed);
-            let new = change(old);
-            if new != old && old != FOR_GOOD {
-                probation.store(new, Relaxed);
-            }
-        }
+        self.0.update(key, |bits| match probation(bits) {
+            FOR_GOOD => bits,
+            left => u16::from(change(left) ^ 1),
+        });
     }
 }
 
@@ -100,6 +60,7 @@ mod tests {
     use std::panic::Location;
 
     use super::*;
+    use crate::sched::tuning::SITES;
 
     const QUICK: Duration = Duration::from_micros(5);
 

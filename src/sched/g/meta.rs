@@ -62,6 +62,8 @@ pub(crate) struct Meta {
     pub(crate) id: GId,
     pub(crate) site: Site,
     pub(crate) record: PollRecord,
+    /// The executor's id, and below it the bits of the G's slow record. A field of their own would
+    /// make each G larger.
     executor: AtomicU64,
     index: AtomicU32,
     /// One more than the shard of the list that has this G, or zero.
@@ -75,7 +77,7 @@ pub(crate) struct Meta {
 
 impl Meta {
     #[inline]
-    pub(super) fn new(site: Site) -> Self {
+    pub(crate) fn new(site: Site) -> Self {
         Self {
             id: next_id(),
             site,
@@ -92,12 +94,24 @@ impl Meta {
     /// `None` for a blocking closure, and for a G that no executor has accepted.
     #[inline]
     pub(crate) fn executor(&self) -> Option<ExecutorId> {
-        NonZero::new(self.executor.load(Relaxed))
+        NonZero::new(self.executor.load(Relaxed) >> u16::BITS)
     }
 
     #[inline]
     pub(crate) fn set_executor(&self, executor: ExecutorId) {
-        self.executor.store(executor.get(), Relaxed);
+        self.executor.store(executor.get() << u16::BITS, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn slow_bits(&self) -> u16 {
+        self.executor.load(Relaxed) as u16
+    }
+
+    /// Only for the thread that has the G in hand.
+    #[inline]
+    pub(crate) fn set_slow_bits(&self, bits: u16) {
+        let executor = self.executor.load(Relaxed) & !u64::from(u16::MAX);
+        self.executor.store(executor | u64::from(bits), Relaxed);
     }
 
     #[inline]

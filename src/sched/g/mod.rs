@@ -38,6 +38,9 @@ pub(crate) trait Dispatch: 'static {
     /// Takes a G whose future has been dropped off its executor's books.
     fn ended(meta: &Meta);
 
+    /// Told of a poll that ends while its thread's slice is flagged, which may have been long.
+    fn overran(meta: &Meta);
+
     /// The poll's [`OnFlag`](coop::OnFlag).
     fn at_operation(aborted: bool) -> bool;
 }

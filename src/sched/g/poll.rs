@@ -81,7 +81,11 @@ fn poll<D: Dispatch, F: Future>(
         let poll = |future: Pin<&mut F>| {
             coop::with_abort_flag(g.meta().abort_flag(), D::at_operation, || future.poll(cx))
         };
-        match live.map(poll) {
+        let polled = live.map(poll);
+        if coop::is_slice_flagged() {
+            D::overran(g.meta());
+        }
+        match polled {
             Some(Poll::Ready(output)) => ended.result = Some(Ok(output)),
             Some(Poll::Pending) if g.meta().list_key().is_some() || D::enlist(g) => {
                 g.meta().set_state(GState::Waiting);

@@ -1,5 +1,6 @@
 //! An M: an OS thread, and the mailbox that it sleeps on.
 
+pub(crate) mod cores;
 pub(crate) mod idle;
 pub(crate) mod netpoll_sleep;
 pub(crate) mod shutdown_hold;
@@ -16,13 +17,16 @@ use crate::parker::Parker;
 use crate::primitive::Mutex;
 use crate::sched::blocking::queue::Closure;
 use crate::sched::p::HeldP;
-use crate::sched::p::status::Vitals;
+use crate::sched::p::detached::{Place, SlowG};
+use crate::sched::p::vitals::Vitals;
 
 /// What a sleeping M is woken for.
 pub(crate) enum Job {
     Run(HeldP, Arrival),
     /// Run a blocking closure, with no P.
     Call(Closure),
+    /// Poll a G from the slow queue, with no P.
+    Slow(SlowG, Place),
     /// Carry on: with the P that the M has, or else by parking.
     Nothing,
     Exit,

@@ -5,14 +5,8 @@
 //! thread spins only if its last wait was short, and keeps doing so only while its spins succeed.
 
 use std::cell::Cell;
-use std::num::NonZero;
-use std::sync::LazyLock;
 
 use crate::sched::tuning::{Nanos, SPIN_BACKOFF_MAX, TURN};
-
-/// The cores that this process could use when it first asked.
-pub(crate) static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 /// One thread's record of its recent spins.
 #[derive(Debug, Default)]

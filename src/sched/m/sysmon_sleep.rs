@@ -7,8 +7,8 @@
 //! # While a P is held, sysmon is awake or the alarm rings soon
 //! To sleep, sysmon says so, **fences**, looks at the Ps again, and sets the alarm if one is busy.
 //! An M that has taken a P **fences**, and sets the alarm if sysmon has said so. The alarm changes
-//! under one lock, and is moved far off only if every P is idle. So whoever comes second there
-//! sees the other's P, or undoes the move.
+//! under one lock, and is moved far off only if every P is idle. So if one M parks as another takes
+//! a P, either the first sees that P and leaves the alarm alone, or the second sets it again.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -28,7 +28,7 @@ const DELAY: Nanos = SYSMON_PAUSE_MAX.as_nanos() as Nanos;
 struct Gaps {
     /// When the last P went idle, if none has been taken since.
     idle_since: Option<Nanos>,
-    /// The last time that every P was idle, that ended before the alarm would have rung.
+    /// Whether the last such gap was too short for the alarm to ring in it.
     are_short: bool,
 }
 
@@ -37,6 +37,7 @@ pub(crate) struct SysmonSleep {
     asleep: AtomicBool,
     rings_at: AtomicU64,
     gaps: Mutex<Gaps>,
+    wanted_after: AtomicU64,
     alarm: Box<dyn Alarm>,
     thread: OnceLock<ThreadId>,
 }
@@ -47,6 +48,7 @@ impl SysmonSleep {
             asleep: AtomicBool::new(false),
             rings_at: AtomicU64::new(NEVER),
             gaps: Mutex::default(),
+            wanted_after: AtomicU64::new(NEVER),
             alarm,
             thread: OnceLock::new(),
         }
@@ -65,17 +67,28 @@ impl SysmonSleep {
         self.alarm.wait(Some(length));
     }
 
-    /// Sleeps until the alarm rings or `limit` has passed. `look_again` returns false if sysmon is
-    /// needed after all, and otherwise calls [`p_is_busy`](Self::p_is_busy) if any P is.
-    pub(crate) fn sleep(&self, look_again: impl FnOnce() -> bool, limit: Option<Duration>) {
+    /// Sleeps until the alarm rings. `look_again` calls [`p_is_busy`](Self::p_is_busy) if any P
+    /// is, and may return a limit for the sleep.
+    pub(crate) fn sleep(&self, look_again: impl FnOnce() -> Option<Duration>) {
         chaos::race_window();
         self.set_asleep(true);
         // Pairs with the fence in `p_is_busy`.
         fence(SeqCst);
-        if look_again() {
-            self.alarm.wait(limit);
-        }
+        self.alarm.wait(look_again());
         self.set_asleep(false);
+    }
+
+    /// Has the first M that is at work after `time` wake sysmon. An idle runtime sleeps on.
+    pub(crate) fn wake_if_busy_after(&self, time: Nanos) {
+        self.wanted_after.store(time, Relaxed);
+    }
+
+    #[inline]
+    fn wake_if_wanted(&self, now: Nanos) {
+        if now > self.wanted_after.load(Relaxed) && self.wanted_after.swap(NEVER, Relaxed) != NEVER
+        {
+            self.wake_now();
+        }
     }
 
     fn set_asleep(&self, asleep: bool) {
@@ -106,7 +119,8 @@ impl SysmonSleep {
             gaps.are_short = now < since + OVERDUE;
         }
         if self.rings_at.load(Relaxed) > now + DELAY {
-            self.set_alarm(oldest_sign().min(now) + DELAY, now);
+            // An alarm that rang at once would have sysmon look twice within one quick call.
+            self.set_alarm((oldest_sign().min(now) + DELAY).max(now + TURN), now);
         } else {
             self.put_off(now, oldest_sign);
         }
@@ -115,13 +129,14 @@ impl SysmonSleep {
     /// For an M that has just given a sign of life.
     #[inline]
     pub(crate) fn p_gets_on(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
+        self.wake_if_wanted(now);
         if self.rings_at.load(Relaxed) < now + OVERDUE {
             let _locked = self.gaps.lock();
             self.put_off(now, oldest_sign);
         }
     }
 
-    /// Only under the lock. Each move is a system call, so it has to gain a turn at least.
+    /// Only under the lock. Each move is a system call, so one by less than [`TURN`] is left out.
     fn put_off(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
         let rings_at = self.rings_at.load(Relaxed);
         let later = (rings_at < now + OVERDUE).then(|| oldest_sign().min(now) + DELAY);

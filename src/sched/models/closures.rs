@@ -92,6 +92,21 @@ fn a_closure_that_is_refused_a_thread_waits_only_for_one_that_will_end() {
 }
 
 #[test]
+fn of_two_closures_that_are_both_refused_a_thread_neither_is_left_waiting() {
+    model(3, || {
+        let refused = |queue: &Arc<Queue>, closure| match queue.put_back_or_give_up(closure) {
+            Some(own) => [own].into_iter().chain(queue.give_up_waiting()).collect(),
+            None => Vec::new(),
+        };
+        let queue = with_one_admitted(2);
+        assert!(is_admitted(&queue, 1));
+        let second = spawn_with(&queue, move |queue| refused(queue, 1));
+        assert_each_taken_once(2, [refused(&queue, 0), second.join().unwrap()]);
+        assert!(queue.is_empty());
+    });
+}
+
+#[test]
 fn no_closure_is_left_on_offer_after_a_shutdown() {
     model(4, || {
         let queue = with_one_admitted(2);

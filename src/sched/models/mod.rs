@@ -12,6 +12,7 @@ mod lifecycle;
 mod ownership;
 mod ring;
 mod sleep;
+mod slow;
 
 use std::sync::Arc;
 

@@ -111,9 +111,9 @@ fn sysmon_sleeps_beside(idle: Arc<Idle>, ms: fn(&Arc<Idle>, &Arc<SysmonSleep>)) 
         }
         others.join().unwrap();
         assert!(*alarm.0.lock());
-        true
+        None
     };
-    sleep.sleep(look_again, None);
+    sleep.sleep(look_again);
 }
 
 #[test]

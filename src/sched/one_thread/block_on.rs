@@ -17,8 +17,9 @@ use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
 use crate::sched::g::current::{self, Polling};
 use crate::sched::g::yielding;
+use crate::sched::m::cores::cores;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
-use crate::sched::m::spin::{CORES, SpinPolicy};
+use crate::sched::m::spin::SpinPolicy;
 use crate::sched::shared::current::with_current;
 use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
@@ -105,7 +106,7 @@ impl Root {
         hand_off::before_parking();
         let has_free_core = with_current(|sched| sched.is_ok_and(|sched| sched.has_free_core(0)));
         let began = Instant::now();
-        if has_free_core && *CORES > 1 && SPIN.with(SpinPolicy::should_spin) {
+        if has_free_core && cores() > 1 && SPIN.with(SpinPolicy::should_spin) {
             while !self.is_woken() && began.elapsed() < Duration::from_nanos(THREAD_WAKE) {
                 // The M that this root waits for may have been woken onto this very core.
                 thread::yield_now();

@@ -1,14 +1,17 @@
 //! A P: the right to run Gs, with a local queue and a timer wheel.
 
+pub(crate) mod detached;
 pub(crate) mod metrics;
 pub(crate) mod ownership;
 pub(crate) mod rota;
 pub(crate) mod run_queue;
 pub(crate) mod slice;
 pub(crate) mod status;
+pub(crate) mod vitals;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
@@ -31,6 +34,8 @@ pub(crate) struct P {
     pub(crate) parks_and_unparks: Counter,
     /// Written by sysmon.
     pub(crate) retakes: Counter,
+    /// The time in polls that this P has sent to the slow queue.
+    pub(crate) slow_nanos: AtomicU64,
     /// Only the holder locks it, and for a moment an M that has not noticed a retake.
     pub(crate) rota: CachePadded<Mutex<Rota>>,
 }
@@ -39,6 +44,10 @@ impl P {
     /// The sum of one counter over all of this P's holders.
     pub(crate) fn total(&self, read: fn(&Status) -> u64) -> u64 {
         self.ownership.statuses().map(read).sum()
+    }
+
+    pub(crate) fn busy_nanos(&self) -> u64 {
+        self.total(|status| status.metrics.busy_nanos.get()) + self.slow_nanos.load(Relaxed)
     }
 
     /// The Gs in the ring, which leaves out `run_next`.
@@ -78,6 +87,7 @@ impl HeldP {
             wheel,
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
+            slow_nanos: AtomicU64::new(0),
             rota: CachePadded::default(),
         };
         HeldP {

@@ -3,6 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crossbeam_utils::atomic::AtomicCell;
+
+use crate::sched::slow::record::Kind;
 use crate::sched::tuning::TIME_SLICE;
 
 /// What an M is told of its time slice. These are hints, so all accesses are relaxed.
@@ -13,6 +16,8 @@ pub(crate) struct Slice {
     ends_at: AtomicU64,
     /// Other work waits for the P.
     pass_on: AtomicBool,
+    /// sysmon has found the poll in progress long, and has voted on its site.
+    found_long: AtomicCell<Option<Kind>>,
 }
 
 impl Slice {
@@ -21,6 +26,7 @@ impl Slice {
         if self.is_flagged() {
             self.flag.store(false, Relaxed);
             self.pass_on.store(false, Relaxed);
+            self.found_long.store(None);
         }
     }
 
@@ -29,13 +35,30 @@ impl Slice {
         self.flag.load(Relaxed)
     }
 
-    /// For a slice that is over, or whose M loses its P and so leaves sysmon's sight.
+    /// For a slice that is over or has a long poll, or whose M loses its P and so leaves sysmon's sight.
     pub(crate) fn flag(&self, began: u64) {
         if !self.is_flagged() {
             self.ends_at
                 .store(began + TIME_SLICE.as_nanos() as u64, Relaxed);
             self.flag.store(true, Relaxed);
         }
+    }
+
+    /// Only for a slice that is flagged.
+    pub(crate) fn began(&self) -> u64 {
+        (self.ends_at.load(Relaxed)).saturating_sub(TIME_SLICE.as_nanos() as u64)
+    }
+
+    pub(crate) fn note_long_poll(&self, kind: Kind) {
+        self.found_long.store(Some(kind));
+    }
+
+    pub(crate) fn long_poll(&self) -> Option<Kind> {
+        self.found_long.load()
+    }
+
+    pub(crate) fn take_long_poll(&self) -> Option<Kind> {
+        self.long_poll().and_then(|_| self.found_long.take())
     }
 
     pub(crate) fn ask_for_the_p(&self) {

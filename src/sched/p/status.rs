@@ -1,23 +1,14 @@
 //! What the M that holds a P tells sysmon, and what sysmon tells it back.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
 
-use crossbeam_utils::CachePadded;
-
+use super::detached::Permit;
 use super::metrics::{Counter, Metrics};
-use super::slice::Slice;
+use super::vitals::Vitals;
 use crate::primitive::Mutex;
-use crate::sched::blocking::caps::{CapRoom, MarkCell};
+use crate::sched::blocking::mark::MarkCell;
 use crate::sched::blocking::queue::{Closure, Promised};
-use crate::sys::ThreadProbe;
-
-/// The side of an M that sysmon needs: how to ask the OS about it, and how to end its slice.
-#[derive(Default)]
-pub(crate) struct Vitals {
-    pub(crate) probe: OnceLock<ThreadProbe>,
-    pub(crate) slice: CachePadded<Slice>,
-}
 
 /// It is leased along with the queue, so an M that has lost its P writes only to its old one.
 #[derive(Default)]
@@ -44,8 +35,8 @@ pub(crate) struct Status {
     pub(crate) promised: Promised<Closure>,
     /// Asks the M for a fairness check after this poll.
     pub(crate) nudged: AtomicBool,
-    /// What sysmon has counted the M under. It is put here before the P is retaken.
-    pub(crate) cap_room: Mutex<Option<CapRoom>>,
+    /// sysmon puts this here before it retakes the P, and the M takes it when it notices.
+    pub(crate) permit: Mutex<Option<Permit>>,
     pub(crate) holder: Mutex<Option<Arc<Vitals>>>,
     pub(crate) metrics: Metrics,
 }

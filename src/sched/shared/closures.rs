@@ -6,14 +6,16 @@ use std::sync::Arc;
 use super::Sched;
 use crate::sched::blocking::queue::Closure;
 use crate::sched::chaos;
+use crate::sched::config::Flavor;
 use crate::sched::g::G;
 use crate::sched::m::Job;
 
 /// A closure that will not run. The caller cancels it.
 pub(crate) enum Refused {
     ShutDown(G),
-    /// The OS has refused a thread, and no other closure has one that will become free.
-    NoThread(G, io::Error),
+    /// The OS has refused a thread, and no closure has one that will become free. After the new
+    /// closure come any that had counted on its thread.
+    NoThread(Vec<G>, io::Error),
 }
 
 impl Sched {
@@ -33,7 +35,12 @@ impl Sched {
         };
         // Others may have begun to wait for this one's end.
         self.retry_waiting_closures();
-        Err(Refused::NoThread(closure.g, error))
+        let mut gs = vec![closure.g];
+        if self.config.flavor == Flavor::CurrentThread {
+            // No sysmon would ask the OS again.
+            gs.extend(self.closures.give_up_waiting().into_iter().map(|it| it.g));
+        }
+        Err(Refused::NoThread(gs, error))
     }
 
     /// Gives an admitted closure to an M with no P. False if it has to wait for one: the next

@@ -10,6 +10,7 @@ pub(crate) mod global_queue;
 pub(crate) mod lifecycle;
 pub(crate) mod observe;
 pub(crate) mod shutdown;
+mod slow;
 pub(crate) mod threads;
 pub(crate) mod yield_watch;
 
@@ -26,23 +27,25 @@ use self::threads::{MainOfM, Threads};
 use self::yield_watch::YieldWatch;
 use crate::netpoll::Netpoller;
 use crate::primitive::Mutex;
-use crate::sched::blocking::caps::Caps;
 use crate::sched::blocking::queue::{Closure, ClosureQueue};
 use crate::sched::blocking::sites::Sites;
+use crate::sched::blocking::tally::Tally;
 use crate::sched::chaos;
 use crate::sched::config::{Config, Flavor};
 use crate::sched::g::G;
 use crate::sched::g::list::GList;
 use crate::sched::g::meta::ExecutorId;
 use crate::sched::g::registry::Executor;
+use crate::sched::m::cores::cores;
 use crate::sched::m::idle::{Idle, Pairing};
 use crate::sched::m::netpoll_sleep::NetpollSleep;
-use crate::sched::m::spin::CORES;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
 use crate::sched::m::template::Template;
 use crate::sched::m::{Arrival, Job, M, Recruit};
+use crate::sched::p::detached::SlowQueue;
 use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
+use crate::sched::slow::sites::SpawnSites;
 use crate::sched::tuning::Nanos;
 use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
@@ -62,7 +65,12 @@ pub(crate) struct Sched {
     pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
     pub(in crate::sched) closures: ClosureQueue<Closure>,
     pub(in crate::sched) sites: Sites,
-    pub(in crate::sched) caps: Caps,
+    /// Ms that have given up their P in `block_in_place`.
+    pub(in crate::sched) in_place: Tally,
+    /// Ps that poll a G which is known to compute.
+    lent_ps: Tally,
+    pub(in crate::sched) slow: Arc<SlowQueue>,
+    pub(in crate::sched) spawn_sites: SpawnSites,
     threads: Threads,
     pub(in crate::sched) template: Template,
     yield_watch: YieldWatch,
@@ -71,6 +79,8 @@ pub(crate) struct Sched {
     /// Who drives a `current_thread` runtime. Its one P is never on the idle list.
     pub(in crate::sched) driver_slot: DriverSlot,
     pub(in crate::sched) resizing: Mutex<()>,
+    /// Whether the number of Ps follows the cores. sysmon holds this lock while it changes that.
+    pub(in crate::sched) follows_cores: Mutex<bool>,
 }
 
 impl Sched {
@@ -91,13 +101,16 @@ impl Sched {
             list: GList::new(if one_thread {
                 1
             } else {
-                config.procs.max(*CORES)
+                config.procs.max(cores())
             }),
             idle: Idle::new(config.on_park.is_set() || config.on_unpark.is_set()),
             netpoll_sleep: Arc::new(NetpollSleep::new(netpoller)),
             closures: ClosureQueue::new(config.max_blocking_threads),
             sites: Sites::default(),
-            caps: Caps::new(config.max_blocking_threads),
+            in_place: Tally::default(),
+            lent_ps: Tally::default(),
+            slow: SlowQueue::new(config.max_retaken_threads),
+            spawn_sites: SpawnSites::default(),
             threads: Threads::new(main_of_m),
             template: Template::new(!one_thread),
             yield_watch: YieldWatch::default(),
@@ -105,6 +118,7 @@ impl Sched {
             lifecycle: Lifecycle::default(),
             driver_slot: DriverSlot::new(),
             resizing: Mutex::new(()),
+            follows_cores: Mutex::new(config.follows_cores),
             config,
         })
     }
@@ -186,7 +200,7 @@ impl Sched {
             .idle
             .busy_ps()
             .saturating_sub(self.idle.spinning().max(own_ps));
-        working + self.caps.computing() < *CORES
+        working + self.slow.computing() < cores()
     }
 
     /// Tells the runtime of new work. The caller has fenced since it published that.

@@ -39,8 +39,10 @@ pub(crate) struct Census {
     pub(crate) parked_ms: usize,
     /// Ms that are in `block_in_place` without their P.
     pub(crate) in_place_ms: usize,
-    /// Ms that are still in the poll during which they lost their P.
+    /// Ms that are in a detached poll.
     pub(crate) retaken_ms: usize,
+    /// Gs in the slow queue.
+    pub(crate) slow_gs: usize,
     pub(crate) running_closures: usize,
     pub(crate) waiting_closures: usize,
 }
@@ -67,6 +69,9 @@ impl Sched {
 
     pub(crate) fn census(&self) -> Census {
         let (running_closures, waiting_closures) = self.closures.running_and_waiting();
+        let slow = self.slow();
+        let (retaken_ms, slow_gs) = (slow.load().all, slow.waiting());
+        drop(slow);
         let idle = |index: usize| {
             self.p(index)
                 .is_some_and(|p| p.parks_and_unparks.get() % 2 == 1)
@@ -75,8 +80,9 @@ impl Sched {
             idle_ps: (0..self.procs()).filter(|&index| idle(index)).count(),
             spinning_ms: self.idle.spinning(),
             parked_ms: self.idle.parked_ms(),
-            in_place_ms: self.caps.in_place(),
-            retaken_ms: self.caps.retaken(),
+            in_place_ms: self.in_place.count(),
+            retaken_ms,
+            slow_gs,
             running_closures,
             waiting_closures,
         }

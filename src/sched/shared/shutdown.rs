@@ -2,7 +2,7 @@
 //!
 //! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them, but for the closures
 //!    of a task's destructor. A G that is run from now on is cancelled instead of polled. Every
-//!    closure that was accepted still runs, on an M with no P.
+//!    closure that was accepted still runs, on an M with no P. The slow queue goes back to the Ps.
 //! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.
@@ -38,6 +38,8 @@ impl Sched {
         while let Some(closure) = self.closures.take_offered() {
             self.send_closure(closure);
         }
+        let slow = self.slow().close();
+        slow.into_iter().for_each(|waiter| self.pardon(waiter));
         chaos::race_window();
         self.list.close();
         cancel_here();
@@ -48,7 +50,10 @@ impl Sched {
 
     /// A poll that has only been slow must not find the timers and sockets gone.
     fn is_at_rest(&self) -> bool {
-        self.idle.all_ps_are_idle()
+        // A G from the slow queue is on its way to an M until that M has taken its hold.
+        let none_on_the_way = self.slow().is_at_rest();
+        none_on_the_way
+            && self.idle.all_ps_are_idle()
             && !self.has_work()
             && !self.ms().iter().any(|m| m.shutdown_hold.is_held())
     }

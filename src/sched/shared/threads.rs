@@ -108,7 +108,7 @@ impl Sched {
     pub(crate) fn spawn_quiet_thread(
         self: &Arc<Self>,
         name: &str,
-        main: fn(&Arc<Sched>),
+        main: impl FnOnce(&Arc<Sched>) + Send + 'static,
     ) -> io::Result<()> {
         self.spawn_thread(|main| sys::thread::spawn_quiet(name, main), None, main)
     }

@@ -3,10 +3,12 @@
 //! It holds no P and calls no waker. What it finds, it gets an M to deal with: by a nudge, by
 //! waking an idle P, or by giving a stalled P to another M.
 
+mod limits;
 mod preempt;
 pub(crate) mod retake;
 pub(crate) mod rhythm;
 mod seen;
+mod slow;
 
 use std::cell::LazyCell;
 use std::io;
@@ -14,53 +16,79 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use self::limits::Limits;
 use self::rhythm::{Outcome, Rhythm};
 use self::seen::Seen;
+use self::slow::SlowWatch;
 use crate::sched::blocking::queue::Backlog;
 use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
-use crate::sched::tuning::{OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN};
+use crate::sched::tuning::{
+    CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN,
+};
+use crate::timers::NEVER;
 use crate::waits::coarse;
 
-pub(crate) fn start(sched: &Arc<Sched>) -> io::Result<()> {
-    sched.spawn_quiet_thread("gmp-sysmon", run)
+/// Sets the number of Ps to the cores that there are now. False if it is never to again.
+pub(crate) type FollowCores = fn(&Arc<Sched>) -> bool;
+
+pub(crate) fn start(sched: &Arc<Sched>, follow_cores: FollowCores) -> io::Result<()> {
+    sched.spawn_quiet_thread("gmp-sysmon", move |sched| run(sched, follow_cores))
 }
 
-fn run(sched: &Arc<Sched>) {
+fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
     sched.sysmon.adopt_current_thread();
     let mut sysmon = Sysmon {
         sched,
         seen: Vec::new(),
         backlog: Backlog::default(),
+        limits: Limits::default(),
+        slow: SlowWatch::default(),
     };
     let mut rhythm = Rhythm::new();
+    let mut count_cores_at = if sched.config.follows_cores {
+        CORE_CHECK_PERIOD
+    } else {
+        NEVER
+    };
     while !sched.lifecycle.is_over() {
-        if let Some(pause) = rhythm.pause_after(sysmon.look()) {
-            serve_for(
-                sched,
-                if chaos::strikes() {
-                    SYSMON_PAUSE_MIN
-                } else {
-                    pause
-                },
-            );
-        } else {
-            let look_again = || {
-                let needed = sched.closures.backlog() != Backlog::default()
-                    || sched.template.has_requests()
-                    || sched.lifecycle.is_over();
-                if !needed && sched.idle.busy_ps() > 0 {
-                    (sched.sysmon).p_is_busy(sched.clock.nanos(), || sched.oldest_sign_of_life());
-                }
-                !needed
+        let now = sched.clock.nanos();
+        if now >= count_cores_at {
+            count_cores_at = if follow_cores(sched) {
+                now + CORE_CHECK_PERIOD
+            } else {
+                NEVER
             };
-            let limit = rescue_stranded(sched).then_some(SYSMON_SWEEP_PERIOD);
-            sched.sysmon.sleep(look_again, limit);
-            sched.template.serve();
+        }
+        sched.sysmon.wake_if_busy_after(count_cores_at);
+        match rhythm.pause_after(sysmon.look()) {
+            Some(_) if chaos::strikes() => serve_for(sched, SYSMON_PAUSE_MIN),
+            Some(pause) => serve_for(sched, pause),
+            None => {
+                sched.sysmon.sleep(|| longest_sleep(sched));
+                sched.template.serve();
+            }
         }
     }
     sched.template.close();
+}
+
+/// The last look before a sleep. `None` if only the alarm has to end it.
+fn longest_sleep(sched: &Sched) -> Option<Duration> {
+    if sched.closures.backlog() != Backlog::default()
+        || sched.template.has_requests()
+        || sched.lifecycle.is_over()
+    {
+        return Some(Duration::ZERO);
+    }
+    if sched.idle.busy_ps() > 0 {
+        (sched.sysmon).p_is_busy(sched.clock.nanos(), || sched.oldest_sign_of_life());
+    }
+    match sched.slow.needs_looks(sched.procs()) {
+        true => Some(Duration::from_nanos(LONG_POLL)),
+        false => (sched.ps().any(|p| p.ownership.has_queues_out())).then_some(SYSMON_SWEEP_PERIOD),
+    }
 }
 
 /// Pauses, and starts the threads that are asked for meanwhile. They do not end the pause: a call
@@ -80,6 +108,8 @@ struct Sysmon<'a> {
     sched: &'a Arc<Sched>,
     seen: Vec<Seen>,
     backlog: Backlog,
+    limits: Limits,
+    slow: SlowWatch,
 }
 
 impl Sysmon<'_> {
@@ -92,14 +122,21 @@ impl Sysmon<'_> {
 
         rescue_stranded(sched);
         let mut outcome = self.rescue_closures();
+        // Before the Ps, since a poll that is judged makes room for the next retake.
+        self.slow.look(sched, &mut self.limits, now);
         for (index, p) in &sched.ps {
             self.seen
                 .resize_with(self.seen.len().max(index + 1), Seen::default);
-            outcome = outcome.max(inspect(sched, p, &mut self.seen[index], now, || {
-                *work_waits
-            }));
+            outcome = outcome.max(inspect(
+                sched,
+                &mut self.limits,
+                p,
+                &mut self.seen[index],
+                now,
+                || *work_waits,
+            ));
         }
-        // With every M busy or on its mailbox, nobody else would get an idle P to these.
+        // With no watcher, only sysmon can get an idle P to the due timers and ready sockets.
         if sched.idle.idle_ps() > 0 && *events_wait {
             sched.fence_and_notify();
         } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
@@ -134,14 +171,11 @@ impl Sysmon<'_> {
     }
 }
 
-/// Rescues a G that went into `run_next` just as its P was retaken. False if no M has such a queue.
-fn rescue_stranded(sched: &Sched) -> bool {
-    let mut any = false;
+/// Rescues a G that went into `run_next` just as its P was retaken.
+fn rescue_stranded(sched: &Sched) {
     for p in sched.ps().filter(|p| p.ownership.has_queues_out()) {
         sched.submit_batch(p.ownership.take_stranded());
-        any = true;
     }
-    any
 }
 
 /// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?
@@ -158,9 +192,10 @@ fn events_wait(sched: &Sched, now: u64) -> bool {
 /// Looks at one P, and acts on what has not moved since the last look.
 fn inspect(
     sched: &Arc<Sched>,
+    limits: &mut Limits,
     p: &Arc<P>,
     seen: &mut Seen,
-    now: u64,
+    now: Nanos,
     work_waits: impl Fn() -> bool,
 ) -> Outcome {
     let epoch = p.ownership.epoch();
@@ -176,13 +211,11 @@ fn inspect(
         sched.send_closure(closure);
     }
     let work_waits = || leased.queue.has_next() || work_waits();
-    preempt::inspect(sched, leased, &still, || {
-        work_waits() && retake::is_crowded(sched)
-    });
+    preempt::inspect(sched, limits, leased, &still, work_waits);
     let is_quick = still.poll.is_none()
         && leased.status.mean_poll.load(Relaxed) < TURN
         && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
-    match retake::inspect(sched, p, seen, &still, work_waits) {
+    match retake::inspect(sched, limits, (p, seen, &still), work_waits) {
         true => Outcome::Acted,
         false if is_quick => Outcome::Quiet,
         false => Outcome::Busy,

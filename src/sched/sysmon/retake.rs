@@ -1,31 +1,44 @@
 //! Taking the P of a poll that does not end: whether to, and how.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::limits::{self, Limits};
 use super::seen::{Seen, Standstill};
-use crate::sched::blocking::caps::Reason;
+use crate::sched::blocking::mark::Announced;
 use crate::sched::chaos;
-use crate::sched::m::spin::CORES;
+use crate::sched::config::Retake;
 use crate::sched::m::{Arrival, Job};
-use crate::sched::p::ownership::{Epoch, Pushed};
+use crate::sched::p::detached::{DetachedPoll, Permit};
+use crate::sched::p::ownership::Pushed;
 use crate::sched::p::{HeldP, P};
 use crate::sched::shared::Sched;
-use crate::sched::tuning::{MAX_COMPUTING_PER_P, TIME_SLICE};
+use crate::sched::slow::record::{Kind, SiteRecord};
+use crate::sched::tuning::{LONG_POLL, Nanos, TIME_SLICE};
 use crate::sys::{Activity, ThreadProbe};
 use crate::trace::Event;
+
+const LONG: Duration = Duration::from_nanos(LONG_POLL);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Announced(Announced),
+    Slow(Kind),
+}
 
 /// What sysmon knows of a poll that it has seen on two looks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observation {
     /// The announced call that it was in on both.
-    pub(crate) announced: Option<Reason>,
+    pub(crate) announced: Option<Announced>,
     /// Queued Gs, a due timer, or ready sockets that nobody watches.
     pub(crate) work_waits: bool,
-    /// No P has run out of work for a whole slice.
-    pub(crate) crowded: bool,
-    pub(crate) retake_enabled: bool,
+    /// For how long no P has run out of work. Nothing can have waited for longer.
+    pub(crate) crowded_for: Duration,
+    /// No P has given a sign of life for as long as a long poll takes.
+    pub(crate) all_ps_stall: bool,
+    pub(crate) setting: Retake,
+    pub(crate) site: SiteRecord,
     pub(crate) held_for: Duration,
     /// The thread's own CPU time in that span, if the OS tells.
     pub(crate) computed_for: Option<Duration>,
@@ -33,56 +46,51 @@ pub(crate) struct Observation {
     pub(crate) asleep: Option<bool>,
 }
 
-/// The reason to take the P, if there is one.
-pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
-    if seen.announced.is_some() {
-        return seen.announced;
-    }
-    if !seen.work_waits || !seen.retake_enabled {
-        return None;
-    }
-    match Activity::of(seen.asleep, seen.computed_for, TIME_SLICE) {
-        Activity::Sleeping => Some(Reason::Sleeping),
-        // While another P keeps up, one more thread would only take a core from this poll.
-        Activity::Computing => seen.crowded.then_some(Reason::Computing),
-        // The machine is overloaded, and more threads would make that worse.
-        Activity::Starved => None,
-        // A thread that has used next to no CPU for a whole slice is taken to sleep.
-        Activity::Unknown => {
-            let idle = seen.computed_for.unwrap_or_default() < seen.held_for / 10;
-            (seen.held_for >= TIME_SLICE && idle).then_some(Reason::Sleeping)
+impl Observation {
+    /// What the poll is to blame for, if anything.
+    fn kind(self) -> Option<Kind> {
+        match Activity::of(self.asleep, self.computed_for, LONG) {
+            Activity::Sleeping => Some(Kind::Sleeping),
+            Activity::Computing => Some(Kind::Computing),
+            // The machine is overloaded, and more threads would make that worse.
+            Activity::Starved => None,
+            // A thread that has used next to no CPU for a whole slice is taken to sleep.
+            Activity::Unknown => (self.held_for >= TIME_SLICE).then_some(Kind::Sleeping),
         }
     }
 }
 
-/// Can work have waited for a whole slice? Not if a P has had none to do in that time.
-pub(crate) fn is_crowded(sched: &Sched) -> bool {
-    let since = (sched.clock.nanos()).saturating_sub(TIME_SLICE.as_nanos() as u64);
-    sched.idle.idle_ps() == 0 && sched.held_ps().all(|it| it.dry_at.load(Relaxed) <= since)
-}
-
-/// What a poll's CPU time counts for, while it shares the `cores` with `computing` Ms that have lost
-/// their P. Those would otherwise stretch each further stall by their own number.
-pub(crate) fn crowded_time(
-    cpu: Duration,
-    held_for: Duration,
-    computing: usize,
-    cores: usize,
-) -> Duration {
-    let slowdown = (1 + computing / cores).min(1 + MAX_COMPUTING_PER_P);
-    (cpu * slowdown as u32).min(held_for).max(cpu)
+/// The reason to take the P, if there is one.
+pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
+    if let Some(call) = seen.announced {
+        return Some(Reason::Announced(call));
+    }
+    let kind = seen.kind().filter(|_| seen.work_waits)?;
+    let will_compute = seen.site.is_slow() && seen.site.kind() == Kind::Computing;
+    let retakes = match (seen.setting, kind) {
+        (Retake::Never, _) | (Retake::Blocked, Kind::Computing) => false,
+        (Retake::Blocked, Kind::Sleeping) => !will_compute,
+        (Retake::All, Kind::Sleeping) => true,
+        // While another P keeps up, one more thread would only take a core from this poll.
+        (Retake::All, Kind::Computing) => seen.all_ps_stall || seen.crowded_for >= TIME_SLICE,
+    };
+    retakes.then_some(Reason::Slow(kind))
 }
 
 /// Asks the OS about a P's holder if that is still in the same poll. True if the P was retaken.
 pub(crate) fn inspect(
     sched: &Arc<Sched>,
-    p: &Arc<P>,
-    seen: &mut Seen,
-    still: &Standstill,
+    limits: &mut Limits,
+    (p, seen, still): (&Arc<P>, &mut Seen, &Standstill),
     work_waits: impl Fn() -> bool,
 ) -> bool {
-    if chaos::strikes() && sched.config.retake {
-        return retake(sched, p, seen.epoch, Reason::Sleeping, still.slice_began);
+    if chaos::strikes() && sched.config.retake != Retake::Never {
+        return retake(
+            sched,
+            limits,
+            (p, seen, still),
+            Reason::Slow(Kind::Sleeping),
+        );
     }
     let Some(held_for) = still.poll else {
         seen.cpu_at_start = None;
@@ -95,57 +103,102 @@ pub(crate) fn inspect(
         sched.fence_and_notify();
     }
     let holder = leased.status.holder();
-    let probe = holder.probe.get();
-    let cpu = probe.and_then(ThreadProbe::cpu_time);
+    let cpu = holder.cpu_time();
     seen.cpu_at_start = seen.cpu_at_start.or(cpu);
-    let mark = still.call.and(leased.status.mark.get());
+    let (mark, site) = (leased.status.mark.get(), holder.site.load());
     let work_waits = work_waits();
+    let wants_judging = mark.is_none() && held_for >= LONG && holder.slice.long_poll().is_none();
+    let wants_state = (work_waits || wants_judging) && sched.config.retake != Retake::Never;
+    let mark = still.call.and(mark);
     let observation = Observation {
         // A `block_in_place` that finds its cap full is treated as a call that was not announced.
-        announced: (mark.map(|mark| mark.reason))
-            .filter(|&reason| reason != Reason::InPlace || !sched.caps.is_in_place_full()),
+        announced: (mark.map(|mark| mark.call)).filter(|&call| {
+            call != Announced::InPlace || sched.in_place.count() < sched.config.max_blocking_threads
+        }),
         work_waits,
-        crowded: is_crowded(sched),
-        retake_enabled: sched.config.retake,
+        crowded_for: sched.crowded_for(),
+        all_ps_stall: sched.all_ps_stall(),
+        setting: sched.config.retake,
+        site: site
+            .map(|site| sched.spawn_sites.get(site))
+            .unwrap_or_default(),
         held_for,
-        computed_for: (cpu.zip(seen.cpu_at_start))
-            .map(|(now, start)| now.saturating_sub(start))
-            .map(|cpu| crowded_time(cpu, held_for, sched.caps.computing(), *CORES)),
-        asleep: (probe.filter(|_| work_waits && sched.config.retake))
-            .and_then(ThreadProbe::is_asleep),
+        computed_for: (cpu.zip(seen.cpu_at_start)).map(|(now, start)| now.saturating_sub(start)),
+        asleep: (holder.probe.get().filter(|_| wants_state)).and_then(ThreadProbe::is_asleep),
     };
     if let Some(mark) = mark {
         sched.sites.record_rescue(mark.site);
     }
     // The poll may have ended while the OS was being asked.
-    let reason = verdict(observation).filter(|_| leased.status.progress() == Some(still.progress));
-    reason.is_some_and(|reason| retake(sched, p, seen.epoch, reason, still.slice_began))
+    if leased.status.progress() != Some(still.progress) {
+        return false;
+    }
+    if let Some((kind, site)) = observation
+        .kind()
+        .zip(site)
+        .filter(|_| wants_judging && wants_state)
+    {
+        sched.spawn_sites.vote_long(site, kind);
+        holder.slice.note_long_poll(kind);
+        holder.slice.flag(still.slice_began);
+    }
+    verdict(observation).is_some_and(|reason| retake(sched, limits, (p, seen, still), reason))
 }
 
-/// Gives the P to another M. False at a cap, without a thread, or if `epoch` has ended.
-fn retake(sched: &Arc<Sched>, p: &Arc<P>, epoch: Epoch, reason: Reason, slice_began: u64) -> bool {
-    // Both are found first, since a P that has been taken cannot be given back.
-    let Some(room) = sched.caps.try_add(reason, sched.procs()) else {
-        return false;
-    };
-    let Ok(recruit) = sched.recruit() else {
-        return false;
-    };
+/// Gives the P to another M. False at a limit, without a thread, or if the epoch has ended.
+fn retake(
+    sched: &Arc<Sched>,
+    limits: &mut Limits,
+    (p, seen, still): (&Arc<P>, &Seen, &Standstill),
+    reason: Reason,
+) -> bool {
+    let (epoch, held_for) = (
+        seen.epoch,
+        still.poll.unwrap_or_default().as_nanos() as Nanos,
+    );
     let status = &p.ownership.queue_of(epoch).status;
     let holder = status.holder();
-    *status.cap_room.lock() = Some(room);
+    // The permit and the thread are found first, since a P that has been taken cannot be given back.
+    let (why, permit) = match reason {
+        Reason::Announced(Announced::Closure) => ("announced", Some(None)),
+        Reason::Announced(Announced::InPlace) => {
+            let room = sched.in_place.try_add(sched.config.max_blocking_threads);
+            (
+                "announced",
+                room.map(|_room| Some(Permit::InPlace { _room })),
+            )
+        }
+        Reason::Slow(kind) => {
+            let poll = DetachedPoll {
+                vitals: holder.clone(),
+                site: holder.site.load(),
+                began: sched.clock.nanos().saturating_sub(held_for),
+                cpu_at_start: seen.cpu_at_start,
+            };
+            let permit = (limits.allow_retake(sched, kind, held_for))
+                .then(|| sched.admit_retake(kind, held_for, poll));
+            (
+                ["sleeping", "computing"][kind as usize],
+                permit.flatten().map(Some),
+            )
+        }
+    };
+    let Some(permit) = permit else { return false };
+    let recruit = match reason {
+        Reason::Announced(_) => sched.recruit().ok(),
+        Reason::Slow(_) => limits::recruit(sched),
+    };
+    let Some(recruit) = recruit else { return false };
+    *status.permit.lock() = permit;
     let Some((mut lease, waiting)) = p.ownership.retake(epoch) else {
         // The M has released the P meanwhile.
-        *status.cap_room.lock() = None;
+        *status.permit.lock() = None;
         recruit.send(Job::Nothing);
         return false;
     };
-    holder.slice.flag(slice_began);
+    holder.slice.flag(still.slice_began);
     p.retakes.add(1);
-    sched.observer.emit(|| Event::Retake {
-        p: p.index,
-        why: reason.word(),
-    });
+    sched.observer.emit(|| Event::Retake { p: p.index, why });
     // The Gs that waited stay with the P. At the back of the global queue they would wait their turn again.
     match lease.push_all(waiting) {
         Pushed::Spilled(gs) => sched.submit_batch(gs),
@@ -168,67 +221,100 @@ fn retake(sched: &Arc<Sched>, p: &Arc<P>, epoch: Epoch, reason: Reason, slice_be
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use Reason::{Closure, Computing, InPlace, Sleeping};
+    use Kind::{Computing, Sleeping};
 
-    #[test]
-    fn cpu_time_counts_for_more_only_when_retaken_polls_crowd_the_cores() {
-        let ms = Duration::from_millis;
-        // CPU ms, held ms, computing, cores, counted ms
-        for (cpu, held, computing, cores, counted) in [
-            (5, 50, 0, 2, 5),
-            (5, 50, 8, 64, 5),
-            (5, 50, 2, 2, 10),
-            (5, 7, 2, 2, 7),
-            (1, 50, 200, 2, 5),
-            (0, 50, 8, 2, 0),
-        ] {
-            assert_eq!(
-                crowded_time(ms(cpu), ms(held), computing, cores),
-                ms(counted)
-            );
+    const MS: Duration = Duration::from_millis(1);
+
+    /// A poll that has kept work waiting for `held` ms.
+    fn poll(held: u32, cpu: Option<u32>, asleep: Option<bool>) -> Observation {
+        Observation {
+            announced: None,
+            work_waits: true,
+            crowded_for: held * MS,
+            all_ps_stall: false,
+            setting: Retake::All,
+            site: SiteRecord::default(),
+            held_for: held * MS,
+            computed_for: cpu.map(|cpu| cpu * MS),
+            asleep,
         }
     }
 
     #[test]
     fn a_p_is_retaken_only_from_a_thread_that_sleeps_computes_or_has_announced() {
-        // announced, work waits, enabled, held ms, CPU ms, asleep, verdict
-        let table = [
-            (None, true, true, 0, Some(0), Some(true), Some(Sleeping)),
-            (None, true, true, 50, Some(9), Some(false), None),
-            (None, true, true, 10, Some(10), Some(false), Some(Computing)),
+        for (seen, kind) in [
+            (poll(0, Some(0), Some(true)), Some(Sleeping)),
+            (poll(9, Some(9), Some(false)), None),
+            (poll(10, Some(5), Some(false)), Some(Computing)),
             // Descheduled, however long.
-            (None, true, true, 5000, Some(0), Some(false), None),
-            // Nothing waits, or the user has said no.
-            (None, false, true, 50, Some(0), Some(true), None),
-            (None, false, true, 50, Some(50), Some(false), None),
-            (None, true, false, 50, Some(0), Some(true), None),
-            (None, true, false, 50, Some(50), Some(false), None),
-            // Neither stops the rescue of an announced call.
-            (Some(Closure), false, false, 0, None, None, Some(Closure)),
-            (Some(InPlace), false, false, 0, None, None, Some(InPlace)),
+            (poll(5000, Some(1), Some(false)), None),
             // The OS does not tell the state, or anything.
-            (None, true, true, 9, Some(0), None, None),
-            (None, true, true, 10, Some(0), None, Some(Sleeping)),
-            (None, true, true, 12, Some(6), None, None),
-            (None, true, true, 20, Some(10), None, Some(Computing)),
-            (None, true, true, 10, None, None, Some(Sleeping)),
-        ];
-        for (announced, work_waits, retake_enabled, held, cpu, asleep, expected) in table {
-            let seen = Observation {
-                announced,
-                work_waits,
-                crowded: true,
-                retake_enabled,
-                held_for: Duration::from_millis(held),
-                computed_for: cpu.map(Duration::from_millis),
-                asleep,
-            };
+            (poll(9, Some(0), None), None),
+            (poll(10, Some(0), None), Some(Sleeping)),
+            (poll(10, Some(6), None), Some(Computing)),
+            (poll(10, None, None), Some(Sleeping)),
+        ] {
+            let expected = kind.map(Reason::Slow);
+            let only_blocked = expected.filter(|_| kind == Some(Sleeping));
             assert_eq!(verdict(seen), expected, "{seen:?}");
-            let keeps_up = Observation {
-                crowded: false,
+            assert_eq!(
+                verdict(Observation {
+                    work_waits: false,
+                    ..seen
+                }),
+                None
+            );
+            assert_eq!(
+                verdict(Observation {
+                    setting: Retake::Never,
+                    ..seen
+                }),
+                None
+            );
+            assert_eq!(
+                verdict(Observation {
+                    setting: Retake::Blocked,
+                    ..seen
+                }),
+                only_blocked
+            );
+            assert_eq!(
+                verdict(Observation {
+                    crowded_for: 9 * MS,
+                    ..seen
+                }),
+                only_blocked
+            );
+            let announced = Observation {
+                announced: Some(Announced::InPlace),
+                work_waits: false,
+                setting: Retake::Never,
                 ..seen
             };
-            assert_eq!(verdict(keeps_up), expected.filter(|&it| it != Computing));
+            assert_eq!(
+                verdict(announced),
+                Some(Reason::Announced(Announced::InPlace))
+            );
         }
+    }
+
+    #[test]
+    fn a_poll_that_computes_gets_no_whole_slice_if_no_other_p_gets_on() {
+        let seen = Observation {
+            all_ps_stall: true,
+            ..poll(2, Some(2), Some(false))
+        };
+        assert_eq!(verdict(seen), Some(Reason::Slow(Computing)));
+    }
+
+    #[test]
+    fn a_g_that_blocks_and_then_computes_stays_on_its_p_if_the_user_says_so() {
+        let site = (0..2).fold(SiteRecord::default(), |it, _| it.after_long_poll(Computing));
+        let sleeps_first = Observation {
+            site,
+            setting: Retake::Blocked,
+            ..poll(2, Some(0), Some(true))
+        };
+        assert_eq!(verdict(sleeps_first), None);
     }
 }

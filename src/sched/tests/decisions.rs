@@ -119,9 +119,16 @@ fn an_m_that_comes_back_takes_its_old_p_or_else_any_that_is_idle() {
 }
 
 #[test]
-fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128() {
-    let shares = [(100, 4), (1, 4), (500, 1)].map(|(waiting, procs)| share_of(waiting, procs));
-    assert_eq!(shares, [26, 1, 128]);
+fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128_or_a_turn() {
+    let shares = [
+        (100, 4, 0),
+        (1, 4, 0),
+        (500, 1, 1),
+        (500, 1, 50),
+        (500, 1, 5000),
+    ]
+    .map(|(waiting, procs, mean_poll)| share_of(waiting, procs, mean_poll * US));
+    assert_eq!(shares, [26, 1, 128, 4, 1]);
 }
 
 #[test]
@@ -206,7 +213,7 @@ fn alarm_settings(ms: impl FnOnce(&SysmonSleep)) -> Vec<Option<u128>> {
     }
     let log = Arc::default();
     let sleep = SysmonSleep::new(Box::new(Logged(Arc::clone(&log))));
-    sleep.sleep(|| (ms(&sleep), true).1, None);
+    sleep.sleep(|| (ms(&sleep), None).1);
     log.lock().unwrap().clone()
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::sched::blocking::caps::{CapRoom, Mark, Reason};
+use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sys::thread::Settings;
 
 pub(crate) struct Call {
@@ -10,8 +10,6 @@ pub(crate) struct Call {
     current: Cell<Option<(Mark, u64)>>,
     /// This M has promised to run a closure when its poll ends.
     owes_closure: Cell<bool>,
-    /// Kept while the M has lost its P and is still in that poll.
-    cap_room: Cell<Option<CapRoom>>,
     /// The thread's settings after the start hook, if it may poll tasks.
     settings: Option<Settings>,
     has_changed_thread: Cell<bool>,
@@ -22,7 +20,6 @@ impl Call {
         Self {
             current: Cell::new(None),
             owes_closure: Cell::new(false),
-            cap_room: Cell::new(None),
             settings: polls_tasks.then(Settings::current),
             has_changed_thread: Cell::new(false),
         }
@@ -35,16 +32,20 @@ impl Call {
 
     pub(crate) fn is_closure(&self) -> bool {
         self.mark()
-            .is_some_and(|mark| mark.reason == Reason::Closure)
+            .is_some_and(|mark| mark.call == Announced::Closure)
     }
 
     pub(crate) fn begin(&self, mark: Mark, now: u64) {
         self.current.set(Some((mark, now)));
     }
 
-    /// Returns the call, and when it began.
-    pub(crate) fn end(&self) -> Option<(Mark, u64)> {
-        self.current.take()
+    /// The call, and when it began.
+    pub(crate) fn current(&self) -> Option<(Mark, u64)> {
+        self.current.get()
+    }
+
+    pub(crate) fn end(&self) {
+        self.current.set(None);
     }
 
     #[inline]
@@ -58,11 +59,6 @@ impl Call {
 
     pub(crate) fn take_promise(&self) -> bool {
         self.owes_closure.take()
-    }
-
-    /// `None` gives the room back.
-    pub(crate) fn set_cap_room(&self, room: Option<CapRoom>) {
-        self.cap_room.set(room);
     }
 
     /// Asks the OS whether a closure has just changed the thread's priority, CPUs or signal mask.

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::g0::G0;
 use super::netpoll::{check_events, poll_sockets, run_own_timers};
-use super::put::{notify_if_it_pays, put_all, put_behind, put_next};
+use super::put::{demote_run_next, notify_if_it_pays, put_all, put_next};
 use super::steal::{relieve_neighbour, steal};
 use super::thief::Prospect;
 use crate::sched::chaos;
 use crate::sched::g::G;
-use crate::sched::m::spin::CORES;
+use crate::sched::m::cores::cores;
 use crate::sched::p::HeldP;
 use crate::sched::p::rota::Turn;
 use crate::sched::tuning::{BETWEEN_GLANCES, Nanos, POLLS_PER_CHECK, RING_SIZE, THREAD_WAKE, TURN};
@@ -75,7 +75,7 @@ pub(crate) fn refill(g0: &G0) -> bool {
         }
         g0.with_p(|held| held.status().dry_at.store(now, Relaxed));
         // Only a spinner looks more than once, and there may be only so many of those.
-        if !thief.is_spinning() && !sched.idle.start_spinning(CORES.div_ceil(2)) {
+        if !thief.is_spinning() && !sched.idle.start_spinning(cores().div_ceil(2)) {
             break false;
         }
         thief.set_spinning(true);
@@ -84,7 +84,7 @@ pub(crate) fn refill(g0: &G0) -> bool {
         match prospect {
             // Gs wait elsewhere, and may soon be worth taking.
             Prospect::WaitForBacklog | Prospect::WaitForNext if may_spin => pause(g0, now),
-            // To park would only get this M woken again, at the cost of the P that has the Gs.
+            // If this M parked, the busy P would pay a system call to wake it at its next push.
             Prospect::WaitForBacklog => nap(g0),
             // Nothing waits, but work that comes now would need no wake.
             _ if may_spin && *spins.get_or_insert_with(|| thief.spin_policy().should_spin()) => {
@@ -94,6 +94,7 @@ pub(crate) fn refill(g0: &G0) -> bool {
             _ => break false,
         }
         now = sched.clock.nanos();
+        give_sign_of_life(g0, now);
     };
     let now = sched.clock.nanos();
     if spins == Some(true) {
@@ -129,12 +130,16 @@ fn take_local(g0: &G0) -> Option<G> {
     g0.with_p(|held| (held.lease.queue().pop()).or_else(|| held.lease.queue().take_next()))?
 }
 
-/// Tells the rota of the polls since it last heard, and lets sysmon sleep on. Returns whose turn
-/// the polls were, and their mean.
+/// Lets sysmon sleep on.
+fn give_sign_of_life(g0: &G0, now: Nanos) {
+    g0.with_p(|held| held.status().alive_at.store(now, Relaxed));
+    (g0.sched.sysmon).p_gets_on(now, || g0.sched.oldest_sign_of_life());
+}
+
+/// Tells the rota of the polls since it last heard. Returns whose turn they were, and their mean.
 fn book_polls(g0: &G0, now: Nanos) -> Option<(Turn, Nanos)> {
+    give_sign_of_life(g0, now);
     g0.with_p(|held| {
-        held.status().alive_at.store(now, Relaxed);
-        (g0.sched.sysmon).p_gets_on(now, || g0.sched.oldest_sign_of_life());
         let mut rota = held.p.rota.lock();
         let turn = rota.book(now, g0.fairness.take_unbooked());
         held.status().mean_poll.store(rota.mean_poll(), Relaxed);
@@ -161,7 +166,7 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     }
     // A user who has set the interval has chosen the global queue's share: one G each time.
     let mut global_is_due = sched.config.global_queue_interval.is_none();
-    if ended == Turn::Own {
+    if ended == Turn::Own || urgent {
         let due = g0.fairness.check(urgent);
         global_is_due = due.global;
         do_chores(g0, now, mean_poll);
@@ -197,15 +202,18 @@ fn do_chores(g0: &G0, now: Nanos, mean_poll: Nanos) {
     let Some(due) = g0.with_p(|held| held.p.rota.lock().chores(now)).flatten() else {
         return;
     };
-    // More would make the ring overflow, and send back the Gs that are closest to their turn.
+    // A ring that overflows sends back the Gs that are closest to their turn, so it takes only what
+    // fits. A full one still takes one G, or the overflow could starve.
     let room = (RING_SIZE - g0.ring_len()).max(1);
     put_all(g0, g0.sched.global.take_overflow(due.min(room)));
     relieve_neighbour(g0, now, g0.ring_len() as Nanos * mean_poll);
 }
 
-/// One P's share of the Gs that are `waiting` in the global queue. It leaves half the ring free.
-pub(crate) fn share_of(waiting: usize, procs: usize) -> usize {
-    (waiting / procs + 1).min(RING_SIZE / 2)
+/// One P's share of the Gs that are `waiting` in the global queue. It leaves half the ring free,
+/// and is at most a turn's work, since Gs that come later would pass those that are left over.
+pub(crate) fn share_of(waiting: usize, procs: usize, mean_poll: Nanos) -> usize {
+    let in_a_turn = (TURN / mean_poll.max(1)).max(1) as usize;
+    (waiting / procs + 1).min(RING_SIZE / 2).min(in_a_turn)
 }
 
 fn take_global_share(g0: &G0) -> bool {
@@ -213,14 +221,15 @@ fn take_global_share(g0: &G0) -> bool {
     if global.is_empty() {
         return false;
     }
-    let share = |waiting: usize| share_of(waiting, g0.sched.idle.procs());
+    let mean_poll = g0.with_p(|held| held.status().mean_poll.load(Relaxed));
+    let share = |waiting| share_of(waiting, g0.sched.idle.procs(), mean_poll.unwrap_or(0));
     let arrivals = std::iter::from_fn(|| global.pop_arrival()).take(share(global.arrived()));
     let mut gs = Vec::from_iter(arrivals);
     gs.extend(global.take_overflow(share(global.overflowed()).min(RING_SIZE / 2 - gs.len())));
     if gs.is_empty() {
         return false;
     }
-    // The first goes where it wakes nobody.
+    // The first goes into `run_next`, so that a lone G wakes no other M.
     put_next(g0, gs.remove(0));
     put_all(g0, gs);
     true
@@ -239,9 +248,7 @@ fn hand_over_if_surplus(g0: &G0) -> bool {
 /// For an M that has been given the P of a poll that has not ended. That poll's turn is over.
 pub(crate) fn end_stalled_turn(g0: &G0) {
     // If every poll stalls and leaves its successor in `run_next`, the ring would never get a turn.
-    if let Some(g) = g0.with_p(|held| held.lease.queue().take_next()).flatten() {
-        put_behind(g0, g);
-    }
+    demote_run_next(g0);
     // The stalled poll was counted by the other M.
     g0.fairness.count_poll();
     g0.with_p(|held| held.status().nudged.store(true, Relaxed));

@@ -15,9 +15,10 @@ use super::thief::Thief;
 use super::wakes::Wakes;
 use crate::netpoll::Batch;
 use crate::sched::config::Flavor;
-use crate::sched::g::meta::ExecutorId;
+use crate::sched::g::meta::{ExecutorId, Site};
 use crate::sched::m::{Arrival, M};
 use crate::sched::p::HeldP;
+use crate::sched::p::detached::Permit;
 use crate::sched::p::slice::Slice;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
@@ -37,6 +38,10 @@ pub(crate) struct G0 {
     busy_since: Cell<u64>,
     /// This thread has called the park hook, and not the unpark hook since.
     owes_unpark: Cell<bool>,
+    /// Kept while the M is in a poll without a P.
+    pub(crate) permit: RefCell<Option<Permit>>,
+    /// The last site that this M has voted quick.
+    pub(crate) quick_site: Cell<Option<Site>>,
     pub(crate) fairness: Fairness,
     pub(crate) thief: Thief,
     pub(crate) wakes: Wakes,
@@ -65,6 +70,8 @@ impl G0 {
             last_p: Cell::new(None),
             busy_since: Cell::new(0),
             owes_unpark: Cell::new(false),
+            permit: RefCell::new(None),
+            quick_site: Cell::new(None),
             fairness: Fairness::new(config.global_queue_interval, config.event_interval),
             thief: Thief::default(),
             wakes: Wakes::default(),
@@ -105,6 +112,11 @@ impl G0 {
         self.last_p.get()
     }
 
+    /// For a poll that another M's P has sent to the slow queue.
+    pub(crate) fn poll_for(&self, p: usize) {
+        self.last_p.set(Some(p));
+    }
+
     pub(crate) fn ring_len(&self) -> usize {
         self.with_p(|held| held.lease.queue().len()).unwrap_or(0)
     }
@@ -121,12 +133,12 @@ impl G0 {
     /// Starts to hold a P that nobody holds.
     pub(crate) fn acquire_p(&self, mut held: HeldP, arrival: Arrival) {
         debug_assert!(self.held.borrow().is_none());
-        self.call.set_cap_room(None);
+        self.permit.replace(None);
         self.m.shutdown_hold.take();
         held.p.note_unparked();
         coarse::update();
         *held.status().holder.lock() = Some(self.m.vitals.clone());
-        held.status().mark.set(None);
+        held.status().mark.set(self.call.mark());
         (self.sched.observer).emit(|| Event::Acquire { p: held.p.index });
         let now = self.sched.clock.nanos();
         held.status().alive_at.store(now, Relaxed);
@@ -156,9 +168,18 @@ impl G0 {
             (self.sched.observer).emit(|| Event::Release { p: held.p.index });
             return Some(held);
         }
-        self.call.set_cap_room(held.status().cap_room.lock().take());
+        let permit = held.status().permit.lock().take();
+        self.permit.replace(permit);
         self.sched.submit_batch(held.lease.surrender());
         None
+    }
+
+    /// Hands in a lease that sysmon has made void, in exchange for the poll's permit.
+    pub(crate) fn notice_retake(&self) {
+        if !self.has_p() {
+            let lost = self.release_p();
+            debug_assert!(lost.is_none());
+        }
     }
 
     /// For an M that may have lost its P: takes the old one if that is idle, or else any idle one.
@@ -168,8 +189,7 @@ impl G0 {
         if self.has_p() {
             return true;
         }
-        let lost = self.release_p();
-        debug_assert!(lost.is_none());
+        self.notice_retake();
         // sysmon can retake from an M that is searching, too. Were it still counted as spinning,
         // no producer would ever wake another.
         self.stop_spinning();

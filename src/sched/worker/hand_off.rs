@@ -20,47 +20,69 @@ use super::g0::{G0, with_g0};
 use super::wakes::WakeTarget;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
-use crate::sched::blocking::caps::{Mark, Reason};
+use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sched::blocking::queue::{Admission, Closure};
 use crate::sched::config::Flavor;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::meta::Site;
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job};
+use crate::sched::p::detached::Permit;
 use crate::sched::shared::closures::Refused;
 use crate::sched::shared::{Sched, observe};
 use crate::trace::{Event, Work};
 
-/// Gives the P to another M, unless the cap for `reason` is reached or the OS refuses a thread.
-pub(crate) fn hand_off(g0: &G0, reason: Reason) {
+/// Gives the P to another M, unless the OS refuses a thread. The M keeps `permit` in exchange.
+pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
     let sched = &g0.sched;
-    // A closure that waits for the end of this poll would now wait for a long time.
-    if let Some(closure) = take_promised(g0).and_then(|closure| offer(sched, closure).err()) {
-        sched.send_closure(closure);
-    }
-    if !g0.has_p() {
-        return;
-    }
-    let Some(room) = sched.caps.try_add(reason, sched.procs()) else {
-        return;
-    };
     let Ok(recruit) = sched.recruit() else { return };
     let Some(held) = g0.release_p() else {
         // sysmon has retaken the P meanwhile, and has counted this M itself.
         return recruit.send(Job::Nothing);
     };
-    g0.call.set_cap_room(Some(room));
+    g0.permit.replace(permit);
     g0.slice().flag(sched.clock.nanos());
     held.status().metrics.handoffs.add(1);
     sched.observer.emit(|| Event::Handoff { p: held.p.index });
     recruit.send(Job::Run(held, Arrival::MidPoll));
 }
 
+/// Parts with the P for a call that is not short. One that is detached leaves its place to the
+/// next slow G. At the cap on `block_in_place`, nothing changes.
+fn detach_for(g0: &G0, call: Announced) {
+    break_promise(g0);
+    g0.notice_retake();
+    let is_slow = matches!(*g0.permit.borrow(), Some(Permit::Slow(..)));
+    let permit = match call {
+        _ if !g0.has_p() && !is_slow => return,
+        Announced::Closure => None,
+        Announced::InPlace => match g0
+            .sched
+            .in_place
+            .try_add(g0.sched.config.max_blocking_threads)
+        {
+            Some(_room) => Some(Permit::InPlace { _room }),
+            None => return,
+        },
+    };
+    match g0.has_p() {
+        true => hand_off(g0, permit),
+        false => drop(g0.permit.replace(permit)),
+    }
+}
+
+/// For a poll that will go on for long. A closure that waits for its end gets another M.
+pub(crate) fn break_promise(g0: &G0) {
+    if let Some(closure) = take_promised(g0).and_then(|it| offer(&g0.sched, it).err()) {
+        g0.sched.send_closure(closure);
+    }
+}
+
 /// For a thread that is about to park inside an announced call: that call is not short after all.
 pub(crate) fn before_parking() {
     with_g0(|g0| {
         if let Some((g0, mark)) = g0.and_then(|g0| Some((g0, g0.call.mark()?))) {
-            hand_off(g0, mark.reason);
+            detach_for(g0, mark.call);
         }
     });
 }
@@ -70,7 +92,8 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     struct InPlace<'a>(&'a G0);
     impl Drop for InPlace<'_> {
         fn drop(&mut self) {
-            end_call(self.0);
+            time_call(self.0);
+            unmark(self.0);
             self.0.m.shutdown_hold.take();
             self.0.reacquire_p();
         }
@@ -92,12 +115,12 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
 
 fn begin_call_in_place(g0: &G0, site: Site) {
     (g0.m.shutdown_hold).release_unless_closed(|| g0.sched.is_closed());
-    let (site, reason) = (g0.sched.sites.key(site), Reason::InPlace);
+    let (site, call) = (g0.sched.sites.key(site), Announced::InPlace);
     if !g0.sched.sites.is_short(site) {
         // If this fails the P is marked after all, and sysmon tries again.
-        hand_off(g0, reason);
+        detach_for(g0, call);
     }
-    begin_call(g0, Mark { site, reason });
+    begin_call(g0, Mark { site, call });
 }
 
 fn begin_call(g0: &G0, mark: Mark) {
@@ -108,18 +131,17 @@ fn begin_call(g0: &G0, mark: Mark) {
     g0.call.begin(mark, g0.sched.clock.nanos());
 }
 
-/// Ends the call, and tells its site how long it took.
-fn end_call(g0: &G0) -> Option<Mark> {
-    let (mark, began) = unmark(g0)?;
+/// Tells the call's site how long it has taken.
+fn time_call(g0: &G0) -> Option<Mark> {
+    let (mark, began) = g0.call.current()?;
     let took = g0.sched.clock.nanos().saturating_sub(began);
     g0.sched.sites.record(mark.site, Duration::from_nanos(took));
     Some(mark)
 }
 
-fn unmark(g0: &G0) -> Option<(Mark, u64)> {
-    let call = g0.call.end()?;
+fn unmark(g0: &G0) {
+    g0.call.end();
     g0.with_p(|held| held.status().mark.set(None));
-    Some(call)
 }
 
 /// The future of a closure's G, which does all its work in one poll.
@@ -131,7 +153,8 @@ impl<F: FnOnce() -> R, R> Future for Blocking<F> {
     type Output = R;
 
     fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {
-        // Ends the call here, so that waking the joiner is not part of its time.
+        // Times the call here, so that waking the joiner is not part of it. The mark stays, since
+        // the output's destructor may block too.
         struct Returned;
         impl Drop for Returned {
             fn drop(&mut self) {
@@ -144,7 +167,7 @@ impl<F: FnOnce() -> R, R> Future for Blocking<F> {
 }
 
 fn closure_returned(g0: &G0) {
-    let mark = end_call(g0);
+    let mark = time_call(g0);
     if g0.has_p() || g0.call.has_changed_thread() {
         return;
     }
@@ -217,9 +240,9 @@ pub(crate) fn serve_closure(g0: &G0) {
     };
     g0.stop_spinning();
     if !g0.has_p() {
-        // The poll that lost the P is over, so this M no longer counts against its cap.
-        let _lost = g0.release_p();
-        g0.call.set_cap_room(None);
+        // The poll that lost the P is over, so its permit goes back.
+        g0.notice_retake();
+        g0.permit.replace(None);
         run_closure(g0, closure);
     } else if sched.sites.is_short(closure.site) && sched.idle.has_spare_m() {
         // The spare M is for sysmon: without one, a wrong guess might not be undone.
@@ -244,13 +267,12 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
             g0,
             Mark {
                 site: closure.site,
-                reason: Reason::Closure,
+                call: Announced::Closure,
             },
         );
         let mode = current::enter_mode(Mode::Blocking);
         sched.execute(closure.g, Work::Closure, || g0.p_index());
         drop(mode);
-        // A closure that was aborted has made no call, so nothing has removed its mark.
         unmark(g0);
         g0.wakes.aim_at(WakeTarget::Next);
 

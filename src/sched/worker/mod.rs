@@ -8,6 +8,7 @@
 //! | [`schedule`] | The loop. |
 //! | [`park`] | Giving up the P, and sleeping. |
 //! | [`slice`](mod@slice) | The end of a time slice, at an operation. |
+//! | [`slow`] | Sending slow Gs to the slow queue, and judging polls. |
 //! | [`hand_off`] | Announced calls, and the way back from them. |
 //! | [`find_runnable`] | The order in which an M looks for its next G. |
 //! | [`steal`] | Taking Gs from other Ps. |
@@ -26,6 +27,7 @@ mod park;
 pub(crate) mod put;
 pub(crate) mod schedule;
 pub(crate) mod slice;
+pub(crate) mod slow;
 mod steal;
 pub(crate) mod thief;
 pub(crate) mod wakes;

@@ -10,8 +10,8 @@ use super::wakes::WakeTarget;
 use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, Nanos, RING_SIZE, TIME_SLICE, TURN};
 use crate::timers::Wheel;
 
-/// Do events go to the global queue, which has every other turn? Behind a ring of polls that each
-/// outlast a turn, they would wait for many.
+/// Do the Gs that events wake go to the global queue? In a ring of slow polls they would wait for
+/// all of those, while the global queue gets a turn after each one.
 pub(crate) fn events_overtake(mean_poll: Nanos, in_ring: usize, in_global: usize) -> bool {
     mean_poll >= TURN && in_global < in_ring
 }

@@ -32,7 +32,7 @@ pub(crate) fn park(g0: &G0) -> Job {
     chaos::race_window();
     let held = g0.release_p();
     held.iter().for_each(|held| held.p.note_parked());
-    g0.call.set_cap_room(None);
+    g0.permit.replace(None);
     if held.is_none() && g0.owes_unpark() {
         // The park hook has taken so long that sysmon gave the P to another M.
         return Job::Nothing;

@@ -29,8 +29,8 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
             g0.reacquire_p();
         }
     }
-    // A lone `run_next` wakes nobody. If this poll will keep it waiting, the empty ring is the same
-    // place in the order, and gets another P to come.
+    // A lone `run_next` wakes nobody. If this poll will keep the G waiting and nothing else is
+    // queued, it goes into the ring instead: it is still the next to run, and an idle P is woken.
     let runs_on = g0.wakes.poll_runs_on();
     push(g0, g, |held, g| match runs_on && held.is_empty() {
         true => held.lease.push_back(g),
@@ -51,6 +51,13 @@ pub(crate) fn put_behind(g0: &G0, g: G) {
         true => held.lease.push_next(g),
         false => held.lease.push_back(g),
     });
+}
+
+/// Takes from `run_next` its place ahead of the ring.
+pub(crate) fn demote_run_next(g0: &G0) {
+    if let Some(g) = g0.with_p(|held| held.lease.queue().take_next()).flatten() {
+        put_behind(g0, g);
+    }
 }
 
 /// At the ring's tail, in order.

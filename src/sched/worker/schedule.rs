@@ -2,18 +2,22 @@
 //! sent a job.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::find_runnable::{Found, change_places, end_stalled_turn, find_runnable, ring_is_next};
 use super::g0::G0;
 use super::hand_off::{run_closure, serve_closure};
 use super::netpoll::check_before_yielding;
 use super::park::park;
-use super::put::{put_behind, wake_batch};
+use super::put::{demote_run_next, put_behind, wake_batch};
+use super::slow;
 use crate::coop::{self, Yield};
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
+use crate::sched::p::detached::{DetachedPoll, Permit, Place, SlowG};
 use crate::sched::shared::{self, Sched};
+use crate::sched::slow::record::Record;
 use crate::trace::threads;
 
 /// All that an M's thread does.
@@ -43,6 +47,7 @@ fn serve(g0: &G0) {
                 }
             }
             Job::Call(closure) => run_closure(g0, closure),
+            Job::Slow(waiter, place) => execute_slow(g0, waiter, place),
             Job::Nothing => {}
             Job::Exit => break,
         }
@@ -59,6 +64,9 @@ fn serve(g0: &G0) {
 #[inline]
 fn schedule(g0: &G0) {
     loop {
+        if g0.permit.borrow().is_some() && !go_on_detached(g0) {
+            return;
+        }
         if g0.call.owes_closure() || g0.sched.closures.any_offered() {
             serve_closure(g0);
         }
@@ -76,15 +84,67 @@ fn schedule(g0: &G0) {
     }
 }
 
-/// Polls `g`. If it has yielded, this may return the G that it has changed places with.
+/// For an M whose detached poll has ended: it takes the next slow Gs itself, which costs no wake.
+/// False if it has no P to go back to afterwards.
+#[cold]
+fn go_on_detached(g0: &G0) -> bool {
+    // The other permits have kept no slow G waiting.
+    while matches!(g0.permit.replace(None), Some(Permit::Slow(..))) {
+        let next = g0.sched.slow().admit(g0.sched.clock.nanos());
+        match next {
+            Some((waiter, place)) => execute_slow(g0, waiter, place),
+            None => return false,
+        }
+    }
+    true
+}
+
+/// Polls a G from the slow queue, with no P.
+fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
+    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
+    let began = sched.clock.nanos();
+    let poll = DetachedPoll {
+        vitals: vitals.clone(),
+        site: Some(g.meta().site),
+        began,
+        cpu_at_start: vitals.cpu_time(),
+    };
+    // Before the place says that it has an M, or a shutdown might find the runtime at rest.
+    g0.m.shutdown_hold.take();
+    place.begin(poll.clone());
+    g0.permit.replace(Some(Permit::Slow(place, poll)));
+    g0.poll_for(p);
+    g0.slice().begin();
+    g0.slice().flag(began);
+    coop::note_lock_wait(false);
+    slow::count_watched_poll(g0, g.meta(), Record::of(g.meta()));
+    let mut next = poll_g(g0, g);
+    let took = sched.clock.nanos().saturating_sub(began);
+    sched
+        .p(p)
+        .inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
+    // After `block_in_place` the M may have a P, and a G of its ring in hand.
+    while let Some(g) = next {
+        next = execute(g0, g);
+    }
+}
+
+/// Polls `g` if it is quick. If it has yielded, this may return the G that it has changed places
+/// with.
 #[inline]
 fn execute(g0: &G0, g: G) -> Option<G> {
     g0.count_poll();
+    poll_g(g0, slow::keep_if_quick(g0, g)?)
+}
+
+#[inline(always)]
+fn poll_g(g0: &G0, g: G) -> Option<G> {
+    g0.m.vitals.site.store(Some(g.meta().site));
     if g0.sched.is_closed() {
         g.meta().mark_aborted();
     }
     let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
-    g0.sched.execute_task(g, &g0.first_poll, || g0.p_index());
+    g0.sched.execute_task(g, &g0.first_poll, || g0.last_p());
     if let Some(g) = timed {
         g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
     }
@@ -102,7 +162,14 @@ fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
     }
     if yielded.is_some() || yielding::any_deferred() {
         check_before_yielding(g0);
-        g0.end_streak();
+        // What has yielded goes behind `run_next` too, even if that has had all its turns. To give
+        // it new turns while the ring waits would let tasks that spawn and yield starve the ring.
+        if g0.ring_len() == 0 {
+            g0.fairness.end_streak();
+        } else if !g0.fairness.run_next_may_go() {
+            demote_run_next(g0);
+        }
+        g0.begin_slice();
     }
     if yielding::any_deferred() {
         again.into_iter().for_each(|g| put_behind(g0, g));

@@ -11,10 +11,11 @@ use std::cell::Cell;
 use std::time::Instant;
 
 use super::g0::{G0, with_g0};
-use super::hand_off::hand_off;
-use crate::sched::blocking::caps::Reason;
+use super::hand_off::{break_promise, hand_off};
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::GId;
+use crate::sched::p::detached::DetachedPoll;
+use crate::sched::slow::record::Kind;
 use crate::sched::tuning::TIME_SLICE;
 
 /// The last poll on this thread that was found to be unwanted. Its G is never polled again.
@@ -38,10 +39,28 @@ pub(crate) fn at_operation(aborted: bool) -> bool {
             return true;
         }
         if let Some(g0) = g0.filter(|g0| g0.slice().take_request_for_the_p()) {
-            hand_off(g0, Reason::SliceOver);
+            pass_the_p_on(g0);
         }
         false
     })
+}
+
+fn pass_the_p_on(g0: &G0) {
+    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
+    break_promise(g0);
+    let poll = DetachedPoll {
+        vitals: vitals.clone(),
+        site: vitals.site.load(),
+        began: g0.slice().began(),
+        cpu_at_start: vitals.cpu_time(),
+    };
+    let held_for = sched.clock.nanos().saturating_sub(poll.began);
+    let permit = g0
+        .has_p()
+        .then(|| sched.admit_retake(Kind::Computing, held_for, poll));
+    if let Some(permit) = permit.flatten() {
+        hand_off(g0, Some(permit));
+    }
 }
 
 /// True once for each unwanted poll, when it has outrun its slice. With no sysmon to time the

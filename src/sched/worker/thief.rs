@@ -51,8 +51,8 @@ impl Sighting {
 
         let stood_still = self.waiting.map_or(0, |(_, since)| glance.at - since);
         let wait = stood_still.max(glance.in_ring as Nanos * glance.mean_poll);
-        // The Gs go behind the thief's own, and it takes half. With less than twice its backlog,
-        // they would wait for longer than they would have.
+        // A thief takes half, and queues that behind its own Gs. So the stolen Gs gain only if the
+        // victim's backlog is more than twice the thief's.
         let pays = wait >= MOVE + 2 * own_backlog;
         // A short ring that never empties is as much work as a long one.
         let lasts = watched >= TURN;

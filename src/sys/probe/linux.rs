@@ -1,8 +1,10 @@
 //! Asks Linux what another thread of this process is doing.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::time::Duration;
+
+use super::Wait;
 
 /// Each answer is `None` if the thread has ended, or the system does not tell.
 pub(crate) struct ThreadProbe {
@@ -40,6 +42,29 @@ impl ThreadProbe {
         let length: usize = file.read(&mut start).ok()?;
         state(&start[..length]).map(|state| matches!(state, b'S' | b'D'))
     }
+
+    /// What the thread waits for. `None` if it is awake.
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        // A process that has changed its user may not read this file, but still `stat`.
+        match fs::read_to_string(format!("/proc/self/task/{}/syscall", self.tid)) {
+            Ok(line) => wait(&line),
+            Err(_) => (self.is_asleep() != Some(false)).then_some(Wait::Unknown),
+        }
+    }
+}
+
+/// The line is `running`, or the number of the call and then its arguments in hex.
+fn wait(line: &str) -> Option<Wait> {
+    let mut words = line.split_whitespace();
+    let call: libc::c_long = words.next()?.parse().ok()?;
+    let address = words
+        .next()
+        .and_then(|word| usize::from_str_radix(word.get(2..)?, 16).ok());
+    Some(
+        address
+            .filter(|_| call == libc::SYS_futex)
+            .map_or(Wait::Other, Wait::Lock),
+    )
 }
 
 /// The line is `id (name) state` and then numbers. The name may have anything in it.
@@ -59,6 +84,13 @@ mod tests {
     fn a_name_cannot_pass_for_the_state() {
         assert_eq!(state(b"17 (a) S (b) R 1 17 17"), Some(b'R'));
         assert_eq!(state(b"17 (cut"), None);
+    }
+
+    #[test]
+    fn only_a_futex_call_waits_for_a_lock() {
+        let futex = format!("{} 0x7f10 0x89 0x2\n", libc::SYS_futex);
+        let waits = ["running\n", "-1 0x7ffc 0x55aa\n", &futex].map(wait);
+        assert_eq!(waits, [None, Some(Wait::Other), Some(Wait::Lock(0x7f10))]);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Wait;
+
 pub(crate) struct ThreadProbe;
 
 impl ThreadProbe {
@@ -11,6 +13,10 @@ impl ThreadProbe {
 
     pub(crate) fn cpu_time(&self) -> Option<Duration> {
         None
+    }
+
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        Some(Wait::Unknown)
     }
 
     pub(crate) fn is_asleep(&self) -> Option<bool> {

@@ -12,19 +12,21 @@ use crate::own_process::in_own_process;
 use crate::support::panic_message;
 
 #[derive(Clone, Copy)]
-enum Resource {
+pub enum Resource {
     Descriptors,
     AddressSpace,
+    Threads,
 }
 
 /// A soft limit that is lowered until this is dropped.
 struct Shortage(Resource, libc::rlim_t);
 
 /// Returns the limit that it replaces.
-fn set_limit(resource: Resource, soft: libc::rlim_t) -> libc::rlim_t {
+pub fn set_limit(resource: Resource, soft: libc::rlim_t) -> libc::rlim_t {
     let resource = match resource {
         Resource::Descriptors => libc::RLIMIT_NOFILE,
         Resource::AddressSpace => libc::RLIMIT_AS,
+        Resource::Threads => libc::RLIMIT_NPROC,
     };
     let mut limit = libc::rlimit {
         rlim_cur: 0,

@@ -4,6 +4,8 @@ mod crowds;
 #[cfg(target_os = "linux")]
 mod exhaustion;
 mod odd_futures;
+#[cfg(target_os = "linux")]
+mod overload;
 mod panics;
 mod peers;
 mod shutdown;

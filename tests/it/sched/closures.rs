@@ -251,3 +251,27 @@ fn a_closure_that_waits_behind_one_that_is_refused_runs() {
         });
     });
 }
+
+#[test]
+fn the_destructor_of_a_closures_output_can_wait_for_a_task() {
+    on(no_retake(1), |runtime| {
+        let (start, answered, (ask, asked)) = (
+            Gate::default(),
+            Gate::default(),
+            futures::channel::oneshot::channel(),
+        );
+        let open = answered.opener();
+        runtime.block_on(spawn_and_start(async {
+            asked.await.unwrap();
+            open.await;
+        }));
+        let (mut ask, block, waits) = (Some(ask), start.blocker(), answered.clone());
+        drop(runtime.spawn_blocking(move || {
+            block();
+            OnDrop(move || (ask.take().unwrap().send(()).unwrap(), waits.block()).0)
+        }));
+        settle(&runtime.metrics());
+        start.open();
+        wait_until(|| answered.is_open());
+    });
+}

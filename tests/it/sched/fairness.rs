@@ -134,3 +134,23 @@ fn a_p_above_the_limit_retires_although_its_polls_all_block() {
         );
     });
 }
+
+#[test]
+fn tasks_that_spawn_and_yield_do_not_starve_the_ring() {
+    fn link(left: usize, log: Log<&'static str>) {
+        gmp::spawn(async move {
+            log.push("link");
+            (left > 1).then(|| link(left - 1, log));
+            gmp::task::yield_now().await;
+        });
+    }
+    on(no_retake(1), |runtime| {
+        let log = Log::new();
+        let inner = log.clone();
+        runtime.spawn(async move {
+            gmp::spawn(inner.later("ring"));
+            link(LINKS, inner);
+        });
+        assert!(place_of("ring", &log.wait_for(LINKS + 1)) <= 8);
+    });
+}

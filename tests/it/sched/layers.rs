@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// From the top. A row may name only itself and the rows after it.
-const ROWS: [&[&str]; 10] = [
+const ROWS: [&[&str]; 11] = [
     &["spawn", "ready", "start_stop"],
     &["one_thread"],
     &["sysmon"],
@@ -13,6 +13,7 @@ const ROWS: [&[&str]; 10] = [
     &["shared"],
     &["m"],
     &["p"],
+    &["slow"],
     &["blocking"],
     &["g"],
     &["tuning", "config", "scoped", "chaos"],

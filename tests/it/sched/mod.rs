@@ -13,6 +13,7 @@ mod layers;
 mod placing;
 mod preemption;
 mod retake;
+mod slow;
 mod threads;
 pub mod tools;
 mod waking;

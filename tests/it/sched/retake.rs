@@ -163,59 +163,6 @@ fn sysmon_wakes_up_when_an_idle_runtime_gets_work() {
 }
 
 #[test]
-fn at_most_512_blocked_tasks_lose_their_p() {
-    on(procs(1).thread_stack_size(256 << 10), |runtime| {
-        let (first, gate) = (Gate::default(), Gate::default());
-        first.hold_a_p(runtime.handle());
-        let tasks: Vec<_> = (0..600)
-            .map(|_| stall_with(runtime, &gate, Gate::block))
-            .collect();
-        gate.wait_for(512);
-        linger();
-        assert_eq!(gate.arrivals(), 512);
-        first.open();
-        gate.wait_for(513);
-        gate.open();
-        join_all(runtime, tasks);
-    });
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn only_a_few_computing_tasks_for_each_p_lose_it() {
-    on(procs(1), |runtime| {
-        let computing_at_once = || {
-            let gate = Gate::default();
-            let tasks: Vec<_> = (0..8)
-                .map(|_| stall_with(runtime, &gate, Gate::compute))
-                .collect();
-            gate.wait_for(5);
-            // This thread gets no more of a CPU than the one that holds the P.
-            let until = cpu_time() + Duration::from_millis(30);
-            while cpu_time() < until {}
-            let arrivals = gate.arrivals();
-            gate.open();
-            join_all(runtime, tasks);
-            arrivals
-        };
-        // A thread that waits for a page counts as a sleeper. Twice, since places are given back.
-        (0..2).for_each(|_| wait_until(|| computing_at_once() == 5));
-    });
-}
-
-#[cfg(target_os = "linux")]
-fn cpu_time() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the call writes one `timespec`.
-    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    assert_eq!(status, 0);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-#[test]
 fn a_retake_waits_for_a_thread_and_no_task_is_lost() {
     let (builder, ban) = ThreadBan::over(procs(1));
     on(builder, move |runtime| {

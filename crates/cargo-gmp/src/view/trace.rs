@@ -214,6 +214,10 @@ fn describe_mark(name: &str, details: &Details) -> String {
     match (name, &*details.why) {
         ("steal", _) => format!("took {} from P{}", details.tasks, details.from),
         ("overflow", _) => "half of the ring went to the global queue".to_owned(),
+        ("slow", _) => format!(
+            "a task went to the slow queue, where {} wait",
+            details.tasks
+        ),
         ("handoff", _) => "given to another M before a blocking call".to_owned(),
         ("retake", "announced") => "taken from an M in a blocking call".to_owned(),
         ("retake", why) => format!("taken from an M that was {why}"),

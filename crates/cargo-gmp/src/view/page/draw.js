@@ -47,7 +47,7 @@ function redraw() {
 
 function resize() {
   const style = getComputedStyle(document.documentElement);
-  const names = "paper band ink faint rule retake handoff steal overflow".split(" ");
+  const names = "paper band ink faint rule retake handoff steal overflow slow".split(" ");
   colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   view.height = Math.min(fullHeight, Math.floor(innerHeight * 0.65));
   canvas.style.height = `${view.height}px`;
@@ -164,6 +164,7 @@ function drawSlices({ row, top, height, type }) {
 const SHAPES = new Map([
   ["retake", new Path2D("M-5-5H5L0 5Z")],
   ["handoff", new Path2D("M0-5L4.5 0L0 5L-4.5 0Z")],
+  ["slow", new Path2D("M-4 4H4L0-4Z")],
   ["overflow", new Path2D("M-3-3H3V3H-3Z")],
   ["steal", new Path2D("M-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0")],
 ]);

@@ -1,0 +1,52 @@
+//! A poll that goes on without a P, and what entitles it to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::vitals::Vitals;
+use crate::sched::blocking::tally::Room;
+use crate::sched::g::G;
+use crate::sched::g::meta::Site;
+use crate::sched::slow::queue;
+use crate::sched::tuning::Nanos;
+
+/// A G in the slow queue, and the P that has sent it there.
+pub(crate) struct SlowG {
+    pub(crate) g: G,
+    pub(crate) p: usize,
+}
+
+/// A detached poll, as its M and sysmon both know it.
+#[derive(Clone)]
+pub(crate) struct DetachedPoll {
+    pub(crate) vitals: Arc<Vitals>,
+    pub(crate) site: Option<Site>,
+    /// For a poll that was retaken, these are from when sysmon first saw it.
+    pub(crate) began: Nanos,
+    pub(crate) cpu_at_start: Option<Duration>,
+}
+
+impl DetachedPoll {
+    /// The CPU time that the poll has used, or zero if the OS does not tell.
+    pub(crate) fn cpu(&self) -> Nanos {
+        let span = self.vitals.cpu_time().zip(self.cpu_at_start);
+        span.map_or(0, |(now, start)| {
+            now.saturating_sub(start).as_nanos() as Nanos
+        })
+    }
+}
+
+pub(crate) type SlowQueue = queue::SlowQueue<SlowG, DetachedPoll>;
+pub(crate) type Place = queue::Place<SlowG, DetachedPoll>;
+
+/// What an M keeps until the end of a poll that is slow, or has no P.
+pub(crate) enum Permit {
+    InPlace {
+        _room: Room,
+    },
+    Slow(Place, DetachedPoll),
+    /// The poll is slow, and has a P all the same.
+    LentP {
+        _room: Room,
+    },
+}

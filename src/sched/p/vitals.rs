@@ -1,0 +1,26 @@
+//! The side of an M that sysmon needs.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::slice::Slice;
+use crate::sched::g::meta::Site;
+use crate::sys::ThreadProbe;
+
+#[derive(Default)]
+pub(crate) struct Vitals {
+    pub(crate) probe: OnceLock<ThreadProbe>,
+    pub(crate) slice: CachePadded<Slice>,
+    /// Where the G was spawned that the M has last begun to poll.
+    pub(crate) site: AtomicCell<Option<Site>>,
+}
+
+impl Vitals {
+    /// The thread's CPU time, if the OS tells.
+    pub(crate) fn cpu_time(&self) -> Option<Duration> {
+        self.probe.get()?.cpu_time()
+    }
+}

@@ -1,0 +1,366 @@
+//! The slow Gs that wait, and the polls that go on without a P. One lock guards both.
+//!
+//! # No G is left waiting
+//! Whoever changes what may be admitted asks for the next G afterwards: the M that has pushed one,
+//! and the M that has given up a [`Place`]. Both steps are under the lock, so the second of two
+//! sees the first. sysmon is behind them: it keeps looking for as long as
+//! [`needs_looks`](SlowQueue::needs_looks), and whoever makes that true is told to wake it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use slab::Slab;
+
+use super::admission::{Bounds, Claim, Load, Standing};
+use super::controller::Plan;
+use super::record::{Kind, Ticket};
+use super::tuning::{AGEING, WRITE_OFF};
+use crate::primitive::{AtomicUsize, Mutex, MutexGuard};
+use crate::sched::tuning::Nanos;
+
+/// Gs that the same rule admits, by when they are due and then in the order of their pushes.
+type Lane<G> = BTreeMap<(Nanos, u64), G>;
+
+/// The kind and the claim of each lane.
+const LANES: [(Kind, Claim); 4] = [
+    (Kind::Sleeping, Claim::Slow),
+    (Kind::Sleeping, Claim::Doubtful),
+    (Kind::Computing, Claim::Slow),
+    (Kind::Computing, Claim::Doubtful),
+];
+
+/// A poll that goes on without a P. `M` is what sysmon needs to look at its thread.
+pub(crate) struct Detached<M> {
+    pub(crate) standing: Standing,
+    /// `None` while its G is on the way to an M.
+    pub(crate) m: Option<M>,
+    /// Tells it from an earlier poll that had its key.
+    pub(crate) serial: u64,
+}
+
+struct State<G, M> {
+    lanes: [Lane<G>; 4],
+    /// For each kind, when a G was last admitted, or began to wait behind none.
+    moved_at: [Nanos; 2],
+    detached: Slab<Detached<M>>,
+    load: Load,
+    plan: Plan,
+    /// Sleepers that have ended, and their CPU time.
+    ended: (u64, Nanos),
+    serial: u64,
+    /// sysmon has last heard that it has to keep looking.
+    is_watched: bool,
+    is_closed: bool,
+}
+
+pub(crate) struct SlowQueue<G, M> {
+    state: Mutex<State<G, M>>,
+    /// `load.all_computing`, for threads that ask whether a core is free.
+    computing: AtomicUsize,
+    /// The most polls that the user allows without a P.
+    most: usize,
+}
+
+/// One poll's admission, until it is dropped.
+#[must_use]
+pub(crate) struct Place<G, M> {
+    queue: Arc<SlowQueue<G, M>>,
+    key: usize,
+    /// The CPU time that the poll has used, once it has ended.
+    pub(crate) cpu: Nanos,
+}
+
+/// Why a retake is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// The user's limit.
+    Most,
+    /// More such polls would not help.
+    NoGain,
+}
+
+/// The queue, locked. No [`Place`] may be dropped meanwhile.
+pub(crate) struct Locked<'a, G, M> {
+    queue: &'a Arc<SlowQueue<G, M>>,
+    state: MutexGuard<'a, State<G, M>>,
+    procs: usize,
+}
+
+impl<G, M> SlowQueue<G, M> {
+    pub(crate) fn new(most: usize) -> Arc<Self> {
+        Arc::new(Self {
+            state: Mutex::new(State {
+                lanes: Default::default(),
+                moved_at: [0; 2],
+                detached: Slab::new(),
+                load: Load::default(),
+                plan: Plan::default(),
+                ended: (0, 0),
+                serial: 0,
+                is_watched: false,
+                is_closed: false,
+            }),
+            computing: AtomicUsize::new(0),
+            most,
+        })
+    }
+
+    pub(crate) fn lock<'a>(self: &'a Arc<Self>, procs: usize) -> Locked<'a, G, M> {
+        Locked {
+            queue: self,
+            state: self.state.lock(),
+            procs,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn computing(&self) -> usize {
+        self.computing.load(Relaxed)
+    }
+
+    /// For sysmon, before it sleeps. After a no, the next that makes it a yes wakes sysmon.
+    pub(crate) fn needs_looks(self: &Arc<Self>, procs: usize) -> bool {
+        let mut locked = self.lock(procs);
+        locked.state.is_watched = locked.needs_looks();
+        locked.state.is_watched
+    }
+
+    fn count(&self, state: &mut State<G, M>, poll: Standing, sign: isize) {
+        state.load.count(poll, sign);
+        self.computing.store(state.load.all_computing, Relaxed);
+    }
+}
+
+impl<G, M> Locked<'_, G, M> {
+    pub(crate) fn load(&self) -> Load {
+        self.state.load
+    }
+
+    pub(crate) fn ended(&self) -> (u64, Nanos) {
+        self.state.ended
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.state.lanes.iter().map(Lane::len).sum()
+    }
+
+    pub(crate) fn follow(&mut self, plan: Plan) {
+        self.state.plan = plan;
+    }
+
+    fn bounds(&self) -> Bounds {
+        Bounds {
+            procs: self.procs,
+            sleepers: self.state.plan.sleepers.max(self.procs),
+            on_one_lock: self.state.plan.on_one_lock,
+        }
+    }
+
+    pub(crate) fn is_at_most(&self) -> bool {
+        self.load().all >= self.queue.most
+    }
+
+    fn needs_looks(&self) -> bool {
+        self.waiting() > 0 || self.load().unjudged > 0 || self.load().live > self.procs
+    }
+
+    /// True if the caller has to wake sysmon, after a push or an admission.
+    #[must_use]
+    pub(crate) fn must_wake_sysmon(&mut self) -> bool {
+        self.needs_looks() && !std::mem::replace(&mut self.state.is_watched, true)
+    }
+
+    fn lanes_of(&self, kind: Kind) -> impl Iterator<Item = usize> {
+        (0..LANES.len())
+            .filter(move |&lane| LANES[lane].0 == kind && !self.state.lanes[lane].is_empty())
+    }
+
+    /// A queue that is closed gives `g` back.
+    pub(crate) fn push(&mut self, g: G, ticket: Ticket, now: Nanos) -> Result<(), G> {
+        if self.state.is_closed {
+            return Err(g);
+        }
+        if self.lanes_of(ticket.kind).next().is_none() {
+            self.state.moved_at[ticket.kind as usize] = now;
+        }
+        // A G goes ahead of those that are expected to take longer, unless they have waited long.
+        let due = match ticket.is_granted {
+            true => now,
+            false => now + WRITE_OFF + AGEING * ticket.expected,
+        };
+        let state = &mut *self.state;
+        state.serial += 1;
+        let lane = 2 * ticket.kind as usize + usize::from(ticket.is_doubtful);
+        state.lanes[lane].insert((due, state.serial), g);
+        Ok(())
+    }
+
+    /// The kind whose Gs have been refused for so long that one goes ahead anyway.
+    pub(crate) fn is_stuck(&self, kind: Kind, now: Nanos) -> bool {
+        let waited = now.saturating_sub(self.state.moved_at[kind as usize]);
+        self.lanes_of(kind).next().is_some() && waited >= self.bounds().patience(self.load(), kind)
+    }
+
+    /// The lane whose first G is next, of those that `may_go`.
+    fn first_lane(&self, may_go: impl Fn(Kind, Claim) -> bool) -> Option<usize> {
+        (0..LANES.len())
+            .filter(|&lane| may_go(LANES[lane].0, LANES[lane].1))
+            .filter_map(|lane| Some((*self.state.lanes[lane].first_key_value()?.0, lane)))
+            .min()
+            .map(|(_, lane)| lane)
+    }
+
+    fn next_lane(&self, now: Nanos) -> Option<usize> {
+        self.first_lane(|kind, claim| {
+            self.bounds().admit(self.load(), kind, claim) || self.is_stuck(kind, now)
+        })
+    }
+
+    /// Is it a G's turn? The user's limit may still hold it back.
+    pub(crate) fn has_next(&self, now: Nanos) -> bool {
+        self.next_lane(now).is_some()
+    }
+
+    fn pop(&mut self, lane: usize, now: Nanos) -> Option<G> {
+        self.state.moved_at[LANES[lane].0 as usize] = now;
+        Some(self.state.lanes[lane].pop_first()?.1)
+    }
+
+    /// Admits the G whose turn it is.
+    pub(crate) fn admit(&mut self, now: Nanos) -> Option<(G, Place<G, M>)> {
+        let lane = self.next_lane(now).filter(|_| !self.is_at_most())?;
+        let g = self.pop(lane, now)?;
+        Some((g, self.new_place(Standing::new(LANES[lane].0), None)))
+    }
+
+    /// For when no M can be had: takes a G that a P has to poll instead. With fewer polls under
+    /// way than Ps, or none admitted for long, the program might otherwise never finish.
+    pub(crate) fn take_for_a_p(&mut self, now: Nanos) -> Option<G> {
+        let is_short = self.load().all < self.procs;
+        let lane = self.first_lane(|kind, _| is_short || self.is_stuck(kind, now))?;
+        self.pop(lane, now)
+    }
+
+    /// May a poll that has held its P for `held_for` go on without it?
+    pub(crate) fn may_retake(&self, kind: Kind, held_for: Nanos) -> Result<(), Refusal> {
+        let (bounds, load) = (self.bounds(), self.load());
+        if !bounds.admit(load, kind, Claim::Retake) && held_for < bounds.patience(load, kind) {
+            return Err(Refusal::NoGain);
+        }
+        (!self.is_at_most()).then_some(()).ok_or(Refusal::Most)
+    }
+
+    pub(crate) fn new_place(&mut self, standing: Standing, m: Option<M>) -> Place<G, M> {
+        let state = &mut *self.state;
+        self.queue.count(state, standing, 1);
+        state.serial += 1;
+        let serial = state.serial;
+        Place {
+            queue: self.queue.clone(),
+            key: state.detached.insert(Detached {
+                standing,
+                m,
+                serial,
+            }),
+            cpu: 0,
+        }
+    }
+
+    pub(crate) fn detached(&self) -> impl Iterator<Item = (usize, &Detached<M>)> {
+        self.state.detached.iter()
+    }
+
+    /// Changes what is known of a poll, unless that has ended.
+    pub(crate) fn revise(&mut self, key: usize, serial: u64, standing: Standing) {
+        let state = &mut *self.state;
+        if let Some(poll) = state
+            .detached
+            .get_mut(key)
+            .filter(|poll| poll.serial == serial)
+        {
+            let old = std::mem::replace(&mut poll.standing, standing);
+            self.queue.count(state, old, -1);
+            self.queue.count(state, standing, 1);
+        }
+    }
+
+    /// Is every G that has come here in an M's hands, or gone?
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.waiting() == 0 && self.detached().all(|(_, poll)| poll.m.is_some())
+    }
+
+    /// Refuses Gs from now on, and gives back those that wait.
+    #[must_use]
+    pub(crate) fn close(&mut self) -> Vec<G> {
+        self.state.is_closed = true;
+        let lanes = std::mem::take(&mut self.state.lanes);
+        lanes.into_iter().flat_map(Lane::into_values).collect()
+    }
+}
+
+impl<G, M> Place<G, M> {
+    /// For the M that is about to poll an admitted G.
+    pub(crate) fn begin(&self, m: M) {
+        self.queue.state.lock().detached[self.key].m = Some(m);
+    }
+}
+
+impl<G, M> Drop for Place<G, M> {
+    fn drop(&mut self) {
+        let mut state = self.queue.state.lock();
+        let standing = state.detached.remove(self.key).standing;
+        self.queue.count(&mut state, standing, -1);
+        if standing.has_slept {
+            state.ended = (state.ended.0 + 1, state.ended.1 + self.cpu);
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::sched::slow::tuning::STUCK;
+
+    const MS: Nanos = 1_000_000;
+
+    fn ticket(expected_ms: Nanos, is_granted: bool) -> Ticket {
+        Ticket {
+            kind: Kind::Computing,
+            is_doubtful: false,
+            expected: expected_ms * MS,
+            is_granted,
+        }
+    }
+
+    #[test]
+    fn a_granted_g_goes_first_and_then_the_shortest_unless_another_has_waited_long() {
+        let queue = SlowQueue::<&str, ()>::new(512);
+        for (g, ticket, at_ms) in [
+            ("ancient", ticket(500, false), 0),
+            ("long", ticket(30, false), 20_000),
+            ("short", ticket(4, false), 20_010),
+            ("granted", ticket(500, true), 20_020),
+        ] {
+            queue.lock(1).push(g, ticket, at_ms * MS).unwrap();
+        }
+        let next = || queue.lock(1).admit(20_030 * MS);
+        let order = Vec::from_iter(std::iter::from_fn(next).map(|(g, _place)| g));
+        assert_eq!(order, ["ancient", "granted", "short", "long"]);
+    }
+
+    #[test]
+    fn one_more_goes_ahead_when_nothing_has_moved_and_a_p_gets_it_if_no_m_can() {
+        let queue = SlowQueue::<u8, ()>::new(2);
+        (0..4).for_each(|g| queue.lock(1).push(g, ticket(4, false), 0).unwrap());
+        let first = queue.lock(1).admit(0);
+        let early = queue.lock(1).admit(STUCK - 1);
+        let second = queue.lock(1).admit(STUCK);
+        assert!(first.is_some() && early.is_none() && second.is_some());
+        let at_most = queue.lock(1).admit(3 * STUCK);
+        assert!(at_most.is_none());
+        let for_a_p =
+            [3 * STUCK - 1, 3 * STUCK, 3 * STUCK].map(|now| queue.lock(1).take_for_a_p(now));
+        assert_eq!(for_a_p, [None, Some(2), None]);
+    }
+}

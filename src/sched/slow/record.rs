@@ -1,0 +1,302 @@
+//! Which Gs are slow: what is remembered of a G and of its spawn site, and what follows from it.
+//!
+//! A G is *watched* for its first few polls, and for a few after each long one. One that has two
+//! long polls in one watch is slow. The quick polls in between do not acquit it, since a handler
+//! makes a few for each request. Until a G has shown itself, its site speaks for it.
+
+use super::tuning::{SITE_DOUBT, SITE_SCORES, SITE_SLOW_AT, SITE_VOTE_FOR_QUICK, WATCHED_POLLS};
+use crate::sched::g::meta::Meta;
+use crate::sched::tuning::Nanos;
+
+/// What a long poll spends its time on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Sleeping,
+    Computing,
+}
+
+impl Kind {
+    pub(crate) const BOTH: [Kind; 2] = [Kind::Sleeping, Kind::Computing];
+
+    fn from_bit(bit: u16) -> Kind {
+        Kind::BOTH[usize::from(bit & 1)]
+    }
+}
+
+/// Why a G is sent to the slow queue, which decides when it comes out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket {
+    pub(crate) kind: Kind,
+    /// Only its site speaks against it, and it may well be quick.
+    pub(crate) is_doubtful: bool,
+    /// Zero if the G has had no long poll.
+    pub(crate) expected: Nanos,
+    /// It has waited for a lock or a permit, so it holds that now and others wait for it.
+    pub(crate) is_granted: bool,
+}
+
+/// What is remembered of a G. Only the M that is about to poll it, or is polling it, writes this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Record {
+    /// Polls begun in this watch. Beyond `WATCHED_POLLS` the watch is over.
+    age: u8,
+    /// Long polls in this watch, up to two.
+    longs: u8,
+    /// The last of those, and the logarithm of its length.
+    kind: Kind,
+    length: u8,
+    waits_for_lock: bool,
+    /// No M could be had for it, so its next poll is on a P.
+    is_pardoned: bool,
+}
+
+/// The length that a record's zero stands for: about a millisecond.
+const SHORTEST_BITS: u32 = 20;
+
+impl Record {
+    #[inline]
+    pub(crate) fn of(meta: &Meta) -> Record {
+        let bits = meta.slow_bits();
+        Record {
+            age: (bits & 7) as u8,
+            longs: (bits >> 3 & 3) as u8,
+            kind: Kind::from_bit(bits >> 5),
+            length: (bits >> 6 & 15) as u8,
+            waits_for_lock: bits >> 10 & 1 != 0,
+            is_pardoned: bits >> 11 & 1 != 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn store(self, meta: &Meta) {
+        meta.set_slow_bits(
+            u16::from(self.age)
+                | u16::from(self.longs) << 3
+                | (self.kind as u16) << 5
+                | u16::from(self.length) << 6
+                | u16::from(self.waits_for_lock) << 10
+                | u16::from(self.is_pardoned) << 11,
+        );
+    }
+
+    #[inline]
+    pub(crate) fn is_watched(self) -> bool {
+        self.age <= WATCHED_POLLS
+    }
+
+    /// Its watch has had all its polls, and the last of them were quick.
+    #[inline]
+    pub(crate) fn is_acquitted(self) -> bool {
+        self.age == WATCHED_POLLS
+    }
+
+    /// For a G that ends: has it been quick from its spawn on?
+    #[inline]
+    pub(crate) fn ends_young_and_quick(self) -> bool {
+        self.is_watched() && self.longs == 0
+    }
+
+    /// A G that is slow by its own record says nothing more about its site.
+    pub(crate) fn is_slow(self) -> bool {
+        self.longs >= 2
+    }
+
+    /// For a watched G whose poll begins.
+    #[inline]
+    pub(crate) fn older(self) -> Record {
+        Record {
+            age: self.age + 1,
+            longs: if self.is_acquitted() { 0 } else { self.longs },
+            waits_for_lock: false,
+            is_pardoned: false,
+            ..self
+        }
+    }
+
+    pub(crate) fn after_long_poll(self, kind: Kind, length: Nanos) -> Record {
+        Record {
+            age: 0,
+            longs: (self.longs + 1).min(2),
+            kind,
+            length: (length >> SHORTEST_BITS | 1).ilog2().min(15) as u8,
+            ..self
+        }
+    }
+
+    pub(crate) fn waiting_for_lock(self, waits_for_lock: bool) -> Record {
+        Record {
+            waits_for_lock,
+            ..self
+        }
+    }
+
+    pub(crate) fn pardoned(self) -> Record {
+        Record {
+            is_pardoned: true,
+            ..self
+        }
+    }
+
+    /// For a watched G. `None` if its next poll belongs on a P.
+    pub(crate) fn ticket(self, site: SiteRecord) -> Option<Ticket> {
+        let (is_slow, kind) = match (self.longs, self.age) {
+            _ if self.is_acquitted() || self.is_pardoned => return None,
+            (0, 0) => (site.is_slow(), site.kind),
+            // It has had a quick poll, which only a site that is as slow as can be outweighs.
+            (0, _) => (site.score == *SITE_SCORES.end(), site.kind),
+            _ => (self.is_slow() || site.is_slow(), self.kind),
+        };
+        let is_new = self.longs == 0;
+        is_slow.then_some(Ticket {
+            kind,
+            // A few more sleepers cost little, but each G that computes slows all the others.
+            is_doubtful: is_new && (site.doubt > 0 || kind == Kind::Sleeping),
+            expected: Nanos::from(!is_new) << (SHORTEST_BITS + u32::from(self.length)),
+            is_granted: self.waits_for_lock,
+        })
+    }
+}
+
+/// What is remembered of a spawn site: the votes of its Gs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SiteRecord {
+    score: i8,
+    /// The long polls that it takes to forget the last quick G.
+    doubt: u8,
+    kind: Kind,
+}
+
+impl SiteRecord {
+    pub(crate) fn from_bits(bits: u16) -> SiteRecord {
+        SiteRecord {
+            score: bits as i8,
+            doubt: (bits >> 9) as u8,
+            kind: Kind::from_bit(bits >> 8),
+        }
+    }
+
+    pub(crate) fn bits(self) -> u16 {
+        u16::from(self.score as u8) | (self.kind as u16) << 8 | u16::from(self.doubt) << 9
+    }
+
+    pub(crate) fn is_slow(self) -> bool {
+        self.score >= SITE_SLOW_AT
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn after_quick_g(self) -> SiteRecord {
+        SiteRecord {
+            score: (self.score - SITE_VOTE_FOR_QUICK).max(*SITE_SCORES.start()),
+            doubt: SITE_DOUBT,
+            ..self
+        }
+    }
+
+    pub(crate) fn after_long_poll(self, kind: Kind) -> SiteRecord {
+        SiteRecord {
+            score: (self.score + 1).min(*SITE_SCORES.end()),
+            doubt: self.doubt.saturating_sub(1),
+            kind,
+        }
+    }
+
+    /// For a poll that has had its vote, and has turned out to be of another kind.
+    pub(crate) fn of_kind(self, kind: Kind) -> SiteRecord {
+        SiteRecord { kind, ..self }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    const MS: Nanos = 1_000_000;
+
+    /// A site after these votes: `L` for a long poll, and `q` for a quick G.
+    fn site(votes: &str) -> SiteRecord {
+        votes
+            .chars()
+            .fold(SiteRecord::default(), |site, vote| match vote {
+                'L' => site.after_long_poll(Kind::Computing),
+                _ => site.after_quick_g(),
+            })
+    }
+
+    /// Where each of a G's `polls` runs: `P`, or `s` for the slow queue.
+    fn places(site: SiteRecord, polls: &str) -> String {
+        let mut record = Record::default();
+        let poll = |length| {
+            let slow = record.is_watched() && record.ticket(site).is_some();
+            if record.is_watched() {
+                record = record.older();
+            }
+            if length == 'L' {
+                record = record.after_long_poll(Kind::Computing, 30 * MS);
+            }
+            if slow { 's' } else { 'P' }
+        };
+        polls.chars().map(poll).collect()
+    }
+
+    #[test]
+    fn one_long_poll_condemns_no_g_and_two_do_until_it_turns_quick() {
+        assert_eq!(places(site(""), "qLqqqqqLqq"), "PPPPPPPPPP");
+        assert_eq!(places(site(""), "LqqLqqLqqqqqq"), "PPPPsssssssPP");
+    }
+
+    #[test]
+    fn a_site_speaks_for_a_g_until_that_has_shown_itself() {
+        assert_eq!(places(site("L"), "qq"), "PP");
+        assert_eq!(places(site("LL"), "qqqqqLq"), "sPPPPPs");
+        assert_eq!(places(site("LLLLLLLL"), "qqqqqq"), "ssssPP");
+    }
+
+    #[test]
+    fn a_site_is_slow_only_while_most_of_its_gs_are() {
+        let slow = [
+            "LL",
+            "qqLLLLL",
+            "qqLLLLLL",
+            "LLLLLLLLqqq",
+            "LLLLLLLLLLqqqq",
+            "qLqLqLqL",
+        ];
+        let slow = slow.map(|votes| site(votes).is_slow());
+        assert_eq!(slow, [true, false, true, true, false, false]);
+    }
+
+    #[test]
+    fn a_new_g_that_may_compute_is_doubtful_while_its_site_has_had_a_quick_one_lately() {
+        let doubtful = |longs| {
+            let site = site(&format!("q{}", "L".repeat(longs)));
+            Record::default().ticket(site).unwrap().is_doubtful
+        };
+        assert_eq!([31, 32].map(doubtful), [true, false]);
+    }
+
+    #[test]
+    fn a_pardon_lasts_for_one_poll() {
+        let slow = (0..2).fold(Record::default(), |it, _| {
+            it.after_long_poll(Kind::Sleeping, MS)
+        });
+        assert_eq!(slow.pardoned().ticket(site("")), None);
+        assert!(slow.pardoned().older().ticket(site("")).is_some());
+    }
+
+    #[test]
+    fn records_come_back_from_their_bits() {
+        for votes in ["", "qq", "qLLL", "LLLLLLLLL"] {
+            assert_eq!(SiteRecord::from_bits(site(votes).bits()), site(votes));
+        }
+        let meta = Meta::new(std::panic::Location::caller());
+        let long = Record::default().after_long_poll(Kind::Computing, Nanos::MAX);
+        for record in [long, long.older().waiting_for_lock(true).pardoned()] {
+            record.store(&meta);
+            assert_eq!((Record::of(&meta), meta.executor()), (record, None));
+        }
+    }
+}

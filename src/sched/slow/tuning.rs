@@ -1,0 +1,47 @@
+//! The slow queue's constants, each with its reason.
+
+use std::ops::RangeInclusive;
+
+use crate::sched::tuning::Nanos;
+
+/// The polls for which a G is watched. A handler makes a few quick ones around each long one.
+pub(crate) const WATCHED_POLLS: u8 = 4;
+
+/// A site's score goes up by one for each long poll, and down by this for each quick G. So it
+/// rises only while two in three are long.
+pub(crate) const SITE_VOTE_FOR_QUICK: i8 = 2;
+
+/// The score from which a site is slow. One long poll never does it, and a burst does at once.
+pub(crate) const SITE_SLOW_AT: i8 = 2;
+
+/// The bounds of that score, so that a few votes can turn it.
+pub(crate) const SITE_SCORES: RangeInclusive<i8> = -4..=8;
+
+/// Long polls in a row after which a site's last quick G is forgotten.
+pub(crate) const SITE_DOUBT: u8 = 32;
+
+/// Polls without a P, for each P, that are allowed where the Gs may be quick or a P is held up.
+pub(crate) const ALLOWANCE_PER_P: usize = 4;
+
+/// Of those, the retaken ones that are too young to judge. Until they are, each P that is freed
+/// may start another of the same.
+pub(crate) const UNJUDGED_PER_P: usize = 2;
+
+/// When no slow G has been admitted for this long, the polls under way may be waiting for one.
+pub(crate) const STUCK: Nanos = 100_000_000;
+
+/// A poll that has computed, or has not stirred, for this long may never end. It is also how long
+/// the controller keeps to a verdict, and the head start of a G that has been granted a lock.
+pub(crate) const WRITE_OFF: Nanos = 1_000_000_000;
+
+/// A limit on sleepers that is not reached halves in this time.
+pub(crate) const FORGET: Nanos = 10_000_000_000;
+
+/// A slow G lets shorter ones pass for this many times its own length.
+pub(crate) const AGEING: Nanos = 16;
+
+/// Polls without a P grow by at most one in this many between two checks of the process's room.
+pub(crate) const GROWTH_DIVISOR: usize = 8;
+
+/// The detached polls that sysmon asks the OS about in one look. Each takes some microseconds.
+pub(crate) const POLLS_PER_SURVEY: usize = 16;

@@ -1,0 +1,234 @@
+//! sysmon's side of the slow queue: it watches the detached polls, asks the controller how many
+//! there should be, and finds threads for them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::limits::{self, Limit, Limits};
+use crate::sched::m::Job;
+use crate::sched::p::detached::DetachedPoll;
+use crate::sched::shared::Sched;
+use crate::sched::slow::admission::Standing;
+use crate::sched::slow::controller::{Controller, Look};
+use crate::sched::slow::record::Kind;
+use crate::sched::slow::tuning::{POLLS_PER_SURVEY, WRITE_OFF};
+use crate::sched::tuning::{LONG_POLL, Nanos};
+use crate::sys::Wait;
+
+/// What sysmon has last found of one detached poll.
+#[derive(Clone, Copy)]
+struct Note {
+    cpu: Nanos,
+    /// When that was last seen to grow.
+    stirred_at: Nanos,
+    /// `None` if the thread is awake.
+    wait: Option<Wait>,
+}
+
+#[derive(Default)]
+pub(crate) struct SlowWatch {
+    controller: Controller,
+    /// By each poll's serial number.
+    notes: HashMap<u64, Note>,
+    /// The last lock for which two polls were seen to wait.
+    contended: Option<usize>,
+    next_survey_at: Nanos,
+    /// Where the next survey begins, if there are more polls than one takes.
+    cursor: usize,
+}
+
+impl SlowWatch {
+    pub(crate) fn look(&mut self, sched: &Arc<Sched>, limits: &mut Limits, now: Nanos) {
+        if now >= self.next_survey_at {
+            self.next_survey_at = now + LONG_POLL / 2;
+            self.survey(sched, now);
+            self.steer(sched, limits, now);
+        }
+        admit_all(sched, limits, now);
+    }
+
+    /// Looks again at the detached polls, with no lock held. A sleeper may have begun to compute.
+    fn survey(&mut self, sched: &Sched, now: Nanos) {
+        let mut polls =
+            Vec::from_iter(sched.slow().detached().filter_map(|(key, poll)| {
+                Some((key, poll.serial, poll.standing, poll.m.clone()?))
+            }));
+        let mut old_notes = std::mem::take(&mut self.notes);
+        self.cursor = (self.cursor + POLLS_PER_SURVEY)
+            .checked_rem(polls.len())
+            .unwrap_or(0);
+        polls.rotate_left(self.cursor);
+        for (place, (key, serial, standing, poll)) in polls.into_iter().enumerate() {
+            let mut note = old_notes.remove(&serial);
+            let mut revised = standing;
+            if place < POLLS_PER_SURVEY || standing.is_unjudged {
+                let new = take_note(&poll, note, now);
+                revised = revise(standing, note, new, now.saturating_sub(poll.began), now);
+                note = Some(new);
+            }
+            if standing.is_unjudged && !revised.is_unjudged {
+                poll.site
+                    .inspect(|site| sched.spawn_sites.vote_long(site, revised.seen));
+                poll.vitals.slice.note_long_poll(revised.seen);
+            }
+            if revised != standing {
+                sched.slow().revise(key, serial, revised);
+            }
+            self.notes.extend(note.map(|note| (serial, note)));
+        }
+    }
+
+    fn steer(&mut self, sched: &Sched, limits: &mut Limits, now: Nanos) {
+        let recent = self
+            .notes
+            .values()
+            .filter(|note| now < note.stirred_at + WRITE_OFF);
+        let on_one_lock = on_one_lock(recent.filter_map(|note| note.wait), &mut self.contended);
+        let slow = sched.slow();
+        let (load, (ended, cpu)) = (slow.load(), slow.ended());
+        let is_stuck =
+            std::mem::take(&mut limits.sleeper_was_stuck) | slow.is_stuck(Kind::Sleeping, now);
+        let is_at_most = slow.is_at_most();
+        drop(slow);
+        let look = Look {
+            now,
+            procs: sched.procs(),
+            sleeping: load.sleeping,
+            on_one_lock,
+            is_stuck,
+            ended,
+            cpu,
+        };
+        let plan =
+            (self.controller).decide(look, || is_at_most || limits.has_room(sched, load.all));
+        sched.slow().follow(plan);
+    }
+}
+
+/// Asks the OS. A thread whose CPU time has not moved still waits for what it did.
+fn take_note(poll: &DetachedPoll, last: Option<Note>, now: Nanos) -> Note {
+    let cpu = poll.cpu();
+    let unmoved = last.filter(|last| last.cpu == cpu);
+    Note {
+        cpu,
+        stirred_at: unmoved.map_or(now, |last| last.stirred_at),
+        wait: (unmoved.and_then(|last| last.wait)).or_else(|| poll.vitals.probe.get()?.wait()),
+    }
+}
+
+/// What is known of a poll that has lasted for `age`, after a `new` note.
+fn revise(standing: Standing, last: Option<Note>, new: Note, age: Nanos, now: Nanos) -> Standing {
+    let has_moved = last.is_none_or(|last| last.cpu != new.cpu);
+    let seen = match new.wait {
+        // One that computes may well be caught asleep for a moment, as in a page fault.
+        Some(_) if !has_moved => Kind::Sleeping,
+        None if new.cpu >= LONG_POLL => Kind::Computing,
+        _ => standing.seen,
+    };
+    let quiet_for = match seen {
+        Kind::Sleeping => now - new.stirred_at,
+        Kind::Computing => age,
+    };
+    Standing {
+        seen,
+        has_slept: standing.has_slept || seen == Kind::Sleeping,
+        is_unjudged: standing.is_unjudged && age < LONG_POLL,
+        is_written_off: quiet_for >= WRITE_OFF,
+        ..standing
+    }
+}
+
+/// Do at least half of these `waits` queue for one lock? `None` if the OS does not tell. A lock
+/// that two have waited for is remembered, since its holder and one waiter look like strangers.
+fn on_one_lock(waits: impl Iterator<Item = Wait>, contended: &mut Option<usize>) -> Option<bool> {
+    let (mut known, mut waiters) = (0, HashMap::<usize, usize>::new());
+    for wait in waits.filter(|&wait| wait != Wait::Unknown) {
+        known += 1;
+        if let Wait::Lock(address) = wait {
+            *waiters.entry(address).or_default() += 1;
+        }
+    }
+    let longest = waiters.iter().max_by_key(|&(_, count)| count);
+    *contended = longest
+        .filter(|&(_, &count)| count > 1)
+        .map(|(&lock, _)| lock)
+        .or(*contended);
+    let queued = contended.and_then(|lock| waiters.get(&lock)).unwrap_or(&0);
+    (known > 0).then_some(2 * queued >= known)
+}
+
+/// Gives a thread to each slow G whose turn it is. Where none can be had, a P may have to do.
+fn admit_all(sched: &Arc<Sched>, limits: &mut Limits, now: Nanos) {
+    loop {
+        let slow = sched.slow();
+        let (has_next, is_at_most, detached) =
+            (slow.has_next(now), slow.is_at_most(), slow.load().all);
+        drop(slow);
+        if !has_next {
+            return;
+        }
+        if is_at_most {
+            limits::warn(sched, Limit::MaxThreads);
+        }
+        let may_grow = !is_at_most && limits.has_room(sched, detached);
+        let Some(recruit) = may_grow.then(|| limits::recruit(sched)).flatten() else {
+            let for_ps = std::iter::from_fn(|| sched.slow().take_for_a_p(now));
+            return for_ps.for_each(|waiter| sched.pardon(waiter));
+        };
+        let admitted = sched.slow().admit(now);
+        recruit.send(admitted.map_or(Job::Nothing, |(waiter, place)| Job::Slow(waiter, place)));
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use Wait::{Lock, Other, Unknown};
+
+    #[test]
+    fn sleepers_are_on_one_lock_if_half_wait_for_one_that_two_have_shared() {
+        let mut contended = None;
+        let mut ask = |waits: &[Wait]| on_one_lock(waits.iter().copied(), &mut contended);
+        assert_eq!(ask(&[Unknown, Unknown]), None);
+        assert_eq!(ask(&[Other, Lock(1)]), Some(false));
+        assert_eq!(ask(&[Lock(1), Lock(2), Lock(3)]), Some(false));
+        assert_eq!(ask(&[Other, Lock(1), Lock(1)]), Some(true));
+        assert_eq!(ask(&[Other, Lock(1)]), Some(true));
+        assert_eq!(ask(&[Other, Other, Other, Lock(1), Lock(1)]), Some(false));
+    }
+
+    #[test]
+    fn a_poll_changes_its_kind_only_on_good_evidence_and_is_written_off_after_a_second() {
+        const MS: Nanos = 1_000_000;
+        let note = |cpu_ms, wait| Note {
+            cpu: cpu_ms * MS,
+            stirred_at: 0,
+            wait,
+        };
+        let after = |kind, last, new, ms| {
+            let standing = revise(Standing::new(kind), Some(last), new, ms * MS, ms * MS);
+            (standing.seen, standing.is_written_off)
+        };
+        let (sleeps, computes) = (Kind::Sleeping, Kind::Computing);
+        assert_eq!(
+            after(computes, note(3, None), note(4, Some(Other)), 5),
+            (computes, false)
+        );
+        assert_eq!(
+            after(computes, note(4, Some(Other)), note(4, Some(Other)), 7),
+            (sleeps, false)
+        );
+        assert_eq!(
+            after(sleeps, note(0, Some(Other)), note(1, None), 9),
+            (sleeps, false)
+        );
+        assert_eq!(
+            after(sleeps, note(1, None), note(3, None), 9),
+            (computes, false)
+        );
+        assert_eq!(
+            after(sleeps, note(0, Some(Other)), note(0, Some(Other)), 1000),
+            (sleeps, true)
+        );
+    }
+}

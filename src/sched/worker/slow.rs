@@ -1,0 +1,139 @@
+//! An M's side of the slow queue: it sends slow Gs there, and keeps the records that tell them.
+
+use std::ptr;
+
+use super::g0::G0;
+use crate::coop;
+use crate::sched::g::G;
+use crate::sched::g::meta::{Meta, Site};
+use crate::sched::m::{Job, Recruit};
+use crate::sched::p::detached::{Permit, SlowG};
+use crate::sched::slow::record::{Kind, Record, SiteRecord, Ticket};
+use crate::sched::tuning::{LONG_POLL, Nanos};
+use crate::trace::Event;
+
+/// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
+#[inline]
+pub(crate) fn keep_if_quick(g0: &G0, g: G) -> Option<G> {
+    let record = Record::of(g.meta());
+    if !record.is_watched() {
+        return Some(g);
+    }
+    let g = match g0.sched.spawn_sites.any_long() {
+        true => divert(g0, g, record)?,
+        false => g,
+    };
+    count_watched_poll(g0, g.meta(), record);
+    Some(g)
+}
+
+#[inline]
+pub(crate) fn count_watched_poll(g0: &G0, meta: &Meta, record: Record) {
+    if record.is_acquitted() {
+        vote_quick(g0, meta.site);
+    }
+    record.older().store(meta);
+}
+
+#[inline(never)]
+fn divert(g0: &G0, g: G, record: Record) -> Option<G> {
+    let ticket = (record.ticket(g0.sched.spawn_sites.get(g.meta().site)))
+        .filter(|ticket| g0.sched.detaches(ticket.kind) && !g.meta().is_aborted());
+    let lent = ticket
+        .filter(|it| it.kind == Kind::Computing)
+        .and_then(|_| g0.sched.lend_p());
+    if lent.is_some() {
+        g0.permit.replace(lent);
+        // Another P has to see to what this one leaves waiting.
+        if g0.has_local_work() {
+            g0.sched.notify();
+        }
+        return Some(g);
+    }
+    match ticket.zip(g0.p_index()) {
+        Some((ticket, p)) => enqueue(g0, SlowG { g, p }, ticket).err().map(|it| it.g),
+        None => Some(g),
+    }
+}
+
+/// Gives the G back if the runtime is shutting down.
+fn enqueue(g0: &G0, waiter: SlowG, ticket: Ticket) -> Result<(), SlowG> {
+    let (sched, now) = (&g0.sched, g0.sched.clock.nanos());
+    let (p, task) = (waiter.p, waiter.g.meta().id);
+    let mut slow = sched.slow();
+    slow.push(waiter, ticket, now)?;
+    let (waiting, has_next) = (slow.waiting(), slow.has_next(now));
+    // Only a spare M will do. A new one is for sysmon to make, which checks the process's room.
+    let spare = (has_next && !slow.is_at_most())
+        .then(|| sched.idle.recruit())
+        .flatten();
+    let admitted = spare.is_some().then(|| slow.admit(now)).flatten();
+    let wants_sysmon = slow.must_wake_sysmon() || has_next && spare.is_none();
+    drop(slow);
+    sched.observer.emit(|| Event::Slow { p, task, waiting });
+    if let Some(sleeper) = spare {
+        let job = admitted.map_or(Job::Nothing, |(waiter, place)| Job::Slow(waiter, place));
+        Recruit::from_sleeper(sleeper, sched.netpoller()).send(job);
+    }
+    if wants_sysmon {
+        sched.sysmon.wake_now();
+    }
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn g_has_ended(g0: &G0, meta: &Meta) {
+    if Record::of(meta).ends_young_and_quick() && !meta.is_aborted() {
+        vote_quick(g0, meta.site);
+    }
+}
+
+/// Until any poll has been long, one vote for a site says as much as many.
+#[inline]
+fn vote_quick(g0: &G0, site: Site) {
+    let is_repeat = (g0.quick_site.replace(Some(site))).is_some_and(|last| ptr::eq(last, site));
+    if !is_repeat || g0.sched.spawn_sites.any_long() {
+        g0.sched.spawn_sites.update(site, SiteRecord::after_quick_g);
+    }
+}
+
+/// For the end of a poll that may have been long. It writes that in the records, if so.
+pub(crate) fn judge_poll(g0: &G0, meta: &Meta) {
+    let by_sysmon = g0.slice().take_long_poll();
+    let record = Record::of(meta);
+    let now = g0.sched.clock.nanos();
+    g0.notice_retake();
+    let long = match &mut *g0.permit.borrow_mut() {
+        Some(Permit::Slow(place, poll)) => {
+            place.cpu = poll.cpu();
+            let length = now.saturating_sub(poll.began);
+            judge_detached(length, place.cpu, by_sysmon).map(|kind| (kind, length))
+        }
+        _ => by_sysmon.map(|kind| (kind, now.saturating_sub(g0.slice().began()))),
+    };
+    let Some((kind, length)) = long else {
+        return record
+            .waiting_for_lock(coop::note_lock_wait(false))
+            .store(meta);
+    };
+    let sites = &g0.sched.spawn_sites;
+    match by_sysmon {
+        Some(_) => sites.update(meta.site, |site| site.of_kind(kind)),
+        None if record.is_slow() => {}
+        None => sites.vote_long(meta.site, kind),
+    }
+    (record
+        .after_long_poll(kind, length)
+        .waiting_for_lock(coop::note_lock_wait(false)))
+    .store(meta);
+}
+
+/// The kind of a detached poll, if it was long. It is already suspect, so half the usual length
+/// is enough. Otherwise a G whose polls are about that long would keep moving back and forth.
+fn judge_detached(length: Nanos, cpu: Nanos, by_sysmon: Option<Kind>) -> Option<Kind> {
+    let kind = match cpu >= LONG_POLL / 2 {
+        true => Kind::Computing,
+        false => by_sysmon.unwrap_or(Kind::Sleeping),
+    };
+    (length >= LONG_POLL / 2).then_some(kind)
+}

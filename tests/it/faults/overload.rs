@@ -1,0 +1,195 @@
+//! The rescue beside the process's limits and the environment's settings.
+
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use gmp::runtime::{Builder, Runtime};
+use gmp::task::JoinSet;
+
+use super::exhaustion::{Resource, set_limit};
+use super::{Gate, runtime, until};
+use crate::own_process::{in_own_process, report_of_own_process};
+
+const MS: Duration = Duration::from_millis(1);
+
+fn all<T: Send + 'static>(runtime: &Runtime, count: usize, handler: fn() -> T) -> Vec<T> {
+    runtime.block_on(async {
+        JoinSet::from_iter((0..count).map(|_| async move { handler() }))
+            .join_all()
+            .await
+    })
+}
+
+fn hold_the_lock() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _held = LOCK.lock().unwrap();
+    thread::sleep(2 * MS);
+}
+
+/// Returns once every line that a limit has caused is out.
+fn await_warnings() {
+    let is_printing = |task: io::Result<fs::DirEntry>| {
+        fs::read(task.unwrap().path().join("comm")).is_ok_and(|name| name == b"gmp-warning\n")
+    };
+    until(|| !fs::read_dir("/proc/self/task").unwrap().any(is_printing));
+}
+
+fn set_variable(name: &str, value: &str) {
+    // SAFETY: the test has its own process, in which no other thread reads the environment.
+    unsafe { env::set_var(name, value) };
+}
+
+#[test]
+fn handlers_that_block_and_then_compute_do_not_all_compute_at_once() {
+    static COMPUTING: AtomicUsize = AtomicUsize::new(0);
+    in_own_process(|| {
+        let at_once = all(&runtime(2), 40, || {
+            thread::sleep(5 * MS);
+            let (at_once, start) = (COMPUTING.fetch_add(1, SeqCst) + 1, Instant::now());
+            while start.elapsed() < 30 * MS {}
+            COMPUTING.fetch_sub(1, SeqCst);
+            at_once
+        });
+        // With no bound, nearly all do. A machine that stalls for 100 ms admits a few more than ten.
+        assert!(at_once.iter().all(|&count| count <= 20), "{at_once:?}");
+    });
+}
+
+#[test]
+fn handlers_that_queue_for_a_lock_fit_in_a_small_address_space() {
+    in_own_process(|| {
+        let mapped = fs::read_to_string("/proc/self/statm").unwrap();
+        let pages: libc::rlim_t = mapped.split(' ').next().unwrap().parse().unwrap();
+        set_limit(Resource::AddressSpace, pages * 4096 + (512 << 20));
+        all(&runtime(2), 200, || {
+            let buffer = black_box(vec![1_u8; 4 << 20]);
+            hold_the_lock();
+            black_box(buffer.len())
+        });
+    });
+}
+
+#[test]
+fn handlers_that_queue_for_a_lock_leave_threads_for_closures_and_children() {
+    in_own_process(|| {
+        // SAFETY: neither call takes a pointer. The limit binds only a user with no other threads.
+        if unsafe { libc::getuid() == 0 && libc::setuid(40_000 + std::process::id() % 20_000) == 0 }
+        {
+            set_limit(Resource::Threads, 48);
+        }
+        let runtime = runtime(2);
+        let handlers = Vec::from_iter((0..300).map(|_| runtime.spawn(async { hold_the_lock() })));
+        while !handlers.iter().all(|handler| handler.is_finished()) {
+            runtime
+                .block_on(runtime.spawn_blocking(|| thread::sleep(10 * MS)))
+                .unwrap();
+            Command::new("true").current_dir("/").status().unwrap();
+        }
+    });
+}
+
+#[test]
+fn handlers_that_hold_files_do_not_run_out_of_descriptors_and_one_line_says_why() {
+    let report = report_of_own_process(|| {
+        set_limit(Resource::Descriptors, 128);
+        all(&runtime(2), 150, || {
+            let _files = [(); 2].map(|()| File::open("/dev/null").unwrap());
+            thread::sleep(250 * MS);
+        });
+        await_warnings();
+    });
+    let line = "near its limit of 128 descriptors. Raise `ulimit -n`.";
+    assert!(report.is_none_or(|report| report.matches(line).count() == 1));
+}
+
+#[test]
+fn the_environment_sets_the_most_threads_and_one_line_says_when_they_are_used_up() {
+    let report = report_of_own_process(|| {
+        set_variable("GMP_MAX_RETAKEN_THREADS", "1");
+        let (runtime, gate) = (runtime(1), Gate::default());
+        (0..3).for_each(|_| _ = runtime.spawn(gate.task()));
+        until(|| gate.arrived() == 2);
+        thread::sleep(200 * MS);
+        assert_eq!(gate.arrived(), 2);
+        gate.open();
+        drop(runtime);
+        await_warnings();
+    });
+    let line = "they have the 1 that are allowed. Raise GMP_MAX_RETAKEN_THREADS";
+    assert!(report.is_none_or(|report| report.matches(line).count() == 1));
+}
+
+#[test]
+fn the_environment_turns_retakes_off_unless_the_builder_says_otherwise() {
+    in_own_process(|| {
+        set_variable("GMP_RETAKE", "never");
+        let gate = Gate::default();
+        let runtimes = [runtime(1), super::builder(1).retake(true).build().unwrap()];
+        for runtime in &runtimes {
+            (0..2).for_each(|_| _ = runtime.spawn(gate.task()));
+        }
+        until(|| gate.arrived() == 3);
+        thread::sleep(40 * MS);
+        assert_eq!(runtimes[0].metrics().worker_retake_count(0), 0);
+        gate.open();
+    });
+}
+
+#[test]
+fn a_bad_setting_is_an_error_that_names_the_variable() {
+    in_own_process(|| {
+        for (name, value, valid) in [
+            ("GMP_RETAKE", "off", "never, blocked or all"),
+            ("GMP_MAX_RETAKEN_THREADS", "-1", "a whole number"),
+        ] {
+            set_variable(name, value);
+            let error = Runtime::new().unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
+            assert_eq!(
+                error.to_string(),
+                format!("{name} must be {valid}, but it is {value:?}")
+            );
+            set_variable(name, "");
+        }
+    });
+}
+
+/// A cgroup's quota and the affinity go into one count, and a test can change only the second.
+#[test]
+fn the_number_of_ps_follows_the_cores_unless_the_user_has_set_it() {
+    fn give_all_threads(cpus: &libc::cpu_set_t) {
+        for task in fs::read_dir("/proc/self/task").unwrap() {
+            let id = task.unwrap().file_name().to_str().unwrap().parse().unwrap();
+            // SAFETY: the call reads one set.
+            unsafe { libc::sched_setaffinity(id, size_of_val(cpus), cpus) };
+        }
+    }
+    in_own_process(|| {
+        // SAFETY: a set is plain integers, and each call writes within the one that it is given.
+        let (all, one) = unsafe {
+            let (mut all, mut one) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut all);
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+            (all, one)
+        };
+        let by_default = || Builder::new_multi_thread().build().unwrap();
+        let runtimes = [runtime(3), by_default(), by_default()];
+        runtimes[1].handle().set_max_procs(5).unwrap();
+        let cores = runtimes[2].metrics().num_workers();
+        let workers_after_work = || {
+            runtimes.each_ref().map(|runtime| {
+                runtime.block_on(runtime.spawn(async {})).unwrap();
+                runtime.metrics().num_workers()
+            })
+        };
+        for (cpus, expected) in [(one, 1), (all, cores)] {
+            give_all_threads(&cpus);
+            until(|| workers_after_work() == [3, 5, expected]);
+        }
+    });
+}

@@ -1,0 +1,230 @@
+//! Tasks whose polls keep being slow.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gmp::runtime::{Retake, Runtime, worker_index};
+use gmp::task::{JoinHandle, block_in_place, yield_now};
+
+use super::tools::*;
+
+const LONG: Duration = Duration::from_millis(5);
+
+fn sleep_long() {
+    thread::sleep(LONG);
+}
+
+fn compute_long() {
+    let start = Instant::now();
+    while start.elapsed() < LONG {}
+}
+
+/// Is this poll on no P? It is then counted as soon as it begins.
+fn is_detached() -> bool {
+    metrics().num_retaken_threads() > 0
+}
+
+/// Makes long polls until the next is from the slow queue. Only for a task that is alone.
+async fn become_slow(long_poll: fn()) {
+    while !is_detached() {
+        long_poll();
+        yield_now().await;
+    }
+}
+
+/// Spawns a task whose poll from the slow queue waits at `gate`.
+fn hold_a_place(runtime: &Runtime, gate: &Gate) -> JoinHandle<()> {
+    let block = gate.blocker();
+    let task = runtime.spawn(async {
+        become_slow(sleep_long).await;
+        block();
+    });
+    gate.wait_for(1);
+    task
+}
+
+#[test]
+fn a_task_that_keeps_being_slow_needs_no_retake_and_is_still_a_task_of_its_p() {
+    for long_poll in [sleep_long, compute_long] {
+        on(procs(1), move |runtime| {
+            run(runtime, async move {
+                become_slow(long_poll).await;
+                let (metrics, gate) = (metrics(), Gate::default());
+                wait_until(|| is_idle(&metrics, 0));
+                assert_eq!(worker_index(), Some(0));
+                gmp::spawn(gate.opener());
+                gate.block();
+                assert_eq!(block_in_place(|| metrics.num_retaken_threads()), 0);
+            });
+        });
+    }
+}
+
+#[test]
+fn a_slow_polls_time_counts_as_its_ps() {
+    on(procs(1), |runtime| {
+        let (gate, metrics) = (Gate::default(), runtime.metrics());
+        let task = hold_a_place(runtime, &gate);
+        let (before, start) = (metrics.worker_total_busy_duration(0), Instant::now());
+        linger();
+        let held_for = start.elapsed();
+        gate.open();
+        join(runtime, task);
+        wait_until(|| metrics.worker_total_busy_duration(0) >= before + held_for);
+    });
+}
+
+#[test]
+fn a_task_that_turns_quick_gets_back_onto_a_p() {
+    on(procs(1), |runtime| {
+        run(runtime, async {
+            become_slow(sleep_long).await;
+            while is_detached() {
+                yield_now().await;
+            }
+        });
+    });
+}
+
+#[test]
+fn a_slow_task_gets_its_turns_beside_quick_ones_that_never_rest() {
+    on(procs(2), |runtime| {
+        let stop = Arc::new(AtomicBool::new(false));
+        for stop in std::iter::repeat_n(stop.clone(), 500) {
+            runtime.spawn(async move {
+                while !stop.load(SeqCst) {
+                    wake_self().await;
+                }
+            });
+        }
+        run(runtime, async {
+            for long_poll in [sleep_long, compute_long].repeat(5) {
+                long_poll();
+                yield_now().await;
+            }
+        });
+        stop.store(true, SeqCst);
+    });
+}
+
+#[test]
+fn tasks_that_block_or_spin_on_each_other_all_get_to_run() {
+    on(procs(2), |runtime| {
+        let barrier = Arc::new(Barrier::new(24));
+        let meet = |barrier: Arc<Barrier>| runtime.spawn(async move { _ = barrier.wait() });
+        join_all(
+            runtime,
+            Vec::from_iter(std::iter::repeat_n(barrier, 24).map(meet)),
+        );
+
+        let gate = Gate::default();
+        let spin = |gate: Gate| runtime.spawn(async move { gate.compute() });
+        let tasks = Vec::from_iter(std::iter::repeat_n(gate.clone(), 6).map(spin));
+        gate.wait_for(6);
+        gate.open();
+        join_all(runtime, tasks);
+    });
+}
+
+#[test]
+fn a_burst_of_blocked_tasks_waits_in_the_slow_queue_and_a_shutdown_drops_it() {
+    let runtime = procs(2).build().unwrap();
+    crate::support::watchdog(move || {
+        let (gate, alive, metrics) = (Gate::default(), Arc::new(()), runtime.metrics());
+        for _ in 0..1000 {
+            let (block, alive) = (gate.blocker(), alive.clone());
+            runtime.spawn(async move { (block(), drop(alive)) });
+        }
+        wait_until(|| metrics.slow_queue_depth() > 500);
+        run(&runtime, async {});
+        runtime.shutdown_background();
+        wait_until(|| Arc::strong_count(&alive) <= 500);
+        gate.open();
+        wait_until(|| Arc::strong_count(&alive) == 1);
+    });
+}
+
+#[test]
+fn timers_outlast_a_slow_poll_that_is_under_way_at_shutdown() {
+    let runtime = procs(1).build().unwrap();
+    crate::support::watchdog(move || {
+        let (gate, log) = (Gate::default(), Log::new());
+        let (block, done) = (gate.blocker(), log.clone());
+        runtime.spawn(async move {
+            become_slow(sleep_long).await;
+            block();
+            futures::executor::block_on(gmp::task::unconstrained(gmp::time::sleep(LONG)));
+            done.push(());
+        });
+        gate.wait_for(1);
+        runtime.shutdown_background();
+        linger();
+        gate.open();
+        log.wait_for(1);
+    });
+}
+
+#[test]
+fn with_no_thread_to_be_had_the_ps_poll_the_slow_tasks() {
+    let (banned, ban) = ThreadBan::over(procs(2));
+    let mut capped = procs(2);
+    capped.max_retaken_threads(0);
+    for builder in [banned, capped] {
+        let ban = ban.clone();
+        on(builder, move |runtime| {
+            ban.set(true);
+            let (threads, crowd) = (runtime.metrics().num_threads(), Crowd::default());
+            let visit =
+                |crowd: Crowd| runtime.spawn(async move { (0..50).for_each(|_| crowd.visit()) });
+            join_all(
+                runtime,
+                Vec::from_iter(std::iter::repeat_n(crowd.clone(), 20).map(visit)),
+            );
+            assert_eq!(
+                (runtime.metrics().num_threads(), crowd.most() <= 2),
+                (threads, true)
+            );
+            ban.set(false);
+        });
+    }
+}
+
+#[test]
+fn retakes_add_no_more_threads_than_the_user_allows() {
+    on(procs(1).max_retaken_threads(3), |runtime| {
+        let gate = Gate::default();
+        let block = |block| runtime.spawn(async move { Gate::block(&block) });
+        let tasks = Vec::from_iter(std::iter::repeat_n(gate.clone(), 8).map(block));
+        // The fourth is on the P.
+        gate.wait_for(4);
+        linger();
+        assert_eq!(
+            (gate.arrivals(), runtime.metrics().num_retaken_threads()),
+            (4, 3)
+        );
+        gate.open();
+        join_all(runtime, tasks);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_only_blocked_polls_retaken_a_task_that_computes_keeps_its_p() {
+    on(procs(1).retake_from(Retake::Blocked), |runtime| {
+        let gate = Gate::default();
+        gate.hold_a_p(runtime.handle());
+        run(runtime, gate.opener());
+
+        let (gate, spin) = (Gate::default(), |gate: Gate| async move { gate.compute() });
+        runtime.spawn(spin(gate.clone()));
+        gate.wait_for(1);
+        // Its thread has all that it needs by now, and will not sleep for a page.
+        linger();
+        let neighbour = runtime.spawn(async {});
+        linger();
+        assert!(!neighbour.is_finished());
+        gate.open();
+    });
+}
