@@ -21,6 +21,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
+use crate::leaf;
+
 /// tokio's figure, which programs and tests have come to depend on.
 const OPERATIONS_PER_POLL: u8 = 128;
 
@@ -190,6 +192,12 @@ pub fn has_budget_remaining() -> bool {
 /// is dropped, unless [`RestoreOnPending::made_progress`] was called.
 #[inline]
 pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
+    ready!(leaf::proceed(cx));
+    poll_unit(cx)
+}
+
+#[inline]
+fn poll_unit(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
     STATE.with(|state| {
         let before: Budget = state.budget.get();
         if before != Budget::UNLIMITED {
@@ -210,6 +218,9 @@ pub fn poll_proceed(cx: &mut Context<'_>) -> Poll<RestoreOnPending> {
 #[cfg(feature = "sync")]
 #[inline]
 pub(crate) fn try_proceed() -> Option<RestoreOnPending> {
+    if leaf::are_caught() {
+        return None;
+    }
     STATE.with(|state| {
         let before: Budget = state.budget.get();
         if before != Budget::UNLIMITED {
@@ -229,7 +240,7 @@ pub(crate) fn try_proceed() -> Option<RestoreOnPending> {
 #[cfg(feature = "macros")]
 #[inline]
 pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
-    poll_proceed(cx).map(drop)
+    poll_unit(cx).map(drop)
 }
 
 /// The wake must not wait for the end of the poll with nobody watching: the caller may be another

@@ -13,7 +13,12 @@ pub(crate) struct FirstPanic(Option<Box<dyn Any + Send>>);
 impl FirstPanic {
     #[inline]
     pub(crate) fn wake(&mut self, waker: Waker) {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| waker.wake())) {
+        self.run(|| waker.wake());
+    }
+
+    #[inline]
+    pub(crate) fn run(&mut self, user_code: impl FnOnce()) {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(user_code)) {
             self.keep(payload);
         }
     }

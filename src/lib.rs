@@ -23,7 +23,8 @@
 //! `rt-multi-thread`, `macros`, `time`, `net`, `sync` and `io-util`. `full` adds `fs`, `io-std`,
 //! `process`, `signal` and gmp's own `stacks`, for stacks in stall reports and dumps. `test-util`
 //! lets a test pause the clock, and `futures-io` gives streams
-//! and files that crate's traits.
+//! and files that crate's traits. With `--cfg tokio_unstable` gmp has tokio's unstable API too, and
+//! the features `schedule-latency`, `taskdump` and `tracing` add what they add there.
 //!
 //! # What gmp adds
 //!
@@ -45,19 +46,33 @@
 
 mod coop;
 
+mod leaf;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod parker;
 
+#[cfg(feature = "rt")]
+mod histogram;
+
+#[cfg(any(feature = "rt", feature = "sync"))]
+mod instrument;
+
 #[cfg(any(feature = "io-util", feature = "rt", feature = "sync"))]
 mod primitive;
+
+#[cfg(any(feature = "rt", feature = "macros"))]
+mod random;
 
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod spin_lock;
 
 mod sys;
+
+#[cfg(feature = "rt")]
+mod unstable;
 
 mod waits;
 

@@ -24,6 +24,7 @@ pub(crate) struct Mutex<T>(backend::Mutex<T>);
 
 impl<T> Mutex<T> {
     const_fn! {
+        #[allow(dead_code, reason = "whether it is in use depends on the features")]
         pub(crate) const fn new(value: T) -> Self {
             Self(backend::Mutex::new(value))
         }

@@ -150,12 +150,7 @@ impl Relay {
             let reader: BorrowedFd<'static> = hub.reader.as_fd();
             Ok(Relay {
                 hub,
-                source: Source::new(
-                    netpoller.clone(),
-                    reader,
-                    Interest::READABLE,
-                    Kind::Discrete,
-                )?,
+                source: Source::new(netpoller.clone(), reader, Interest::READABLE, Kind::Own)?,
                 #[cfg(feature = "signal")]
                 netpoller: netpoller.clone(),
                 started: AtomicBool::new(false),

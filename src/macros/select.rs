@@ -3,14 +3,11 @@
 //! The macro only lays the futures out and polls one by number. Which to poll, and when to give
 //! up, is decided by [`race`].
 
-use std::cell::Cell;
 use std::future::{Future, poll_fn};
-use std::hash::{BuildHasher, RandomState};
 use std::task::{Context, Poll, ready};
 
-use fastrand::Rng;
-
 use crate::coop;
+use crate::random::random_below;
 
 /// Waits on several futures in one task, and runs the handler of the first that is done.
 ///
@@ -217,19 +214,5 @@ pub fn race<const BIASED: bool, const COUNT: u32, T>(
             branch = if branch + 1 == COUNT { 0 } else { branch + 1 };
         }
         outcome
-    })
-}
-
-/// Keeps off fastrand's own generator, which the program may have seeded for itself.
-#[inline]
-fn random_below(bound: u32) -> u32 {
-    thread_local! {
-        static SEED: Cell<u64> = Cell::new(RandomState::new().hash_one(()));
-    }
-    SEED.with(|seed| {
-        let mut generator: Rng = Rng::with_seed(seed.get());
-        let number: u32 = generator.u32(..bound);
-        seed.set(generator.get_seed());
-        number
     })
 }

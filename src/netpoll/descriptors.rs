@@ -1,12 +1,17 @@
 //! The OS's readiness queue, and the cells of the descriptors that are in it.
 
 use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
+
+use crossbeam_utils::CachePadded;
 
 use super::table::Table;
 pub(super) use crate::sys::poller::Events;
 use crate::sys::poller::{Poller, Watch};
 use crate::sys::{Block, Ready};
+use crate::unstable::Unstable;
 
 /// One look takes no more events than this, whatever it is asked for. The rest wait for the next.
 const MOST_EVENTS: usize = 1 << 16;
@@ -16,13 +21,22 @@ const MOST_EVENTS: usize = 1 << 16;
 pub(super) struct Descriptors {
     poller: Option<Poller>,
     pub(super) table: Table,
+    pub(super) counts: Unstable<CachePadded<Counts>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) registered: AtomicU64,
+    pub(crate) deregistered: AtomicU64,
+    /// Events of registered descriptors that have been taken from the OS.
+    pub(crate) events: AtomicU64,
 }
 
 impl Descriptors {
     pub(super) fn open() -> io::Result<Self> {
         Ok(Self {
             poller: Some(Poller::new()?),
-            table: Table::default(),
+            ..Self::default()
         })
     }
 
@@ -64,6 +78,8 @@ impl Descriptors {
     /// Records each event in its cell, and collects the wakers that it satisfies.
     pub(super) fn dispatch(&self, events: &Events, wakers: &mut Vec<Waker>) {
         for (key, ready) in events.iter() {
+            // Only the token's holder writes this count.
+            (self.counts).with(|it| it.events.store(it.events.load(Relaxed) + 1, Relaxed));
             let rearm = |watch: &Watch, known| self.rearm(watch, known);
             self.table.cell(key).report(key, ready, wakers, rearm);
         }
@@ -79,5 +95,18 @@ impl Descriptors {
 
     pub(super) fn shut_down(&self, wakers: &mut Vec<Waker>) {
         self.table.shut_down(wakers);
+    }
+}
+
+#[cfg(tokio_unstable)]
+impl Descriptors {
+    #[cfg(unix)]
+    pub(super) fn queue(&self) -> Option<std::os::fd::RawFd> {
+        self.poller.as_ref()?.descriptor()
+    }
+
+    /// Has a `fetch` taken as many events as it may?
+    pub(super) fn has_filled(events: &Events, max_events: usize) -> bool {
+        events.len() >= max_events.clamp(1, MOST_EVENTS)
     }
 }

@@ -12,6 +12,7 @@
 //! | `readiness` | One descriptor's state and waiters. |
 //! | `table` | From an event's key to its cell, with no lock. |
 //! | `interrupt` | Ending a blocking wait, with no system call unless there is one. |
+//! | `host` | Letting another event loop wait in the netpoller's place. |
 //! | `attachments` | Values that live as long as the runtime's I/O does. |
 
 #[cfg(all(unix, any(feature = "process", feature = "signal")))]
@@ -24,6 +25,8 @@ mod attachments;
     path = "no_descriptors.rs"
 )]
 mod descriptors;
+#[cfg(tokio_unstable)]
+mod host;
 mod interrupt;
 #[cfg(any(
     feature = "net",
@@ -85,6 +88,8 @@ pub(crate) struct Netpoller {
     parker: Parker,
     claimed: CachePadded<AtomicBool>,
     interrupt: CachePadded<InterruptFlag>,
+    #[cfg(tokio_unstable)]
+    host: host::Host,
     #[cfg(all(unix, any(feature = "process", feature = "signal")))]
     attachments: attachments::Attachments,
 }
@@ -106,6 +111,8 @@ impl Netpoller {
             parker: Parker::default(),
             claimed: CachePadded::default(),
             interrupt: CachePadded::default(),
+            #[cfg(tokio_unstable)]
+            host: Default::default(),
             #[cfg(all(unix, any(feature = "process", feature = "signal")))]
             attachments: Default::default(),
         })
@@ -134,9 +141,19 @@ impl Netpoller {
     ///
     /// What the caller did before is visible to the thread that comes out of that wait.
     pub(crate) fn interrupt(&self) {
-        if self.interrupt.raise() && !self.descriptors.notify() {
+        if !self.interrupt.raise() {
+            return;
+        }
+        if !self.descriptors.notify() {
             self.parker.unpark();
         }
+        #[cfg(tokio_unstable)]
+        self.host.tell();
+    }
+
+    #[cfg(all(tokio_unstable, feature = "net"))]
+    pub(crate) fn counts(&self) -> &descriptors::Counts {
+        &self.descriptors.counts
     }
 
     /// Tells whether any descriptor is registered. The answer may be a little stale.

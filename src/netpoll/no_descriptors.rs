@@ -36,3 +36,15 @@ impl Descriptors {
 
     pub(super) fn shut_down(&self, _: &mut Vec<Waker>) {}
 }
+
+#[cfg(tokio_unstable)]
+impl Descriptors {
+    #[cfg(unix)]
+    pub(super) fn queue(&self) -> Option<std::os::fd::RawFd> {
+        None
+    }
+
+    pub(super) fn has_filled(_: &Events, _max_events: usize) -> bool {
+        false
+    }
+}

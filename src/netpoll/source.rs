@@ -6,10 +6,13 @@ mod sockets;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::{fmt, io};
 
 use super::Netpoller;
+use super::descriptors::Counts;
 use super::readiness::{Readiness, ReadyEvent, Seat};
 use crate::sys::poller::{Pollable, RawDescriptor, Watch};
 use crate::sys::{Interest, Ready};
@@ -27,6 +30,9 @@ pub(crate) enum Kind {
     /// `WouldBlock` disproves even "closed": a FIFO can get a new peer, and a datagram's error
     /// passes.
     Discrete,
+    /// Like `Discrete`, for one that the runtime opens for itself. The metrics leave it out.
+    #[allow(dead_code, reason = "whether there are any depends on the features")]
+    Own,
     /// A user's descriptor. Only `WouldBlock` proves anything, and a closed direction stays closed.
     #[cfg(all(unix, feature = "net"))]
     Foreign,
@@ -117,6 +123,7 @@ impl<T: Pollable> Source<T> {
             netpoller.descriptors.table.return_key(watch.key);
             return Err((io, error));
         }
+        count(&netpoller, kind, |it| &it.registered);
         Ok(Source {
             registration: Registration {
                 netpoller,
@@ -185,7 +192,7 @@ impl Registration {
     /// Forgets the states of `event`, because an operation begun after it would have blocked.
     #[inline]
     pub(crate) fn clear(&self, event: ReadyEvent) {
-        let event: ReadyEvent = match self.kind == Kind::Discrete {
+        let event: ReadyEvent = match matches!(self.kind, Kind::Discrete | Kind::Own) {
             true => event,
             false => event.without(Ready::CLOSED),
         };
@@ -262,6 +269,13 @@ impl Registration {
     }
 }
 
+#[inline]
+fn count(netpoller: &Netpoller, kind: Kind, counter: impl FnOnce(&Counts) -> &AtomicU64) {
+    if let Some(counts) = (netpoller.descriptors.counts.get()).filter(|_| kind != Kind::Own) {
+        counter(counts).fetch_add(1, Relaxed);
+    }
+}
+
 impl Drop for Registration {
     fn drop(&mut self) {
         /// Runs even if the destructor of a waker in the cell panics.
@@ -274,6 +288,7 @@ impl Drop for Registration {
                 // SAFETY: the watch was added when the registration was made. If the deletion
                 // fails, the events that still come carry a key that nobody has.
                 let _ = unsafe { netpoller.descriptors.poller().delete(watch) };
+                count(netpoller, self.0.kind, |it| &it.deregistered);
                 netpoller.descriptors.table.return_key(watch.key);
             }
         }

@@ -137,8 +137,30 @@ impl Command {
     /// On Unix, outside a runtime, or in one whose I/O is off. No process is started then.
     #[track_caller]
     pub fn spawn(&mut self) -> io::Result<Child> {
+        self.start(process::Command::spawn)
+    }
+
+    /// Like [`spawn`](Self::spawn), but `with` starts the process. It needs `--cfg tokio_unstable`.
+    #[cfg(tokio_unstable)]
+    #[track_caller]
+    pub fn spawn_with(
+        &mut self,
+        with: impl FnOnce(&mut process::Command) -> io::Result<process::Child>,
+    ) -> io::Result<Child> {
+        self.start(with)
+    }
+
+    #[track_caller]
+    fn start(
+        &mut self,
+        with: impl FnOnce(&mut process::Command) -> io::Result<process::Child>,
+    ) -> io::Result<Child> {
         let host: Host = Host::current();
-        Child::new(host.spawn(&mut self.std)?, self.kill_on_drop, &host)
+        Child::new(
+            host.spawn(|| with(&mut self.std))?,
+            self.kill_on_drop,
+            &host,
+        )
     }
 
     /// Starts the process at once, and gives a future that closes any pipes and waits for its end.

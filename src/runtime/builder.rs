@@ -8,6 +8,7 @@ use super::diagnostics::Settings;
 use super::retake;
 use super::{LocalOptions, LocalRuntime, Runtime, Stall, procs};
 use crate::sched::{self, Config, Flavor, Hook, Retake};
+use crate::unstable::Unstable;
 
 /// Sets up a [`Runtime`]. Sockets and timers are off until they are enabled.
 ///
@@ -21,7 +22,7 @@ use crate::sched::{self, Config, Flavor, Hook, Retake};
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Builder {
-    config: Config,
+    pub(super) config: Config,
     workers: Option<usize>,
     retake: Option<Retake>,
     max_retaken_threads: Option<usize>,
@@ -53,6 +54,7 @@ impl Builder {
             event_interval: None,
             events_per_wait: 1024,
             events_per_busy_look: None,
+            unstable: Unstable::default(),
         };
         Builder {
             config,

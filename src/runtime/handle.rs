@@ -11,8 +11,9 @@ use futures_task::{FutureObj, Spawn, SpawnError};
 
 use super::dump::ShownRoot;
 use super::{RuntimeMetrics, TryCurrentError, procs};
+use crate::instrument::TaskKind;
 use crate::sched::{
-    self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, ModeGuard, NoRuntime, RuntimeGuard, Sched,
+    self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, NoRuntime, RuntimeGuard, Sched, SeedFor,
 };
 use crate::task::{self, JoinHandle};
 
@@ -98,7 +99,8 @@ impl Handle {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (g, handle): (G, JoinHandle<F::Output>) = task::new_task(future);
+        let (g, handle): (G, JoinHandle<F::Output>) =
+            task::new_task(future, task::label::<F>(TaskKind::Async, None));
         task::launch_on(&self.sched, g);
         handle
     }
@@ -131,7 +133,7 @@ impl Handle {
 
     /// Marks this thread as running async code of this runtime.
     #[track_caller]
-    pub(super) fn go_inside(&self, mode: Mode) -> (ModeGuard, EnterGuard<'_>) {
+    pub(super) fn go_inside(&self, mode: Mode) -> impl Sized + '_ {
         // Programs match on all of this text.
         assert!(
             sched::mode() == Mode::Blocking,
@@ -142,7 +144,8 @@ impl Handle {
             ),
             "If you are in an async function, use `.await` on the future instead of blocking on it."
         );
-        (sched::enter_mode(mode), self.enter())
+        let seeded = self.sched.seed_thread(SeedFor::BlockOn);
+        (sched::enter_mode(mode), self.enter(), seeded)
     }
 
     /// Changes the number of workers, or Ps, while the runtime runs.

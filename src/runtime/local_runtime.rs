@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_task::{LocalFutureObj, LocalSpawn, SpawnError};
 
 use super::{Builder, EnterGuard, Handle, Runtime, RuntimeMetrics};
+use crate::instrument::TaskKind;
 use crate::sched::G;
 use crate::task::{self, JoinHandle};
 
@@ -69,7 +70,8 @@ impl LocalRuntime {
         F: Future + 'static,
         F::Output: 'static,
     {
-        let (g, handle): (G, JoinHandle<F::Output>) = task::new_local_task(future);
+        let (g, handle): (G, JoinHandle<F::Output>) =
+            task::new_local_task(future, task::label::<F>(TaskKind::Local, None));
         task::launch_on(&self.handle().sched, g);
         handle
     }

@@ -1,9 +1,11 @@
 //! A runtime's counters.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Handle;
 use crate::sched::{Census, P, Sched};
+use crate::unstable::UNSTABLE;
 
 /// A live view of what a runtime is doing.
 ///
@@ -26,12 +28,12 @@ pub struct RuntimeMetrics {
 }
 
 impl RuntimeMetrics {
-    fn sched(&self) -> &Sched {
+    pub(super) fn sched(&self) -> &Sched {
         &self.handle.sched
     }
 
     #[track_caller]
-    fn p(&self, worker: usize) -> &P {
+    pub(super) fn p(&self, worker: usize) -> &P {
         match self.sched().p(worker) {
             Some(p) => p,
             None => panic!(
@@ -68,7 +70,13 @@ impl RuntimeMetrics {
     }
 
     /// The threads that run a blocking closure, or have given up their worker in `block_in_place`.
+    ///
+    /// With `--cfg tokio_unstable` it is what tokio counts: all threads beyond one for each worker,
+    /// busy or idle, but for the monitor.
     pub fn num_blocking_threads(&self) -> usize {
+        if UNSTABLE {
+            return self.sched().extra_ms().0;
+        }
         let census: Census = self.sched().census();
         census.running_closures + census.in_place_ms
     }
@@ -99,10 +107,13 @@ impl RuntimeMetrics {
         self.sched().global_queue_len()
     }
 
-    /// The tasks in the worker's own ring, which leaves out the one in `run_next`.
+    /// The tasks in the worker's own ring, which leaves out the one in `run_next`. A current-thread
+    /// runtime's own queue is counted only with `--cfg tokio_unstable`.
     #[track_caller]
     pub fn worker_local_queue_depth(&self, worker: usize) -> usize {
-        self.p(worker).queue_len()
+        let p = self.p(worker);
+        let on_one_thread = p.meters.get().map(|it| it.driver_queue_len.load(Relaxed));
+        p.queue_len() + on_one_thread.unwrap_or(0)
     }
 
     /// How long the worker has not been idle, and the polls that it has sent to the slow queue have run.
@@ -123,10 +134,14 @@ impl RuntimeMetrics {
         self.p(worker).parks_and_unparks.get()
     }
 
-    /// The polls that the worker has begun. A blocking closure that ran on it counts as one.
+    /// The polls that the worker has begun. A blocking closure that ran on it counts as one, except
+    /// with `--cfg tokio_unstable`, where this is what tokio counts.
     #[track_caller]
     pub fn worker_poll_count(&self, worker: usize) -> u64 {
-        self.p(worker).total(|status| status.polls.get())
+        let p = self.p(worker);
+        let polls = p.total(|status| status.polls.get());
+        let closures = || p.total(|status| status.meters.get().map_or(0, |it| it.closures.get()));
+        (p.meters.get()).map_or(polls, |meters| meters.task_polls(polls, closures()))
     }
 
     /// How often the worker has taken tasks from another.

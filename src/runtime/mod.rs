@@ -37,8 +37,13 @@ mod diagnostics;
     all(unix, any(feature = "process", feature = "signal"))
 ))]
 mod drivers;
+#[cfg(not(all(tokio_unstable, feature = "taskdump")))]
 mod dump;
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub mod dump;
 mod environment;
+#[cfg(tokio_unstable)]
+pub mod event_loop;
 mod handle;
 mod local_runtime;
 mod metrics;
@@ -47,6 +52,8 @@ mod procs;
 mod retake;
 mod stall;
 mod stall_log;
+#[cfg(tokio_unstable)]
+mod unstable;
 
 pub use builder::Builder;
 pub use current::{TryCurrentError, is_rt_shutdown_err, worker_index};
@@ -64,6 +71,11 @@ pub use local_runtime::{LocalOptions, LocalRuntime};
 pub use metrics::RuntimeMetrics;
 pub use owner::Runtime;
 pub use stall::Stall;
+#[cfg(tokio_unstable)]
+pub use unstable::{
+    HistogramConfiguration, HistogramScale, InvalidHistogramConfiguration, LogHistogram,
+    LogHistogramBuilder, RngSeed, TaskMeta, UnhandledPanic,
+};
 
 pub use crate::sched::Retake;
 pub use crate::trace::{Frame, StallKind};

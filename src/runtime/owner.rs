@@ -40,7 +40,18 @@ impl RefUnwindSafe for Runtime {}
 
 impl Runtime {
     pub(super) fn start(config: Config, settings: &Settings) -> io::Result<Runtime> {
+        config.unstable.with(|options| {
+            assert!(
+                options.on_work_available.is_none(),
+                "`on_work_available` requires `build_event_loop` or `build_local_event_loop`"
+            );
+        });
         let sched: Arc<Sched> = sched::start(config)?;
+        #[cfg(feature = "time")]
+        if (sched.config.unstable.get()).is_some_and(|it| it.timers_elapse_at_shutdown) {
+            (sched.clock.elapses_at_shutdown)
+                .with(|flag| flag.store(true, std::sync::atomic::Ordering::Relaxed));
+        }
         let mut runtime: Runtime = Runtime {
             diagnostics: Diagnostics::new(sched.clone()),
             handle: Handle { sched },

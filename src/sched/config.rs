@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::options::Options;
 use crate::first_panic::contain;
+use crate::unstable::Unstable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flavor {
@@ -82,9 +84,17 @@ pub(crate) struct Config {
     pub(crate) event_interval: Option<u32>,
     pub(crate) events_per_wait: usize,
     pub(crate) events_per_busy_look: Option<usize>,
+
+    pub(crate) unstable: Unstable<Options>,
 }
 
 impl Config {
+    /// Does every G that is spawned or woken go to the ring's tail?
+    #[inline]
+    pub(super) fn skips_run_next(&self) -> bool {
+        self.unstable.get().is_some_and(|it| it.skips_run_next)
+    }
+
     /// The most events to take from the netpoller when not blocking in it.
     pub(super) fn events_per_look(&self) -> usize {
         self.events_per_busy_look.unwrap_or(self.events_per_wait)

@@ -20,7 +20,7 @@
 //! | [`slow`] | The slow queue: which Gs get no P, and how many polls go on without one. |
 //! | [`blocking`] | Closures that wait, and quick call sites. |
 //! | [`g`] | One task, and one poll of it. |
-//! | [`tuning`], [`config`], [`scoped`], [`chaos`] | Constants, settings, and chance for the soak. |
+//! | [`tuning`], [`config`], [`options`], [`scoped`], [`chaos`] | Constants, settings, and chance for the soak. |
 //!
 //! # Words
 //!
@@ -49,6 +49,7 @@ mod config;
 mod g;
 mod m;
 mod one_thread;
+mod options;
 mod p;
 mod ready;
 mod scoped;
@@ -71,13 +72,18 @@ pub(crate) use g::G;
 pub(crate) use g::current::{
     Mode, ModeGuard, current_actor, current_g_id, enter_mode, is_own_waker, mode, whereabouts,
 };
+pub(crate) use g::meta::next_id as unused_g_id;
 pub(crate) use g::meta::{ExecutorId, GId, GState};
 pub(crate) use g::outcome::Failure;
 pub(crate) use g::raw::{GRef, Join};
 pub(crate) use m::cores::count_cores;
 pub(crate) use one_thread::block_on::block_on;
 pub(crate) use one_thread::current_thread::drive;
+#[cfg(tokio_unstable)]
+pub(crate) use one_thread::current_thread::hosted::{Hosted, Unpark};
 pub(crate) use one_thread::local_set::LocalTasks;
+#[cfg(tokio_unstable)]
+pub(crate) use options::{Options, TaskFacts, TaskHook};
 pub(crate) use p::P;
 #[cfg(feature = "time")]
 pub(crate) use ready::wheel;
@@ -85,8 +91,15 @@ pub(crate) use ready::{wake_after_others, worker_index};
 pub(crate) use shared::Sched;
 pub(crate) use shared::closures::Refused;
 pub(crate) use shared::current::{NoRuntime, RuntimeGuard, enter, with_current};
+pub(crate) use shared::meters::SeedFor;
 pub(crate) use shared::observe::Census;
-pub(crate) use spawn::{new_g, new_local_g, spawn};
+#[cfg(test)]
+#[allow(
+    unused_imports,
+    reason = "which tests there are depends on the features"
+)]
+use spawn::new_g;
+pub(crate) use spawn::{new_labelled_g, new_local_g, spawn};
 pub(crate) use start_stop::{join_threads, set_procs, shut_down, start, start_local_set};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
 pub(crate) use worker::hand_off::{Blocking, before_parking, block_in_place, spawn_closure};

@@ -12,8 +12,10 @@ use super::one_thread::current_thread::{Driver, with_driver};
 use super::one_thread::local_set::with_local_tasks;
 use super::shared::current::with_current;
 use super::worker::g0::{G0, with_g0};
-use super::worker::{put, slice, slow};
+use super::worker::{meters, put, slice, slow};
 use crate::coop;
+use crate::first_panic::contain;
+use crate::unstable::UNSTABLE;
 #[cfg(feature = "time")]
 use {super::shared::Sched, crate::timers::Wheel, std::sync::Arc};
 
@@ -62,12 +64,22 @@ impl Dispatch for Executors {
     fn ready(g: G, after_own_poll: bool) {
         let id = (g.meta().executor()).expect("a G that has been pending has an executor");
         with_role(id, |role| match role {
-            Role::Worker(g0) => put::put(g0, g, after_own_poll),
+            Role::Worker(g0) => {
+                meters::note_wake(g0, g.meta());
+                put::put(g0, g, after_own_poll);
+            }
             // As on tokio, a G that was aborted during its poll is gone before the next G runs.
             _ if after_own_poll && g.meta().is_aborted() => g.cancel_on_callers_budget(),
-            Role::Driver(driver) => driver.put(g),
+            Role::Driver(driver) => {
+                driver.note_wake(g.meta());
+                driver.put(g);
+            }
             Role::Outsider => with_executor(id, |found| {
-                found.expect("an executor outlives its Gs").submit(g)
+                let executor = found.expect("an executor outlives its Gs");
+                if UNSTABLE {
+                    executor.note_wake(g.meta());
+                }
+                executor.submit(g);
             }),
         });
     }
@@ -82,10 +94,10 @@ impl Dispatch for Executors {
         })
     }
 
-    fn ended(meta: &Meta) {
+    fn ended(meta: &Meta, panicked: bool) {
         let Some(id) = meta.executor() else { return };
         let unlist = |list: &GList| meta.list_key().into_iter().for_each(|key| list.remove(key));
-        with_role(id, |role| match role {
+        let hook = with_role(id, |role| match role {
             Role::Worker(g0) => {
                 unlist(&g0.sched.list);
                 slow::g_has_ended(g0, meta);
@@ -95,14 +107,18 @@ impl Dispatch for Executors {
                 {
                     g0.sched.list.count_end();
                 }
+                g0.sched.ending()?.note_end(panicked)
             }
             _ => with_executor(id, |found| {
-                if let Some(executor) = found {
-                    unlist(executor.list());
-                    executor.list().count_end();
-                }
+                let executor = found?;
+                unlist(executor.list());
+                executor.list().count_end();
+                UNSTABLE.then(|| executor.ending())??.note_end(panicked)
             }),
         });
+        if let Some(hook) = hook.filter(|_| UNSTABLE) {
+            contain(|| hook(&meta.facts()));
+        }
     }
 
     #[cold]

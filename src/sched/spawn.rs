@@ -10,20 +10,35 @@ use super::g::registry::Executor;
 use super::ready::{Executors, Role, with_role};
 use super::shared::Sched;
 use super::worker::put;
+use crate::instrument::Label;
 
 #[inline(always)]
-pub(crate) fn new_g<F>(future: F, site: Site) -> (G, Join<F::Output>)
+pub(crate) fn new_labelled_g<F>(future: F, site: Site, label: Label<'_>) -> (G, Join<F::Output>)
 where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    G::new::<Executors, F>(future, site)
+    G::new::<Executors, F>(future, site, label)
+}
+
+#[cfg(test)]
+#[allow(dead_code, reason = "which tests there are depends on the features")]
+pub(crate) fn new_g<F>(future: F, site: Site) -> (G, Join<F::Output>)
+where
+    F: Future<Output: Send + 'static> + Send + 'static,
+{
+    let label = Label::of::<F>(crate::instrument::TaskKind::Async, None, usize::MAX);
+    new_labelled_g(future, site, label)
 }
 
 /// A G for this thread only.
 #[inline(always)]
-pub(crate) fn new_local_g<F: Future + 'static>(future: F, site: Site) -> (G, Join<F::Output>) {
-    G::new_local::<Executors, F>(future, site)
+pub(crate) fn new_local_g<F: Future + 'static>(
+    future: F,
+    site: Site,
+    label: Label<'_>,
+) -> (G, Join<F::Output>) {
+    G::new_local::<Executors, F>(future, site, label)
 }
 
 /// Accepts a new async G. Returns those that came too late, for the caller to cancel once it may
@@ -34,6 +49,7 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
     if sched.is_closed() {
         return vec![g];
     }
+    let g = sched.note_spawn(g);
     chaos::race_window();
     g.meta().set_executor(sched.id);
     let holds_p = with_role(sched.id, |role| match role {
@@ -48,7 +64,7 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
             g0.has_p()
         }
         Role::Driver(driver) => {
-            sched.list.count_spawn();
+            driver.status().metrics.spawned.add(1);
             driver.put(g);
             false
         }

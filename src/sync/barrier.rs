@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::queue::{Locked, WaitQueue};
+use crate::instrument::{Change, Kind, Resource};
 use crate::waits::{self, WaitKind};
 
 /// Holds tasks back until enough of them have come. It can be used again and again.
@@ -18,14 +19,17 @@ pub struct Barrier {
     /// The word counts the rounds, and the state counts who has come in this one.
     queue: WaitQueue<usize>,
     parties: usize,
+    resource: Resource,
 }
 
 impl Barrier {
     /// Makes a barrier for `n` tasks. With 0 or 1, nobody waits.
+    #[track_caller]
     pub fn new(n: usize) -> Barrier {
         Barrier {
             queue: WaitQueue::new(0, 0),
             parties: n,
+            resource: Resource::new(Kind::Barrier { parties: n }),
         }
     }
 
@@ -33,24 +37,32 @@ impl Barrier {
     ///
     /// It is not cancel safe: once polled, it counts as having come even if it is dropped.
     pub async fn wait(&self) -> BarrierWaitResult {
-        let Some(round) = self.arrive() else {
+        let (round, waiting) = self.arrive();
+        self.resource.note(Change::Arrived(waiting));
+        if waiting == 0 {
             return BarrierWaitResult(true);
-        };
-        waits::as_kind(WaitKind::Notification, self.queue.wait(round)).await;
+        }
+        self.resource
+            .wait("Barrier::wait")
+            .on(waits::as_kind(
+                WaitKind::Notification,
+                self.queue.wait(round),
+            ))
+            .await;
         BarrierWaitResult(false)
     }
 
-    /// Returns the round to wait out, or `None` to the one that completes it.
-    fn arrive(&self) -> Option<usize> {
+    /// Returns the round, and how many wait it out. That is none for the one that completes it.
+    fn arrive(&self) -> (usize, usize) {
         let mut arrived: Locked<'_, usize> = self.queue.lock();
         let round: usize = arrived.word();
         *arrived += 1;
         if *arrived < self.parties {
-            return Some(round);
+            return (round, *arrived);
         }
         *arrived = 0;
         arrived.advance();
-        None
+        (round, 0)
     }
 }
 

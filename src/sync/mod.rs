@@ -25,6 +25,7 @@ mod error;
 mod permits;
 mod queue;
 mod senders;
+mod traced;
 mod wakers;
 
 mod barrier;

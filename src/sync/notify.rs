@@ -187,6 +187,7 @@ macro_rules! notified {
 
             #[inline]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+                std::task::ready!(crate::leaf::proceed(cx));
                 let round: usize = self.round;
                 match listen(self.project().waiter, round, Some(cx.waker())) {
                     true => Poll::Ready(()),

@@ -13,6 +13,7 @@ use super::error::{SetError, SetOnceError, TryAcquireError};
 use super::permits::{self, Pool};
 use super::queue::{Locked, WaitQueue};
 use super::semaphore::{RawSemaphore, Semaphore};
+use crate::instrument::Resource;
 use crate::primitive::const_fn;
 use crate::waits::{self, WaitKind};
 
@@ -35,7 +36,7 @@ impl<T> Slot<T> {
     const_fn! {
         const fn full(value: T) -> Self {
             Self {
-                turn: Semaphore(RawSemaphore(WaitQueue::new(permits::CLOSED_AND_EMPTY, ()))),
+                turn: Semaphore(RawSemaphore(WaitQueue::new(permits::CLOSED_AND_EMPTY, ()), Resource::none())),
                 value: UnsafeCell::new(MaybeUninit::new(value)),
             }
         }

@@ -222,6 +222,7 @@ impl<P: Pool> Future for Take<'_, P> {
     /// would get ahead of it.
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(crate::leaf::proceed(cx));
         if self.waiter.status() == Status::Fresh {
             if self.pool.take_at_once(self.wanted).is_some() {
                 return Poll::Ready(Ok(()));

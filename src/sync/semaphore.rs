@@ -6,7 +6,9 @@ use std::{fmt, mem, ptr};
 use super::error::{AcquireError, TryAcquireError};
 use super::permits::{self, Pool};
 use super::queue::WaitQueue;
+use super::traced::{self, Shown};
 use crate::blocking_wait::blocking_wait;
+use crate::instrument::{Kind, Resource};
 use crate::primitive::const_fn;
 
 /// A pool of permits that tasks take and give back.
@@ -28,18 +30,19 @@ use crate::primitive::const_fn;
 pub struct Semaphore(pub(super) RawSemaphore);
 
 /// The semaphore without its permit types.
-pub(super) struct RawSemaphore(pub(super) WaitQueue);
+pub(super) struct RawSemaphore(pub(super) WaitQueue, pub(super) Resource);
 
 impl RawSemaphore {
     const_fn! {
         pub(super) const fn new(permits: usize) -> Self {
-            Self(WaitQueue::new(permits::word_of(permits), ()))
+            Self(WaitQueue::new(permits::word_of(permits), ()), Resource::none())
         }
     }
+}
 
-    #[inline]
-    pub(super) fn try_acquire(&self, permits: usize) -> Result<(), TryAcquireError> {
-        self.try_take(&mut self.0.lock(), permits)
+impl Shown for RawSemaphore {
+    fn resource(&self) -> &Resource {
+        &self.1
     }
 }
 
@@ -60,6 +63,7 @@ impl Pool for RawSemaphore {
             "number of added permits ({permits}) would overflow MAX_PERMITS ({})",
             Semaphore::MAX_PERMITS
         );
+        traced::note_permits(self);
     }
 }
 
@@ -82,7 +86,9 @@ impl Semaphore {
     /// If that is more than [`Self::MAX_PERMITS`].
     #[track_caller]
     pub fn new(permits: usize) -> Self {
-        Self::const_new(permits)
+        let mut semaphore = Self::const_new(permits);
+        semaphore.0.1 = Resource::new(Kind::Semaphore { permits });
+        semaphore
     }
 
     const_fn! {
@@ -109,7 +115,9 @@ impl Semaphore {
 
     /// Destroys up to `n` free permits, and says how many it found.
     pub fn forget_permits(&self, n: usize) -> usize {
-        permits::take_up_to(&mut self.0.queue().lock(), n)
+        let forgotten = permits::take_up_to(&mut self.0.queue().lock(), n);
+        traced::note_permits(&self.0);
+        forgotten
     }
 
     /// Fails every request, waiting or yet to come. Permits already held stay valid.
@@ -124,7 +132,7 @@ impl Semaphore {
 
     /// Waits for a permit. Fails if the semaphore is closed.
     pub async fn acquire(&self) -> Result<SemaphorePermit<'_>, AcquireError> {
-        self.0.take(1).await?;
+        traced::take(&self.0, "Semaphore::acquire", 1).await?;
         Ok(SemaphorePermit::new(self, 1))
     }
 
@@ -133,13 +141,13 @@ impl Semaphore {
     /// # Panics
     /// If `n` is more than [`Self::MAX_PERMITS`], which it can be on a 32-bit target.
     pub async fn acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, AcquireError> {
-        self.0.take(within_limit(n as usize)).await?;
+        traced::take(&self.0, "Semaphore::acquire_many", within_limit(n as usize)).await?;
         Ok(SemaphorePermit::new(self, n))
     }
 
     /// [`Self::acquire`], for a permit that borrows nothing.
     pub async fn acquire_owned(self: Arc<Self>) -> Result<OwnedSemaphorePermit, AcquireError> {
-        self.0.take(1).await?;
+        traced::take(&self.0, "Semaphore::acquire_owned", 1).await?;
         Ok(OwnedSemaphorePermit::new(self, 1))
     }
 
@@ -148,7 +156,12 @@ impl Semaphore {
         self: Arc<Self>,
         n: u32,
     ) -> Result<OwnedSemaphorePermit, AcquireError> {
-        self.0.take(within_limit(n as usize)).await?;
+        traced::take(
+            &self.0,
+            "Semaphore::acquire_many_owned",
+            within_limit(n as usize),
+        )
+        .await?;
         Ok(OwnedSemaphorePermit::new(self, n))
     }
 
@@ -159,7 +172,7 @@ impl Semaphore {
 
     /// Takes `n` permits if that many are free.
     pub fn try_acquire_many(&self, n: u32) -> Result<SemaphorePermit<'_>, TryAcquireError> {
-        self.0.try_acquire(n as usize)?;
+        traced::try_take(&self.0, n as usize)?;
         Ok(SemaphorePermit::new(self, n))
     }
 
@@ -173,7 +186,7 @@ impl Semaphore {
         self: Arc<Self>,
         n: u32,
     ) -> Result<OwnedSemaphorePermit, TryAcquireError> {
-        self.0.try_acquire(n as usize)?;
+        traced::try_take(&self.0, n as usize)?;
         Ok(OwnedSemaphorePermit::new(self, n))
     }
 

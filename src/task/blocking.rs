@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{JoinHandle, new_task};
+use super::{JoinHandle, label, new_task};
+use crate::instrument::{Label, TaskKind};
 use crate::sched::{self, Blocking, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
 
 /// Runs a closure that may block, without holding up any task.
@@ -30,7 +31,7 @@ where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
 {
-    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
     launch_on_current(g);
     handle
 }
@@ -41,7 +42,7 @@ where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
 {
-    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
     settle(sched::spawn_closure(sched, g));
     handle
 }
@@ -54,20 +55,20 @@ where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
 {
-    let (g, handle): (G, JoinHandle<R>) = new_closure(f);
+    let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
     launch_on_current(g).then_some(handle)
 }
 
 #[track_caller]
-pub(super) fn new_closure<F, R>(f: F) -> (G, JoinHandle<R>)
+pub(super) fn new_closure<F, R>(f: F, label: Label<'_>) -> (G, JoinHandle<R>)
 where
     F: FnOnce() -> R + Send + 'static,
     R: Send + 'static,
 {
     if const { size_of::<F>() > LARGE_FUTURE } {
-        new_task(Blocking(Some(Box::new(f))))
+        new_task(Blocking(Some(Box::new(f))), label)
     } else {
-        new_task(Blocking(Some(f)))
+        new_task(Blocking(Some(f)), label)
     }
 }
 

@@ -9,7 +9,8 @@ use pin_project_lite::pin_project;
 
 use super::blocking::{new_closure, settle};
 use super::local_set::launch_on_current_set;
-use super::{JoinHandle, LocalSet, launch_on, new_local_task, new_task};
+use super::{JoinHandle, LocalSet, label, launch_on, new_local_task, new_task};
+use crate::instrument::TaskKind;
 use crate::runtime::Handle;
 use crate::sched::{self, G};
 use crate::trace::names;
@@ -104,7 +105,8 @@ impl<'a> Builder<'a> {
         F::Output: Send + 'static,
     {
         let tag: NameTag = self.tag();
-        let (g, task): (G, JoinHandle<F::Output>) = self.register(new_task(Tagged { future, tag }));
+        let label = label::<F>(TaskKind::Async, self.name);
+        let (g, task) = self.register(new_task(Tagged { future, tag }, label));
         launch_on(&handle.sched, g);
         Ok(task)
     }
@@ -117,8 +119,8 @@ impl<'a> Builder<'a> {
         F::Output: 'static,
     {
         let tag: NameTag = self.tag();
-        let (g, task): (G, JoinHandle<F::Output>) =
-            self.register(new_local_task(Tagged { future, tag }));
+        let label = label::<F>(TaskKind::Local, self.name);
+        let (g, task) = self.register(new_local_task(Tagged { future, tag }, label));
         launch_on_current_set(g);
         Ok(task)
     }
@@ -135,8 +137,8 @@ impl<'a> Builder<'a> {
         F::Output: 'static,
     {
         let tag: NameTag = self.tag();
-        let (g, task): (G, JoinHandle<F::Output>) =
-            self.register(new_local_task(Tagged { future, tag }));
+        let label = label::<F>(TaskKind::Local, self.name);
+        let (g, task) = self.register(new_local_task(Tagged { future, tag }, label));
         local_set.launch(g);
         Ok(task)
     }
@@ -163,7 +165,8 @@ impl<'a> Builder<'a> {
             let _tag: NameTag = tag;
             function()
         };
-        let (g, task): (G, JoinHandle<R>) = self.register(new_closure(tagged));
+        let label = label::<F>(TaskKind::Closure, self.name);
+        let (g, task) = self.register(new_closure(tagged, label));
         settle(sched::spawn_closure(&handle.sched, g));
         Ok(task)
     }

@@ -1,5 +1,8 @@
 //! A group of tasks that are joined as they finish, and aborted together.
 
+#[cfg(tokio_unstable)]
+mod builder;
+
 use std::future::{Future, poll_fn};
 use std::task::{Context, Poll, ready};
 use std::{fmt, panic};
@@ -9,6 +12,9 @@ use super::{AbortHandle, Id, JoinError, JoinHandle, LocalSet};
 use crate::coop::{self, RestoreOnPending};
 use crate::runtime::Handle;
 use crate::waits::{WaitKind, WaitsOn};
+
+#[cfg(tokio_unstable)]
+pub use builder::Builder;
 
 /// Tasks with one output type, joined in the order in which they finish.
 ///

@@ -12,7 +12,8 @@ use std::thread::{self, ThreadId};
 
 use futures_task::{LocalFutureObj, LocalSpawn, SpawnError};
 
-use super::{JoinHandle, launch_on, new_local_task};
+use super::{JoinHandle, label, launch_on, new_local_task};
+use crate::instrument::TaskKind;
 use crate::runtime::{self, Runtime};
 use crate::sched::{self, G, LocalTasks, Mode, ModeGuard, Sched};
 
@@ -78,7 +79,8 @@ impl LocalSet {
         F: Future + 'static,
         F::Output: 'static,
     {
-        let (g, handle): (G, JoinHandle<F::Output>) = new_local_task(future);
+        let (g, handle): (G, JoinHandle<F::Output>) =
+            new_local_task(future, label::<F>(TaskKind::Local, None));
         self.launch(g);
         handle
     }
@@ -110,6 +112,15 @@ impl LocalSet {
             polled
         })
         .await
+    }
+
+    /// Sets what a panic in one of the set's tasks does. With `ShutdownRuntime` the set cancels its
+    /// other tasks, and whatever runs it panics, then and each time after. The runtime goes on.
+    #[cfg(tokio_unstable)]
+    pub fn unhandled_panic(&mut self, behavior: runtime::UnhandledPanic) -> &mut Self {
+        let shuts_down = &self.queue.ending.shuts_down_on_panic;
+        shuts_down.store(behavior.shuts_down(), std::sync::atomic::Ordering::Relaxed);
+        self
     }
 
     /// An id that no other set or runtime has.
@@ -190,7 +201,8 @@ where
     F: Future + 'static,
     F::Output: 'static,
 {
-    let (g, handle): (G, JoinHandle<F::Output>) = new_local_task(future);
+    let (g, handle): (G, JoinHandle<F::Output>) =
+        new_local_task(future, label::<F>(TaskKind::Local, None));
     launch_on_current_set(g);
     handle
 }

@@ -19,7 +19,10 @@ mod error;
 mod id;
 mod join_handle;
 mod join_queue;
+#[cfg(not(tokio_unstable))]
 mod join_set;
+#[cfg(tokio_unstable)]
+pub mod join_set;
 mod join_waker;
 mod local_set;
 mod spawn;
@@ -40,7 +43,7 @@ pub use join_handle::JoinHandle;
 pub use join_set::JoinSet;
 pub use local_set::{LocalEnterGuard, LocalSet, spawn_local};
 pub use spawn::spawn;
-pub(crate) use spawn::{launch_on, new_local_task, new_task};
+pub(crate) use spawn::{label, launch_on, new_local_task, new_task};
 pub use task_local::LocalKey;
 pub use yield_now::yield_now;
 

@@ -4,6 +4,7 @@ use std::future::Future;
 use std::panic::Location;
 
 use super::JoinHandle;
+use crate::instrument::{Label, TaskKind};
 use crate::sched::{self, G, Join, LARGE_FUTURE, NoRuntime, Sched};
 
 /// Starts a task on the current runtime.
@@ -32,33 +33,43 @@ where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    let (g, handle): (G, JoinHandle<F::Output>) = new_task(future);
+    let (g, handle): (G, JoinHandle<F::Output>) =
+        new_task(future, label::<F>(TaskKind::Async, None));
     launch_on_current(g);
     handle
 }
 
+/// What tokio-console is told of a task that is made from an `F`.
+#[inline(always)]
+pub(crate) fn label<F>(kind: TaskKind, name: Option<&str>) -> Label<'_> {
+    Label::of::<F>(kind, name, LARGE_FUTURE)
+}
+
 #[inline]
 #[track_caller]
-pub(crate) fn new_task<F>(future: F) -> (G, JoinHandle<F::Output>)
+pub(crate) fn new_task<F>(future: F, label: Label<'_>) -> (G, JoinHandle<F::Output>)
 where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
     let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
-        sched::new_g(Box::pin(future), Location::caller())
+        sched::new_labelled_g(Box::pin(future), Location::caller(), label)
     } else {
-        sched::new_g(future, Location::caller())
+        sched::new_labelled_g(future, Location::caller(), label)
     };
     (g, JoinHandle::new(join))
 }
 
 #[inline]
 #[track_caller]
-pub(crate) fn new_local_task<F: Future + 'static>(future: F) -> (G, JoinHandle<F::Output>) {
+pub(crate) fn new_local_task<F: Future + 'static>(
+    future: F,
+    label: Label<'_>,
+) -> (G, JoinHandle<F::Output>) {
     let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
-        sched::new_local_g(Box::pin(future), Location::caller())
+        sched::new_local_g(Box::pin(future), Location::caller(), label)
     } else {
-        sched::new_local_g(future, Location::caller())
+        sched::new_local_g(future, Location::caller(), label)
     };
     (g, JoinHandle::new(join))
 }

@@ -19,6 +19,7 @@ use crate::sched;
 pub async fn yield_now() {
     let mut yielded: bool = false;
     poll_fn(move |cx| {
+        std::task::ready!(crate::leaf::proceed(cx));
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }

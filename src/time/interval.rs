@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::{Instant, Sleep, sleep_until};
+use crate::instrument::{Kind, Resource};
 
 /// A tick that is taken no later than this is not missed. The figure is one that tokio documents.
 const GRACE: Duration = Duration::from_millis(5);
@@ -28,8 +29,13 @@ pub fn interval(period: Duration) -> Interval {
 #[track_caller]
 pub fn interval_at(start: Instant, period: Duration) -> Interval {
     assert!(!period.is_zero(), "`period` must be non-zero.");
+    let resource = Resource::new(Kind::Interval);
+    let inside = resource.enter();
+    let next_tick = Box::pin(sleep_until(start));
+    drop(inside);
     Interval {
-        next_tick: Box::pin(sleep_until(start)),
+        next_tick,
+        resource,
         period,
         on_miss: MissedTickBehavior::default(),
     }
@@ -97,6 +103,7 @@ pub struct Interval {
     next_tick: Pin<Box<Sleep>>,
     period: Duration,
     on_miss: MissedTickBehavior,
+    resource: Resource,
 }
 
 impl Interval {
@@ -104,7 +111,10 @@ impl Interval {
     ///
     /// Cancelling loses no tick.
     pub async fn tick(&mut self) -> Instant {
-        poll_fn(|cx| self.poll_tick(cx)).await
+        self.resource
+            .wait("Interval::tick")
+            .on(poll_fn(|cx| self.poll_tick(cx)))
+            .await
     }
 
     /// [`tick`](Self::tick) for hand-written futures. Only a `Pending` answer arranges a wake-up,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use pin_project_lite::pin_project;
 
 use super::Instant;
 use crate::coop::{self, RestoreOnPending};
+use crate::instrument::{Change, Kind, Operation, Resource};
 use crate::runtime::current_wheel;
-use crate::timers::{NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
+use crate::timers::{Clock, NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
 use crate::waits::{WaitKind, WaitsOn};
 
 /// Waits for `duration`, counted from this call and not from the first poll.
@@ -29,14 +31,12 @@ pub fn sleep(duration: Duration) -> Sleep {
     let length: u64 = saturating_nanos(duration);
     match wheel.clock().nanos().saturating_add(length) {
         NEVER => sleep_past_the_clocks_end(wheel, duration),
-        deadline => Sleep {
-            given_deadline: None,
-            timer: Timer::with_length(wheel, deadline, length),
-        },
+        deadline => Sleep::new(None, Timer::with_length(wheel, deadline, length)),
     }
 }
 
 #[cold]
+#[track_caller]
 fn sleep_past_the_clocks_end(wheel: WheelRef, duration: Duration) -> Sleep {
     let deadline: Instant = Instant::from_std(wheel.clock().now()).deadline_after(duration);
     Sleep::until(wheel, deadline)
@@ -80,17 +80,29 @@ pin_project! {
         given_deadline: Option<Instant>,
         #[pin]
         timer: Timer,
+        operation: Operation,
+        resource: Resource,
     }
 }
 
 impl Sleep {
     #[inline]
+    #[track_caller]
+    fn new(given_deadline: Option<Instant>, timer: Timer) -> Sleep {
+        let resource = Resource::new(Kind::Sleep);
+        Sleep {
+            given_deadline,
+            timer,
+            operation: Operation::of_sleep(&resource),
+            resource,
+        }
+    }
+
+    #[inline]
+    #[track_caller]
     fn until(wheel: WheelRef, deadline: Instant) -> Sleep {
         let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());
-        Sleep {
-            given_deadline: Some(deadline),
-            timer: Timer::at(wheel, nanos),
-        }
+        Sleep::new(Some(deadline), Timer::at(wheel, nanos))
     }
 
     /// When the sleep ends.
@@ -112,6 +124,7 @@ impl Sleep {
         let this = self.project();
         let nanos: u64 = this.timer.clock().nanos_at(deadline.into_std());
         *this.given_deadline = Some(deadline);
+        this.operation.restart();
         this.timer.reset(nanos);
     }
 
@@ -137,26 +150,33 @@ impl Sleep {
         if !clock.is_pausable() && self.timer.deadline() <= clock.nanos() {
             return Poll::Ready(());
         }
-        self.poll_without_budget(cx)
-    }
-
-    #[inline]
-    fn poll_without_budget(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match ready!(
-            self.project()
-                .timer
-                .poll(cx.waker())
-                .waits_on(cx.waker(), WaitKind::Timer)
-        ) {
-            Ok(()) => Poll::Ready(()),
-            Err(ShutDown) => runtime_is_gone(),
-        }
+        poll_timer(self.project().timer, cx)
     }
 }
 
 /// The first sentence is tokio's, which programs and tests match.
+#[inline]
+fn poll_timer(mut timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
+    match ready!(
+        timer
+            .as_mut()
+            .poll(cx.waker())
+            .waits_on(cx.waker(), WaitKind::Timer)
+    ) {
+        Ok(()) => Poll::Ready(()),
+        Err(ShutDown) => runtime_is_gone(timer.clock()),
+    }
+}
+
+fn millis_left(timer: &Timer) -> u64 {
+    (timer.deadline().saturating_sub(timer.clock().nanos())).div_ceil(1_000_000)
+}
+
 #[cold]
-fn runtime_is_gone() -> ! {
+fn runtime_is_gone(clock: &Clock) -> Poll<()> {
+    if (clock.elapses_at_shutdown.get()).is_some_and(|flag| flag.load(Relaxed)) {
+        return Poll::Ready(());
+    }
     panic!(
         "A Tokio 1.x context was found, but it is being shutdown. \
          Keep the gmp runtime that made this timer alive for as long as the timer is polled."
@@ -168,8 +188,16 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
-        ready!(self.poll_without_budget(cx));
+        let this = self.project();
+        let _inside = this.operation.enter(this.resource);
+        let unit: RestoreOnPending =
+            ready!(Operation::polled("poll_elapsed", coop::poll_proceed(cx)));
+        this.operation
+            .note_once(|| Change::Millis(millis_left(&this.timer)));
+        ready!(Operation::polled(
+            "poll_elapsed",
+            poll_timer(this.timer, cx)
+        ));
         unit.made_progress();
         Poll::Ready(())
     }

@@ -29,6 +29,9 @@ pub(super) trait Follower: Send + Sync {
 pub(crate) struct Clock {
     origin: Instant,
     pausable: bool,
+    /// Timers that outlive the runtime count as elapsed, where they would otherwise panic.
+    #[cfg(feature = "time")]
+    pub(crate) elapses_at_shutdown: crate::unstable::Unstable<std::sync::atomic::AtomicBool>,
     /// Changes only while `setting` is locked.
     mode: AtomicU8,
     setting: Mutex<Setting>,
@@ -61,6 +64,8 @@ impl Clock {
         Arc::new(Clock {
             origin,
             pausable,
+            #[cfg(feature = "time")]
+            elapses_at_shutdown: Default::default(),
             mode: AtomicU8::new(if start_paused { PAUSED } else { REAL }),
             setting: Mutex::new(Setting {
                 nanos: 0,

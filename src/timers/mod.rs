@@ -28,16 +28,16 @@ mod models;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
-pub(crate) use clock::Clock;
 #[cfg(feature = "test-util")]
 pub(crate) use clock::ClockError;
+pub(crate) use clock::{Clock, saturating_nanos};
 #[cfg(feature = "time")]
 pub(crate) use timer::Timer;
+#[cfg(feature = "time")]
+pub(crate) use wheel::ShutDown;
 pub(crate) use wheel::{Watcher, Wheel};
 #[cfg(feature = "time")]
 pub(crate) use wheel_ref::WheelRef;
-#[cfg(feature = "time")]
-pub(crate) use {clock::saturating_nanos, wheel::ShutDown};
 
 /// A time that no clock reaches. Deadlines more than 584 years from the origin saturate to it.
 pub(crate) const NEVER: u64 = u64::MAX;

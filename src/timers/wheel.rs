@@ -88,6 +88,12 @@ impl Wheel {
         self.bound.load(SeqCst)
     }
 
+    /// Raises [`Self::next_deadline`] past the timers that have been cancelled, where that is cheap.
+    #[cfg(tokio_unstable)]
+    pub(crate) fn forget_cancelled(&self) {
+        self.raise_bound(&self.locked.lock());
+    }
+
     /// Wakes the timers that are due by `now`, a reading of the clock, earliest first. Returns
     /// how many there were. Afterwards [`Self::next_deadline`] is later than `now`.
     ///

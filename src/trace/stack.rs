@@ -26,7 +26,7 @@ pub(super) fn is_being_named() -> bool {
 
 #[derive(Debug)]
 pub(crate) struct Stack {
-    pub(super) sample: Sample,
+    pub(crate) sample: Sample,
     named: OnceLock<Named>,
 }
 

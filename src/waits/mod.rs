@@ -12,7 +12,7 @@ pub(crate) mod coarse;
 #[cfg(feature = "rt")]
 pub(crate) mod question;
 #[cfg(feature = "rt")]
-mod stand_in;
+pub(crate) mod stand_in;
 
 use std::num::NonZero;
 use std::task::{Poll, Waker};

@@ -2,6 +2,7 @@
 //!
 //! Its clones are the task's own waker, so nothing of it outlives the poll.
 
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,8 +36,26 @@ struct StandIn {
 /// A waker with these functions owns a `Box<StandIn>`.
 static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, free);
 
+thread_local! {
+    /// How many polls on this thread's stack have a stand-in.
+    static IN_USE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Has a dump asked for the poll in progress?
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub(crate) fn is_asked() -> bool {
+    IN_USE.get() > 0
+}
+
+/// The addresses of the functions that take a stack.
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub(crate) fn takers() -> [usize; 2] {
+    [clone as *const (), wake_by_ref as *const ()].map(<*const ()>::addr)
+}
+
 /// `answer` is called when the result is dropped.
 pub(super) fn new(real: &Waker, answer: Answer) -> Waker {
+    IN_USE.set(IN_USE.get() + 1);
     let stand_in = Box::new(StandIn {
         real: real.clone(),
         top: ptr::from_ref(real).addr(),
@@ -84,6 +103,7 @@ impl StandIn {
 
 impl Drop for StandIn {
     fn drop(&mut self) {
+        IN_USE.set(IN_USE.get() - 1);
         let mut waits = mem::take(&mut *self.waits());
         waits.truncate(MOST_WAITS);
         (self.answer)(waits);

@@ -23,3 +23,5 @@ mod sync;
 mod task;
 mod task_local;
 mod time;
+#[cfg(tokio_unstable)]
+mod unstable;

@@ -13,6 +13,9 @@ use crate::{Result, files};
 /// The tokio whose API gmp offers.
 pub const TOKIO_VERSION: &str = "1.55.0";
 
+/// What turns on the API that tokio calls unstable.
+pub const UNSTABLE: &str = "--cfg tokio_unstable";
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()

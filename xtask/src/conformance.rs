@@ -14,14 +14,50 @@ use crate::bounded::{self, Ended};
 use crate::cargo::{self, Build, TOKIO_VERSION};
 use crate::files::{copy_tree, write};
 
-/// Each line is a file to run and the number of its tests that pass on tokio.
-const FILES: &str = include_str!("conformance.txt");
+/// One way to build the tests.
+struct Pass {
+    name: &'static str,
+    /// Each line is a file to run and the number of its tests that pass on tokio.
+    files: &'static str,
+    flags: &'static str,
+    /// Features of tokio, beyond `full` and `test-util`.
+    features: &'static [&'static str],
+    /// Beyond [`DEPENDENCIES`].
+    dependencies: &'static str,
+}
+
+const PASSES: [Pass; 2] = [
+    Pass {
+        name: "stable",
+        files: include_str!("conformance.txt"),
+        flags: "",
+        features: &[],
+        dependencies: "",
+    },
+    Pass {
+        name: "unstable",
+        files: include_str!("conformance_unstable.txt"),
+        flags: cargo::UNSTABLE,
+        features: &["schedule-latency", "taskdump", "tracing"],
+        dependencies: r#"backtrace = "0.3.58"
+tracing = { version = "0.1", optional = true }
+tracing-mock = "=0.1.0-beta.1"
+"#,
+    },
+];
 
 /// This file only has to compile, which counts as one test.
 const COMPILE_ONLY: &str = "async_send_sync";
 
-/// This test, in `io_async_fd`, sends to an address that is not loopback.
-const SKIPPED_TEST: &str = "await_error_readiness_invalid_address";
+const SKIPPED_TESTS: [&str; 4] = [
+    // In `io_async_fd`. It sends to an address that is not loopback.
+    "await_error_readiness_invalid_address",
+    // In `rt_unstable_metrics`. They connect to a public host.
+    "io_driver_fd_count",
+    "io_driver_ready_count",
+    // In `rt_unstable_eager_driver_handoff`. It demands that the runtime deadlock.
+    "deadlocks_consistently",
+];
 
 /// The tests look for these features in the package that they are in.
 const FEATURES: [&str; 13] = [
@@ -64,6 +100,8 @@ struct Options<'a> {
     min_percent: f64,
     timeout: Duration,
     real_tokio: bool,
+    /// The name of the one pass to run.
+    only: Option<&'a str>,
 }
 
 impl<'a> Options<'a> {
@@ -73,6 +111,7 @@ impl<'a> Options<'a> {
             min_percent: 0.0,
             timeout: Duration::from_secs(45),
             real_tokio: false,
+            only: None,
         };
         let mut arguments = arguments.iter().copied();
         while let Some(argument) = arguments.next() {
@@ -84,6 +123,7 @@ impl<'a> Options<'a> {
             };
             match argument {
                 "--tokio" => options.real_tokio = true,
+                "--stable" | "--unstable" => options.only = Some(&argument[2..]),
                 "--min-percent" => options.min_percent = number(0.0, 100.0)?,
                 "--timeout" => options.timeout = Duration::from_secs_f64(number(1.0, 86_400.0)?),
                 _ if argument.starts_with('-') => {
@@ -100,9 +140,20 @@ impl<'a> Options<'a> {
 
 pub fn run(arguments: &[&str]) -> Result {
     let options: Options<'_> = Options::parse(arguments)?;
-    let totals: BTreeMap<&str, usize> = select(&options.prefixes)?;
+    let mut too_low = false;
+    for (pass, totals) in select(&options.prefixes, options.only)? {
+        too_low |= !run_pass(pass, &totals, &options)?;
+    }
+    match too_low {
+        true => Err(format!("a result is under {}%", options.min_percent).into()),
+        false => Ok(()),
+    }
+}
+
+/// Tells whether enough tests pass.
+fn run_pass(pass: &'static Pass, totals: &Totals, options: &Options<'_>) -> Result<bool> {
     let files: Vec<&str> = totals.keys().copied().collect();
-    let suite: Suite = Suite::prepare(&files, &options)?;
+    let suite: Suite = Suite::prepare(pass, &files, options)?;
     println!("logs go to {}", suite.logs.display());
 
     let mut areas: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
@@ -140,32 +191,38 @@ pub fn run(arguments: &[&str]) -> Result {
     let passed: usize = areas.values().map(|(passed, _)| passed).sum();
     let total: usize = totals.values().sum();
     let rounded_down: f64 = (passed * 1000 / total) as f64 / 10.0;
-    println!("{passed} of {total} tokio tests pass ({rounded_down:.1}%)");
-    if ((passed * 100) as f64) < options.min_percent * total as f64 {
-        return Err(format!("that is under {}%", options.min_percent).into());
-    }
-    Ok(())
+    println!(
+        "{passed} of {total} {} tokio tests pass ({rounded_down:.1}%)",
+        pass.name
+    );
+    Ok((passed * 100) as f64 >= options.min_percent * total as f64)
 }
 
-/// The files that start with one of `prefixes`, or all, with their totals.
-fn select(prefixes: &[&str]) -> Result<BTreeMap<&'static str, usize>> {
-    let mut totals: BTreeMap<&str, usize> = BTreeMap::new();
-    for line in FILES.lines().filter(|line| !line.starts_with('#')) {
-        let (file, total) = line
-            .split_once(' ')
-            .ok_or("a line of conformance.txt has no count")?;
-        if prefixes.is_empty() || prefixes.iter().any(|prefix| file.starts_with(prefix)) {
-            totals.insert(file, total.parse()?);
-        }
-    }
-    match prefixes
+/// For each file, how many of its tests pass on tokio.
+type Totals = BTreeMap<&'static str, usize>;
+
+/// The passes that have a file which starts with one of `prefixes`, or all, with those files.
+fn select(prefixes: &[&str], only: Option<&str>) -> Result<Vec<(&'static Pass, Totals)>> {
+    let mut selected = Vec::new();
+    for pass in PASSES
         .iter()
-        .find(|prefix| !totals.keys().any(|file| file.starts_with(**prefix)))
+        .filter(|pass| only.is_none_or(|name| name == pass.name))
     {
-        Some(prefix) => {
-            Err(format!("no file in xtask/src/conformance.txt starts with `{prefix}`").into())
+        let mut totals = Totals::new();
+        for line in pass.files.lines().filter(|line| !line.starts_with('#')) {
+            let (file, total) = (line.split_once(' ')).ok_or(format!("`{line}` has no count"))?;
+            if prefixes.is_empty() || prefixes.iter().any(|prefix| file.starts_with(prefix)) {
+                totals.insert(file, total.parse()?);
+            }
         }
-        None => Ok(totals),
+        selected.extend((!totals.is_empty()).then_some((pass, totals)));
+    }
+    let files = || selected.iter().flat_map(|(_, totals)| totals.keys());
+    match (prefixes.iter()).find(|prefix| !files().any(|file| file.starts_with(**prefix))) {
+        Some(prefix) => {
+            Err(format!("no file in xtask/src/conformance*.txt starts with `{prefix}`").into())
+        }
+        None => Ok(selected),
     }
 }
 
@@ -182,16 +239,19 @@ fn area(file: &str) -> &str {
 }
 
 struct Suite {
+    pass: &'static Pass,
     package: PathBuf,
     logs: PathBuf,
     timeout: Duration,
 }
 
 impl Suite {
-    fn prepare(files: &[&str], options: &Options<'_>) -> Result<Suite> {
+    fn prepare(pass: &'static Pass, files: &[&str], options: &Options<'_>) -> Result<Suite> {
+        let runtime = if options.real_tokio { "tokio" } else { "gmp" };
         let package: PathBuf =
-            cargo::scratch("conformance").join(if options.real_tokio { "tokio" } else { "gmp" });
+            cargo::scratch("conformance").join(format!("{runtime}-{}", pass.name));
         let suite: Suite = Suite {
+            pass,
             logs: package.join("logs"),
             package,
             timeout: options.timeout,
@@ -204,7 +264,7 @@ impl Suite {
         write(&suite.package.join("src/lib.rs"), b"")?;
         write(
             &suite.package.join("Cargo.toml"),
-            manifest(files, options.real_tokio).as_bytes(),
+            manifest(pass, files, options.real_tokio).as_bytes(),
         )?;
 
         let tokio: String = cargo::only_tokio(&suite.package, options.real_tokio)?;
@@ -222,6 +282,7 @@ impl Suite {
         cargo::build(
             cargo::command(&self.package, &["build", "--keep-going"])
                 .args(targets)
+                .env("RUSTFLAGS", cargo::rustflags_with(self.pass.flags))
                 .env("CARGO_TARGET_DIR", self.package.join("target")),
         )
     }
@@ -235,7 +296,9 @@ impl Suite {
         let mut log: String = String::new();
         let mut run = |arguments: &[&str], limit: Duration| -> Result<Ended> {
             let mut command: Command = Command::new(executable);
-            command.args(arguments).args(["--skip", SKIPPED_TEST]);
+            command
+                .args(arguments)
+                .args(SKIPPED_TESTS.iter().flat_map(|test| ["--skip", test]));
             command
                 .current_dir(&self.package)
                 .env("RUST_BACKTRACE", "0");
@@ -293,8 +356,18 @@ fn alone(ended: &Ended) -> &'static str {
     }
 }
 
-fn manifest(files: &[&str], real_tokio: bool) -> String {
-    let features: String = FEATURES.map(|feature| format!("{feature} = []\n")).concat();
+fn manifest(pass: &Pass, files: &[&str], real_tokio: bool) -> String {
+    let default = [&FEATURES, pass.features].concat();
+    let features: String = (default.iter())
+        .map(|&feature| match feature {
+            "tracing" => "tracing = [\"dep:tracing\"]\n".to_owned(),
+            _ => format!("{feature} = []\n"),
+        })
+        .collect();
+    let (of_tokio, more) = (
+        [&["full", "test-util"], pass.features].concat(),
+        pass.dependencies,
+    );
     // One test reads the manifest and looks for the home page.
     let mut manifest: String = format!(
         r#"[workspace]
@@ -309,9 +382,9 @@ unexpected_cfgs = "allow"
 debug = false
 incremental = false
 [features]
-default = {FEATURES:?}
+default = {default:?}
 {features}[dependencies]
-tokio = {{ version = "={TOKIO_VERSION}", features = ["full", "test-util"] }}{DEPENDENCIES}"#
+tokio = {{ version = "={TOKIO_VERSION}", features = {of_tokio:?} }}{DEPENDENCIES}{more}"#
     );
     manifest.extend(
         files
@@ -329,10 +402,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn prefixes_pick_from_1479_tests() {
-        assert_eq!(select(&[]).unwrap().values().sum::<usize>(), 1479);
-        assert_eq!(select(&["macros_pin", "udp"]).unwrap().len(), 2);
-        assert!(select(&["udp", "misspelt"]).is_err());
+    fn prefixes_pick_from_1479_tests_and_296_unstable_ones() {
+        let counts = |prefixes: &[&str], only| {
+            let passes = select(prefixes, only).unwrap();
+            Vec::from_iter(passes.iter().map(|(_, it)| it.values().sum::<usize>()))
+        };
+        assert_eq!(counts(&[], None), [1479, 296]);
+        assert_eq!(counts(&[], Some("unstable")), [296]);
+        assert_eq!(counts(&["buffered", "tracing_time"], None), [1, 1]);
+        assert!(select(&["udp", "misspelt"], None).is_err());
+        assert!(select(&["dump"], Some("stable")).is_err());
     }
 
     #[test]

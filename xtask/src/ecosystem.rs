@@ -1,5 +1,6 @@
-//! `cargo xtask ecosystem`: runs the programs in `ecosystem/programs`, whose tokio is the shim.
+//! `cargo xtask ecosystem`: runs the programs in `ecosystem`, whose tokio is the shim.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,27 +13,40 @@ use crate::cargo::{self, Build};
 /// Each program takes a few seconds at most, so only a hang gets here.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
+/// Where the programs are, and the flags that they are built with.
+const FOLDERS: [(&str, &str); 2] = [("programs", ""), ("unstable", cargo::UNSTABLE)];
+
 pub fn run(arguments: &[&str]) -> Result {
     let workspace: PathBuf = cargo::root().join("ecosystem");
     let (names, times): (Vec<String>, u32) = parse(arguments, &programs(&workspace)?)?;
     cargo::only_tokio(&workspace, false)?;
     println!("the only tokio in the graph is the shim");
 
-    println!("building {}", names.join(", "));
     let target: PathBuf = cargo::scratch("ecosystem");
-    let build: Build = cargo::build(
-        cargo::command(&workspace, &["build", "--keep-going"])
-            .args(names.iter().map(|name| format!("--package=with-{name}")))
-            .env("CARGO_TARGET_DIR", &target),
-    )?;
-    if !build.succeeded {
-        return Err(format!("the programs do not build:\n{}", build.report).into());
+    let mut executables = BTreeMap::new();
+    for (folder, flags) in FOLDERS {
+        let is_here = |name: &&String| workspace.join(folder).join(name).is_dir();
+        let names: Vec<&str> = names.iter().filter(is_here).map(String::as_str).collect();
+        if names.is_empty() {
+            continue;
+        }
+        println!("building {}", names.join(", "));
+        let build: Build = cargo::build(
+            cargo::command(&workspace, &["build", "--keep-going"])
+                .args(names.iter().map(|name| format!("--package=with-{name}")))
+                .env("RUSTFLAGS", cargo::rustflags_with(flags))
+                .env("CARGO_TARGET_DIR", target.join(folder)),
+        )?;
+        if !build.succeeded {
+            return Err(format!("the programs do not build:\n{}", build.report).into());
+        }
+        executables.extend(build.executables);
     }
 
     let mut failed: Vec<&str> = Vec::new();
     for name in &names {
         let start: Instant = Instant::now();
-        match repeat(&build.executables[&format!("with-{name}")], times, &target) {
+        match repeat(&executables[&format!("with-{name}")], times, &target) {
             Ok(()) => println!(
                 "{name:12} {times} of {times} runs pass, in {:.1?}",
                 start.elapsed()
@@ -52,8 +66,10 @@ pub fn run(arguments: &[&str]) -> Result {
 /// Each has a folder of its name, with a package `with-NAME`.
 fn programs(workspace: &Path) -> Result<Vec<String>> {
     let mut names: Vec<String> = Vec::new();
-    for entry in fs::read_dir(workspace.join("programs"))? {
-        names.push(entry?.file_name().to_string_lossy().into_owned());
+    for (folder, _) in FOLDERS {
+        for entry in fs::read_dir(workspace.join(folder))? {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
     }
     names.sort();
     Ok(names)

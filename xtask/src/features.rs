@@ -8,6 +8,16 @@ use serde_json::Value;
 use crate::Result;
 use crate::cargo::{self, Build, TOKIO_VERSION};
 
+/// The mixes of features in which `--cfg tokio_unstable` changes what is compiled.
+const WITH_THE_FLAG: [&str; 6] = [
+    "tracing,taskdump,schedule-latency",
+    "sync,tracing,taskdump",
+    "rt",
+    "rt,tracing",
+    "rt,taskdump,schedule-latency",
+    "full",
+];
+
 pub fn run() -> Result {
     // The real tokio is among these, as what the benchmarks compare with.
     let workspace: Vec<Value> = cargo::packages(cargo::root(), "--all-features")?;
@@ -29,9 +39,15 @@ pub fn run() -> Result {
     ] {
         for feature in [String::new()].into_iter().chain(features) {
             let label: String = format!("{name} [{feature}]");
-            if !check(folder, &feature)?.show(&label) {
+            if !check(folder, &feature, "")?.show(&label) {
                 failures.push(label);
             }
+        }
+    }
+    for features in WITH_THE_FLAG {
+        let label: String = format!("gmp [{features}] {}", cargo::UNSTABLE);
+        if !check(cargo::root(), features, cargo::UNSTABLE)?.show(&label) {
+            failures.push(label);
         }
     }
     cargo::verdict(&failures)
@@ -47,7 +63,7 @@ fn features(packages: &[Value], name: &str) -> Result<BTreeSet<String>> {
         .collect())
 }
 
-fn check(folder: &Path, feature: &str) -> Result<Build> {
+fn check(folder: &Path, feature: &str, flags: &str) -> Result<Build> {
     cargo::build(
         cargo::command(
             folder,
@@ -61,6 +77,7 @@ fn check(folder: &Path, feature: &str) -> Result<Build> {
         )
         // Nothing is edited between these checks, and each would leave a cache of its own.
         .env("CARGO_INCREMENTAL", "0")
+        .env("RUSTFLAGS", cargo::rustflags_with(flags))
         .env("CARGO_TARGET_DIR", cargo::scratch("features")),
     )
 }

@@ -29,7 +29,7 @@ pub fn run() -> Result {
     let all: Vec<&str> = features.map(|(name, _)| name.as_str()).collect();
 
     for (name, features, flags) in [
-        ("all-features", &all[..], ""),
+        ("all-features", &all[..], cargo::UNSTABLE),
         (
             "without-sockets",
             &WITHOUT_SOCKETS,

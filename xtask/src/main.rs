@@ -29,7 +29,8 @@ conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that s
     --min-percent N       Fail if fewer pass.
     --timeout SECONDS     The time for one file, 45 by default.
     --tokio               Run them on the real tokio.
-ecosystem [NAME]...       Run the programs in ecosystem/programs on gmp: all, or those named.
+    --stable, --unstable  Only those without, or those with, `--cfg tokio_unstable`.
+ecosystem [NAME]...       Run the programs in ecosystem/ on gmp: all, or those named.
     --times N             Run each so many times.
 ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.

@@ -48,24 +48,6 @@ impl Config {
         }
     }
 
-    /// Where `--cfg tokio_unstable` is set, if anywhere.
-    pub fn tokio_unstable_setting(&self) -> Option<String> {
-        let variables = env::vars_os()
-            .map(|(name, value)| {
-                (
-                    name.to_string_lossy().into_owned(),
-                    value.to_string_lossy().into_owned(),
-                )
-            })
-            .filter(|(name, _)| name.ends_with("RUSTFLAGS"));
-        let layers =
-            (self.layers.iter()).map(|layer| (layer.name.clone(), layer.table.to_string()));
-        let mut settings = variables.chain(layers);
-        settings
-            .find(|(_, text)| text.contains("tokio_unstable"))
-            .map(|(place, _)| place)
-    }
-
     /// Where tokio is patched, if anywhere.
     pub fn tokio_patch(&self) -> Option<&str> {
         let patches_tokio = |layer: &&Layer| patch::find(&layer.table).is_some();

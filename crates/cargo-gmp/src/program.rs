@@ -97,13 +97,9 @@ impl Built {
 
 /// The error for a build that failed on `side`. For gmp's, it has succeeded on tokio's.
 pub fn why_it_fails(side: &Side<'_>) -> Error {
-    match (side.runtime, side.project.config.tokio_unstable_setting()) {
-        (Runtime::Tokio, _) => anyhow!("the program does not build as it is. Fix the errors above"),
-        (Runtime::Gmp, Some(place)) => anyhow!(
-            "the program builds on tokio but not on gmp, which lacks the API behind \
-             `--cfg tokio_unstable`. Remove that flag from {place}, and turn off what needs it"
-        ),
-        (Runtime::Gmp, None) => anyhow!(
+    match side.runtime {
+        Runtime::Tokio => anyhow!("the program does not build as it is. Fix the errors above"),
+        Runtime::Gmp => anyhow!(
             "the program builds on tokio but not on gmp. The errors above name what it misses: \
              do without that, or report it as a bug in gmp"
         ),

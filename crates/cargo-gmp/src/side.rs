@@ -93,13 +93,6 @@ impl<'a> Sides<'a> {
         if !moved.is_empty() {
             eprintln!("warning: on gmp, these dependencies have other versions: {moved}");
         }
-        if let Some(place) = project.config.tokio_unstable_setting() {
-            eprintln!(
-                "warning: {place} sets `--cfg tokio_unstable`, and gmp has only tokio's stable API. \
-                 If the build fails, remove the flag and turn off what needs it, such as \
-                 console-subscriber or tokio-metrics."
-            );
-        }
         Ok(Sides {
             tokio,
             gmp,

@@ -100,6 +100,11 @@ fn run(entry: Entry, options: &Options, future: TokenStream) -> TokenStream {
     .into_iter()
     .flatten()
     .collect();
+    let mut builder = quote!(#gmp::runtime::Builder::#new.enable_all() #settings);
+    if let Some(span) = options.shutdown_on_panic {
+        // Only gmp itself knows whether it was built with `--cfg tokio_unstable`.
+        builder = quote_spanned!(span=> #gmp::macros::support::shut_down_on_panic!(#builder));
+    }
     // Behind `dyn`, a thousand tests share one copy of `block_on`.
     let erase_type: Option<TokenStream> = (entry == Entry::Test).then(|| {
         quote_spanned! {Span::mixed_site()=>
@@ -110,7 +115,7 @@ fn run(entry: Entry, options: &Options, future: TokenStream) -> TokenStream {
     quote_spanned! {Span::mixed_site()=>
         let future = #future;
         #erase_type
-        let runtime = match #gmp::runtime::Builder::#new.enable_all() #settings.#build {
+        let runtime = match #builder.#build {
             ::core::result::Result::Ok(runtime) => runtime,
             ::core::result::Result::Err(error) => ::core::panic!("Failed building the Runtime: {}", error),
         };

@@ -35,6 +35,8 @@ pub(crate) struct Options {
     pub(crate) flavor: Flavor,
     pub(crate) worker_threads: Option<usize>,
     pub(crate) start_paused: bool,
+    /// Where `unhandled_panic = "shutdown_runtime"` is written.
+    pub(crate) shutdown_on_panic: Option<Span>,
     pub(crate) name: Option<Literal>,
     pub(crate) crate_path: Option<TokenStream>,
     given: Vec<Ident>,
@@ -49,6 +51,7 @@ impl Options {
             },
             worker_threads: None,
             start_paused: false,
+            shutdown_on_panic: None,
             name: None,
             crate_path: None,
             given: Vec::new(),
@@ -119,12 +122,14 @@ impl Options {
                     },
                 )?);
             }
-            ("unhandled_panic", Lit::Str(text)) if text.value() == "ignore" => {}
-            ("unhandled_panic", Lit::Str(text)) => {
-                let message: &str = "in gmp a panic stays in its task, so `unhandled_panic` can only \
-                    be \"ignore\": await the task's `JoinHandle` to see the panic";
-                return Err(Error::new(text.span(), message));
-            }
+            ("unhandled_panic", Lit::Str(text)) => match text.value().as_str() {
+                "ignore" => {}
+                "shutdown_runtime" => self.shutdown_on_panic = Some(text.span()),
+                _ => {
+                    let message = "`unhandled_panic` is \"ignore\" or \"shutdown_runtime\"";
+                    return Err(Error::new(text.span(), message));
+                }
+            },
             _ => return Err(malformed(value.span())),
         }
         self.given.push(key);

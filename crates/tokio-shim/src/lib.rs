@@ -11,21 +11,3 @@
 // With no feature on there may be nothing to re-export.
 #[allow(unused_imports)]
 pub use gmp::*;
-
-#[cfg(all(tokio_unstable, feature = "schedule-latency"))]
-compile_error!(
-    "gmp, which stands in for tokio here, lacks the unstable feature `schedule-latency`. \
-     Turn the feature off, or build without `--cfg tokio_unstable`."
-);
-
-#[cfg(all(tokio_unstable, feature = "taskdump"))]
-compile_error!(
-    "gmp, which stands in for tokio here, lacks the unstable feature `taskdump`. \
-     Turn the feature off, or build without `--cfg tokio_unstable`."
-);
-
-#[cfg(all(tokio_unstable, feature = "tracing"))]
-compile_error!(
-    "gmp, which stands in for tokio here, lacks the unstable feature `tracing`, which feeds \
-     tokio-console. Turn the feature off, or build without `--cfg tokio_unstable`."
-);

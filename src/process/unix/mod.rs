@@ -22,10 +22,13 @@ impl Host {
         Host(current_netpoller())
     }
 
-    pub(super) fn spawn(&self, command: &mut process::Command) -> io::Result<process::Child> {
+    pub(super) fn spawn(
+        &self,
+        start: impl FnOnce() -> io::Result<process::Child>,
+    ) -> io::Result<process::Child> {
         // Now, so that a wait can fall back on `SIGCHLD` when descriptors have run out.
         signal_relay::Hub::get()?;
         orphans::sweep();
-        command.spawn()
+        start()
     }
 }

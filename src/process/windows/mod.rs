@@ -17,7 +17,10 @@ impl Host {
         Host
     }
 
-    pub(super) fn spawn(&self, command: &mut process::Command) -> io::Result<process::Child> {
-        command.spawn()
+    pub(super) fn spawn(
+        &self,
+        start: impl FnOnce() -> io::Result<process::Child>,
+    ) -> io::Result<process::Child> {
+        start()
     }
 }

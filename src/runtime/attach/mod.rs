@@ -55,12 +55,7 @@ pub(super) fn offer(sched: &Arc<Sched>) {
     process.listener = Arc::downgrade(&listener);
     drop(process);
     let netpoller = sched.netpoller();
-    if let Ok(source) = Source::new(
-        netpoller.clone(),
-        listener,
-        Interest::READABLE,
-        Kind::Discrete,
-    ) {
+    if let Ok(source) = Source::new(netpoller.clone(), listener, Interest::READABLE, Kind::Own) {
         netpoller.discount_one_source();
         Arc::new(Door(source)).wake();
     }

@@ -25,13 +25,21 @@ struct Outcome {
     waker: Option<Waker>,
 }
 
+/// With the feature `taskdump`, a `Dump` is itself a future.
+#[cfg(not(all(tokio_unstable, feature = "taskdump")))]
 impl IntoFuture for Dump {
     type Output = Dump;
     type IntoFuture = DumpFuture;
 
     fn into_future(self) -> DumpFuture {
+        DumpFuture::new(self)
+    }
+}
+
+impl DumpFuture {
+    pub(super) fn new(plain: Dump) -> DumpFuture {
         DumpFuture {
-            plain: Some(self),
+            plain: Some(plain),
             outcome: Arc::default(),
         }
     }

@@ -1,11 +1,15 @@
 //! A count of a runtime's tasks by the line that spawned them, and if awaited by where they wait.
 //!
-//! | File | Job |
-//! |---|---|
-//! | `future`, `survey` | The awaited form, and its steps. |
-//! | `ask`, `root` | Has tasks and roots polled, to learn their stacks. |
-//! | `group`, `deadlock` | What is made of the answers. |
-//! | `report` | That as text. |
+//! This module is public with `--cfg tokio_unstable` and the feature `taskdump`, for tokio's view of
+//! a dump: a backtrace for each operation of each task.
+
+// | File | Job |
+// |---|---|
+// | `future`, `survey` | The awaited form, and its steps. |
+// | `ask`, `root` | Has tasks and roots polled, to learn their stacks. |
+// | `group`, `deadlock` | What is made of the answers. |
+// | `report` | That as text. |
+// | `taskdump` | That in tokio's types. |
 
 mod ask;
 mod deadlock;
@@ -14,6 +18,8 @@ mod group;
 mod report;
 mod root;
 mod survey;
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+mod taskdump;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -30,6 +36,10 @@ pub use deadlock::{Deadlock, DeadlockKind};
 pub use future::DumpFuture;
 pub use group::{TaskGroup, TaskKind, TaskState, Wait};
 pub(super) use root::ShownRoot;
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub use taskdump::{
+    Backtrace, BacktraceFrame, BacktraceSymbol, Root, Task, Tasks, Trace, TraceMeta, trace_with,
+};
 
 /// Names that a dump keeps for each site.
 const MOST_NAMES: usize = 5;
@@ -44,6 +54,8 @@ pub struct Dump {
     not_started: usize,
     sched: Origin,
     survey: Option<Arc<Survey>>,
+    #[cfg(all(tokio_unstable, feature = "taskdump"))]
+    taskdump: taskdump::State,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +143,8 @@ impl Handle {
             not_started: alive.min(self.sched.alive()).saturating_sub(started),
             sched: Origin(Arc::downgrade(&self.sched)),
             survey: None,
+            #[cfg(all(tokio_unstable, feature = "taskdump"))]
+            taskdump: Default::default(),
         }
     }
 }

@@ -1,10 +1,12 @@
-//! Makes the future of a `block_on` one that a dump can find and ask.
+//! Makes the future of a `block_on` one that a dump can find and ask, and tokio-console can see.
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use crate::instrument::{TaskKind, TaskSpan};
 use crate::sched::{self, Sched};
+use crate::task;
 use crate::trace::Site;
 use crate::trace::threads::{self, Root, Shown};
 use crate::waits::question::PollRecord;
@@ -16,6 +18,7 @@ pub(in crate::runtime) struct ShownRoot<'a, F> {
     site: Site,
     thread: Option<Shown>,
     root: Option<Arc<Root>>,
+    span: TaskSpan,
 }
 
 impl<'a, F> ShownRoot<'a, F> {
@@ -26,6 +29,7 @@ impl<'a, F> ShownRoot<'a, F> {
             site,
             thread: threads::show(sched.id.get(), sched::whereabouts),
             root: None,
+            span: task::label::<F>(TaskKind::BlockOn, None).open(sched::unused_g_id, site),
         }
     }
 
@@ -52,7 +56,10 @@ impl<F: Future> Future for ShownRoot<'_, F> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let stand_in = (self.root.as_ref()).and_then(|it| it.record.begin_poll(cx.waker()));
         let waker = stand_in.as_ref().unwrap_or(cx.waker());
-        let polled = self.future.as_mut().poll(&mut Context::from_waker(waker));
+        let this = &mut *self;
+        let inside = this.span.enter();
+        let polled = this.future.as_mut().poll(&mut Context::from_waker(waker));
+        drop(inside);
         if polled.is_pending() && self.root.is_none() {
             self.list(cx.waker());
         }

@@ -38,6 +38,8 @@ pub(super) struct Survey {
 impl Survey {
     /// It blocks, so it needs a thread that the runtime does not.
     pub(super) fn take(sched: &Sched) -> Survey {
+        #[cfg(all(tokio_unstable, feature = "taskdump"))]
+        super::taskdump::wait_for_first_polls(sched);
         // A task takes one question at a time.
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);

@@ -98,6 +98,11 @@ impl GList {
         self.spawned.fetch_add(1, Relaxed);
     }
 
+    /// What [`count_spawn`](Self::count_spawn) has counted.
+    pub(crate) fn spawned(&self) -> u64 {
+        self.spawned.load(Relaxed)
+    }
+
     pub(crate) fn count_end(&self) {
         // Pairs with the load in `alive`.
         self.ended.fetch_add(1, Release);
@@ -112,6 +117,6 @@ impl GList {
         // Ends are read first. Each end that is seen brings its spawn with it, and the spawns
         // that the G made, so the difference is never too low.
         let ended = self.ended.load(Acquire) + ended();
-        (self.spawned.load(Relaxed) + spawned() - ended) as usize
+        (self.spawned() + spawned() - ended) as usize
     }
 }

@@ -10,8 +10,12 @@ use crate::sched::tuning::{Nanos, RUNS_ON_MEMORY, THREAD_WAKE};
 
 use crate::waits::question::PollRecord;
 
+use crate::sched::options::TaskFacts;
+
 /// Ids that a thread takes from the shared counter at a time.
 const ID_BLOCK: u64 = 1024;
+
+const CAN_TRACK_LATENCY: bool = cfg!(all(tokio_unstable, feature = "schedule-latency"));
 
 /// A number that no other executor in this process has had.
 pub(crate) type ExecutorId = NonZero<u64>;
@@ -62,9 +66,15 @@ pub(crate) struct Meta {
     pub(crate) id: GId,
     pub(crate) site: Site,
     pub(crate) record: PollRecord,
+    /// The id of the G's `tracing` span, or zero.
+    #[cfg(all(tokio_unstable, feature = "tracing"))]
+    pub(super) span: u64,
     /// The executor's id, and below it the bits of the G's slow record. A field of their own would
     /// make each G larger.
     executor: AtomicU64,
+    /// When the G was last spawned or woken, if its runtime tracks that. It is an array of one
+    /// where a runtime can, and of none elsewhere.
+    pub(crate) ready_since: [AtomicU64; CAN_TRACK_LATENCY as usize],
     index: AtomicU32,
     /// One more than the shard of the list that has this G, or zero.
     shard: AtomicU8,
@@ -82,12 +92,24 @@ impl Meta {
             id: next_id(),
             site,
             record: PollRecord::new(),
+            #[cfg(all(tokio_unstable, feature = "tracing"))]
+            span: 0,
             executor: AtomicU64::new(0),
+            ready_since: Default::default(),
             index: AtomicU32::new(0),
             shard: AtomicU8::new(0),
             aborted: AtomicBool::new(false),
             runs_on: AtomicU8::new(0),
             state: AtomicU8::new(GState::Runnable as u8),
+        }
+    }
+
+    /// What a task hook is told of the G.
+    pub(crate) fn facts(&self) -> TaskFacts {
+        TaskFacts {
+            id: self.id,
+            site: self.site,
+            latency: None,
         }
     }
 
@@ -162,7 +184,7 @@ impl Meta {
 }
 
 #[inline]
-fn next_id() -> GId {
+pub(crate) fn next_id() -> GId {
     static HANDED_OUT: AtomicU64 = AtomicU64::new(0);
     thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
     let mut last = LAST.get();

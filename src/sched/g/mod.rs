@@ -7,12 +7,15 @@
 //! - Nothing here knows an executor. A G reaches its own through [`Dispatch`].
 
 pub(crate) mod current;
+pub(crate) mod ending;
 pub(crate) mod list;
 pub(crate) mod meta;
 pub(crate) mod outcome;
 pub(crate) mod poll;
 pub(crate) mod raw;
 pub(crate) mod registry;
+#[cfg_attr(not(all(tokio_unstable, feature = "tracing")), path = "untraced.rs")]
+mod traced;
 pub(crate) mod yielding;
 
 use std::future::Future;
@@ -25,6 +28,7 @@ use self::meta::{GState, Meta, Site};
 use self::poll::TaskFuture;
 use self::raw::{GRef, Join};
 use crate::coop::{self, Budget};
+use crate::instrument::Label;
 
 /// What a G needs of the executors, which lie above it. The functions are static, so a G carries
 /// nothing for them.
@@ -36,7 +40,7 @@ pub(crate) trait Dispatch: 'static {
     fn enlist(g: &GRef) -> bool;
 
     /// Takes a G whose future has been dropped off its executor's books.
-    fn ended(meta: &Meta);
+    fn ended(meta: &Meta, panicked: bool);
 
     /// Told of a poll that ends while its thread's slice is flagged, which may have been long.
     fn overran(meta: &Meta);
@@ -51,26 +55,36 @@ pub(crate) struct G(ManuallyDrop<Runnable<Meta>>);
 
 impl G {
     #[inline]
-    pub(crate) fn new<D: Dispatch, F>(future: F, site: Site) -> (G, Join<F::Output>)
+    pub(crate) fn new<D: Dispatch, F>(
+        future: F,
+        site: Site,
+        label: Label<'_>,
+    ) -> (G, Join<F::Output>)
     where
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
+        let (future, meta) = traced::prepare(future, site, label);
         let (runnable, join) = async_task::Builder::new()
-            .metadata(Meta::new(site))
-            .spawn(|_| TaskFuture::<D, F>::new(future), WithInfo(on_wake::<D>));
+            .metadata(meta)
+            .spawn(|_| TaskFuture::<D, _>::new(future), WithInfo(on_wake::<D>));
         (G(ManuallyDrop::new(runnable)), join)
     }
 
     /// A G for this thread only. `async-task` aborts the process if it is run on another.
     #[inline]
-    pub(crate) fn new_local<D: Dispatch, F>(future: F, site: Site) -> (G, Join<F::Output>)
+    pub(crate) fn new_local<D: Dispatch, F>(
+        future: F,
+        site: Site,
+        label: Label<'_>,
+    ) -> (G, Join<F::Output>)
     where
         F: Future + 'static,
     {
+        let (future, meta) = traced::prepare(future, site, label);
         let (runnable, join) = async_task::Builder::new()
-            .metadata(Meta::new(site))
-            .spawn_local(|_| TaskFuture::<D, F>::new(future), WithInfo(on_wake::<D>));
+            .metadata(meta)
+            .spawn_local(|_| TaskFuture::<D, _>::new(future), WithInfo(on_wake::<D>));
         (G(ManuallyDrop::new(runnable)), join)
     }
 

@@ -11,11 +11,11 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::Dispatch;
 use super::current::{self, Polling};
 use super::meta::GState;
 use super::outcome::{Ended, Failure};
 use super::raw::GRef;
+use super::{Dispatch, traced};
 use crate::coop;
 use crate::sched::chaos;
 
@@ -45,8 +45,9 @@ impl<D: Dispatch, F: Future> Future for TaskFuture<D, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // SAFETY: a `TaskFuture` is made only in `G`'s constructors, and polled only by that task.
         let g = unsafe { GRef::from_own_waker(cx.waker()) };
-        let stand_in = g.meta().record.begin_poll(cx.waker());
-        let cx = &mut Context::from_waker(stand_in.as_ref().unwrap_or(cx.waker()));
+        let own = traced::waker(g);
+        let stand_in = g.meta().record.begin_poll(&own);
+        let cx = &mut Context::from_waker(stand_in.as_ref().unwrap_or(&own));
         poll::<D, F>(self.project().future, g, cx)
     }
 }
@@ -99,6 +100,7 @@ fn poll<D: Dispatch, F: Future>(
             }
         }
     }));
+    let panicked = polled.is_err();
     match polled {
         Ok(()) if ended.result.is_none() => {
             // `ended` is empty, and its destructor would be a call on the hottest path.
@@ -114,6 +116,6 @@ fn poll<D: Dispatch, F: Future>(
         }
     }
     chaos::race_window();
-    D::ended(g.meta());
+    D::ended(g.meta(), panicked);
     Poll::Ready(ended)
 }

@@ -49,6 +49,15 @@ impl GRef {
         unsafe { &*ptr::from_ref(waker).cast::<GRef>() }
     }
 
+    /// # Safety
+    /// `data` is that of one of a G's own wakers, whose reference the result takes over.
+    #[cfg(all(tokio_unstable, feature = "tracing"))]
+    pub(super) unsafe fn from_data(data: *const ()) -> GRef {
+        let vtable = WAKER_VTABLE.get().expect("a G has had an executor");
+        // SAFETY: all of a G's own wakers have these functions.
+        GRef(unsafe { Waker::new(data, vtable) })
+    }
+
     /// The task as a `Task` that is never polled or dropped, so the output's type plays no part.
     #[inline]
     fn view(&self) -> ManuallyDrop<Task<(), Meta>> {

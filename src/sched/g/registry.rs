@@ -11,8 +11,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use crossbeam_utils::CachePadded;
 
 use super::G;
+use super::ending::Ending;
 use super::list::GList;
-use super::meta::ExecutorId;
+use super::meta::{ExecutorId, Meta};
 
 /// An executor, as a thread that does not run it sees it.
 pub(crate) trait Executor: Send + Sync {
@@ -20,6 +21,14 @@ pub(crate) trait Executor: Send + Sync {
     fn submit(&self, g: G);
 
     fn list(&self) -> &GList;
+
+    /// Called before [`submit`](Self::submit) for a G that is not new, under `tokio_unstable`.
+    fn note_wake(&self, _meta: &Meta) {}
+
+    /// `None` without `tokio_unstable`.
+    fn ending(&self) -> Option<&Ending> {
+        None
+    }
 
     /// For a `LocalSet`, the runtime inside which it was last polled.
     fn host(&self) -> Option<ExecutorId> {

@@ -5,6 +5,9 @@
 //! earlier timer publishes that, **fences**, and reads the deadline. So the sleeper sees the
 //! timer, or is interrupted. The same holds for whatever else the sleeper checks after its fence.
 
+#[cfg(tokio_unstable)]
+mod host;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 

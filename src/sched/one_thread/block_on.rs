@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::without_driver;
-use crate::coop::{self, Budget};
+use crate::coop::{self, Budget, Yield};
 use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
 use crate::sched::g::current::{self, Polling};
@@ -23,6 +23,7 @@ use crate::sched::m::spin::SpinPolicy;
 use crate::sched::shared::current::with_current;
 use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
+use crate::unstable::UNSTABLE;
 use crate::waits::coarse;
 
 const POLLED: u8 = 0;
@@ -142,7 +143,18 @@ pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
             if let Poll::Ready(output) = root.poll(future.as_mut()) {
                 return output;
             }
+            count_forced_yield();
             root.wait();
         }
     })
+}
+
+/// For a root future that has no P to count on.
+fn count_forced_yield() {
+    if UNSTABLE && coop::take_yield() == Some(Yield::Forced) {
+        crate::sched::shared::current::with_current(|sched| {
+            let meters = sched.ok().and_then(|sched| sched.meters.get());
+            meters.map(|meters| meters.forced_without_p.fetch_add(1, Relaxed))
+        });
+    }
 }

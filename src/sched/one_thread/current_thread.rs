@@ -5,10 +5,14 @@
 //! the last one first. There is no `run_next` and no sysmon. Blocking closures run on Ms, as they
 //! do on the other flavour.
 
+#[cfg(tokio_unstable)]
+pub(crate) mod hosted;
+
 use std::cell::Cell;
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
@@ -16,9 +20,13 @@ use super::block_on::Root;
 use super::{DRIVER, cancel_all, without_driver};
 use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
-use crate::sched::g::meta::Site;
+use crate::netpoll::PollToken;
+use crate::sched::g::ending::Ending;
+use crate::sched::g::meta::{Meta, Site};
+use crate::sched::g::registry::Executor;
 use crate::sched::g::{G, current, yielding};
 use crate::sched::p::P;
+use crate::sched::p::meters::PMeters;
 use crate::sched::p::status::Status;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
@@ -27,6 +35,7 @@ use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
 use crate::timers::NEVER;
 use crate::trace::{Event, Work};
+use crate::unstable::UNSTABLE;
 use crate::waits::coarse;
 
 /// The thread that drives a runtime.
@@ -76,7 +85,7 @@ pub(crate) fn drive<F: Future>(
 /// Cancels every G of a runtime that is shutting down, on this thread.
 pub(crate) fn cancel_all_here(sched: &Arc<Sched>) {
     let driver = Driver::take_over(sched, Waker::noop()).expect("`block_on` borrows the runtime");
-    driver.lend(|| cancel_all(|| sched.alive() > 0, || driver.next_g()));
+    driver.lend(|| driver.cancel_all());
 }
 
 impl Drop for Driver {
@@ -91,6 +100,7 @@ impl Driver {
     /// Becomes the driver, or else has `waker` woken when the present one leaves.
     fn take_over(sched: &Arc<Sched>, waker: &Waker) -> Option<Driver> {
         let own = Some(sched.driver_slot.take(waker)?);
+        sched.ps[0].meters.with(PMeters::note_holder);
         sched.observer.emit(|| Event::Acquire { p: 0 });
         Some(Driver {
             sched: sched.clone(),
@@ -125,7 +135,7 @@ impl Driver {
         &self.sched.ps[0]
     }
 
-    fn status(&self) -> &Status {
+    pub(crate) fn status(&self) -> &Status {
         &self.p().ownership.current_queue().status
     }
 
@@ -133,6 +143,40 @@ impl Driver {
     pub(crate) fn put(&self, g: G) {
         self.sched.observer.emit(|| Event::Wake(g.meta().id));
         self.own().queue.borrow_mut().push_back(g);
+        self.show_queue_len();
+    }
+
+    /// For a G that has been woken on this thread, before it is queued.
+    #[inline]
+    pub(crate) fn note_wake(&self, meta: &Meta) {
+        self.sched.meters.with(|meters| {
+            meters.note_ready(meta);
+            self.status().meters.with(|own| own.woken.add(1));
+        });
+    }
+
+    #[inline]
+    fn show_queue_len(&self) {
+        if UNSTABLE {
+            let len = self.own().queue.borrow().len();
+            (self.p().meters).with(|it| it.driver_queue_len.store(len, Relaxed));
+        }
+    }
+
+    fn cancel_all(&self) {
+        cancel_all(|| self.sched.alive() > 0, || self.next_g());
+    }
+
+    /// Shuts the runtime down and panics, if a G has panicked and the builder has asked for that.
+    #[inline]
+    fn obey_unhandled_panic(&self) {
+        if self.sched.ending().is_some_and(Ending::must_shut_down) {
+            self.sched.shut_down(|| self.cancel_all());
+            // Programs match on these words.
+            panic!(
+                "a spawned task panicked and the runtime is configured to shut down on unhandled panic"
+            );
+        }
     }
 
     /// Wakes `waker` after the next look at events. Any other wake of its G still counts at once.
@@ -166,8 +210,7 @@ impl Driver {
                 }
                 self.count_forced_yield();
             }
-            coarse::update_now_and_then();
-            self.run_round();
+            self.run_round(self.sched.config.event_interval.unwrap_or(POLLS_PER_CHECK) as usize);
             if self.has_work(root) {
                 self.look_at_events();
             } else {
@@ -177,19 +220,27 @@ impl Driver {
         }
     }
 
-    fn run_round(&self) {
+    /// Polls up to `most` Gs, and returns how many there were.
+    fn run_round(&self, most: usize) -> usize {
         let status = self.status();
         let first = self
             .own()
             .first_poll
             .get_or_init(|| self.sched.first_polls.add());
-        for _ in 0..self.sched.config.event_interval.unwrap_or(POLLS_PER_CHECK) {
-            let Some(g) = self.next_g() else { return };
+        coarse::update_now_and_then();
+        self.obey_unhandled_panic();
+        for polled in 0..most {
+            let Some(g) = self.next_g() else {
+                return polled;
+            };
+            self.show_queue_len();
             status.polls.add(1);
             self.sched.execute_task(g, first, || Some(0));
             self.count_forced_yield();
+            self.obey_unhandled_panic();
         }
         self.book_busy_time();
+        most
     }
 
     #[inline]
@@ -219,8 +270,11 @@ impl Driver {
     }
 
     fn has_work(&self, root: &Root) -> bool {
-        root.is_woken()
-            || !self.own().queue.borrow().is_empty()
+        root.is_woken() || self.has_gs()
+    }
+
+    fn has_gs(&self) -> bool {
+        !self.own().queue.borrow().is_empty()
             || !self.own().yielded.borrow().is_empty()
             || !self.sched.global.is_empty()
     }
@@ -272,15 +326,21 @@ impl Driver {
             return true;
         }
         if may_advance {
-            loop {
-                let deadline = self.p().wheel.next_deadline();
-                self.sched.clock.advance_to(deadline);
-                if deadline == NEVER || self.wake_events() || !self.sched.clock.is_paused() {
-                    break;
-                }
-            }
+            self.advance_to_next_timer(NEVER);
         }
         may_advance
+    }
+
+    /// Moves a paused clock on until a timer fires, but not past `limit`.
+    fn advance_to_next_timer(&self, limit: u64) {
+        let clock = &self.sched.clock;
+        loop {
+            let deadline = self.p().wheel.next_deadline().min(limit);
+            clock.advance_to(deadline);
+            if deadline == NEVER || self.wake_events() || deadline == limit || !clock.is_paused() {
+                break;
+            }
+        }
     }
 
     fn may_advance_clock(&self) -> bool {
@@ -291,20 +351,27 @@ impl Driver {
 
     fn sleep(&self, root: &Root) {
         let sched = &self.sched;
+        self.while_idle(|token| {
+            sched.netpoll_sleep.wait(
+                token,
+                (
+                    &mut self.own().batch.borrow_mut(),
+                    sched.config.events_per_wait,
+                ),
+                (&sched.clock, || self.p().wheel.next_deadline()),
+                || self.has_work(root) || self.may_advance_clock(),
+            );
+        });
+    }
+
+    /// Counts the P as idle during `sleep`, and then wakes what has become ready.
+    fn while_idle(&self, sleep: impl FnOnce(PollToken<'_>)) {
+        let sched = &self.sched;
         hand_off::before_parking();
         self.book_busy_time();
         self.p().note_parked();
         sched.observer.emit(|| Event::Release { p: 0 });
-        let token = sched.netpoller().try_claim().expect("only the driver asks");
-        sched.netpoll_sleep.wait(
-            token,
-            (
-                &mut self.own().batch.borrow_mut(),
-                sched.config.events_per_wait,
-            ),
-            (&sched.clock, || self.p().wheel.next_deadline()),
-            || self.has_work(root) || self.may_advance_clock(),
-        );
+        sleep(sched.netpoller().try_claim().expect("only the driver asks"));
         self.p().note_unparked();
         sched.observer.emit(|| Event::Acquire { p: 0 });
         self.busy_since.set(Instant::now());

@@ -10,6 +10,7 @@ use crate::coop::Budget;
 use crate::first_panic::contain;
 use crate::primitive::Mutex;
 use crate::sched::g::G;
+use crate::sched::g::ending::Ending;
 use crate::sched::g::list::GList;
 use crate::sched::g::meta::ExecutorId;
 use crate::sched::g::registry::{self, Executor};
@@ -17,6 +18,7 @@ use crate::sched::scoped::Scoped;
 use crate::sched::shared::{Sched, observe};
 use crate::sched::tuning::POLLS_PER_CHECK;
 use crate::trace::{Event, Work};
+use crate::unstable::Unstable;
 use crate::waits::{self, WaitKind};
 
 #[derive(Default)]
@@ -36,6 +38,7 @@ pub(crate) struct LocalTasks {
     /// The id of the runtime of the last round, or zero.
     host: AtomicU64,
     state: Mutex<Inner>,
+    pub(crate) ending: Unstable<Ending>,
 }
 
 thread_local!(static RUNNING: Scoped<LocalTasks> = const { Scoped::new() });
@@ -53,6 +56,7 @@ impl LocalTasks {
             list: GList::new(1),
             host: AtomicU64::new(0),
             state: Mutex::new(Inner::default()),
+            ending: Unstable::default(),
         });
         registry::register(queue.id, queue.clone());
         queue
@@ -84,18 +88,29 @@ impl LocalTasks {
         self.state.lock().ready.pop_front()
     }
 
+    fn must_shut_down(&self) -> bool {
+        self.ending().is_some_and(Ending::must_shut_down)
+    }
+
     /// Runs a round of Gs, and has `waker` woken when there are more to run.
     pub(crate) fn run_round(&self, waker: &Waker) {
         let observed = observe::current_if_observed();
         self.host.store(observe::current_id(), Relaxed);
         self.lend(|| {
-            std::iter::from_fn(|| self.pop())
+            std::iter::from_fn(|| (!self.must_shut_down()).then(|| self.pop())?)
                 .take(POLLS_PER_CHECK as usize)
                 .for_each(|g| match &observed {
                     Some(sched) => sched.execute(g, Work::LocalPoll, || None),
                     None => g.run(Budget::FULL),
                 });
         });
+        if self.must_shut_down() {
+            self.close();
+            // Programs match on these words.
+            panic!(
+                "a spawned task panicked and the LocalSet is configured to shutdown on unhandled panic"
+            );
+        }
         let new = waker.clone();
         waits::note(waker, || WaitKind::Task);
         let mut state = self.state.lock();
@@ -149,5 +164,9 @@ impl Executor for LocalTasks {
 
     fn host(&self) -> Option<ExecutorId> {
         ExecutorId::new(self.host.load(Relaxed))
+    }
+
+    fn ending(&self) -> Option<&Ending> {
+        self.ending.get()
     }
 }

@@ -1,6 +1,7 @@
 //! A P: the right to run Gs, with a local queue and a timer wheel.
 
 pub(crate) mod detached;
+pub(crate) mod meters;
 pub(crate) mod metrics;
 pub(crate) mod ownership;
 pub(crate) mod rota;
@@ -16,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
+use self::meters::PMeters;
 use self::metrics::Counter;
 use self::ownership::{Lease, Ownership};
 use self::rota::Rota;
@@ -24,12 +26,14 @@ use self::status::Status;
 use crate::primitive::Mutex;
 use crate::sched::g::G;
 use crate::timers::Wheel;
+use crate::unstable::Unstable;
 
 /// A P as everyone sees it.
 pub(crate) struct P {
     pub(crate) index: usize,
     pub(crate) ownership: Arc<Ownership<G, Status>>,
     pub(crate) wheel: Arc<Wheel>,
+    pub(crate) meters: Unstable<PMeters>,
     /// Goes up when the P becomes idle and again when it is taken, so it is odd while idle.
     pub(crate) parks_and_unparks: Counter,
     /// Written by sysmon.
@@ -64,6 +68,7 @@ impl P {
     }
 
     pub(crate) fn note_parked(&self) {
+        (self.meters).with(|it| it.note_idle(self.total(|status| status.polls.get())));
         self.parks_and_unparks.add(1);
     }
 
@@ -85,6 +90,7 @@ impl HeldP {
             index,
             ownership,
             wheel,
+            meters: Unstable::default(),
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
             slow_nanos: AtomicU64::new(0),

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::detached::Permit;
+use super::meters::HolderMeters;
 use super::metrics::{Counter, Metrics};
 use super::vitals::Vitals;
 use crate::primitive::Mutex;
 use crate::sched::blocking::mark::MarkCell;
 use crate::sched::blocking::queue::{Closure, Promised};
+use crate::unstable::Unstable;
 
 /// It is leased along with the queue, so an M that has lost its P writes only to its old one.
 #[derive(Default)]
@@ -39,6 +41,7 @@ pub(crate) struct Status {
     pub(crate) permit: Mutex<Option<Permit>>,
     pub(crate) holder: Mutex<Option<Arc<Vitals>>>,
     pub(crate) metrics: Metrics,
+    pub(crate) meters: Unstable<HolderMeters>,
 }
 
 impl Status {

@@ -14,22 +14,30 @@ impl Sched {
             Work::Closure => Budget::UNLIMITED,
             _ => Budget::FULL,
         };
-        if self.observer.wants_spans() {
-            self.execute_in_span(g, work, p(), budget);
-        } else {
-            g.run(budget);
+        let run = |g: G| match self.observer.wants_spans() {
+            true => self.execute_in_span(g, work, p(), budget),
+            false => g.run(budget),
+        };
+        match work {
+            Work::Closure => self.with_closure_hook(g, run),
+            _ => run(g),
         }
     }
 
     /// Polls one of the runtime's own Gs. One that no list has yet is shown to dumps in `first`.
     #[inline(always)]
-    pub(crate) fn execute_task(&self, g: G, first: &FirstPoll, p: impl FnOnce() -> Option<usize>) {
+    pub(crate) fn execute_task(&self, g: G, first: &FirstPoll, p: impl Fn() -> Option<usize>) {
+        let watched = self.before_poll(g.meta(), &p);
         if g.meta().list_key().is_some() {
-            return self.execute(g, Work::Poll, p);
+            self.execute(g, Work::Poll, p);
+        } else {
+            first.0.store(Some(g.meta().site));
+            self.execute(g, Work::Poll, p);
+            first.0.store(None);
         }
-        first.0.store(Some(g.meta().site));
-        self.execute(g, Work::Poll, p);
-        first.0.store(None);
+        if let Some(watched) = watched {
+            self.after_poll(*watched);
+        }
     }
 
     #[cold]

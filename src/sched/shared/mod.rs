@@ -8,6 +8,7 @@ pub(crate) mod driver_slot;
 mod execute;
 pub(crate) mod global_queue;
 pub(crate) mod lifecycle;
+pub(crate) mod meters;
 pub(crate) mod observe;
 pub(crate) mod shutdown;
 mod slow;
@@ -22,6 +23,7 @@ use std::sync::{Arc, Weak};
 use self::driver_slot::DriverSlot;
 use self::global_queue::GlobalQueue;
 use self::lifecycle::Lifecycle;
+use self::meters::Meters;
 use self::observe::FirstPolls;
 use self::threads::{MainOfM, Threads};
 use self::yield_watch::YieldWatch;
@@ -33,8 +35,9 @@ use crate::sched::blocking::tally::Tally;
 use crate::sched::chaos;
 use crate::sched::config::{Config, Flavor};
 use crate::sched::g::G;
+use crate::sched::g::ending::Ending;
 use crate::sched::g::list::GList;
-use crate::sched::g::meta::ExecutorId;
+use crate::sched::g::meta::{ExecutorId, Meta};
 use crate::sched::g::registry::Executor;
 use crate::sched::m::cores::cores;
 use crate::sched::m::idle::{Idle, Pairing};
@@ -50,12 +53,14 @@ use crate::sched::tuning::Nanos;
 use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
 use crate::trace::{Event, Observer};
+use crate::unstable::Unstable;
 
 pub(crate) struct Sched {
     pub(crate) id: ExecutorId,
     pub(crate) config: Config,
     pub(crate) clock: Arc<Clock>,
     pub(crate) observer: Observer,
+    pub(crate) meters: Unstable<Meters>,
     pub(in crate::sched) first_polls: FirstPolls,
     /// Every P that there has been, also those above the present limit.
     pub(in crate::sched) ps: boxcar::Vec<Arc<P>>,
@@ -95,6 +100,7 @@ impl Sched {
             id,
             clock: Clock::new(one_thread, config.start_paused),
             observer: Observer::default(),
+            meters: Meters::new(&config.unstable),
             first_polls: FirstPolls::default(),
             ps: boxcar::Vec::new(),
             global: GlobalQueue::new(),
@@ -251,5 +257,15 @@ impl Executor for Sched {
 
     fn list(&self) -> &GList {
         &self.list
+    }
+
+    fn note_wake(&self, meta: &Meta) {
+        self.meters.with(|meters| meters.note_ready(meta));
+        self.meters.with(Meters::count_remote_wake);
+    }
+
+    #[inline]
+    fn ending(&self) -> Option<&Ending> {
+        Some(&self.meters.get()?.ending)
     }
 }

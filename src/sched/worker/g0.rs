@@ -137,6 +137,7 @@ impl G0 {
         self.m.shutdown_hold.take();
         held.p.note_unparked();
         coarse::update();
+        held.p.meters.with(|meters| meters.note_holder());
         *held.status().holder.lock() = Some(self.m.vitals.clone());
         held.status().mark.set(self.call.mark());
         (self.sched.observer).emit(|| Event::Acquire { p: held.p.index });

@@ -262,6 +262,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
         sched.advance_shutdown();
     }
     loop {
+        super::meters::count(g0, |it| it.closures.add(1));
         g0.count_poll();
         begin_call(
             g0,

@@ -14,6 +14,7 @@
 //! | [`steal`] | Taking Gs from other Ps. |
 //! | [`netpoll`] | Timers and sockets, without blocking. |
 //! | [`put`] | Where a G goes that is woken on this thread. |
+//! | [`meters`] | What is counted only under `--cfg tokio_unstable`. |
 //! | [`g0`] | Holding a P. |
 //! | [`fairness`], [`thief`], [`wakes`], [`call`] | The state behind those decisions. It touches no queue. |
 
@@ -22,6 +23,7 @@ pub(crate) mod fairness;
 pub(crate) mod find_runnable;
 pub(crate) mod g0;
 pub(crate) mod hand_off;
+pub(crate) mod meters;
 pub(crate) mod netpoll;
 mod park;
 pub(crate) mod put;

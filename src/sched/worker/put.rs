@@ -32,9 +32,12 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
     // A lone `run_next` wakes nobody. If this poll will keep the G waiting and nothing else is
     // queued, it goes into the ring instead: it is still the next to run, and an idle P is woken.
     let runs_on = g0.wakes.poll_runs_on();
-    push(g0, g, |held, g| match runs_on && held.is_empty() {
-        true => held.lease.push_back(g),
-        false => held.lease.push_next(g),
+    let skips_run_next = g0.sched.config.skips_run_next();
+    push(g0, g, |held, g| {
+        match skips_run_next || runs_on && held.is_empty() {
+            true => held.lease.push_back(g),
+            false => held.lease.push_next(g),
+        }
     });
     g0.wakes.note_wake(|| g0.sched.clock.nanos());
 }

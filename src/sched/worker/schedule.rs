@@ -25,6 +25,7 @@ pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
     let _runtime = shared::current::enter(sched);
     let _shown = threads::show(sched.id.get(), current::whereabouts);
     (sched.template).run_start_hook(|| sched.config.on_start.call_contained());
+    let _seeded = sched.seed_thread(shared::meters::SeedFor::M);
     let g0 = G0::new(sched, m);
     g0.lend(|| coop::with_slice_flag(&g0.slice().flag, || serve(&g0)));
     sched.take_stragglers().into_iter().for_each(G::cancel);
@@ -158,7 +159,7 @@ fn poll_g(g0: &G0, g: G) -> Option<G> {
 fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
     let yielded = coop::take_yield();
     if yielded == Some(Yield::Forced) {
-        g0.with_p(|held| held.status().metrics.forced_yields.add(1));
+        super::meters::count_forced_yield(g0);
     }
     if yielded.is_some() || yielding::any_deferred() {
         check_before_yielding(g0);

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use super::debug_lock;
 use super::raw::RawMutex;
 use crate::blocking_wait::blocking_wait;
+use crate::instrument::{Kind, Resource};
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
-use crate::sync::permits::Pool;
+use crate::sync::traced;
 use crate::waits::Hold;
 
 /// A lock that may be held across an `await`, and that tasks get in the order in which they asked.
@@ -35,8 +36,11 @@ unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
     /// Makes an unlocked mutex.
+    #[track_caller]
     pub fn new(t: T) -> Self {
-        Self::const_new(t)
+        let mut mutex = Self::const_new(t);
+        mutex.semaphore.resource = Resource::new(Kind::Mutex);
+        mutex
     }
 
     const_fn! {
@@ -55,14 +59,14 @@ impl<T> Mutex<T> {
 impl<T: ?Sized> Mutex<T> {
     /// Waits for the lock.
     pub async fn lock(&self) -> MutexGuard<'_, T> {
-        let outcome = self.semaphore.take(1).await;
+        let outcome = traced::take(&self.semaphore, "Mutex::lock", 1).await;
         self.semaphore.entered(outcome, 1, Hold::Guard);
         MutexGuard { lock: self }
     }
 
     /// [`Self::lock`], for a guard that borrows nothing.
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        let outcome = self.semaphore.take(1).await;
+        let outcome = traced::take(&self.semaphore, "Mutex::lock_owned", 1).await;
         self.semaphore.entered(outcome, 1, Hold::OwnedGuard);
         OwnedMutexGuard { lock: self }
     }

@@ -6,10 +6,12 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::instrument::Resource;
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::permits::{self, Pool};
 use crate::sync::queue::{WaitQueue, current_actor};
+use crate::sync::traced::{self, Shown};
 use crate::waits::{Actor, Hold, ON, Reason, WaitKind};
 
 pub(super) type RawMutex = RawLock<{ ON as usize }>;
@@ -30,6 +32,7 @@ fn entry(actor: Actor, hold: Hold) -> u32 {
 
 pub(super) struct RawLock<const SLOTS: usize> {
     queue: WaitQueue,
+    pub(super) resource: Resource,
     /// A mutex never clears its slot: whenever somebody waits, the last entry is the true one.
     holders: [AtomicU32; SLOTS],
 }
@@ -39,6 +42,7 @@ impl<const SLOTS: usize> RawLock<SLOTS> {
         pub(super) const fn new(permits: usize) -> Self {
             Self {
                 queue: WaitQueue::new(permits::word_of(permits), ()),
+                resource: Resource::none(),
                 holders: [const { AtomicU32::new(0) }; SLOTS],
             }
         }
@@ -46,7 +50,7 @@ impl<const SLOTS: usize> RawLock<SLOTS> {
 
     #[inline]
     pub(super) fn try_enter(&self, permits: u32, hold: Hold) -> Result<(), TryLockError> {
-        let outcome = self.try_take(&mut self.queue.lock(), permits as usize);
+        let outcome = traced::try_take(self, permits as usize);
         outcome.or(Err(TryLockError(())))?;
         self.entered(Ok::<(), ()>(()), permits, hold);
         Ok(())
@@ -70,13 +74,13 @@ impl<const SLOTS: usize> RawLock<SLOTS> {
             let (actor, granted) = (current_actor(), entry(Actor(0), Hold::Granted));
             self.forget(|it| it & ACTOR == actor.0 && it & !ACTOR != granted);
         }
-        self.release(permits as usize);
+        traced::unlock(self, permits as usize);
     }
 
     /// Gives back a writer's `spare` permits. It stays a holder.
     #[inline]
     pub(super) fn downgrade(&self, spare: u32) {
-        self.release(spare as usize);
+        traced::unlock(self, spare as usize);
     }
 
     #[inline(always)]
@@ -91,6 +95,12 @@ impl<const SLOTS: usize> RawLock<SLOTS> {
         if let Some(slot) = self.holders.iter().find(|it| is_it(it.load(Relaxed))) {
             slot.store(0, Relaxed);
         }
+    }
+}
+
+impl<const SLOTS: usize> Shown for RawLock<SLOTS> {
+    fn resource(&self) -> &Resource {
+        &self.resource
     }
 }
 
@@ -110,6 +120,8 @@ impl<const SLOTS: usize> Pool for RawLock<SLOTS> {
         }
         let fitted = permits::add(&mut locked, permits);
         debug_assert!(fitted, "a lock gets back only the permits that it gave");
+        drop(locked);
+        traced::note_permits(self);
     }
 
     #[inline]

@@ -10,9 +10,10 @@ use super::rwlock_guards::{
     OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard,
 };
 use crate::blocking_wait::blocking_wait;
+use crate::instrument::{Kind, Resource};
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
-use crate::sync::permits::Pool;
+use crate::sync::traced;
 use crate::waits::Hold;
 
 /// As many as a semaphore holds on a 32-bit target.
@@ -44,8 +45,9 @@ unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 
 impl<T> RwLock<T> {
     /// Makes an unlocked lock.
+    #[track_caller]
     pub fn new(value: T) -> RwLock<T> {
-        Self::const_new(value)
+        Self::with_max_readers(value, MAX_READERS)
     }
 
     /// Makes a lock that admits at most `max_reads` readers at a time.
@@ -54,7 +56,11 @@ impl<T> RwLock<T> {
     /// If that is 0, or more than `u32::MAX >> 3`.
     #[track_caller]
     pub fn with_max_readers(value: T, max_reads: u32) -> RwLock<T> {
-        Self::const_with_max_readers(value, max_reads)
+        let mut lock = Self::const_with_max_readers(value, max_reads);
+        lock.semaphore.resource = Resource::new(Kind::RwLock {
+            max_readers: max_reads,
+        });
+        lock
     }
 
     const_fn! {
@@ -90,21 +96,22 @@ impl<T> RwLock<T> {
 impl<T: ?Sized> RwLock<T> {
     /// Waits for shared access.
     pub async fn read(&self) -> RwLockReadGuard<'_, T> {
-        let outcome = self.semaphore.take(1).await;
+        let outcome = traced::take(&self.semaphore, "RwLock::read", 1).await;
         self.semaphore.entered(outcome, 1, Hold::Guard);
         RwLockReadGuard::new(&self.semaphore, self.value.get())
     }
 
     /// [`Self::read`], for a guard that borrows nothing.
     pub async fn read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
-        let outcome = self.semaphore.take(1).await;
+        let outcome = traced::take(&self.semaphore, "RwLock::read_owned", 1).await;
         self.semaphore.entered(outcome, 1, Hold::OwnedGuard);
         OwnedRwLockReadGuard::new(self)
     }
 
     /// Waits for exclusive access.
     pub async fn write(&self) -> RwLockWriteGuard<'_, T> {
-        let outcome = self.semaphore.take(self.max_readers as usize).await;
+        let outcome =
+            traced::take(&self.semaphore, "RwLock::write", self.max_readers as usize).await;
         self.semaphore
             .entered(outcome, self.max_readers, Hold::Guard);
         RwLockWriteGuard::new(self)
@@ -112,7 +119,12 @@ impl<T: ?Sized> RwLock<T> {
 
     /// [`Self::write`], for a guard that borrows nothing.
     pub async fn write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
-        let outcome = self.semaphore.take(self.max_readers as usize).await;
+        let outcome = traced::take(
+            &self.semaphore,
+            "RwLock::write_owned",
+            self.max_readers as usize,
+        )
+        .await;
         self.semaphore
             .entered(outcome, self.max_readers, Hold::OwnedGuard);
         OwnedRwLockWriteGuard { lock: self }

@@ -22,6 +22,7 @@ use self::pair::{Half, PEER_GONE, Then, pair};
 use super::wakers::offering;
 use crate::blocking_wait::blocking_wait;
 use crate::coop::{self, RestoreOnPending};
+use crate::instrument::{Change, Kind, Operation, Resource};
 use crate::spin_lock::{SpinGuard, SpinLock};
 use crate::waits::{WaitKind, WaitsOn};
 
@@ -108,22 +109,28 @@ fn poll_over<T>(
 }
 
 /// Makes a channel for one value.
+#[track_caller]
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let (sender, receiver) = pair(State {
         value: None,
         receiver: None,
         sender: None,
     });
-    (Sender(sender), Receiver(receiver))
+    let resource = Resource::new(Kind::Oneshot);
+    let wait = Operation::of_oneshot(&resource);
+    (
+        Sender(sender, resource.clone()),
+        Receiver(receiver, resource, wait),
+    )
 }
 
 /// The sending end of a [`channel`]. Dropping it unused fails the receiver.
-pub struct Sender<T>(Half<State<T>>);
+pub struct Sender<T>(Half<State<T>>, Resource);
 
 impl<T> Sender<T> {
     /// Sends the value, or gives it back if the receiver is closed or gone.
     pub fn send(mut self, t: T) -> Result<(), T> {
-        self.leave(Some(t)).map_or(Ok(()), Err)
+        (self.leave(Some(t)).map_or(Ok(()), Err)).inspect(|()| self.1.note(Change::Sent))
     }
 
     /// Leaves `value` behind, and returns it if it is not wanted.
@@ -146,7 +153,10 @@ impl<T> Sender<T> {
 
     /// Waits until the receiver is closed or gone. It is cancel safe.
     pub async fn closed(&mut self) {
-        poll_fn(|cx| self.poll_closed(cx)).await;
+        self.1
+            .wait("Sender::closed")
+            .on(poll_fn(|cx| self.poll_closed(cx)))
+            .await;
     }
 
     /// Polls [`Self::closed`]. Only the latest caller's waker is woken.
@@ -158,13 +168,14 @@ impl<T> Sender<T> {
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
         self.leave(None);
+        self.1.note(Change::SenderDropped);
     }
 }
 
 /// The receiving end of a [`channel`]: a future of the value.
 ///
 /// Awaiting `&mut receiver` is cancel safe. Polling it after it has given its result panics.
-pub struct Receiver<T>(Half<State<T>>);
+pub struct Receiver<T>(Half<State<T>>, Resource, Operation);
 
 impl<T> Receiver<T> {
     /// Refuses a value that has not been sent yet. One that has can still be received.
@@ -193,7 +204,7 @@ impl<T> Receiver<T> {
         if word(&self.0) & (OVER | HAS_VALUE) == 0 {
             return Err(TryRecvError::Empty);
         }
-        self.leave().ok_or(TryRecvError::Closed)
+        self.receive().ok_or(TryRecvError::Closed)
     }
 
     /// Waits for the value, blocking the thread. Panics inside a task.
@@ -209,20 +220,28 @@ impl<T> Receiver<T> {
         wake(sender);
         value
     }
+
+    fn receive(&mut self) -> Option<T> {
+        self.leave().inspect(|_| self.1.note(Change::Received))
+    }
 }
 
 impl<T> Future for Receiver<T> {
     type Output = Result<T, RecvError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(poll_over(&self.0, cx, RECEIVER_WAITS, |state| &mut state.receiver));
-        Poll::Ready(self.leave().ok_or(RecvError(())))
+        let inside = self.2.enter(&self.1);
+        let over = poll_over(&self.0, cx, RECEIVER_WAITS, |state| &mut state.receiver);
+        ready!(Operation::polled("poll_recv", over));
+        drop(inside);
+        Poll::Ready(self.receive().ok_or(RecvError(())))
     }
 }
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         self.leave();
+        self.1.note(Change::ReceiverDropped);
     }
 }
 

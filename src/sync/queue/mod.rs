@@ -317,6 +317,7 @@ impl<S> Future for Wait<'_, S> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        std::task::ready!(crate::leaf::proceed(cx));
         let seen: usize = self.seen;
         if self.waiter.status() != Status::Fresh {
             return (self.waiter.poll_picked(cx.waker())).waits_on(cx.waker(), WaitKind::Channel);

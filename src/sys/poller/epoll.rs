@@ -114,6 +114,11 @@ impl Poller {
         unsafe { libc::eventfd_write(self.notifier.as_raw_fd(), 1) };
     }
 
+    #[cfg(tokio_unstable)]
+    pub(crate) fn descriptor(&self) -> Option<std::os::fd::RawFd> {
+        descriptor::queue_of(&self.epoll)
+    }
+
     pub(crate) fn has_events(&self) -> bool {
         descriptor::has_events(&self.epoll)
     }
@@ -175,6 +180,11 @@ impl Poller {
 pub(crate) struct Events(Vec<libc::epoll_event>);
 
 impl Events {
+    #[cfg(tokio_unstable)]
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Each event's key and readiness.
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, Ready)> {

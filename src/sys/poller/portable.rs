@@ -118,6 +118,11 @@ impl Poller {
             .expect("gmp cannot wake the thread that waits for I/O");
     }
 
+    #[cfg(all(unix, tokio_unstable))]
+    pub(crate) fn descriptor(&self) -> Option<std::os::fd::RawFd> {
+        descriptor::queue_of(&self.queue)
+    }
+
     pub(crate) fn has_events(&self) -> bool {
         descriptor::has_events(&self.queue)
     }
@@ -180,6 +185,11 @@ impl Events {
         self.0.swap(0, place);
         self.0[0].1.clear();
         &mut self.0[0].1
+    }
+
+    #[cfg(tokio_unstable)]
+    pub(crate) fn len(&self) -> usize {
+        self.0.first().map_or(0, |(_, list)| list.len())
     }
 
     /// Each event's key and readiness.

@@ -49,7 +49,7 @@ pub(super) fn has_events(poller: &polling::Poller) -> bool {
 
 /// The descriptor of the kernel's queue, where it is one that can itself be polled.
 #[allow(unreachable_code)]
-fn queue_of(_poller: &polling::Poller) -> Option<RawFd> {
+pub(super) fn queue_of(_poller: &polling::Poller) -> Option<RawFd> {
     #[cfg(any(
         target_os = "linux",
         target_os = "android",

@@ -15,6 +15,8 @@ mod os;
 
 use std::sync::Arc;
 
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub(crate) use os::function_start;
 pub(crate) use os::{Alarm, Sampler, ThreadRef, coarse_time, here, missing, read_words, symbols};
 
 /// Why no stack can be had. It completes the sentence "Stacks are missing, because".

@@ -57,3 +57,8 @@ pub(crate) fn read_words<const N: usize>(_: [usize; N]) -> Result<[Option<usize>
 pub(crate) fn coarse_time() -> Duration {
     Duration::ZERO
 }
+
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub(crate) fn function_start(address: usize) -> usize {
+    address
+}

@@ -99,7 +99,7 @@ fn threads_are_counted_by_state() {
         [
             metrics.num_idle_workers(),
             metrics.num_spinning_threads(),
-            metrics.num_blocking_threads(),
+            crate::support::busy_blocking_threads(&metrics),
             metrics.blocking_queue_depth(),
         ]
     };

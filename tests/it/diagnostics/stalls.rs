@@ -93,7 +93,7 @@ fn announced_calls_are_no_stalls_but_what_follows_one_is() {
         task::block_in_place(b);
         c();
     });
-    wait_until(|| runtime.metrics().num_blocking_threads() == 2);
+    wait_until(|| crate::support::busy_blocking_threads(&runtime.metrics()) == 2);
     // By its second report, both calls have lasted ten thresholds.
     let witness = runtime.spawn(async { d() });
     next(&reports, |stall| {

@@ -103,7 +103,9 @@ fn counted(events: &[Value], p: usize) -> [u64; 5] {
             it["ph"] == "i" && it["name"] == name && it["tid"] == *tid
         })
     };
-    let polls = count(events, |it| it["args"]["p"] == p);
+    // With the flag, the metric is tokio's, and leaves closures out.
+    let is_left_out = |it: &Value| cfg!(tokio_unstable) && it["cat"] == "blocking";
+    let polls = count(events, |it| it["args"]["p"] == p && !is_left_out(it));
     [
         polls,
         marks("steal"),

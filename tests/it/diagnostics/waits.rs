@@ -249,6 +249,10 @@ fn stuck_polls_and_closures_have_their_threads_stacks() {
 }
 
 #[test]
+#[allow(
+    clippy::async_yields_async,
+    reason = "with `taskdump`, a dump is a future"
+)]
 fn a_crowd_is_sampled_and_a_small_site_beside_it_is_not() {
     const CROWD: usize = 100_000;
     static POLLS: AtomicUsize = AtomicUsize::new(0);

@@ -179,7 +179,7 @@ fn misuse_is_one_error_at_its_place_and_the_item_stays() {
 #[gmp::main(start_paused = true)] async fn i() {} //~ start ~ set `flavor = "current_thread"`
 #[gmp::main(flavor = "local", start_paused = true)] async fn j() {} //~ start ~ feature `test-util`
 #[gmp::main(crate = "not a path")] async fn k() {} //~ "not ~ takes a path
-#[gmp::main(unhandled_panic = "shutdown_runtime")] async fn l() {} //~ "shut ~ stays in its task
+#[gmp::main(unhandled_panic = "abort")] async fn l() {} //~ "abort ~ "ignore" or "shutdown_runtime"
 #[gmp::main("name")] async fn m() {} //~ "name ~ expected an argument
 #[gmp::test(worker_threads = 2)] async fn n() {} //~ worker ~ set `flavor = "multi_thread"`
 #[gmp::test] #[test] async fn o() {} //~ [test] ~ remove this second attribute

@@ -110,22 +110,6 @@ fn whoever_needs_another_tokio_is_named() {
 }
 
 #[test]
-fn a_need_for_tokio_unstable_is_named() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "app/.cargo/config.toml",
-        "[build]\nrustflags = ['--cfg', 'tokio_unstable']",
-    );
-    sandbox.write("app/src/main.rs", "fn main() { tokio::unstable() }");
-    sandbox
-        .run(&["compare"])
-        .fails_with(&["not on gmp", "Remove that flag from", "config.toml"]);
-    sandbox
-        .run(&["run"])
-        .has(101, &["sets `--cfg tokio_unstable`"]);
-}
-
-#[test]
 fn a_project_that_is_on_gmp_already_is_not_compared_with_itself() {
     let sandbox = Sandbox::new();
     sandbox.package(

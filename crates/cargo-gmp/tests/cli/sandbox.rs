@@ -103,8 +103,7 @@ impl Sandbox {
     }
 
     pub fn publish_tokio(&self, version: &str) {
-        let library =
-            r#"pub const NAME: &str = "tokio"; #[cfg(tokio_unstable)] pub fn unstable() {}"#;
+        let library = r#"pub const NAME: &str = "tokio";"#;
         self.publish("tokio", version, "", library);
     }
 

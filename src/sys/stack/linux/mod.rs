@@ -66,6 +66,16 @@ pub(crate) fn here(top: usize) -> Arc<[usize]> {
     addresses.into()
 }
 
+/// Where the function starts that has this return address in it.
+#[cfg(all(tokio_unstable, feature = "taskdump"))]
+pub(crate) fn function_start(address: usize) -> usize {
+    // SAFETY: std links the unwinder, and this is its signature. It only looks the address up.
+    unsafe extern "C" {
+        safe fn _Unwind_FindEnclosingFunction(address: *mut libc::c_void) -> *mut libc::c_void;
+    }
+    _Unwind_FindEnclosingFunction(ptr::without_provenance_mut(address)).addr()
+}
+
 /// The words at these addresses, which other threads may be writing or may have unmapped.
 pub(crate) fn read_words<const N: usize>(at: [usize; N]) -> Result<[Option<usize>; N], Missing> {
     let memory = open_memory()?;

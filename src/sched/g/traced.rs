@@ -1,0 +1,66 @@
+//! A G as tokio-console sees it: a span around each poll, and an event for each use of its waker.
+//!
+//! The future is polled with a waker that has the data of the G's own, and functions that report
+//! before they call the G's own. So it takes no allocation, and still passes for the G's own waker.
+
+use std::mem::ManuallyDrop;
+use std::task::{RawWaker, RawWakerVTable, Waker};
+
+use tracing::Instrument;
+use tracing::instrument::Instrumented;
+
+use super::meta::{Meta, Site};
+use super::raw::GRef;
+use crate::first_panic::contain;
+use crate::instrument::Label;
+
+/// The future that a new G polls, and its metadata. The span closes when that future is dropped.
+#[inline(always)]
+pub(super) fn prepare<F>(future: F, site: Site, label: Label<'_>) -> (Instrumented<F>, Meta) {
+    let mut meta = Meta::new(site);
+    let span = label.open(|| meta.id, site);
+    meta.span = span.id().map_or(0, |id| id.into_u64());
+    (future.instrument(span), meta)
+}
+
+/// The waker to poll `g` with.
+#[inline(always)]
+pub(super) fn waker(g: &GRef) -> impl std::ops::Deref<Target = Waker> {
+    let vtable = match g.meta().span {
+        0 => g.waker().vtable(),
+        _ => &REPORTING,
+    };
+    // SAFETY: the data of a G's own waker suits either table. The view counts no reference, so it
+    // is never dropped, and the return type keeps it from outliving `g`.
+    ManuallyDrop::new(unsafe { Waker::new(g.waker().data(), vtable) })
+}
+
+/// A static, since `will_wake` compares the addresses of tables.
+static REPORTING: RawWakerVTable = RawWakerVTable::new(
+    |data| {
+        // SAFETY: this is the data of a waker that is still alive. The view is not dropped.
+        let g = ManuallyDrop::new(unsafe { GRef::from_data(data) });
+        report(&g, "waker.clone");
+        std::mem::forget(GRef::clone(&g));
+        RawWaker::new(data, &REPORTING)
+    },
+    |data| {
+        // SAFETY: the waker is consumed, so its reference is this function's.
+        let g = unsafe { GRef::from_data(data) };
+        report(&g, "waker.wake");
+        g.waker().wake_by_ref();
+    },
+    |data| {
+        // SAFETY: as for a clone.
+        let g = ManuallyDrop::new(unsafe { GRef::from_data(data) });
+        report(&g, "waker.wake_by_ref");
+        g.waker().wake_by_ref();
+    },
+    // SAFETY: as for a wake.
+    |data| report(&unsafe { GRef::from_data(data) }, "waker.drop"),
+);
+
+/// A subscriber's panic must not cost a G its wake.
+fn report(g: &GRef, op: &'static str) {
+    contain(|| tracing::trace!(target: "tokio::task::waker", op, task.id = g.meta().span));
+}
