@@ -224,10 +224,12 @@ impl<T: Clone> Receiver<T> {
         }
         cooperative(async {
             loop {
-                match self.read() {
+                // A `T` that lived across the wait would keep this future from being `Sync`.
+                let seen = match self.read() {
                     Ok(outcome) => return outcome,
-                    Err(seen) => self.shared.ring.wait(seen).await,
-                }
+                    Err(seen) => seen,
+                };
+                self.shared.ring.wait(seen).await;
             }
         })
         .await

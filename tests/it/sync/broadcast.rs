@@ -78,6 +78,16 @@ fn a_message_that_is_not_sync_is_cloned_by_one_thread_at_a_time() {
 }
 
 #[test]
+fn the_future_of_a_message_that_is_not_sync_is_sync() {
+    fn shared<F: Send + Sync>(future: F) -> F {
+        future
+    }
+    let (sender, mut receiver) = broadcast::channel(1);
+    sender.send(Cell::new(7)).unwrap();
+    assert_eq!(now(shared(receiver.recv())).unwrap().get(), 7);
+}
+
+#[test]
 fn a_clone_that_panics_counts_as_a_read_and_holds_up_nobody() {
     struct Once(Cell<bool>);
     impl Clone for Once {
