@@ -11,6 +11,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::api::task::{coop, yield_now};
 use super::api::time::{self, Instant, MissedTickBehavior};
+use super::waking::no_late_wakes;
 use super::world::{Scope, Slot};
 use super::{Outcome, STUCK, api, done, millis, sequence, show};
 use crate::program::{Flow, Step, Time};
@@ -129,7 +130,7 @@ pub async fn time(op: Time, scope: Scope, step: &'static Step) -> Outcome {
                 1 => MissedTickBehavior::Delay,
                 _ => MissedTickBehavior::Skip,
             });
-            return show(interval.tick().await - scope.run.start);
+            return show(no_late_wakes(interval.tick()).await - scope.run.start);
         }
     }
     done()
