@@ -22,6 +22,7 @@ use std::task::{Context, Poll, Waker, ready};
 use pin_project_lite::pin_project;
 
 use crate::leaf;
+use crate::waits::{self, WaitKind};
 
 /// tokio's figure, which programs and tests have come to depend on.
 const OPERATIONS_PER_POLL: u8 = 128;
@@ -257,6 +258,7 @@ fn force_yield(cx: &mut Context<'_>) {
         }
     });
     STATE.with(|state| state.wake_refused.get())(cx.waker());
+    waits::note(cx.waker(), || WaitKind::Turn);
 }
 
 #[cfg(feature = "rt")]

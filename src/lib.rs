@@ -34,10 +34,11 @@
 //! | [`Handle::set_max_procs`](runtime::Handle::set_max_procs) | Change the number of workers while the runtime runs. |
 //! | [`Builder::retake_from`](runtime::Builder::retake_from), [`Builder::max_retaken_threads`](runtime::Builder::max_retaken_threads) | Choose which slow polls lose their worker, and bound the threads for them. |
 //! | [`Builder::on_stall`](runtime::Builder::on_stall), [`task::Builder`] | Learn which task blocks, and give tasks names. |
-//! | [`Handle::dump`](runtime::Handle::dump), [`Handle::start_trace`](runtime::Handle::start_trace) | List the live tasks, and record a timeline. |
+//! | [`Handle::dump`](runtime::Handle::dump), [`Handle::start_trace`](runtime::Handle::start_trace) | List the live tasks and where they wait, find deadlocks, and record a timeline. |
 //! | More of [`RuntimeMetrics`](runtime::RuntimeMetrics) | Count threads, polls, steals, handoffs and retakes. |
 //! | `Spawn` for `Handle`; `LocalSpawn` for `LocalSet` and `LocalRuntime` | Serve libraries that take an executor of `futures` 0.3. |
 //! | `GMP_MAXPROCS`, `GMP_RETAKE`, `GMP_MAX_RETAKEN_THREADS`, `GMP_DEBUG`, `GMP_TRACE` | Set the workers and the retakes, print stalls, or record a timeline, from the environment. |
+//! | `GMP_ATTACH=0` | Refuse `cargo gmp tasks`, `stalls` and `trace`, which look into a running process. |
 
 #![deny(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::time::Duration;
 
 use crate::task;
-use crate::trace::{Finding, Frame, OneLine, Stage, StallKind};
+use crate::trace::{Finding, Frame, Stage, StallKind, short_site};
 
 /// A poll that has gone on for too long. See [`Builder::on_stall`](super::Builder::on_stall).
 ///
@@ -67,7 +67,7 @@ impl fmt::Display for Stall {
             Stage::Ended => "held",
             Stage::First | Stage::Repeat => "has held",
         };
-        let (site, millis) = (OneLine(self.0.site), self.held_for().as_millis());
+        let (site, millis) = (short_site(self.0.site), self.held_for().as_millis());
         write!(f, "{site} {verb} its thread for {millis} ms")?;
         f.write_str(match self.kind() {
             StallKind::Sleeping => ", sleeping",

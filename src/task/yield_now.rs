@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use crate::sched;
+use crate::waits::{WaitKind, WaitsOn};
 
 /// Goes to the back of the queue: behind the tasks that are ready on this worker, and behind those
 /// whose timers are due or whose sockets are ready.
@@ -24,7 +25,7 @@ pub async fn yield_now() {
             return Poll::Ready(());
         }
         sched::wake_after_others(cx.waker());
-        Poll::Pending
+        Poll::Pending.waits_on(cx.waker(), WaitKind::Turn)
     })
     .await;
 }

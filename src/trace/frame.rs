@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use super::Site;
 use crate::sys::stack::Symbol;
 
 /// The crates whose frames tell a user nothing.
@@ -151,6 +152,12 @@ impl fmt::Display for Frame {
         }
         self.line().map_or(Ok(()), |line| write!(f, ":{line}"))
     }
+}
+
+/// A spawn site on one line. In a dependency its path begins at the crate's folder.
+pub(crate) fn short_site(site: Site) -> OneLine<String> {
+    let whole = site.to_string();
+    OneLine(in_dependency(&whole).unwrap_or(&whole).to_owned())
 }
 
 /// Displays a value with its control characters escaped.

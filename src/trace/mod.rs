@@ -37,7 +37,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use background::{Background, print_line};
 pub(crate) use event::{Event, Site, Span, TaskId, Work};
 pub use frame::Frame;
-pub(crate) use frame::OneLine;
+pub(crate) use frame::{OneLine, short_site};
 pub(crate) use observer::{Observer, Watch};
 pub(crate) use output::Output;
 pub(crate) use stack::Stack;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::deadlock::{Deadlock, DeadlockKind};
 use super::group::{TaskGroup, TaskKind, TaskState, Wait};
 use super::survey::Survey;
-use crate::trace::OneLine;
+use crate::trace::short_site;
 use crate::waits::{Hold, WaitKind};
 
 /// Groups, and tasks of one deadlock, beyond this many are only counted.
@@ -134,7 +134,7 @@ impl TaskGroup {
             };
             (lines.iter()).try_for_each(|line| write!(f, "\n    {line}"))?;
         }
-        match (self.spawned_at().map(OneLine), self.kind()) {
+        match (self.spawned_at().map(short_site), self.kind()) {
             (None, _) => Ok(()),
             (Some(site), TaskKind::Root) => write!(f, "\n  run by block_on at {site}"),
             (Some(site), _) => write!(f, "\n  spawned at {site}"),

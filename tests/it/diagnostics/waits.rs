@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, FuturesUnordered};
 use gmp::io::AsyncReadExt;
 use gmp::runtime::{Builder, Dump, Handle, TaskGroup, TaskKind, TaskState, WaitKind};
 use gmp::sync::{Barrier, Mutex, Notify, RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
@@ -18,7 +18,7 @@ use gmp::time::sleep;
 use super::{AWKWARD, gate};
 use crate::support::{PATIENCE, on_each_runtime, watchdog};
 
-/// The first dump that is as wanted. A task that is new, or on a busy machine, may miss one.
+/// Waits for the tasks to get to where `wanted` says, and returns the dump that shows them there.
 pub async fn dump_where(wanted: impl Fn(&Dump) -> bool) -> Dump {
     loop {
         let dump = Handle::current().dump().await;
@@ -63,6 +63,8 @@ fn each_kind_of_wait_is_told_with_its_line() {
         let mut set = JoinSet::from_iter([pending::<()>()]);
         let mut many = FuturesUnordered::from_iter([sleep(PATIENCE)]);
 
+        let endless = || stream::repeat(());
+
         let mut cases = Vec::new();
         macro_rules! case {
             ($kind:ident, $task:expr) => {
@@ -84,11 +86,19 @@ fn each_kind_of_wait_is_told_with_its_line() {
         case!(Timer, async { sleep(PATIENCE).await });
         case!(Task, async { gmp::spawn(pending::<()>()).await });
         case!(Task, async move { set.join_next().await });
+        case!(
+            Turn,
+            async move { endless().for_each(|()| yield_now()).await }
+        );
         case!(Other, async move { foreign.await.ok() });
         case!(Other, async move { many.next().await });
 
         let found = |dump: &Dump, id| group_of(dump, id).map(waits).unwrap_or_default();
-        let dump = dump_where(|dump| cases.iter().all(|it| !found(dump, it.0).is_empty())).await;
+        let has_answered = |dump: &Dump, id| {
+            group_of(dump, id)
+                .is_some_and(|it| it.state() == TaskState::Waiting && !it.waits().is_empty())
+        };
+        let dump = dump_where(|dump| cases.iter().all(|it| has_answered(dump, it.0))).await;
         for &(id, kind, line) in &cases {
             assert_eq!(found(&dump, id), [(kind, line)]);
         }

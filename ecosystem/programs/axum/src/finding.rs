@@ -110,6 +110,7 @@ pub async fn one_run_names_the_line_of_every_stall(client: &Client) -> Result<()
             (head, is_waiter) = (line, false);
             continue;
         }
+        ensure!(head.contains(" spawned at axum-"), "{head}");
         ensure!(!line.contains("gmp::") && !line.contains("/rustc/"));
         is_waiter |= line.contains("waits for the std lock");
         missing.retain(|(place, kind, waits)| {

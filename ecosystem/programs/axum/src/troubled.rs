@@ -55,12 +55,15 @@ async fn login() -> String {
     hash_password(b"secret").to_string() // hashes
 }
 
+/// It takes 30 ms of CPU time, however the program was built and however busy the machine is.
 fn hash_password(password: &[u8]) -> u64 {
-    let (began, mut hash) = (Instant::now(), 0_u64);
-    while began.elapsed() < Duration::from_millis(30) {
+    let (mut hash, mut rounds, mut quickest) = (0_u64, 0, Duration::from_millis(1));
+    while quickest * rounds < Duration::from_millis(30) {
+        let began = Instant::now();
         for &byte in password.iter().cycle().take(10_000) {
             hash = black_box((hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
         }
+        (rounds, quickest) = (rounds + 1, quickest.min(began.elapsed()));
     }
     hash
 }
