@@ -48,8 +48,12 @@ impl Descriptors {
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.table.len()
+    pub(super) fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    pub(super) fn discount_one(&self) {
+        self.table.discount_one();
     }
 
     pub(super) fn has_events(&self) -> bool {

@@ -60,7 +60,7 @@ use crossbeam_utils::CachePadded;
 use crate::first_panic::FirstPanic;
 use crate::parker::Parker;
 use crate::sys::{self, Block};
-use crate::waits::coarse;
+use crate::waits::{self, coarse};
 use descriptors::{Descriptors, Events};
 use interrupt::InterruptFlag;
 
@@ -159,19 +159,28 @@ impl Netpoller {
     /// Tells whether any descriptor is registered. The answer may be a little stale.
     #[inline]
     pub(crate) fn has_sources(&self) -> bool {
-        match self.looked_at.load(Relaxed) {
-            0 => self.descriptors.len() > 0,
-            looked_at => self.descriptors.len() > 1 || looked_at != coarse::now() + 1,
-        }
+        !self.descriptors.is_empty()
     }
 
-    /// From now on one source, which stays to the end, counts only if it has not been looked at
-    /// for an eighth of a second. Or a program with no sockets would pay a system call at each look.
+    /// That, or the discounted source has not been looked at since the coarse clock last moved.
+    #[inline]
+    pub(crate) fn is_worth_a_look(&self) -> bool {
+        self.has_sources() || self.discounted_is_due()
+    }
+
+    #[inline]
+    fn discounted_is_due(&self) -> bool {
+        waits::ON && ![0, coarse::now() + 1].contains(&self.looked_at.load(Relaxed))
+    }
+
+    /// Leaves one source, which stays to the end, out of [`Self::has_sources`]. Or a program with no
+    /// sockets of its own would pay a system call at each look.
     #[cfg_attr(
         not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
         allow(dead_code)
     )]
     pub(crate) fn discount_one_source(&self) {
+        self.descriptors.discount_one();
         self.looked_at.store(coarse::now() + 1, Relaxed);
     }
 
@@ -180,7 +189,7 @@ impl Netpoller {
     /// Where the OS cannot tell, any descriptor counts. So does the interrupt or the deadline of
     /// a wait that had already ended, but only until the next `poll` or `wait`.
     pub(crate) fn has_pending_events(&self) -> bool {
-        self.has_sources() && self.descriptors.has_events()
+        self.is_worth_a_look() && self.descriptors.has_events()
     }
 
     /// Wakes every waiter and drops the attachments. From here on, waiting and registering fail.
@@ -242,7 +251,7 @@ impl PollToken<'_> {
 
     #[inline]
     fn fetch(&mut self, batch: &mut Batch, max_events: usize, block: Block) {
-        if ![0, coarse::now() + 1].contains(&self.0.looked_at.load(Relaxed)) {
+        if self.0.discounted_is_due() {
             self.0.looked_at.store(coarse::now() + 1, Relaxed);
         }
         if !(self.0.descriptors).fetch(&mut batch.events, max_events, block) {

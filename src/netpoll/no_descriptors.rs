@@ -16,9 +16,11 @@ impl Descriptors {
         Ok(Self {})
     }
 
-    pub(super) fn len(&self) -> usize {
-        0
+    pub(super) fn is_empty(&self) -> bool {
+        true
     }
+
+    pub(super) fn discount_one(&self) {}
 
     pub(super) fn has_events(&self) -> bool {
         false

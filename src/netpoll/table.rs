@@ -38,7 +38,14 @@ struct Keys {
     free: Vec<usize>,
     /// How many cells have ever been used.
     used: usize,
+    discounted: usize,
     shut_down: bool,
+}
+
+impl Keys {
+    fn occupied(&self) -> usize {
+        (self.used - self.free.len()).saturating_sub(self.discounted)
+    }
 }
 
 impl Table {
@@ -55,8 +62,15 @@ impl Table {
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.occupied.load(Relaxed)
+    pub(super) fn is_empty(&self) -> bool {
+        self.occupied.load(Relaxed) == 0
+    }
+
+    /// Leaves one occupied cell out of [`Self::is_empty`].
+    pub(super) fn discount_one(&self) {
+        let mut keys = self.keys.lock();
+        keys.discounted += 1;
+        self.occupied.store(keys.occupied(), Relaxed);
     }
 
     /// The key of a vacant cell.
@@ -77,7 +91,7 @@ impl Table {
                 keys.used - 1
             }
         };
-        self.occupied.store(keys.used - keys.free.len(), Relaxed);
+        self.occupied.store(keys.occupied(), Relaxed);
         Ok(key)
     }
 
@@ -85,7 +99,7 @@ impl Table {
     pub(super) fn return_key(&self, key: usize) {
         let mut keys: MutexGuard<'_, Keys> = self.keys.lock();
         keys.free.push(key.wrapping_add(GENERATION));
-        self.occupied.store(keys.used - keys.free.len(), Relaxed);
+        self.occupied.store(keys.occupied(), Relaxed);
     }
 
     /// Gives out no more keys, marks every cell for good, and collects its wakers.

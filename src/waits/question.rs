@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 pub(crate) use super::stand_in::RawWait;
@@ -39,23 +39,28 @@ impl PollRecord {
         PollRecord([const { AtomicU32::new(0) }; ON as usize])
     }
 
-    /// The waker to poll with in place of `waker`, if a dump asks. Drop it after the poll.
-    ///
-    /// `waker` lies in the frame that makes the poll, which is where stacks are cut off.
+    /// Notes that a poll begins, unless it is asked. Then it has to go through [`Self::answer`].
     #[inline(always)]
-    pub(crate) fn begin_poll(&self, waker: &Waker) -> Option<Waker> {
-        let word = self.0.first()?;
-        if word.load(Relaxed) & ASKED == 0 {
-            word.store(coarse::now(), Relaxed);
-            return None;
-        }
-        self.begin_asked_poll(waker)
+    pub(crate) fn begin_poll_unless_asked(&self) -> bool {
+        self.0.first().is_none_or(|word| {
+            let is_plain = word.load(Relaxed) & ASKED == 0;
+            if is_plain {
+                word.store(coarse::now(), Relaxed);
+            }
+            is_plain
+        })
     }
 
-    /// It keeps the time, or each dump would make every wait look new to the next.
+    /// Makes a poll that is asked. It keeps the time, or each dump would make every wait look new
+    /// to the next. Stacks are cut off at the frame in which `waker` lies.
     #[cold]
     #[inline(never)]
-    fn begin_asked_poll(&self, waker: &Waker) -> Option<Waker> {
+    pub(crate) fn answer<R>(&self, waker: &Waker, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
+        let stand_in = self.stand_in(waker);
+        poll(&mut Context::from_waker(stand_in.as_ref().unwrap_or(waker)))
+    }
+
+    fn stand_in(&self, waker: &Waker) -> Option<Waker> {
         let shared = lock(&OPEN).get(&self.address()).cloned()?;
         let mut answers = lock(&shared);
         answers.wanted = answers.wanted.checked_sub(1)?;

@@ -44,7 +44,7 @@ impl<'a, F> ShownRoot<'a, F> {
             waker: waker.clone(),
             record: PollRecord::new(),
         }));
-        root.record.begin_poll(waker);
+        root.record.begin_poll_unless_asked();
         thread.add_root(root.clone());
     }
 }
@@ -54,11 +54,16 @@ impl<F: Future> Future for ShownRoot<'_, F> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let stand_in = (self.root.as_ref()).and_then(|it| it.record.begin_poll(cx.waker()));
-        let waker = stand_in.as_ref().unwrap_or(cx.waker());
-        let this = &mut *self;
-        let inside = this.span.enter();
-        let polled = this.future.as_mut().poll(&mut Context::from_waker(waker));
+        let ShownRoot {
+            future, root, span, ..
+        } = &mut *self;
+        let inside = span.enter();
+        let polled = match root {
+            Some(root) if !root.record.begin_poll_unless_asked() => {
+                (root.record).answer(cx.waker(), |cx| future.as_mut().poll(cx))
+            }
+            _ => future.as_mut().poll(cx),
+        };
         drop(inside);
         if polled.is_pending() && self.root.is_none() {
             self.list(cx.waker());

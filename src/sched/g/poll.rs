@@ -46,9 +46,11 @@ impl<D: Dispatch, F: Future> Future for TaskFuture<D, F> {
         // SAFETY: a `TaskFuture` is made only in `G`'s constructors, and polled only by that task.
         let g = unsafe { GRef::from_own_waker(cx.waker()) };
         let own = traced::waker(g);
-        let stand_in = g.meta().record.begin_poll(&own);
-        let cx = &mut Context::from_waker(stand_in.as_ref().unwrap_or(&own));
-        poll::<D, F>(self.project().future, g, cx)
+        let (future, record) = (self.project().future, &g.meta().record);
+        match record.begin_poll_unless_asked() {
+            true => poll::<D, F>(future, g, &mut Context::from_waker(&own)),
+            false => record.answer(&own, |cx| poll::<D, F>(future, g, cx)),
+        }
     }
 }
 

@@ -88,7 +88,7 @@ impl NetpollSleep {
 
     /// Collects the wakers of ready sockets, unless another thread is doing that.
     pub(crate) fn poll(&self, batch: &mut Batch, max_events: usize, now: u64) {
-        if self.netpoller.has_sources() {
+        if self.netpoller.is_worth_a_look() {
             if let Some(mut token) = self.netpoller.try_claim() {
                 token.poll(batch, max_events);
                 self.polled_at.store(now, Relaxed);

@@ -184,7 +184,7 @@ fn events_wait(sched: &Sched, now: u64) -> bool {
         || sched.netpoll_sleep.nanos_since_poll(now) >= SYSMON_PAUSE_MIN.as_nanos() as u64;
     !sched.netpoll_sleep.is_kept()
         && (sched.next_deadline() <= now
-            || sched.netpoller().has_sources()
+            || sched.netpoller().is_worth_a_look()
                 && neglected()
                 && sched.netpoller().has_pending_events())
 }
