@@ -16,6 +16,7 @@ use std::task::Waker;
 use crate::first_panic::{FirstPanic, contain};
 use crate::primitive::Mutex;
 use crate::sys::ThreadProbe;
+use crate::waits::{self, WaitKind};
 
 thread_local! {
     static DEFERRED: Arc<Deferred> = Deferred::of_current_thread();
@@ -27,6 +28,7 @@ thread_local! {
 /// nobody does, and says whether it will. False if `waker` has been woken at once instead.
 pub(crate) fn defer(waker: &Waker, watch: impl FnOnce(&Arc<Deferred>) -> bool) -> bool {
     let kept = DEFERRED.try_with(|deferred| deferred.push(waker.clone(), watch));
+    waits::note(waker, || WaitKind::Turn);
     ANY_DEFERRED.set(kept.is_ok());
     // The thread may be too far into its exit to have a list.
     kept.inspect_err(|_| waker.wake_by_ref()).unwrap_or(false)

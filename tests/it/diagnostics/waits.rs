@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, StreamExt};
 use gmp::io::AsyncReadExt;
 use gmp::runtime::{Builder, Dump, Handle, TaskGroup, TaskKind, TaskState, WaitKind};
 use gmp::sync::{Barrier, Mutex, Notify, RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
@@ -63,7 +63,7 @@ fn each_kind_of_wait_is_told_with_its_line() {
         let mut set = JoinSet::from_iter([pending::<()>()]);
         let mut many = FuturesUnordered::from_iter([sleep(PATIENCE)]);
 
-        let endless = || stream::repeat(());
+        let yields = stream::repeat(()).any(|()| yield_now().map(|()| false));
 
         let mut cases = Vec::new();
         macro_rules! case {
@@ -86,10 +86,7 @@ fn each_kind_of_wait_is_told_with_its_line() {
         case!(Timer, async { sleep(PATIENCE).await });
         case!(Task, async { gmp::spawn(pending::<()>()).await });
         case!(Task, async move { set.join_next().await });
-        case!(
-            Turn,
-            async move { endless().for_each(|()| yield_now()).await }
-        );
+        case!(Turn, async move { Some(yields.await) });
         case!(Other, async move { foreign.await.ok() });
         case!(Other, async move { many.next().await });
 
