@@ -41,14 +41,14 @@ impl Hook {
         self.0.is_some()
     }
 
-    /// On the user's own thread, where a panic has somebody to go to.
+    /// Calls the hook on the user's own thread, where a panic can unwind to the caller.
     pub(super) fn call(&self) {
         if let Some(callback) = &self.0 {
             callback();
         }
     }
 
-    /// On an M, which has to survive it.
+    /// Calls the hook on an M, and catches its panic, which would otherwise abort the process.
     pub(super) fn call_contained(&self) {
         contain(|| self.call());
     }
@@ -79,7 +79,7 @@ pub(crate) struct Config {
     pub(crate) on_park: Hook,
     pub(crate) on_unpark: Hook,
 
-    /// `None` follows how long polls take.
+    /// Polls between two looks at the global queue. With `None` the scheduler chooses.
     pub(crate) global_queue_interval: Option<u32>,
     pub(crate) event_interval: Option<u32>,
     pub(crate) events_per_wait: usize,

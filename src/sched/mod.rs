@@ -2,8 +2,8 @@
 //!
 //! A **G** is a task. A **P** is the right to run Gs, with a local queue and a timer wheel. An
 //! **M** is a thread, and polls Gs while it holds a P. So the Ps bound how much runs at once, while
-//! Ms may block for as long as they like: their P moves on to another M. Only Gs that keep doing
-//! that are polled with no P at all.
+//! Ms may block for as long as they like: their P moves on to another M. A G whose polls keep
+//! blocking or computing for long is *slow*, and is polled by an M with no P.
 //!
 //! `docs/scheduler.md` is a guided tour. The folders build on each other, and each imports only
 //! from those after it in this table. To read the code, start at the bottom.
@@ -38,6 +38,12 @@
 //! | hand off, retake | An M gives its P to another in mid-poll; sysmon does that for it. |
 //! | epoch, lease | One stretch of a P's ownership; the P in hand, with the right to fill its ring. |
 //! | detached | A poll that goes on without a P: it was retaken, or comes from the slow queue. |
+//! | permit | A poll's share of a cap: to go on without a P, or to keep one although it is slow. |
+//! | site | A line of the program. *Call sites* block, and *spawn sites* spawn tasks. |
+//! | short, quick | A call that returns within 50 µs; a poll that takes less than 2 ms. |
+//! | sleeper | In `m`, a parked M. In `slow` and `sysmon`, a detached poll that blocks. |
+//! | worker | In the API, a P. In the `worker` folder and in `Role`, an M. |
+//! | operation | A call into gmp by a poll, at which the M checks the abort and slice flags. |
 //! | nudge | sysmon's request that an M check for fairness after this poll. |
 //! | slice | The 10 ms for which a poll, and those that follow it through `run_next`, may keep a P. |
 

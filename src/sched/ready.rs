@@ -1,4 +1,5 @@
-//! Gets a G back to its executor. Only this file, `spawn` and `start_stop` know all three kinds.
+//! Gets a G back to its executor: a multi-thread runtime, a `current_thread` one, or a `LocalSet`.
+//! Only this file, `spawn` and `start_stop` choose among those.
 
 use std::task::Waker;
 
@@ -39,8 +40,8 @@ pub(super) fn with_role<R>(id: ExecutorId, visit: impl FnOnce(Role<'_>) -> R) ->
     })
 }
 
-/// Calls `visit` with the executor of that number, or with `None` if that is gone. The two that
-/// this thread may have at hand are tried before the registry's lock.
+/// Calls `visit` with the executor of that number, or with `None` if that is gone. This thread's
+/// `LocalSet` and current runtime are tried first, which saves taking the registry's lock.
 #[inline(never)]
 fn with_executor<R, V: FnOnce(Option<&dyn Executor>) -> R>(id: ExecutorId, visit: V) -> R {
     with_local_tasks(|local| {
@@ -146,7 +147,8 @@ pub(crate) fn wake_after_others(waker: &Waker) {
     }) {
         return;
     }
-    // A `LocalSet` would run its own G again without going back to the runtime.
+    // A poll's own waker can be called at once, but not inside a `LocalSet`: that would run the
+    // G again in the same round, before the runtime's other work had had a turn.
     if current::is_own_waker(waker) && with_local_tasks(|local| local.is_none()) {
         coop::note_yield();
     } else if runs_tasks() && defer_on_m(waker) {
@@ -155,7 +157,7 @@ pub(crate) fn wake_after_others(waker: &Waker) {
     waker.wake_by_ref();
 }
 
-/// False if this thread is no M, or is in a blocking call.
+/// Keeps `waker` until this M's poll ends. False if this thread is no M, or is in a blocking call.
 fn defer_on_m(waker: &Waker) -> bool {
     with_g0(|g0| {
         let g0 = g0.filter(|g0| g0.call.mark().is_none());

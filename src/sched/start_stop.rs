@@ -50,12 +50,13 @@ pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
 /// Changes the number of Ps while the runtime runs. Nothing stops: a P above the limit hands over
 /// its Gs at its next fairness check. On an error the Ps that got a thread stay.
 pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
-    // This comes first, or sysmon might wait for the resize that waits for sysmon's new thread.
+    // Stop sysmon's own resizes first, or the two could deadlock: sysmon would wait for the
+    // `resizing` lock, while this thread held that and waited for sysmon to start an M.
     *sched.follows_cores.lock() = false;
     resize(sched, procs)
 }
 
-/// For sysmon. False once the user has set the number of Ps.
+/// For sysmon: sets the number of Ps to that of the cores. False once the user has set it.
 fn follow_cores(sched: &Arc<Sched>) -> bool {
     let follows = sched.follows_cores.lock();
     if *follows {
@@ -69,7 +70,7 @@ fn resize(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
     if procs < sched.idle.procs() {
         sched.idle.lower_limit(procs);
         sched.ps().skip(procs).for_each(P::nudge);
-        // Their Ms are spare now, and may retire.
+        // With fewer idle Ps, some parked Ms are spare. They must wake to see that they may retire.
         sched.idle.sleepers().iter().for_each(|m| m.rouse());
         // A producer may have counted on an idle P that has just gone out of service.
         sched.fence_and_notify();

@@ -46,8 +46,8 @@ pub(super) const FEWEST_EVENTS: usize = 32;
 /// through a few tasks on a warm cache, few enough that a pair cannot starve the ring.
 pub(super) const RUN_NEXT_STREAK: u32 = 8;
 
-/// A G that has run on after a wake is expected to again, until it has not for this many polls. A
-/// needless wake costs far less than a G that is left waiting.
+/// A G whose poll has gone on for long after it woke another is expected to do so again, until this
+/// many such polls have ended promptly. A needless thread wake costs less than a G left waiting.
 pub(super) const RUNS_ON_MEMORY: u8 = 3;
 
 /// A P that has gone for this long without a sign of life has overrun its turn.
@@ -56,7 +56,8 @@ pub(super) const OVERDUE: Nanos = 2 * TURN;
 /// When spins keep failing, only one wait in this many still tries one.
 pub(super) const SPIN_BACKOFF_MAX: u32 = 64;
 
-/// A time slice older than this is flagged, and a poll that has computed this long loses its P.
+/// How long a poll, and those that follow it through `run_next`, may keep a P from other work.
+/// A poll that computes loses its P once no P has run out of work for this long, or if all stall.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 
 /// sysmon's pause after it has acted. One blocked poll is often followed by more.
@@ -79,8 +80,8 @@ pub(super) const LONG_POLL: Nanos = 2_000_000;
 /// How often a runtime that is in use asks how many cores it may have. Go's figure.
 pub(super) const CORE_CHECK_PERIOD: Nanos = 1_000_000_000;
 
-/// A thread that stays for the sake of a child asks again after `thread_keep_alive`, or this if
-/// that is less.
+/// An M that has started a child process does not exit, since Linux might signal the child. It
+/// checks for children every `thread_keep_alive`, but never more often than this.
 pub(super) const CHILD_CHECK_MIN: Duration = Duration::from_millis(100);
 
 /// How often the polls that have deferred a yield are checked for being stuck.
@@ -92,10 +93,11 @@ pub(super) const SHORT_CALL: Duration = Duration::from_micros(50);
 /// Short calls in a row that make a site short again, after a call that was long.
 pub(super) const PROBATION_AFTER_LONG_CALL: u8 = 4;
 
-/// The same after a call that held up a P until sysmon came.
+/// Short calls in a row that make a site short again, after one held up a P until sysmon came.
 pub(super) const PROBATION_AFTER_RESCUE: u8 = 64;
 
-/// Call sites that a runtime remembers, and spawn sites. Any more count as long, and as not slow.
+/// Entries in each of a runtime's two tables of sites. A call site that finds no room counts as
+/// long, and a spawn site that finds none counts as quick.
 pub(super) const SITES: usize = 512;
 
 /// The most Ps that a runtime can have. Each needs a thread.

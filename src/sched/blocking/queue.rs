@@ -54,7 +54,7 @@ impl<C> Promised<C> {
 #[must_use]
 pub(crate) enum Admission<C> {
     Admitted(C),
-    /// With `room`, those ahead of it are waiting only for a thread.
+    /// It is queued. With `room` the cap is not reached, and those ahead of it only lack a thread.
     Waits {
         room: bool,
     },
@@ -68,7 +68,7 @@ const ONE_ADMITTED: usize = 4;
 struct Queues<C> {
     offered: VecDeque<C>,
     waiting: VecDeque<C>,
-    /// Those that were ever taken from `offered`.
+    /// How many were ever taken from `offered`. By this sysmon sees an offer that no M takes.
     taken: u64,
 }
 
@@ -210,7 +210,8 @@ impl<C> ClosureQueue<C> {
         self.put_first(&mut self.queues.lock(), closure);
     }
 
-    /// The same, if another closure has a thread that will become free. Otherwise it is returned.
+    /// Like `put_back`, if another closure has a thread that will become free. Otherwise the
+    /// closure is returned, since it might wait for ever.
     #[must_use]
     pub(crate) fn put_back_or_give_up(&self, closure: C) -> Option<C> {
         let mut queues = self.queues.lock();

@@ -54,7 +54,7 @@ impl SiteTable {
         Some(self.bits(key)?.load(Relaxed))
     }
 
-    /// Writes only on a change, so that a settled site's line stays in every core's cache.
+    /// Writes only on a change, since each write evicts the entry from the other cores' caches.
     pub(crate) fn update(&self, key: SiteKey, change: impl FnOnce(u16) -> u16) {
         if let Some(bits) = self.bits(key) {
             let old = bits.load(Relaxed);

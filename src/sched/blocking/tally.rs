@@ -1,4 +1,4 @@
-//! A count with a cap, which goes down again by itself.
+//! A count with a cap. Each unit is a guard, and dropping that lowers the count.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

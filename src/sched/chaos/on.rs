@@ -16,7 +16,7 @@ static SEED: AtomicU64 = AtomicU64::new(0);
 static THREADS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// It has no destructor, so those of other thread-locals may roll too.
+    /// It has no destructor, so it still works inside the destructors of other thread-locals.
     static DICE: RefCell<Option<(u64, Rng)>> = const { RefCell::new(None) };
 }
 
@@ -43,7 +43,8 @@ fn roll(sides: u32) -> u32 {
     })
 }
 
-/// True once in 8, 64 or 512 calls, as the seed has it. Some races need the others to be quick.
+/// True once in 8, 64 or 512 calls, by the seed. The odds vary since some races show only while
+/// the other threads are seldom held up.
 pub(super) fn strikes() -> bool {
     let odds = 8 << (3 * Rng::with_seed(SEED.load(Relaxed)).u32(..3));
     roll(odds) == 0

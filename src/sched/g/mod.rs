@@ -45,7 +45,8 @@ pub(crate) trait Dispatch: 'static {
     /// Told of a poll that ends while its thread's slice is flagged, which may have been long.
     fn overran(meta: &Meta);
 
-    /// The poll's [`OnFlag`](coop::OnFlag).
+    /// The poll's [`OnFlag`](coop::OnFlag): what a gmp operation calls while the G is aborted or
+    /// its slice is flagged. True if the poll is to lose the rest of its budget.
     fn at_operation(aborted: bool) -> bool;
 }
 

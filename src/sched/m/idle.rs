@@ -169,7 +169,8 @@ impl<P: Indexed, M> Idle<P, M> {
         self.binds_ms
     }
 
-    /// Unlike the counts, a yes comes after all that the Ps' last holders did.
+    /// This takes the lock, so after a yes the caller sees all that the Ps' last holders wrote.
+    /// The relaxed counts do not promise that.
     pub(crate) fn all_ps_are_idle(&self) -> bool {
         let lists = self.lists.lock();
         lists.created == lists.ps.len() + lists.out_of_service.len()
@@ -364,7 +365,7 @@ impl<P: Indexed, M> Idle<P, M> {
         });
     }
 
-    /// The Ms that sleep on their mailbox.
+    /// The Ms that sleep on their mailbox, without the `unbound` ones.
     pub(crate) fn sleepers(&self) -> Vec<Arc<M>> {
         self.lists.lock().ms.clone()
     }

@@ -100,7 +100,7 @@ impl<'a> Recruit<'a> {
         if let Some(netpoller) = self.sleeps_in {
             netpoller.interrupt();
         }
-        // The watcher too: it may have left the netpoller by itself just now.
+        // Unpark a watcher too: it may just have left the netpoller, and now wait on its mailbox.
         self.m.rouse();
     }
 }

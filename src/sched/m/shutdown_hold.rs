@@ -16,14 +16,16 @@ impl ShutdownHold {
         self.0.store(true, Relaxed);
     }
 
-    /// For an M whose poll has ended. It then fences, and takes the steps that are possible.
+    /// For an M whose poll has ended. One with no P then fences and calls `advance_shutdown`, since
+    /// the shutdown may have been waiting only for this hold.
     #[inline]
     pub(crate) fn release(&self) {
         self.0.store(false, Relaxed);
     }
 
-    /// For an M that announces a call in a poll. One that begins before the close may be waiting
-    /// for the shutdown to end it. One that begins later, as in a destructor, is waited for.
+    /// For an M that enters `block_in_place`. A call that begins before the close may block on a
+    /// timer or socket until that shuts down, so a hold could deadlock. A call that begins later,
+    /// as in a destructor, keeps the hold, so that its timers and sockets still work.
     pub(crate) fn release_unless_closed(&self, is_closed: impl Fn() -> bool) {
         if !is_closed() {
             self.release();

@@ -33,7 +33,7 @@ struct Gaps {
 }
 
 pub(crate) struct SysmonSleep {
-    /// These two change under the lock.
+    /// `asleep` and `rings_at` change only under the lock of `gaps`.
     asleep: AtomicBool,
     rings_at: AtomicU64,
     gaps: Mutex<Gaps>,
@@ -97,7 +97,7 @@ impl SysmonSleep {
         self.asleep.store(asleep, Relaxed);
     }
 
-    /// Only under the lock.
+    /// Moves the alarm to `at`, if sysmon sleeps. The caller holds the lock of `gaps`.
     fn set_alarm(&self, at: Nanos, now: Nanos) {
         if self.asleep.load(Relaxed) && self.rings_at.load(Relaxed) != at {
             self.rings_at.store(at, Relaxed);
@@ -119,7 +119,8 @@ impl SysmonSleep {
             gaps.are_short = now < since + OVERDUE;
         }
         if self.rings_at.load(Relaxed) > now + DELAY {
-            // An alarm that rang at once would have sysmon look twice within one quick call.
+            // At least a turn from now. If the alarm rang at once, sysmon could see one short call
+            // on two looks, and take its P.
             self.set_alarm((oldest_sign().min(now) + DELAY).max(now + TURN), now);
         } else {
             self.put_off(now, oldest_sign);
@@ -136,7 +137,8 @@ impl SysmonSleep {
         }
     }
 
-    /// Only under the lock. Each move is a system call, so one by less than [`TURN`] is left out.
+    /// Postpones an alarm that is about to ring. The caller holds the lock of `gaps`.
+    /// Each move is a system call, so one by less than [`TURN`] is left out.
     fn put_off(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
         let rings_at = self.rings_at.load(Relaxed);
         let later = (rings_at < now + OVERDUE).then(|| oldest_sign().min(now) + DELAY);
@@ -146,7 +148,8 @@ impl SysmonSleep {
     }
 
     /// For an M that has parked. If every P is idle, `all_idle` gives the time and that of the
-    /// next timer. After a short gap another is expected, and the alarm stays as it is.
+    /// next timer, and the alarm moves to just after that timer. If the runtime's last idle time
+    /// was short, it stays: to move it away and back would cost two system calls.
     #[inline]
     pub(crate) fn p_is_idle(&self, all_idle: impl FnOnce() -> Option<(Nanos, Nanos)>) {
         if !self.asleep.load(Relaxed) {

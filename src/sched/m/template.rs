@@ -1,4 +1,4 @@
-//! Starts the threads of new Ms from one thread that nobody has changed.
+//! Starts the threads of new Ms from sysmon's, whose settings no user code has changed.
 //!
 //! A thread inherits its creator's priority, CPUs, signal mask, namespaces and seccomp filters. An
 //! M is needed wherever a call blocks, and may go on to poll any task. So the thread that needs it
@@ -58,13 +58,14 @@ impl Template {
         (self.requests.lock().as_ref()).is_some_and(|queue| !queue.is_empty())
     }
 
-    /// For sysmon.
+    /// For sysmon: starts the threads that have been asked for.
     pub(crate) fn serve(&self) {
         let queue = self.requests.lock().as_mut().map(std::mem::take);
         answer(queue);
     }
 
-    /// For a sysmon that ends, or could not start.
+    /// For a sysmon that ends, or could not start. Later callers start their threads themselves,
+    /// or they would wait for ever.
     pub(crate) fn close(&self) {
         let queue = self.requests.lock().take();
         answer(queue);

@@ -1,6 +1,6 @@
 //! The root future of a `block_on`. It stays on its thread, M0, and need not be `Send`.
 //!
-//! On a multi-thread runtime M0 runs nothing else, since nothing could move the root away from a
+//! M0 runs none of a multi-thread runtime's Gs, since nothing could move the root away from a
 //! G that blocks.
 
 use std::future::Future;
@@ -63,7 +63,7 @@ pub(crate) struct Root {
 }
 
 thread_local! {
-    /// It outlives one `block_on`, which may wait only once.
+    /// Kept for each thread, since one `block_on` may wait only once, and so would learn nothing.
     static SPIN: SpinPolicy = SpinPolicy::default();
 }
 

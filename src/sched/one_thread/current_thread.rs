@@ -70,8 +70,8 @@ pub(crate) fn drive<F: Future>(
         if let Some(driver) = Driver::take_over(sched, root.waker()) {
             return driver.lend(|| driver.run(&root, future, site));
         }
-        // One step at a time: the poll uses up the root's wake, which may have come from the slot.
-        // To sleep without asking for the slot again would leave the runtime with no driver.
+        // Poll or wait, and then ask for the driver slot again. A poll uses up the root's wake,
+        // which may have said that the slot is free. To sleep after it would leave no driver.
         if root.is_woken() {
             if let Poll::Ready(output) = without_driver(|| root.poll(future.as_mut())) {
                 return output;
@@ -287,7 +287,7 @@ impl Driver {
         self.wake_events();
     }
 
-    /// Returns whether there were any.
+    /// Wakes the Gs of ready sockets and due timers. Returns whether there were any.
     fn wake_events(&self) -> bool {
         let mut batch = self.own().batch.borrow_mut();
         let sockets = !batch.is_empty();

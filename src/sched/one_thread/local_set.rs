@@ -24,7 +24,7 @@ use crate::waits::{self, WaitKind};
 #[derive(Default)]
 struct Inner {
     ready: VecDeque<G>,
-    /// Of the future that runs the Gs. It is set only while `ready` is empty.
+    /// The waker of the future that runs the Gs. It is set only while `ready` is empty.
     waker: Option<Waker>,
     closed: bool,
     /// The runtime of the last round, if anybody listened to it.
@@ -133,7 +133,7 @@ impl LocalTasks {
         };
         self.lend(|| {
             self.list.close();
-            // All were spawned on this thread, whose ids rise.
+            // All were spawned on this thread, whose ids only rise, so id order is spawn order.
             let mut all = Vec::from(std::mem::take(&mut self.state.lock().ready));
             all.sort_unstable_by_key(|g| g.meta().id);
             all.into_iter().for_each(G::cancel_on_callers_budget);

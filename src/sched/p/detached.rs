@@ -21,7 +21,8 @@ pub(crate) struct SlowG {
 pub(crate) struct DetachedPoll {
     pub(crate) vitals: Arc<Vitals>,
     pub(crate) site: Option<Site>,
-    /// For a poll that was retaken, these are from when sysmon first saw it.
+    /// The time at the poll's start, and below the thread's CPU time. For a poll that was retaken,
+    /// both are from when sysmon first noticed it.
     pub(crate) began: Nanos,
     pub(crate) cpu_at_start: Option<Duration>,
 }
@@ -39,7 +40,8 @@ impl DetachedPoll {
 pub(crate) type SlowQueue = queue::SlowQueue<SlowG, DetachedPoll>;
 pub(crate) type Place = queue::Place<SlowG, DetachedPoll>;
 
-/// What an M keeps until the end of a poll that is slow, or has no P.
+/// Counts a poll that is slow, or has no P, against the cap on its kind. The M drops it when the
+/// poll ends, which makes room for the next.
 pub(crate) enum Permit {
     InPlace {
         _room: Room,

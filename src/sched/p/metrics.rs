@@ -11,7 +11,7 @@ pub(crate) struct Counter(AtomicU64);
 impl Counter {
     #[inline]
     pub(crate) fn add(&self, count: u64) {
-        // Pairs with `get`, for the sake of `GList::alive`.
+        // Pairs with `get`. `GList::alive` must not see a G's end without its spawn.
         self.0.store(self.0.load(Relaxed) + count, Release);
     }
 

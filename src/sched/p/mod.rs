@@ -40,7 +40,7 @@ pub(crate) struct P {
     pub(crate) retakes: Counter,
     /// The time in polls that this P has sent to the slow queue.
     pub(crate) slow_nanos: AtomicU64,
-    /// Only the holder locks it, and for a moment an M that has not noticed a retake.
+    /// Only the holder uses it. It has a lock since an M that has not noticed a retake may, too.
     pub(crate) rota: CachePadded<Mutex<Rota>>,
 }
 
@@ -77,7 +77,8 @@ impl P {
     }
 }
 
-/// A P in hand: to have this value is to hold the P, for as long as the lease is valid.
+/// A P with its lease, which passes between the Ms and the idle list. An M that has this value
+/// holds the P, until sysmon retakes that and so makes the lease void.
 pub(crate) struct HeldP {
     pub(crate) p: Arc<P>,
     pub(crate) lease: Lease<G, Status>,

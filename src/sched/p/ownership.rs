@@ -63,7 +63,7 @@ pub(crate) struct Ownership<T: Item, S> {
     unused: Mutex<Vec<(usize, Owner<T>)>>,
 }
 
-/// A P in hand. Whoever has this value, idle list or M, is the queue's one producer.
+/// The right to fill one of a P's queues. Whoever has it, idle list or M, is the one producer.
 pub(crate) struct Lease<T: Item, S> {
     ownership: Arc<Ownership<T, S>>,
     leased: Arc<LeasedQueue<T, S>>,
@@ -189,7 +189,8 @@ impl<T: Item, S> Lease<T, S> {
     fn advance(&mut self, held: bool) -> bool {
         chaos::race_window();
         let next = self.epoch.next(self.leased.number, held);
-        // Pairs with the load in `Ownership::epoch`. A loser sees what the retaker wrote before it won.
+        // Pairs with the load in `Ownership::epoch`. Acquire on failure too: an M that loses to a
+        // retake has to see the permit that sysmon has left for it.
         let won = self
             .ownership
             .word
@@ -235,7 +236,7 @@ impl<T: Item, S> Lease<T, S> {
         }
     }
 
-    /// Fills an empty `run_next` as a push does that has just missed a retake.
+    /// Fills an empty `run_next` with no check of the lease, like a push that misses a retake.
     #[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
     pub(crate) fn strand(&mut self, item: T) {
         assert!(self.owner.replace_next(item).is_none());

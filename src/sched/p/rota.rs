@@ -24,7 +24,8 @@ pub(crate) struct Rota {
     owed: Nanos,
     /// A running mean of the polls of the own turn.
     mean_poll: Nanos,
-    /// When the overflow and a neighbour were last seen to, and the polls since.
+    /// When the P last did its chores, and the polls since. The chores are to take Gs from the
+    /// global queue's overflow and from one other P, where they could otherwise starve.
     chores_done_at: Nanos,
     polls_since_chores: u64,
 }
@@ -36,7 +37,7 @@ impl Rota {
         self.polls_since_chores += polls;
         match self.turn {
             Turn::Own => {
-                // Beyond a slice the figures would only take longer to come down again.
+                // Capped, or one stalled poll would inflate `owed` and `mean_poll` for long after.
                 let spent = spent.min(TIME_SLICE.as_nanos() as Nanos);
                 self.owed = spent;
                 if let Some(each) = spent.checked_div(polls) {
@@ -48,7 +49,7 @@ impl Rota {
         self.turn
     }
 
-    /// For a P that has been searching or idle, which is nobody's turn.
+    /// Starts an own turn after a search or an idle time, which must not be booked as polls.
     pub(crate) fn resume(&mut self, now: Nanos) {
         (self.turn, self.booked_until) = (Turn::Own, now);
     }

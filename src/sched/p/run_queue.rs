@@ -41,7 +41,7 @@ struct Ends {
 /// The end of the queue that thieves see.
 pub(crate) struct RunQueue<T: Item> {
     ends: CachePadded<Ends>,
-    /// On a line of its own, since it changes on most polls and thieves seldom want it.
+    /// `run_next` has its own cache line: it changes on most polls, and thieves seldom want it.
     next: CachePadded<AtomicPtr<()>>,
     slots: [AtomicPtr<()>; RING_SIZE],
     /// Items pass through by value and are never shared, as in a channel.
@@ -111,7 +111,7 @@ impl<T: Item> RunQueue<T> {
             let raw = self.slot(head).load(Relaxed);
             if self.claim(head, 1) {
                 if len > 1 && !cfg!(all(test, loom)) {
-                    // It loads while this one runs. In a long queue it has left the caches.
+                    // Fetch the next G while this one runs. In a long queue it has left the caches.
                     let following = self.slot(head.wrapping_add(1)).load(Relaxed);
                     sys::prefetch(following);
                     sys::prefetch(following.wrapping_byte_add(64));

@@ -11,7 +11,8 @@ use crate::sched::tuning::TIME_SLICE;
 /// What an M is told of its time slice. These are hints, so all accesses are relaxed.
 #[derive(Default)]
 pub(crate) struct Slice {
-    /// Raised once `ends_at` is known. Each operation reads it.
+    /// Raised once `ends_at` is known. While it is, each gmp operation of the poll calls
+    /// `at_operation`, and the poll's end calls `judge_poll`.
     pub(crate) flag: AtomicBool,
     ends_at: AtomicU64,
     /// Other work waits for the P.
@@ -35,7 +36,8 @@ impl Slice {
         self.flag.load(Relaxed)
     }
 
-    /// For a slice that is over or has a long poll, or whose M loses its P and so leaves sysmon's sight.
+    /// Raises the flag on a slice that `began` then: because it is over, or has a long poll, or its
+    /// M has no P. sysmon times only the slices of Ms that hold one, so that M must time its own.
     pub(crate) fn flag(&self, began: u64) {
         if !self.is_flagged() {
             self.ends_at
@@ -44,7 +46,7 @@ impl Slice {
         }
     }
 
-    /// Only for a slice that is flagged.
+    /// When the slice began. The value is stale unless the slice is flagged.
     pub(crate) fn began(&self) -> u64 {
         (self.ends_at.load(Relaxed)).saturating_sub(TIME_SLICE.as_nanos() as u64)
     }

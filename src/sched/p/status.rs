@@ -12,14 +12,15 @@ use crate::sched::blocking::mark::MarkCell;
 use crate::sched::blocking::queue::{Closure, Promised};
 use crate::unstable::Unstable;
 
-/// It is leased along with the queue, so an M that has lost its P writes only to its old one.
+/// Each leased queue has its own status, so an M that has lost its P cannot write over the status
+/// of the new holder.
 #[derive(Default)]
 pub(crate) struct Status {
     /// Polls begun. If it stands still, so does the M.
     pub(crate) polls: Counter,
     /// Goes up as a thief's nap begins and as it ends, so it is odd in between.
     pub(crate) naps: Counter,
-    /// The rota's figure, for thieves.
+    /// A copy of the rota's mean poll length, in nanoseconds, which others read with no lock.
     pub(crate) mean_poll: AtomicU64,
     /// When the holder took the P, last checked for fairness, or last searched: its sign of life.
     pub(crate) alive_at: AtomicU64,
@@ -37,7 +38,8 @@ pub(crate) struct Status {
     pub(crate) promised: Promised<Closure>,
     /// Asks the M for a fairness check after this poll.
     pub(crate) nudged: AtomicBool,
-    /// sysmon puts this here before it retakes the P, and the M takes it when it notices.
+    /// The permit for the poll to go on without the P. sysmon leaves it here before a retake, and
+    /// the M takes it when it notices.
     pub(crate) permit: Mutex<Option<Permit>>,
     pub(crate) holder: Mutex<Option<Arc<Vitals>>>,
     pub(crate) metrics: Metrics,
@@ -51,7 +53,7 @@ impl Status {
         (naps % 2 == 0).then(|| self.polls.get() + naps)
     }
 
-    /// Only for the status of a P that has been seen held.
+    /// The M that holds this queue, or held it last. It panics if no M ever has.
     pub(crate) fn holder(&self) -> Arc<Vitals> {
         (self.holder.lock().clone()).expect("set before the P is held")
     }

@@ -14,7 +14,7 @@ use crate::sys::ThreadProbe;
 pub(crate) struct Vitals {
     pub(crate) probe: OnceLock<ThreadProbe>,
     pub(crate) slice: CachePadded<Slice>,
-    /// Where the G was spawned that the M has last begun to poll.
+    /// The spawn site of the G that the M is polling, or polled last.
     pub(crate) site: AtomicCell<Option<Site>>,
 }
 

@@ -14,8 +14,8 @@ use crate::sched::g::G;
 #[derive(Default)]
 pub(crate) struct DriverState {
     pub(crate) queue: RefCell<VecDeque<G>>,
-    /// Of futures that have yielded, by choice or for want of budget. They rejoin the queue behind
-    /// what the next check of events wakes.
+    /// The wakers of futures that have yielded, by choice or for want of budget. They rejoin the
+    /// queue behind what the next check of events wakes.
     pub(crate) yielded: RefCell<Vec<Waker>>,
     pub(crate) batch: RefCell<Batch>,
     pub(crate) polls_since_global: Cell<u32>,

@@ -2,7 +2,7 @@
 //!
 //! The two are kept apart. A G from outside is new work that somebody waits for, and must not
 //! queue behind thousands that have overflowed. Those move in batches, so a burst of spawns pays
-//! for a lock once in 128 Gs.
+//! for a lock once in 128 Gs. Any other batch, as from a ring whose P is lost, counts as overflow.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;

@@ -221,7 +221,7 @@ impl Sched {
     /// For a thread that has just published work, and has not fenced since.
     pub(crate) fn fence_and_notify(&self) {
         chaos::race_window();
-        // Pairs with the fence in `Idle::look_again`, or in `NetpollSleep::wait`.
+        // Pairs with the fence in `Idle::look_again`, or in `netpoll_sleep::Alarm::sleep`.
         fence(SeqCst);
         self.notify();
     }

@@ -103,7 +103,7 @@ impl Sched {
         (threads.iter().filter_map(|first| first.upgrade()?.0.load())).for_each(visit);
     }
 
-    /// As `GList::visit`, for the runtime and then for its `LocalSet`s, which `visit` is told.
+    /// As `GList::visit`, for the runtime and then its `LocalSet`s. `visit` gets true for those.
     /// Returns how many Gs they had at the start, listed or not.
     pub(crate) fn visit_all_gs<T>(
         &self,
@@ -120,7 +120,7 @@ impl Sched {
     }
 }
 
-/// Zero outside a runtime.
+/// The id of the current runtime, or zero outside one.
 #[inline]
 pub(crate) fn current_id() -> u64 {
     current::with_current(|current| current.map_or(0, |sched| sched.id.get()))

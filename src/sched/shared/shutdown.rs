@@ -48,7 +48,8 @@ impl Sched {
         self.take_stragglers().into_iter().for_each(G::cancel);
     }
 
-    /// A poll that has only been slow must not find the timers and sockets gone.
+    /// May the timers and sockets shut down? Not while a G is queued or in a poll, even one with no
+    /// P, since it may still use them.
     fn is_at_rest(&self) -> bool {
         // A G from the slow queue is on its way to an M until that M has taken its hold.
         let none_on_the_way = self.slow().is_at_rest();
@@ -73,7 +74,7 @@ impl Sched {
             for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
                 Recruit::from_sleeper(sleeper, self.netpoller()).send(Job::Exit);
             }
-            // Those that stay only for the sake of a child are on no list.
+            // An M in `leave_once_childless` is on no idle list, so `dismiss_all` has missed it.
             self.ms().iter().for_each(|m| m.rouse());
             self.yield_watch.stop();
             self.sysmon.wake_now();

@@ -70,7 +70,7 @@ impl Sched {
         ))
     }
 
-    /// Sends a G back to the Ps, for one poll.
+    /// Sends a slow G back to the Ps for one poll, when no thread can be had or at a shutdown.
     pub(crate) fn pardon(&self, SlowG { g, .. }: SlowG) {
         Record::of(g.meta()).pardoned().store(g.meta());
         self.submit_one(g);

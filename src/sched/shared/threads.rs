@@ -43,7 +43,7 @@ struct Roster {
     ms: HashMap<ThreadId, Arc<M>>,
 }
 
-/// The thread that creates a new M's.
+/// Which thread starts a new M's thread, and so passes on its priority, CPUs and signal mask.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Parent {
     /// The calling one, which has to be the builder's or sysmon.
@@ -129,10 +129,10 @@ impl Sched {
             roster.running -= 1;
             roster.ms.remove(&id);
             if !sched.lifecycle.is_closed() {
-                // Nobody would join it for a long time, and its stack would stay mapped.
+                // Detach this thread, or its stack would stay mapped until the shutdown joined it.
                 roster.handles.remove(&id);
             }
-            // One that waits for the others may be among them itself.
+            // The thread in `join_threads` may itself be an M, and then `running` stays above zero.
             let all_but_one = roster.running <= roster.waiters_among_them;
             drop(roster);
             if all_but_one {

@@ -2,7 +2,7 @@
 //!
 //! A deferred yield is woken when the poll ends. Under another executor's `block_on`, the poll
 //! itself sleeps until that wake. Nothing tells such a waker from a combinator's, so a thread
-//! watches: if a poll has deferred wakes and sleeps, it makes them. The thread starts with the
+//! watches, and calls the deferred wakers of any poll that sleeps. The thread starts with the
 //! runtime's first deferred yield, and sleeps while there are none.
 
 use std::sync::{Arc, Weak};
@@ -64,7 +64,8 @@ fn run(sched: &Arc<Sched>) {
         if lists.is_empty() {
             watch.parker.park();
         } else {
-            // Not on the parker, where each new list would bring the check forward.
+            // Sleep, and do not park: each new list unparks this thread, and two checks in quick
+            // succession could take a brief sleep for a poll that is stuck.
             std::thread::sleep(YIELD_CHECK_PERIOD);
             lists.retain(|list| list.upgrade().is_some_and(|list| list.check()));
         }

@@ -36,7 +36,7 @@ pub(crate) struct Load {
     pub(crate) all: usize,
     pub(crate) all_computing: usize,
     pub(crate) unjudged: usize,
-    /// The rest leave out the polls that are written off.
+    /// This count and those below leave out the polls that are written off.
     pub(crate) live: usize,
     pub(crate) computing: usize,
     pub(crate) sleeping: usize,
@@ -93,7 +93,8 @@ impl Bounds {
         let is_its_turn = match kind {
             Kind::Sleeping => may_sleep,
             Kind::Computing if load.all_computing >= allowance => return false,
-            // Those that sleep first leave the cores free for a moment, and then all want one.
+            // A G that sleeps before it computes leaves its core free for a moment. Without the cap
+            // on `dozing`, many would be admitted meanwhile, and then all compute at once.
             Kind::Computing => {
                 load.computing < self.procs && (may_sleep || load.dozing < self.procs)
             }
@@ -113,7 +114,7 @@ impl Bounds {
 
     /// How long a poll that is refused waits, with none like it admitted, before it goes ahead
     /// anyway. It may hold what the others wait for, or they may never end. Polls that compute
-    /// slow each other down, so there the wait doubles with each one for every P.
+    /// slow each other down, so their wait doubles each time that `procs` more of them compute.
     pub(crate) fn patience(self, load: Load, kind: Kind) -> Nanos {
         match kind {
             Kind::Sleeping => STUCK,

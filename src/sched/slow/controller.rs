@@ -87,7 +87,8 @@ impl Controller {
         }
         let step = (sleeping / GROWTH_DIVISOR).max(look.procs);
         if look.is_stuck && now >= self.next_unsticking_at {
-            // With no poll ending there is nothing to measure, so it goes by what they wait for.
+            // No poll ends, so there is nothing to measure. Double the sleepers if the OS shows
+            // that they do not queue for one lock, and otherwise add only a few.
             let more = if look.on_one_lock == Some(false) {
                 sleeping
             } else {
@@ -121,7 +122,8 @@ impl Controller {
         self.aim(look, target);
     }
 
-    /// A limit that suited one load must not let in a flood of the next.
+    /// Halves a limit that goes unreached. One that suited an earlier load could otherwise admit
+    /// hundreds of polls of the next at once.
     fn forget_unused_room(&mut self, look: Look, is_full: bool) {
         let halvings = (look.now - self.full_at) / FORGET;
         if halvings > 0 {
@@ -175,7 +177,8 @@ impl Controller {
             true => (trial.poll, measured.poll),
             false => (measured.poll, trial.poll),
         };
-        // Halfway between taking as long, and taking twice as long.
+        // Independent polls take as long with twice as many, and those in one queue twice as long.
+        // The threshold lies halfway.
         let more_help = with_more < with_fewer.midpoint(2 * with_fewer);
         self.fewer_is_next = !more_help;
         if more_help != tried_more {

@@ -49,7 +49,7 @@ struct State<G, M> {
     /// Sleepers that have ended, and their CPU time.
     ended: (u64, Nanos),
     serial: u64,
-    /// sysmon has last heard that it has to keep looking.
+    /// sysmon knows that it has to keep looking at this queue, so a push need not wake it.
     is_watched: bool,
     is_closed: bool,
 }
@@ -80,7 +80,7 @@ pub(crate) enum Refusal {
     NoGain,
 }
 
-/// The queue, locked. No [`Place`] may be dropped meanwhile.
+/// The queue, locked. To drop a [`Place`] meanwhile would deadlock, since that takes the lock too.
 pub(crate) struct Locked<'a, G, M> {
     queue: &'a Arc<SlowQueue<G, M>>,
     state: MutexGuard<'a, State<G, M>>,
@@ -119,7 +119,8 @@ impl<G, M> SlowQueue<G, M> {
         self.computing.load(Relaxed)
     }
 
-    /// For sysmon, before it sleeps. After a no, the next that makes it a yes wakes sysmon.
+    /// Must sysmon keep looking at this queue? It asks before it sleeps. After a no,
+    /// `must_wake_sysmon` tells the next M that pushes a G to wake it.
     pub(crate) fn needs_looks(self: &Arc<Self>, procs: usize) -> bool {
         let mut locked = self.lock(procs);
         locked.state.is_watched = locked.needs_looks();
@@ -196,7 +197,7 @@ impl<G, M> Locked<'_, G, M> {
         Ok(())
     }
 
-    /// The kind whose Gs have been refused for so long that one goes ahead anyway.
+    /// Have the Gs of this `kind` been refused for so long that one goes ahead anyway?
     pub(crate) fn is_stuck(&self, kind: Kind, now: Nanos) -> bool {
         let waited = now.saturating_sub(self.state.moved_at[kind as usize]);
         self.lanes_of(kind).next().is_some() && waited >= self.bounds().patience(self.load(), kind)

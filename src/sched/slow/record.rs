@@ -30,7 +30,7 @@ pub(crate) struct Ticket {
     pub(crate) kind: Kind,
     /// Only its site speaks against it, and it may well be quick.
     pub(crate) is_doubtful: bool,
-    /// Zero if the G has had no long poll.
+    /// Roughly the length of the G's last long poll. Zero if it has had none in this watch.
     pub(crate) expected: Nanos,
     /// It has waited for a lock or a permit, so it holds that now and others wait for it.
     pub(crate) is_granted: bool,
@@ -43,7 +43,7 @@ pub(crate) struct Record {
     age: u8,
     /// Long polls in this watch, up to two.
     longs: u8,
-    /// The last of those, and the logarithm of its length.
+    /// The kind of the last long poll, and below it the log2 of its length in milliseconds.
     kind: Kind,
     length: u8,
     waits_for_lock: bool,
@@ -97,7 +97,7 @@ impl Record {
         self.is_watched() && self.longs == 0
     }
 
-    /// A G that is slow by its own record says nothing more about its site.
+    /// Has the G had two long polls in this watch? It is then slow, whatever its site's record.
     pub(crate) fn is_slow(self) -> bool {
         self.longs >= 2
     }
@@ -143,7 +143,7 @@ impl Record {
         let (is_slow, kind) = match (self.longs, self.age) {
             _ if self.is_acquitted() || self.is_pardoned => return None,
             (0, 0) => (site.is_slow(), site.kind),
-            // It has had a quick poll, which only a site that is as slow as can be outweighs.
+            // All its polls so far were quick, so it is slow only if its site has the top score.
             (0, _) => (site.score == *SITE_SCORES.end(), site.kind),
             _ => (self.is_slow() || site.is_slow(), self.kind),
         };

@@ -17,14 +17,15 @@ pub(crate) const SITE_SLOW_AT: i8 = 2;
 /// The bounds of that score, so that a few votes can turn it.
 pub(crate) const SITE_SCORES: RangeInclusive<i8> = -4..=8;
 
-/// Long polls in a row after which a site's last quick G is forgotten.
+/// Long polls in a row after which a site's last quick G is forgotten. Until then its new Gs are
+/// *doubtful*: they may be quick, so more of them are admitted at once.
 pub(crate) const SITE_DOUBT: u8 = 32;
 
 /// Polls without a P, for each P, that are allowed where the Gs may be quick or a P is held up.
 pub(crate) const ALLOWANCE_PER_P: usize = 4;
 
-/// Of those, the retaken ones that are too young to judge. Until they are, each P that is freed
-/// may start another of the same.
+/// Retaken polls, for each P, that may be too young to count against their site. Until one does,
+/// each P that is freed may start another like it, so without a cap threads would pile up.
 pub(crate) const UNJUDGED_PER_P: usize = 2;
 
 /// When no slow G has been admitted for this long, the polls under way may be waiting for one.

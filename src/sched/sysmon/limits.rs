@@ -1,4 +1,5 @@
-//! What keeps the rescue from taking the last of anything, and the line that says when it does.
+//! Stops giving threads to slow polls before the process runs out of threads, memory or
+//! descriptors, and prints a warning the first time that each limit is met.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
@@ -14,7 +15,7 @@ use crate::sys::room::{self, Resource, Shortage};
 use crate::sys::thread::spawn_quiet;
 use crate::trace::print_line;
 
-/// A limit that has held the rescue back.
+/// A limit that has kept a slow poll from getting a thread.
 pub(crate) enum Limit {
     MaxThreads,
     Computing,
@@ -33,7 +34,7 @@ struct Check {
 #[derive(Default)]
 pub(crate) struct Limits {
     check: Option<Check>,
-    /// A sleeper has kept its P for [`STUCK`], since this was last taken.
+    /// A poll that sleeps has kept its P for [`STUCK`]. `SlowWatch::steer` reads and clears this.
     pub(crate) sleeper_was_stuck: bool,
 }
 
@@ -55,7 +56,8 @@ impl Limits {
 
     /// Can the process afford one more poll beside the `detached` ones?
     pub(crate) fn has_room(&mut self, sched: &Sched, detached: usize) -> bool {
-        // As many as there are Ps would be under way on tokio too. They only need a thread.
+        // Up to one poll for each P would be under way on tokio too, so only a shortage that
+        // forbids a new thread holds those back. Any shortage holds back the rest.
         let is_extra = detached >= sched.procs();
         let shortage = (is_extra || !sched.idle.has_spare_m())
             .then(|| self.shortage(sched, detached))

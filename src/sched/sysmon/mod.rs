@@ -122,7 +122,8 @@ impl Sysmon<'_> {
 
         rescue_stranded(sched);
         let mut outcome = self.rescue_closures();
-        // Before the Ps, since a poll that is judged makes room for the next retake.
+        // Look at the detached polls first. Only a few may be unjudged at once, so each one that is
+        // judged here allows one more retake below.
         self.slow.look(sched, &mut self.limits, now);
         for (index, p) in &sched.ps {
             self.seen
@@ -140,7 +141,8 @@ impl Sysmon<'_> {
         if sched.idle.idle_ps() > 0 && *events_wait {
             sched.fence_and_notify();
         } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
-            // The timer may be that of a stalled P which cannot be retaken.
+            // The due timer may belong to a stalled P that cannot be retaken. A P that is nudged
+            // runs the timers of all.
             sched.ps().for_each(P::nudge);
         }
         outcome

@@ -47,7 +47,7 @@ pub(crate) struct Observation {
 }
 
 impl Observation {
-    /// What the poll is to blame for, if anything.
+    /// Whether the poll sleeps or computes. `None` if it waits for a core, or that is not known.
     fn kind(self) -> Option<Kind> {
         match Activity::of(self.asleep, self.computed_for, LONG) {
             Activity::Sleeping => Some(Kind::Sleeping),
@@ -199,7 +199,7 @@ fn retake(
     holder.slice.flag(still.slice_began);
     p.retakes.add(1);
     sched.observer.emit(|| Event::Retake { p: p.index, why });
-    // The Gs that waited stay with the P. At the back of the global queue they would wait their turn again.
+    // The Gs that waited stay with the P. In the global queue they would have to wait all over.
     match lease.push_all(waiting) {
         Pushed::Spilled(gs) => sched.submit_batch(gs),
         Pushed::Next | Pushed::Ring if lease.queue().len() > 0 => sched.notify(),

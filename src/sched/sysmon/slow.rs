@@ -19,7 +19,7 @@ use crate::sys::Wait;
 #[derive(Clone, Copy)]
 struct Note {
     cpu: Nanos,
-    /// When that was last seen to grow.
+    /// When `cpu`, the poll's CPU time, was last seen to grow.
     stirred_at: Nanos,
     /// `None` if the thread is awake.
     wait: Option<Wait>,
@@ -105,7 +105,8 @@ impl SlowWatch {
     }
 }
 
-/// Asks the OS. A thread whose CPU time has not moved still waits for what it did.
+/// Asks the OS about a poll's thread. If its CPU time has not moved it is still in the same wait,
+/// so that is not asked again.
 fn take_note(poll: &DetachedPoll, last: Option<Note>, now: Nanos) -> Note {
     let cpu = poll.cpu();
     let unmoved = last.filter(|last| last.cpu == cpu);
@@ -139,7 +140,8 @@ fn revise(standing: Standing, last: Option<Note>, new: Note, age: Nanos, now: Na
 }
 
 /// Do at least half of these `waits` queue for one lock? `None` if the OS does not tell. A lock
-/// that two have waited for is remembered, since its holder and one waiter look like strangers.
+/// that two have waited for is kept in `contended`. Otherwise a queue that has shrunk to one waiter
+/// could not be told from a poll that waits on its own.
 fn on_one_lock(waits: impl Iterator<Item = Wait>, contended: &mut Option<usize>) -> Option<bool> {
     let (mut known, mut waiters) = (0, HashMap::<usize, usize>::new());
     for wait in waits.filter(|&wait| wait != Wait::Unknown) {

@@ -68,7 +68,8 @@ impl Call {
         changed
     }
 
-    /// No task may inherit such a change, so this M takes no P any more.
+    /// Has a closure changed this thread's settings? Tasks would run under them, so the M then
+    /// takes no P any more.
     pub(crate) fn has_changed_thread(&self) -> bool {
         self.has_changed_thread.get()
     }

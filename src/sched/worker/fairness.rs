@@ -25,7 +25,7 @@ impl Interval {
         }
     }
 
-    /// One that is not set ends at every check.
+    /// Has the interval ended? If so, the next begins. One that is not set ends at every check.
     fn end(&self, count: u64, early: bool) -> bool {
         let ended = early || count >= self.ends_at.get();
         if ended {
@@ -42,7 +42,7 @@ impl Interval {
 /// All counts are of the polls that this M has made.
 pub(crate) struct Fairness {
     polls: Cell<u64>,
-    /// The count up to which the rota has been told of them.
+    /// The value of `polls` when the rota was last told of them.
     booked: Cell<u64>,
     check_at: Cell<u64>,
     global: Interval,

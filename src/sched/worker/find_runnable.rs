@@ -130,7 +130,7 @@ fn take_local(g0: &G0) -> Option<G> {
     g0.with_p(|held| (held.lease.queue().pop()).or_else(|| held.lease.queue().take_next()))?
 }
 
-/// Lets sysmon sleep on.
+/// Notes that this P is not stuck, and puts off sysmon's alarm, which would otherwise ring.
 fn give_sign_of_life(g0: &G0, now: Nanos) {
     g0.with_p(|held| held.status().alive_at.store(now, Relaxed));
     (g0.sched.sysmon).p_gets_on(now, || g0.sched.oldest_sign_of_life());
@@ -202,8 +202,8 @@ fn do_chores(g0: &G0, now: Nanos, mean_poll: Nanos) {
     let Some(due) = g0.with_p(|held| held.p.rota.lock().chores(now)).flatten() else {
         return;
     };
-    // A ring that overflows sends back the Gs that are closest to their turn, so it takes only what
-    // fits. A full one still takes one G, or the overflow could starve.
+    // Take only what fits: an overfull ring would spill its oldest Gs, which were about to run.
+    // A full ring still takes one G, or the overflow could starve.
     let room = (RING_SIZE - g0.ring_len()).max(1);
     put_all(g0, g0.sched.global.take_overflow(due.min(room)));
     relieve_neighbour(g0, now, g0.ring_len() as Nanos * mean_poll);
@@ -249,7 +249,7 @@ fn hand_over_if_surplus(g0: &G0) -> bool {
 pub(crate) fn end_stalled_turn(g0: &G0) {
     // If every poll stalls and leaves its successor in `run_next`, the ring would never get a turn.
     demote_run_next(g0);
-    // The stalled poll was counted by the other M.
+    // Count the stalled poll here too, or the rota would leave its time out of the mean poll.
     g0.fairness.count_poll();
     g0.with_p(|held| held.status().nudged.store(true, Relaxed));
 }

@@ -40,7 +40,7 @@ pub(crate) struct G0 {
     owes_unpark: Cell<bool>,
     /// Kept while the M is in a poll without a P.
     pub(crate) permit: RefCell<Option<Permit>>,
-    /// The last site that this M has voted quick.
+    /// The spawn site that this M last recorded a quick G for, so that it can skip repeats.
     pub(crate) quick_site: Cell<Option<Site>>,
     pub(crate) fairness: Fairness,
     pub(crate) thief: Thief,
@@ -112,7 +112,7 @@ impl G0 {
         self.last_p.get()
     }
 
-    /// For a poll that another M's P has sent to the slow queue.
+    /// Has a poll from the slow queue count as the work of `p`, the P that sent the G there.
     pub(crate) fn poll_for(&self, p: usize) {
         self.last_p.set(Some(p));
     }

@@ -37,7 +37,7 @@ pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
     let sched = &g0.sched;
     let Ok(recruit) = sched.recruit() else { return };
     let Some(held) = g0.release_p() else {
-        // sysmon has retaken the P meanwhile, and has counted this M itself.
+        // sysmon has retaken the P meanwhile. Any permit that it left stands in for `permit`.
         return recruit.send(Job::Nothing);
     };
     g0.permit.replace(permit);
@@ -47,8 +47,8 @@ pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
     recruit.send(Job::Run(held, Arrival::MidPoll));
 }
 
-/// Parts with the P for a call that is not short. One that is detached leaves its place to the
-/// next slow G. At the cap on `block_in_place`, nothing changes.
+/// Parts with the P for a call that is not short. A poll that has no P gives up its `Place`
+/// instead, so that it keeps no slow G waiting. At the cap on `block_in_place`, it keeps either.
 fn detach_for(g0: &G0, call: Announced) {
     break_promise(g0);
     g0.notice_retake();
@@ -71,7 +71,8 @@ fn detach_for(g0: &G0, call: Announced) {
     }
 }
 
-/// For a poll that will go on for long. A closure that waits for its end gets another M.
+/// Gives another M the closure that this one has promised to run after its poll. The poll is about
+/// to go on for long, and may even wait for that closure.
 pub(crate) fn break_promise(g0: &G0) {
     if let Some(closure) = take_promised(g0).and_then(|it| offer(&g0.sched, it).err()) {
         g0.sched.send_closure(closure);
@@ -100,7 +101,8 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     }
     // Tasks that have yielded in this poll would otherwise wait for as long as the call takes.
     contain(yielding::wake_deferred);
-    // Tasks that cannot move are held up all the same, so there the call stays part of the poll.
+    // The call gets a span of its own, unless it holds up tasks that are pinned to this thread.
+    // An observer then has to see it as part of the poll.
     let observed = observe::current_if_observed().filter(|_| current::mode() != Mode::Pinned);
     let _mode = current::enter_mode(Mode::Blocking);
     with_g0(|g0| {
@@ -245,7 +247,8 @@ pub(crate) fn serve_closure(g0: &G0) {
         g0.permit.replace(None);
         run_closure(g0, closure);
     } else if sched.sites.is_short(closure.site) && sched.idle.has_spare_m() {
-        // The spare M is for sysmon: without one, a wrong guess might not be undone.
+        // If the call is long after all, sysmon needs an M to give the P to, and the OS might
+        // refuse a new thread. So the P is kept only while an M is spare.
         run_closure(g0, closure);
     } else {
         sched.send_closure(closure);

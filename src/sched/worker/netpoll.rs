@@ -36,7 +36,8 @@ pub(crate) fn check_events(g0: &G0, now: Nanos, mean_poll: Nanos, urgent: bool) 
     let wanted = (overtake || g0.fairness.round_is_over())
         && sched.netpoll_sleep.nanos_since_poll(now) >= NETPOLL_FRESH_FOR;
     if (urgent || wanted) && poll_sockets(g0, now) {
-        // Sockets can keep a ring from ever running dry, which is when it takes from the overflow.
+        // A P takes the overflow in bulk only when its ring is empty, and busy sockets can keep
+        // that from ever happening. So take some here too.
         let room = (RING_SIZE - g0.ring_len()) / 2;
         put_all(g0, sched.global.take_overflow(room));
     }
@@ -51,8 +52,8 @@ pub(crate) fn check_events(g0: &G0, now: Nanos, mean_poll: Nanos, urgent: bool) 
 #[inline]
 pub(crate) fn check_before_yielding(g0: &G0) {
     let Some((timers, queued)) = g0.with_p(|held| {
-        // To spare most yields a reading of the clock: a timer that was far off at the last
-        // check is not due, or else so much time has passed that sysmon has nudged this P.
+        // Most yields need not read the clock. A timer that was over a slice away at the last
+        // fairness check cannot be due yet, unless sysmon has nudged this P for taking so long.
         let soon = g0.busy_since() + TIME_SLICE.as_nanos() as u64;
         (
             held.p.wheel.next_deadline() <= soon || held.status().nudged.load(Relaxed),

@@ -55,7 +55,8 @@ pub(crate) fn park(g0: &G0) -> Job {
     }
 }
 
-/// For an M that must take no more jobs.
+/// Ends an M whose thread settings a closure has changed. It first waits for its child processes,
+/// since Linux would send them their parent-death signal.
 fn leave_once_childless(g0: &G0) -> Job {
     while !g0.sched.lifecycle.is_over() && has_children() {
         g0.m.parker.park_timeout(child_check_period(g0));
@@ -83,7 +84,7 @@ fn sleep_on_mailbox(g0: &G0) -> Job {
             } else if g0.sched.idle.retire(&g0.m) {
                 return Job::Exit;
             } else {
-                // One that is not spare now is roused when fewer Ps are wanted.
+                // An idle P needs this M, so it cannot retire. `resize` rouses it if Ps are cut.
                 g0.m.parker.park();
             }
         }
@@ -98,8 +99,8 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
         if let Some(job) = g0.m.take_job() {
             return job;
         }
-        // The token's holder is a busy M that does not block with it, or the last watcher, which
-        // has been interrupted. Either gives it back soon.
+        // One thread at a time may use the netpoller. Another that has it is a busy M that does not
+        // block in it, or the last watcher, which has been interrupted. So this wait is brief.
         let Some(token) = sched.netpoller().try_claim() else {
             thread::yield_now();
             continue;

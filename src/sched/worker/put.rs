@@ -56,7 +56,7 @@ pub(crate) fn put_behind(g0: &G0, g: G) {
     });
 }
 
-/// Takes from `run_next` its place ahead of the ring.
+/// Moves the G in `run_next` behind those in the ring.
 pub(crate) fn demote_run_next(g0: &G0) {
     if let Some(g) = g0.with_p(|held| held.lease.queue().take_next()).flatten() {
         put_behind(g0, g);
@@ -95,9 +95,9 @@ pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
     }
 }
 
-/// The wake rule for the events that have ended an M's sleep: if their Gs should all run within one
-/// turn, a second M would cost more than it saves. The mean may be out of date, so that is asked
-/// again after a few polls.
+/// Wakes a second M for the Gs that the watcher has queued, unless they should all run within one
+/// turn: the wake would then cost more than it saves. That estimate rests on the mean poll, which
+/// may be out of date, so a fairness check repeats it after a few polls.
 pub(crate) fn notify_if_it_pays(g0: &G0) {
     g0.wakes.end_sparing();
     let backlog = g0.with_p(|held| {

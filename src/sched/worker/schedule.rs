@@ -55,7 +55,8 @@ fn serve(g0: &G0) {
         schedule(g0);
         job = park(g0);
     }
-    // After a shutdown there is no sysmon to find a thread for a closure that the OS refused one.
+    // A closure may still wait because the OS refused it a thread. After a shutdown no sysmon
+    // asks again, so this M runs it before it exits.
     if g0.sched.is_closed() {
         (g0.sched.closures.admit_waiting().into_iter()).for_each(|left| run_closure(g0, left));
     }
@@ -89,7 +90,7 @@ fn schedule(g0: &G0) {
 /// False if it has no P to go back to afterwards.
 #[cold]
 fn go_on_detached(g0: &G0) -> bool {
-    // The other permits have kept no slow G waiting.
+    // Any permit is dropped here, but only a `Permit::Slow` makes room for another slow G.
     while matches!(g0.permit.replace(None), Some(Permit::Slow(..))) {
         let next = g0.sched.slow().admit(g0.sched.clock.nanos());
         match next {
@@ -110,7 +111,8 @@ fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
         began,
         cpu_at_start: vitals.cpu_time(),
     };
-    // Before the place says that it has an M, or a shutdown might find the runtime at rest.
+    // Take the hold before `place.begin`. In the other order a shutdown could see neither a G on
+    // its way nor a hold, and end the timers and sockets under this poll.
     g0.m.shutdown_hold.take();
     place.begin(poll.clone());
     g0.permit.replace(Some(Permit::Slow(place, poll)));
@@ -130,8 +132,8 @@ fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
     }
 }
 
-/// Polls `g` if it is quick. If it has yielded, this may return the G that it has changed places
-/// with.
+/// Polls `g`, or sends it to the slow queue. If it yields, this may return the ring's oldest G,
+/// which the caller polls next.
 #[inline]
 fn execute(g0: &G0, g: G) -> Option<G> {
     g0.count_poll();
@@ -163,8 +165,9 @@ fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
     }
     if yielded.is_some() || yielding::any_deferred() {
         check_before_yielding(g0);
-        // What has yielded goes behind `run_next` too, even if that has had all its turns. To give
-        // it new turns while the ring waits would let tasks that spawn and yield starve the ring.
+        // The G in `run_next` must run before the one that yields, even after a full streak. With
+        // an empty ring the streak starts afresh. Otherwise that G moves to the ring, since a new
+        // streak would let tasks that spawn and yield starve the ring.
         if g0.ring_len() == 0 {
             g0.fairness.end_streak();
         } else if !g0.fairness.run_next_may_go() {

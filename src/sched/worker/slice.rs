@@ -30,7 +30,8 @@ thread_local! {
     static UNWANTED: Cell<Option<Unwanted>> = const { Cell::new(None) };
 }
 
-/// What an operation calls while a flag is raised. True if the budget is to be spent.
+/// What a gmp operation calls while its G is aborted or its slice is flagged. True if the poll is
+/// to lose the rest of its coop budget, which makes it yield.
 pub(crate) fn at_operation(aborted: bool) -> bool {
     with_g0(|g0| {
         let g0 = g0.filter(|g0| g0.call.mark().is_none());

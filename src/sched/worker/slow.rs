@@ -1,4 +1,4 @@
-//! An M's side of the slow queue: it sends slow Gs there, and keeps the records that tell them.
+//! An M's side of the slow queue: it sends slow Gs there, and records which Gs and sites are slow.
 
 use std::ptr;
 
@@ -44,7 +44,7 @@ fn divert(g0: &G0, g: G, record: Record) -> Option<G> {
         .and_then(|_| g0.sched.lend_p());
     if lent.is_some() {
         g0.permit.replace(lent);
-        // Another P has to see to what this one leaves waiting.
+        // This poll will be long, so wake an idle P for the Gs that are queued behind it.
         if g0.has_local_work() {
             g0.sched.notify();
         }
@@ -88,7 +88,8 @@ pub(crate) fn g_has_ended(g0: &G0, meta: &Meta) {
     }
 }
 
-/// Until any poll has been long, one vote for a site says as much as many.
+/// Records a quick G for its spawn site. Until some poll has been long, repeats for one site are
+/// skipped, which saves most Gs a look-up in the shared table.
 #[inline]
 fn vote_quick(g0: &G0, site: Site) {
     let is_repeat = (g0.quick_site.replace(Some(site))).is_some_and(|last| ptr::eq(last, site));

@@ -41,8 +41,8 @@ pub(crate) struct Sighting {
 }
 
 impl Sighting {
-    /// The steal rule. The thief has `own_backlog` to work off first, and has been left watching a
-    /// busy ring for `watched`.
+    /// The steal rule. The thief has `own_backlog` to work off first, and has been searching for
+    /// work for `watched`.
     pub(crate) fn judge(&mut self, glance: Glance, own_backlog: Nanos, watched: Nanos) -> Prospect {
         let has_gs = glance.in_ring > 0 || glance.has_next;
         let unchanged = self.waiting.filter(|&(polls, _)| polls == glance.polls);
@@ -54,7 +54,8 @@ impl Sighting {
         // A thief takes half, and queues that behind its own Gs. So the stolen Gs gain only if the
         // victim's backlog is more than twice the thief's.
         let pays = wait >= MOVE + 2 * own_backlog;
-        // A short ring that never empties is as much work as a long one.
+        // After a turn of searching, steal even from a short ring. If that ring never empties, its
+        // P has work for two, and this one would otherwise nap beside it for ever.
         let lasts = watched >= TURN;
         match (glance.in_ring > 0, glance.has_next) {
             (true, _) if pays || lasts => Prospect::StealHalf,

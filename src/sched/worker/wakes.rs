@@ -41,7 +41,7 @@ pub(crate) struct Wakes {
     time_all: Cell<bool>,
     /// The poll in progress, if it is timed.
     timed: Cell<Option<TimedPoll>>,
-    /// The record of the first polls on this M, which stands in for that of a new G.
+    /// Whether first polls on this M tend to run on. A new G has no record yet, and goes by this.
     of_new_gs: Cell<RunsOn>,
 }
 
@@ -135,7 +135,7 @@ impl Wakes {
         self.spared_notify.set(true);
     }
 
-    /// True if a wake has been spared.
+    /// Lets batches wake other Ms again. True if `spare_notify` had stopped that.
     pub(crate) fn end_sparing(&self) -> bool {
         self.spared_notify.take()
     }
