@@ -18,6 +18,7 @@ use super::shared::threads::Parent;
 use super::worker::g0::with_g0;
 use super::worker::schedule;
 use super::{chaos, sysmon};
+use crate::sys::room;
 
 fn new_executor_id() -> ExecutorId {
     raw::check_layout::<Executors>();
@@ -59,8 +60,15 @@ pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
 /// For sysmon: sets the number of Ps to that of the cores. False once the user has set it.
 fn follow_cores(sched: &Arc<Sched>) -> bool {
     let follows = sched.follows_cores.lock();
-    if *follows {
-        let _tried_again_later = resize(sched, count_cores());
+    let procs = if *follows {
+        count_cores()
+    } else {
+        sched.procs()
+    };
+    // With no descriptor left the quota cannot be read, and the count is that of the whole machine.
+    let has_room = || room::shortage(procs - sched.procs(), sched.config.stack_size).is_none();
+    if *follows && (procs <= sched.procs() || has_room()) {
+        let _tried_again_later = resize(sched, procs);
     }
     *follows
 }

@@ -12,7 +12,8 @@ static CORES: AtomicUsize = AtomicUsize::new(0);
 
 /// Asks the OS. On Linux this heeds the calling thread's affinity and the cgroup's quota.
 pub(crate) fn count_cores() -> usize {
-    let cores = (thread::available_parallelism().map_or(1, NonZero::get)).min(MAX_PROCS);
+    let last = CORES.load(Relaxed).max(1);
+    let cores = (thread::available_parallelism().map_or(last, NonZero::get)).min(MAX_PROCS);
     CORES.store(cores, Relaxed);
     cores
 }

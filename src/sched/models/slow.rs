@@ -14,7 +14,7 @@ fn push(queue: &Queue, g: usize) -> Result<(), usize> {
     let ticket = Ticket {
         kind: Kind::Computing,
         is_doubtful: false,
-        expected: 0,
+        expected: 1,
         is_granted: false,
     };
     queue.lock(1).push(g, ticket, 0)

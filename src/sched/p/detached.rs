@@ -25,6 +25,8 @@ pub(crate) struct DetachedPoll {
     /// both are from when sysmon first noticed it.
     pub(crate) began: Nanos,
     pub(crate) cpu_at_start: Option<Duration>,
+    /// For one from the slow queue, how often its thread had slept before, if the OS tells.
+    pub(crate) from_queue: Option<Option<u64>>,
 }
 
 impl DetachedPoll {

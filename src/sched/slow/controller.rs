@@ -56,6 +56,9 @@ pub(crate) struct Controller {
     target: usize,
     window: Window,
     trial: Option<Trial>,
+    /// How long a poll took when more sleepers last helped. For as long as polls stay about that
+    /// short, a shared lock is no queue: one wake may serve all who wait, as in a group commit.
+    helped_at: Option<Nanos>,
     fewer_is_next: bool,
     next_trial_at: Nanos,
     next_unsticking_at: Nanos,
@@ -70,6 +73,12 @@ pub(crate) struct Plan {
     pub(crate) on_one_lock: bool,
 }
 
+/// Independent polls take as long with twice as many, and those in one queue twice as long. The
+/// threshold lies halfway.
+fn takes_about_as_long(before: Nanos, now: Nanos) -> bool {
+    now < before.midpoint(2 * before)
+}
+
 impl Controller {
     /// `has_room` asks whether the process can afford more sleepers than it has.
     pub(crate) fn decide(&mut self, look: Look, has_room: impl FnOnce() -> bool) -> Plan {
@@ -81,9 +90,12 @@ impl Controller {
             self.judge_trial(look, &measured);
             self.begin_trial(look, &measured);
         }
-        if look.on_one_lock == Some(true) {
+        if look.on_one_lock == Some(true) && self.helped_at.is_none() {
             self.on_one_lock_until = now + STUCK;
-            self.settle(look, self.target.min(sleeping / 2));
+            let fewer = (sleeping / 2).max(look.procs);
+            if self.trial.is_none() && fewer < self.target {
+                self.settle(look, fewer);
+            }
         }
         let step = (sleeping / GROWTH_DIVISOR).max(look.procs);
         if look.is_stuck && now >= self.next_unsticking_at {
@@ -95,7 +107,7 @@ impl Controller {
                 sleeping / GROWTH_DIVISOR
             };
             self.next_unsticking_at = now + STUCK;
-            self.trial = None;
+            (self.trial, self.helped_at) = (None, None);
             self.aim(look, self.target.max(sleeping + more));
         }
         if is_full && sleeping.max(self.target) > look.procs {
@@ -127,7 +139,7 @@ impl Controller {
     fn forget_unused_room(&mut self, look: Look, is_full: bool) {
         let halvings = (look.now - self.full_at) / FORGET;
         if halvings > 0 {
-            self.trial = None;
+            (self.trial, self.helped_at) = (None, None);
             self.aim(look, self.limit.checked_shr(halvings as u32).unwrap_or(0));
         }
         if is_full || halvings > 0 {
@@ -169,6 +181,9 @@ impl Controller {
     }
 
     fn judge_trial(&mut self, look: Look, measured: &Measurement) {
+        self.helped_at = self
+            .helped_at
+            .filter(|&then| takes_about_as_long(then, measured.poll));
         let Some(trial) = self.trial.take() else {
             return;
         };
@@ -177,9 +192,8 @@ impl Controller {
             true => (trial.poll, measured.poll),
             false => (measured.poll, trial.poll),
         };
-        // Independent polls take as long with twice as many, and those in one queue twice as long.
-        // The threshold lies halfway.
-        let more_help = with_more < with_fewer.midpoint(2 * with_fewer);
+        let more_help = takes_about_as_long(with_fewer, with_more);
+        self.helped_at = more_help.then_some(with_more);
         self.fewer_is_next = !more_help;
         if more_help != tried_more {
             self.settle(look, trial.from);
@@ -218,6 +232,8 @@ mod tests {
         cpu_ms: u64,
         /// Whether the OS shows who waits for a server.
         is_visible: bool,
+        /// It shows all as waiting for one lock, whatever they do.
+        share_a_lock: bool,
         /// Sleepers that the process has room for.
         room: usize,
     }
@@ -227,6 +243,7 @@ mod tests {
         ms: 20,
         cpu_ms: 0,
         is_visible: true,
+        share_a_lock: false,
         room: 512,
     };
 
@@ -256,8 +273,9 @@ mod tests {
                     now: look.now + MS,
                     procs: 2,
                     sleeping: before,
-                    on_one_lock: (load.is_visible)
-                        .then_some(before >= load.servers.saturating_mul(2).max(3)),
+                    on_one_lock: (load.is_visible).then_some(
+                        load.share_a_lock || before >= load.servers.saturating_mul(2).max(3),
+                    ),
                     is_stuck: look.now - self.moved_at >= STUCK,
                     ended: look.ended + ended,
                     cpu: look.cpu + ended * load.cpu_ms * MS,
@@ -318,6 +336,19 @@ mod tests {
             );
             assert_eq!((median(&counts), most(&counts)), (2, 4));
         }
+    }
+
+    #[test]
+    fn sleepers_on_one_lock_get_more_room_if_that_does_help() {
+        let counts = run(
+            Load {
+                share_a_lock: true,
+                room: 100,
+                ..SLEEPS
+            },
+            5000,
+        );
+        assert!(median(&counts) >= 64, "{}", median(&counts));
     }
 
     #[test]

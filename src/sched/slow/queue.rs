@@ -7,6 +7,7 @@
 //! [`needs_looks`](SlowQueue::needs_looks), and whoever makes that true is told to wake it.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,12 +16,16 @@ use slab::Slab;
 use super::admission::{Bounds, Claim, Load, Standing};
 use super::controller::Plan;
 use super::record::{Kind, Ticket};
-use super::tuning::{AGEING, WRITE_OFF};
+use super::tuning::EXPECTED_IF_GRANTED;
 use crate::primitive::{AtomicUsize, Mutex, MutexGuard};
-use crate::sched::tuning::Nanos;
+use crate::sched::tuning::{LONG_POLL, Nanos};
 
-/// Gs that the same rule admits, by when they are due and then in the order of their pushes.
-type Lane<G> = BTreeMap<(Nanos, u64), G>;
+/// Gs that the same rule admits, by how long their poll is expected to be and then in the order of
+/// their pushes. With each is the time of its push.
+type Lane<G> = BTreeMap<(Nanos, u64), (G, Nanos)>;
+
+/// A G's lane, and its key there.
+type Position = (usize, (Nanos, u64));
 
 /// The kind and the claim of each lane.
 const LANES: [(Kind, Claim); 4] = [
@@ -43,6 +48,7 @@ struct State<G, M> {
     lanes: [Lane<G>; 4],
     /// For each kind, when a G was last admitted, or began to wait behind none.
     moved_at: [Nanos; 2],
+    sleeper_was_stuck: bool,
     detached: Slab<Detached<M>>,
     load: Load,
     plan: Plan,
@@ -93,6 +99,7 @@ impl<G, M> SlowQueue<G, M> {
             state: Mutex::new(State {
                 lanes: Default::default(),
                 moved_at: [0; 2],
+                sleeper_was_stuck: false,
                 detached: Slab::new(),
                 load: Load::default(),
                 plan: Plan::default(),
@@ -185,62 +192,86 @@ impl<G, M> Locked<'_, G, M> {
         if self.lanes_of(ticket.kind).next().is_none() {
             self.state.moved_at[ticket.kind as usize] = now;
         }
-        // A G goes ahead of those that are expected to take longer, unless they have waited long.
-        let due = match ticket.is_granted {
-            true => now,
-            false => now + WRITE_OFF + AGEING * ticket.expected,
+        let expected = match ticket.is_granted {
+            true => EXPECTED_IF_GRANTED,
+            false => ticket.expected,
         };
         let state = &mut *self.state;
         state.serial += 1;
         let lane = 2 * ticket.kind as usize + usize::from(ticket.is_doubtful);
-        state.lanes[lane].insert((due, state.serial), g);
+        state.lanes[lane].insert((expected, state.serial), (g, now));
         Ok(())
     }
 
     /// Have the Gs of this `kind` been refused for so long that one goes ahead anyway?
-    pub(crate) fn is_stuck(&self, kind: Kind, now: Nanos) -> bool {
+    fn is_stuck(&self, kind: Kind, now: Nanos) -> bool {
         let waited = now.saturating_sub(self.state.moved_at[kind as usize]);
         self.lanes_of(kind).next().is_some() && waited >= self.bounds().patience(self.load(), kind)
     }
 
-    /// The lane whose first G is next, of those that `may_go`.
-    fn first_lane(&self, may_go: impl Fn(Kind, Claim) -> bool) -> Option<usize> {
+    /// The next G of the lanes that `may_go`: the one that has waited longest for the length of its
+    /// poll. So short polls go first, and a long one is passed over only for a while.
+    fn first(&self, now: Nanos, may_go: impl Fn(Kind, Claim) -> bool) -> Option<Position> {
+        let oldest_of_each_length = |number: usize| {
+            let lane = &self.state.lanes[number];
+            let longer = move |&(&(expected, _), _): &_| lane.range((expected + 1, 0)..).next();
+            successors(lane.first_key_value(), longer)
+                .map(move |(&key, &(_, at))| (number, key, at))
+        };
+        let urgency = |&(_, (expected, _), pushed_at): &(usize, (Nanos, u64), Nanos)| {
+            (now.saturating_sub(pushed_at) + LONG_POLL) as f64 / expected as f64
+        };
         (0..LANES.len())
             .filter(|&lane| may_go(LANES[lane].0, LANES[lane].1))
-            .filter_map(|lane| Some((*self.state.lanes[lane].first_key_value()?.0, lane)))
-            .min()
-            .map(|(_, lane)| lane)
+            .flat_map(oldest_of_each_length)
+            .max_by(|a, b| urgency(a).total_cmp(&urgency(b)))
+            .map(|(lane, key, _)| (lane, key))
     }
 
-    fn next_lane(&self, now: Nanos) -> Option<usize> {
-        self.first_lane(|kind, claim| {
-            self.bounds().admit(self.load(), kind, claim) || self.is_stuck(kind, now)
+    fn is_admitted(&self, kind: Kind, claim: Claim) -> bool {
+        // Doubtful Gs that keep coming fill the allowance, and a slow one would never be within its
+        // own bound. So beside them it has their claim, and competes by urgency.
+        let has_rivals = (self.lanes_of(kind)).any(|lane| LANES[lane].1 == Claim::Doubtful);
+        let claim = if has_rivals { Claim::Doubtful } else { claim };
+        self.bounds().admit(self.load(), kind, claim)
+    }
+
+    fn next(&self, now: Nanos) -> Option<Position> {
+        self.first(now, |kind, claim| {
+            self.is_admitted(kind, claim) || self.is_stuck(kind, now)
         })
+    }
+
+    /// Has a sleeper been stuck since this was last asked? It may have gone ahead meanwhile.
+    pub(crate) fn take_stuck_sleeper(&mut self, now: Nanos) -> bool {
+        std::mem::take(&mut self.state.sleeper_was_stuck) || self.is_stuck(Kind::Sleeping, now)
     }
 
     /// Is it a G's turn? The user's limit may still hold it back.
     pub(crate) fn has_next(&self, now: Nanos) -> bool {
-        self.next_lane(now).is_some()
+        self.next(now).is_some()
     }
 
-    fn pop(&mut self, lane: usize, now: Nanos) -> Option<G> {
-        self.state.moved_at[LANES[lane].0 as usize] = now;
-        Some(self.state.lanes[lane].pop_first()?.1)
+    fn pop(&mut self, (lane, key): Position, now: Nanos) -> Option<G> {
+        let kind = LANES[lane].0;
+        self.state.sleeper_was_stuck |= kind == Kind::Sleeping && self.is_stuck(kind, now);
+        self.state.moved_at[kind as usize] = now;
+        Some(self.state.lanes[lane].remove(&key)?.0)
     }
 
     /// Admits the G whose turn it is.
     pub(crate) fn admit(&mut self, now: Nanos) -> Option<(G, Place<G, M>)> {
-        let lane = self.next_lane(now).filter(|_| !self.is_at_most())?;
-        let g = self.pop(lane, now)?;
-        Some((g, self.new_place(Standing::new(LANES[lane].0), None)))
+        let position = self.next(now).filter(|_| !self.is_at_most())?;
+        let g = self.pop(position, now)?;
+        Some((g, self.new_place(Standing::new(LANES[position.0].0), None)))
     }
 
     /// For when no M can be had: takes a G that a P has to poll instead. With fewer polls under
     /// way than Ps, or none admitted for long, the program might otherwise never finish.
     pub(crate) fn take_for_a_p(&mut self, now: Nanos) -> Option<G> {
-        let is_short = self.load().all < self.procs;
-        let lane = self.first_lane(|kind, _| is_short || self.is_stuck(kind, now))?;
-        self.pop(lane, now)
+        let is_short = self.load().live < self.procs;
+        let position = self.first(now, |kind, _| is_short || self.is_stuck(kind, now))?;
+        self.pop(position, now)
     }
 
     /// May a poll that has held its P for `held_for` go on without it?
@@ -296,7 +327,11 @@ impl<G, M> Locked<'_, G, M> {
     pub(crate) fn close(&mut self) -> Vec<G> {
         self.state.is_closed = true;
         let lanes = std::mem::take(&mut self.state.lanes);
-        lanes.into_iter().flat_map(Lane::into_values).collect()
+        lanes
+            .into_iter()
+            .flat_map(Lane::into_values)
+            .map(|(g, _)| g)
+            .collect()
     }
 }
 
@@ -338,7 +373,7 @@ mod tests {
     fn a_granted_g_goes_first_and_then_the_shortest_unless_another_has_waited_long() {
         let queue = SlowQueue::<&str, ()>::new(512);
         for (g, ticket, at_ms) in [
-            ("ancient", ticket(500, false), 0),
+            ("ancient", ticket(30, false), 0),
             ("long", ticket(30, false), 20_000),
             ("short", ticket(4, false), 20_010),
             ("granted", ticket(500, true), 20_020),
@@ -347,7 +382,55 @@ mod tests {
         }
         let next = || queue.lock(1).admit(20_030 * MS);
         let order = Vec::from_iter(std::iter::from_fn(next).map(|(g, _place)| g));
-        assert_eq!(order, ["ancient", "granted", "short", "long"]);
+        assert_eq!(order, ["granted", "ancient", "short", "long"]);
+    }
+
+    #[test]
+    fn doubtful_gs_that_keep_coming_do_not_starve_a_slow_one() {
+        let queue = SlowQueue::<&str, ()>::new(512);
+        let doubtful = Ticket {
+            is_doubtful: true,
+            ..ticket(1, false)
+        };
+        let (mut places, mut admitted) = (std::collections::VecDeque::new(), Vec::new());
+        for now in (0..20).map(|step| step * 10 * MS) {
+            if now == 50 * MS {
+                queue.lock(1).push("slow", ticket(4, false), now).unwrap();
+            }
+            queue.lock(1).push("new", doubtful, now).unwrap();
+            places.truncate(3);
+            let (g, place) = queue.lock(1).admit(now).unwrap();
+            places.push_front(place);
+            admitted.push(g);
+        }
+        assert!(admitted.contains(&"slow"));
+    }
+
+    #[test]
+    fn polls_that_never_end_do_not_keep_slow_gs_from_the_ps() {
+        let queue = SlowQueue::<u8, ()>::new(1);
+        let for_ever = Standing {
+            is_written_off: true,
+            ..Standing::new(Kind::Sleeping)
+        };
+        let _place = queue.lock(1).new_place(for_ever, None);
+        queue.lock(1).push(7, ticket(4, false), 0).unwrap();
+        assert_eq!(queue.lock(1).take_for_a_p(0), Some(7));
+    }
+
+    #[test]
+    fn the_controller_hears_of_a_sleeper_that_was_stuck_and_has_gone_ahead() {
+        let queue = SlowQueue::<u8, ()>::new(512);
+        let sleeper = Ticket {
+            kind: Kind::Sleeping,
+            ..ticket(4, false)
+        };
+        (0..2).for_each(|g| queue.lock(1).push(g, sleeper, 0).unwrap());
+        let _both = [0, STUCK].map(|now| queue.lock(1).admit(now).unwrap());
+        assert_eq!(
+            [STUCK; 2].map(|now| queue.lock(1).take_stuck_sleeper(now)),
+            [true, false]
+        );
     }
 
     #[test]

@@ -4,9 +4,11 @@
 //! long polls in one watch is slow. The quick polls in between do not acquit it, since a handler
 //! makes a few for each request. Until a G has shown itself, its site speaks for it.
 
-use super::tuning::{SITE_DOUBT, SITE_SCORES, SITE_SLOW_AT, SITE_VOTE_FOR_QUICK, WATCHED_POLLS};
+use super::tuning::{
+    ALLOWANCE_PER_P, SITE_DOUBT, SITE_SCORES, SITE_SLOW_AT, SITE_VOTE_FOR_QUICK, WATCHED_POLLS,
+};
 use crate::sched::g::meta::Meta;
-use crate::sched::tuning::Nanos;
+use crate::sched::tuning::{LONG_POLL, Nanos};
 
 /// What a long poll spends its time on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,13 +26,29 @@ impl Kind {
     }
 }
 
+/// Is `cpu` so much of `length` that the poll computes? Among the most that may, it gets only a
+/// share of a core.
+pub(crate) fn is_mostly_cpu(cpu: Nanos, length: Nanos) -> bool {
+    cpu * 2 * ALLOWANCE_PER_P as Nanos >= length
+}
+
+/// The kind of a detached poll that has ended, if it was long.
+pub(crate) fn judge_detached(length: Nanos, cpu: Nanos, has_slept: bool) -> Option<Kind> {
+    if cpu >= LONG_POLL && (!has_slept || is_mostly_cpu(cpu, length)) {
+        Some(Kind::Computing)
+    } else {
+        // One that has not slept has waited for a core, which is not its fault.
+        (has_slept && length >= LONG_POLL).then_some(Kind::Sleeping)
+    }
+}
+
 /// Why a G is sent to the slow queue, which decides when it comes out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket {
     pub(crate) kind: Kind,
     /// Only its site speaks against it, and it may well be quick.
     pub(crate) is_doubtful: bool,
-    /// Roughly the length of the G's last long poll. Zero if it has had none in this watch.
+    /// Roughly how long its poll will be, by its own last long poll or else its site's.
     pub(crate) expected: Nanos,
     /// It has waited for a lock or a permit, so it holds that now and others wait for it.
     pub(crate) is_granted: bool,
@@ -49,10 +67,17 @@ pub(crate) struct Record {
     waits_for_lock: bool,
     /// No M could be had for it, so its next poll is on a P.
     is_pardoned: bool,
+    /// It has been quick in the slow queue, so only its own long polls can send it there again.
+    is_cleared: bool,
 }
 
 /// The length that a record's zero stands for: about a millisecond.
 const SHORTEST_BITS: u32 = 20;
+
+/// A length in the four bits that a record has for it.
+fn log_of(length: Nanos) -> u8 {
+    (length >> SHORTEST_BITS | 1).ilog2().min(15) as u8
+}
 
 impl Record {
     #[inline]
@@ -65,6 +90,7 @@ impl Record {
             length: (bits >> 6 & 15) as u8,
             waits_for_lock: bits >> 10 & 1 != 0,
             is_pardoned: bits >> 11 & 1 != 0,
+            is_cleared: bits >> 12 & 1 != 0,
         }
     }
 
@@ -76,7 +102,8 @@ impl Record {
                 | (self.kind as u16) << 5
                 | u16::from(self.length) << 6
                 | u16::from(self.waits_for_lock) << 10
-                | u16::from(self.is_pardoned) << 11,
+                | u16::from(self.is_pardoned) << 11
+                | u16::from(self.is_cleared) << 12,
         );
     }
 
@@ -91,9 +118,9 @@ impl Record {
         self.age == WATCHED_POLLS
     }
 
-    /// For a G that ends: has it been quick from its spawn on?
+    /// Is it in its first watch, with no long poll so far?
     #[inline]
-    pub(crate) fn ends_young_and_quick(self) -> bool {
+    pub(crate) fn is_young_and_quick(self) -> bool {
         self.is_watched() && self.longs == 0
     }
 
@@ -119,7 +146,16 @@ impl Record {
             age: 0,
             longs: (self.longs + 1).min(2),
             kind,
-            length: (length >> SHORTEST_BITS | 1).ilog2().min(15) as u8,
+            length: log_of(length),
+            is_cleared: false,
+            ..self
+        }
+    }
+
+    /// For a poll from the slow queue that was quick.
+    pub(crate) fn cleared(self) -> Record {
+        Record {
+            is_cleared: true,
             ..self
         }
     }
@@ -138,21 +174,31 @@ impl Record {
         }
     }
 
-    /// For a watched G. `None` if its next poll belongs on a P.
-    pub(crate) fn ticket(self, site: SiteRecord) -> Option<Ticket> {
+    /// For a watched G. `None` if its next poll belongs on a P. While retaken polls `pile_up`, one
+    /// long poll is enough, since each second chance would stall a P that cannot be retaken.
+    pub(crate) fn ticket(self, site: SiteRecord, pile_up: bool) -> Option<Ticket> {
         let (is_slow, kind) = match (self.longs, self.age) {
             _ if self.is_acquitted() || self.is_pardoned => return None,
+            (2, _) => (true, self.kind),
+            _ if self.is_cleared => return None,
+            (0, age) if age != site.age => return None,
             (0, 0) => (site.is_slow(), site.kind),
             // All its polls so far were quick, so it is slow only if its site has the top score.
             (0, _) => (site.score == *SITE_SCORES.end(), site.kind),
-            _ => (self.is_slow() || site.is_slow(), self.kind),
+            _ => (site.is_slow() || pile_up, self.kind),
         };
         let is_new = self.longs == 0;
+        // A few more sleepers cost little, but each G that computes slows all the others.
+        let is_doubtful = is_new && (site.doubt > 0 || kind == Kind::Sleeping);
+        let length = match is_new {
+            false => self.length,
+            true if site.doubt > 0 => 0,
+            true => site.length,
+        };
         is_slow.then_some(Ticket {
             kind,
-            // A few more sleepers cost little, but each G that computes slows all the others.
-            is_doubtful: is_new && (site.doubt > 0 || kind == Kind::Sleeping),
-            expected: Nanos::from(!is_new) << (SHORTEST_BITS + u32::from(self.length)),
+            is_doubtful,
+            expected: 1 << (SHORTEST_BITS + u32::from(length)),
             is_granted: self.waits_for_lock,
         })
     }
@@ -164,20 +210,30 @@ pub(crate) struct SiteRecord {
     score: i8,
     /// The long polls that it takes to forget the last quick G.
     doubt: u8,
+    /// The kind of the last long poll, and below it the log2 of its length in milliseconds.
     kind: Kind,
+    length: u8,
+    /// How many quick polls its Gs make before their first long one, as in waiting for a request.
+    age: u8,
 }
 
 impl SiteRecord {
     pub(crate) fn from_bits(bits: u16) -> SiteRecord {
         SiteRecord {
-            score: bits as i8,
-            doubt: (bits >> 9) as u8,
-            kind: Kind::from_bit(bits >> 8),
+            score: (bits as i16 >> 12) as i8,
+            doubt: (bits >> 7 & 31) as u8,
+            kind: Kind::from_bit(bits >> 6),
+            length: (bits >> 2 & 15) as u8,
+            age: (bits & 3) as u8,
         }
     }
 
     pub(crate) fn bits(self) -> u16 {
-        u16::from(self.score as u8) | (self.kind as u16) << 8 | u16::from(self.doubt) << 9
+        (self.score as u16) << 12
+            | u16::from(self.doubt) << 7
+            | (self.kind as u16) << 6
+            | u16::from(self.length) << 2
+            | u16::from(self.age)
     }
 
     pub(crate) fn is_slow(self) -> bool {
@@ -201,12 +257,24 @@ impl SiteRecord {
             score: (self.score + 1).min(*SITE_SCORES.end()),
             doubt: self.doubt.saturating_sub(1),
             kind,
+            ..self
         }
     }
 
-    /// For a poll that has had its vote, and has turned out to be of another kind.
-    pub(crate) fn of_kind(self, kind: Kind) -> SiteRecord {
-        SiteRecord { kind, ..self }
+    /// For a long poll that has ended, of a G with that `record`. Its vote may have been cast
+    /// before these were known.
+    pub(crate) fn like(self, kind: Kind, length: Nanos, record: Record) -> SiteRecord {
+        let is_first = record.is_young_and_quick();
+        SiteRecord {
+            kind,
+            length: log_of(length),
+            age: if is_first {
+                record.age.saturating_sub(1)
+            } else {
+                self.age
+            },
+            ..self
+        }
     }
 }
 
@@ -230,12 +298,14 @@ mod tests {
     fn places(site: SiteRecord, polls: &str) -> String {
         let mut record = Record::default();
         let poll = |length| {
-            let slow = record.is_watched() && record.ticket(site).is_some();
+            let slow = record.is_watched() && record.ticket(site, false).is_some();
             if record.is_watched() {
                 record = record.older();
             }
             if length == 'L' {
                 record = record.after_long_poll(Kind::Computing, 30 * MS);
+            } else if slow {
+                record = record.cleared();
             }
             if slow { 's' } else { 'P' }
         };
@@ -252,7 +322,10 @@ mod tests {
     fn a_site_speaks_for_a_g_until_that_has_shown_itself() {
         assert_eq!(places(site("L"), "qq"), "PP");
         assert_eq!(places(site("LL"), "qqqqqLq"), "sPPPPPs");
-        assert_eq!(places(site("LLLLLLLL"), "qqqqqq"), "ssssPP");
+        let second_poll = Record::default().older().older();
+        let late = |votes| site(votes).like(Kind::Computing, 30 * MS, second_poll);
+        assert_eq!(places(late("LL"), "qqqq"), "PPPP");
+        assert_eq!(places(late("LLLLLLL"), "qqqq"), "PsPP");
     }
 
     #[test]
@@ -261,8 +334,8 @@ mod tests {
             "LL",
             "qqLLLLL",
             "qqLLLLLL",
-            "LLLLLLLLqqq",
-            "LLLLLLLLLLqqqq",
+            "LLLLLLLLqq",
+            "LLLLLLLLLLqqq",
             "qLqLqLqL",
         ];
         let slow = slow.map(|votes| site(votes).is_slow());
@@ -273,9 +346,33 @@ mod tests {
     fn a_new_g_that_may_compute_is_doubtful_while_its_site_has_had_a_quick_one_lately() {
         let doubtful = |longs| {
             let site = site(&format!("q{}", "L".repeat(longs)));
-            Record::default().ticket(site).unwrap().is_doubtful
+            Record::default().ticket(site, false).unwrap().is_doubtful
         };
-        assert_eq!([31, 32].map(doubtful), [true, false]);
+        assert_eq!([30, 31].map(doubtful), [true, false]);
+    }
+
+    #[test]
+    fn a_detached_poll_is_judged_by_what_it_did_and_never_by_a_wait_for_a_core() {
+        let (sleeps, computes) = (Some(Kind::Sleeping), Some(Kind::Computing));
+        for (length, cpu, has_slept, expected) in [
+            (0, 0, true, None),
+            (50, 0, false, None),
+            (500, 3, false, computes),
+            (50, 2, true, sleeps),
+            (35, 30, true, computes),
+        ] {
+            assert_eq!(judge_detached(length * MS, cpu * MS, has_slept), expected);
+        }
+    }
+
+    #[test]
+    fn in_a_pile_up_one_long_poll_is_enough_until_a_quick_one_follows() {
+        let once = Record::default().after_long_poll(Kind::Computing, 30 * MS);
+        let is_slow = |record: Record| record.ticket(site("qq"), true).is_some();
+        assert_eq!(
+            [Record::default(), once, once.cleared()].map(is_slow),
+            [false, true, false]
+        );
     }
 
     #[test]
@@ -283,18 +380,29 @@ mod tests {
         let slow = (0..2).fold(Record::default(), |it, _| {
             it.after_long_poll(Kind::Sleeping, MS)
         });
-        assert_eq!(slow.pardoned().ticket(site("")), None);
-        assert!(slow.pardoned().older().ticket(site("")).is_some());
+        assert_eq!(slow.pardoned().ticket(site(""), false), None);
+        assert!(slow.pardoned().older().ticket(site(""), false).is_some());
     }
 
     #[test]
     fn records_come_back_from_their_bits() {
         for votes in ["", "qq", "qLLL", "LLLLLLLLL"] {
-            assert_eq!(SiteRecord::from_bits(site(votes).bits()), site(votes));
+            let site = site(votes).like(
+                Kind::Computing,
+                30 * MS,
+                Record {
+                    age: 4,
+                    ..Record::default()
+                },
+            );
+            assert_eq!(SiteRecord::from_bits(site.bits()), site);
         }
         let meta = Meta::new(std::panic::Location::caller());
         let long = Record::default().after_long_poll(Kind::Computing, Nanos::MAX);
-        for record in [long, long.older().waiting_for_lock(true).pardoned()] {
+        for record in [
+            long,
+            long.older().waiting_for_lock(true).pardoned().cleared(),
+        ] {
             record.store(&meta);
             assert_eq!((Record::of(&meta), meta.executor()), (record, None));
         }

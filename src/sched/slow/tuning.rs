@@ -15,11 +15,11 @@ pub(crate) const SITE_VOTE_FOR_QUICK: i8 = 2;
 pub(crate) const SITE_SLOW_AT: i8 = 2;
 
 /// The bounds of that score, so that a few votes can turn it.
-pub(crate) const SITE_SCORES: RangeInclusive<i8> = -4..=8;
+pub(crate) const SITE_SCORES: RangeInclusive<i8> = -4..=7;
 
 /// Long polls in a row after which a site's last quick G is forgotten. Until then its new Gs are
 /// *doubtful*: they may be quick, so more of them are admitted at once.
-pub(crate) const SITE_DOUBT: u8 = 32;
+pub(crate) const SITE_DOUBT: u8 = 31;
 
 /// Polls without a P, for each P, that are allowed where the Gs may be quick or a P is held up.
 pub(crate) const ALLOWANCE_PER_P: usize = 4;
@@ -32,14 +32,14 @@ pub(crate) const UNJUDGED_PER_P: usize = 2;
 pub(crate) const STUCK: Nanos = 100_000_000;
 
 /// A poll that has computed, or has not stirred, for this long may never end. It is also how long
-/// the controller keeps to a verdict, and the head start of a G that has been granted a lock.
+/// the controller keeps to a verdict.
 pub(crate) const WRITE_OFF: Nanos = 1_000_000_000;
 
 /// A limit on sleepers that is not reached halves in this time.
 pub(crate) const FORGET: Nanos = 10_000_000_000;
 
-/// A slow G lets shorter ones pass for this many times its own length.
-pub(crate) const AGEING: Nanos = 16;
+/// A G that has been granted a lock is queued as if its poll were this short, since others wait for it.
+pub(crate) const EXPECTED_IF_GRANTED: Nanos = 1_000;
 
 /// Polls without a P grow by at most one in this many between two checks of the process's room.
 pub(crate) const GROWTH_DIVISOR: usize = 8;

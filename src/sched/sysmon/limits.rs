@@ -107,7 +107,8 @@ pub(crate) fn warn(sched: &Sched, limit: Limit) {
             "gmp: warning: slow tasks get no more threads, so others may wait: {}",
             explain(sched, limit)
         );
-        // A write to stderr can block, and sysmon must not. With no thread it has no choice.
+        // A write to stderr can block, and sysmon must not. It writes itself only if the OS
+        // refuses a thread for that.
         let for_thread = line.clone();
         if spawn_quiet("gmp-warning", move || print_line(&for_thread)).is_err() {
             print_line(&line);

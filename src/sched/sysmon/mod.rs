@@ -218,6 +218,8 @@ fn inspect(
         && leased.status.mean_poll.load(Relaxed) < TURN
         && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
     match retake::inspect(sched, limits, (p, seen, &still), work_waits) {
+        // A poll that computes takes milliseconds to show itself, so an early look would not help.
+        true if seen.cpu_used() >= Duration::from_nanos(LONG_POLL) => Outcome::Busy,
         true => Outcome::Acted,
         false if is_quick => Outcome::Quiet,
         false => Outcome::Busy,

@@ -85,6 +85,7 @@ pub(crate) fn inspect(
     work_waits: impl Fn() -> bool,
 ) -> bool {
     if chaos::strikes() && sched.config.retake != Retake::Never {
+        (seen.cpu_at_start, seen.last_cpu) = (None, None);
         return retake(
             sched,
             limits,
@@ -93,7 +94,7 @@ pub(crate) fn inspect(
         );
     }
     let Some(held_for) = still.poll else {
-        seen.cpu_at_start = None;
+        (seen.cpu_at_start, seen.last_cpu) = (None, None);
         return false;
     };
     let leased = p.ownership.queue_of(seen.epoch);
@@ -105,6 +106,11 @@ pub(crate) fn inspect(
     let holder = leased.status.holder();
     let cpu = holder.cpu_time();
     seen.cpu_at_start = seen.cpu_at_start.or(cpu);
+    // To ask for the state takes ten times as long, so a thread that has kept computing is not.
+    let last = std::mem::replace(&mut seen.last_cpu, cpu.map(|cpu| (cpu, held_for)));
+    let is_awake = (cpu.zip(last)).is_some_and(|(cpu, (last_cpu, last_held_for))| {
+        cpu.saturating_sub(last_cpu) > (held_for - last_held_for) / 2
+    });
     let (mark, site) = (leased.status.mark.get(), holder.site.load());
     let work_waits = work_waits();
     let wants_judging = mark.is_none() && held_for >= LONG && holder.slice.long_poll().is_none();
@@ -124,7 +130,10 @@ pub(crate) fn inspect(
             .unwrap_or_default(),
         held_for,
         computed_for: (cpu.zip(seen.cpu_at_start)).map(|(now, start)| now.saturating_sub(start)),
-        asleep: (holder.probe.get().filter(|_| wants_state)).and_then(ThreadProbe::is_asleep),
+        asleep: match is_awake {
+            true => Some(false),
+            false => (holder.probe.get().filter(|_| wants_state)).and_then(ThreadProbe::is_asleep),
+        },
     };
     if let Some(mark) = mark {
         sched.sites.record_rescue(mark.site);
@@ -174,6 +183,7 @@ fn retake(
                 site: holder.site.load(),
                 began: sched.clock.nanos().saturating_sub(held_for),
                 cpu_at_start: seen.cpu_at_start,
+                from_queue: None,
             };
             let permit = (limits.allow_retake(sched, kind, held_for))
                 .then(|| sched.admit_retake(kind, held_for, poll));

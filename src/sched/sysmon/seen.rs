@@ -32,6 +32,8 @@ pub(crate) struct Seen {
     calls: Reading,
     /// The holder's CPU time when its poll was first seen twice.
     pub(crate) cpu_at_start: Option<Duration>,
+    /// Its CPU time at the last look, and for how long the poll had been seen then.
+    pub(crate) last_cpu: Option<(Duration, Duration)>,
 }
 
 /// For how long a P's holder has been in one poll, in one call, and so on. Each is `None` if that
@@ -48,6 +50,14 @@ pub(crate) struct Standstill {
 }
 
 impl Seen {
+    /// The CPU time that the poll in progress has been seen to use.
+    pub(crate) fn cpu_used(&self) -> Duration {
+        let span = self.last_cpu.zip(self.cpu_at_start);
+        span.map_or(Duration::ZERO, |((last, _), start)| {
+            last.saturating_sub(start)
+        })
+    }
+
     pub(crate) fn update(
         &mut self,
         epoch: Epoch,

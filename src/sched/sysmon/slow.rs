@@ -10,7 +10,7 @@ use crate::sched::p::detached::DetachedPoll;
 use crate::sched::shared::Sched;
 use crate::sched::slow::admission::Standing;
 use crate::sched::slow::controller::{Controller, Look};
-use crate::sched::slow::record::Kind;
+use crate::sched::slow::record::{Kind, is_mostly_cpu};
 use crate::sched::slow::tuning::{POLLS_PER_SURVEY, WRITE_OFF};
 use crate::sched::tuning::{LONG_POLL, Nanos};
 use crate::sys::Wait;
@@ -18,6 +18,7 @@ use crate::sys::Wait;
 /// What sysmon has last found of one detached poll.
 #[derive(Clone, Copy)]
 struct Note {
+    at: Nanos,
     cpu: Nanos,
     /// When `cpu`, the poll's CPU time, was last seen to grow.
     stirred_at: Nanos,
@@ -63,7 +64,7 @@ impl SlowWatch {
             let mut revised = standing;
             if place < POLLS_PER_SURVEY || standing.is_unjudged {
                 let new = take_note(&poll, note, now);
-                revised = revise(standing, note, new, now.saturating_sub(poll.began), now);
+                revised = revise(standing, note, new, now.saturating_sub(poll.began));
                 note = Some(new);
             }
             if standing.is_unjudged && !revised.is_unjudged {
@@ -84,10 +85,9 @@ impl SlowWatch {
             .values()
             .filter(|note| now < note.stirred_at + WRITE_OFF);
         let on_one_lock = on_one_lock(recent.filter_map(|note| note.wait), &mut self.contended);
-        let slow = sched.slow();
+        let mut slow = sched.slow();
         let (load, (ended, cpu)) = (slow.load(), slow.ended());
-        let is_stuck =
-            std::mem::take(&mut limits.sleeper_was_stuck) | slow.is_stuck(Kind::Sleeping, now);
+        let is_stuck = std::mem::take(&mut limits.sleeper_was_stuck) | slow.take_stuck_sleeper(now);
         let is_at_most = slow.is_at_most();
         drop(slow);
         let look = Look {
@@ -111,6 +111,7 @@ fn take_note(poll: &DetachedPoll, last: Option<Note>, now: Nanos) -> Note {
     let cpu = poll.cpu();
     let unmoved = last.filter(|last| last.cpu == cpu);
     Note {
+        at: now,
         cpu,
         stirred_at: unmoved.map_or(now, |last| last.stirred_at),
         wait: (unmoved.and_then(|last| last.wait)).or_else(|| poll.vitals.probe.get()?.wait()),
@@ -118,16 +119,18 @@ fn take_note(poll: &DetachedPoll, last: Option<Note>, now: Nanos) -> Note {
 }
 
 /// What is known of a poll that has lasted for `age`, after a `new` note.
-fn revise(standing: Standing, last: Option<Note>, new: Note, age: Nanos, now: Nanos) -> Standing {
-    let has_moved = last.is_none_or(|last| last.cpu != new.cpu);
-    let seen = match new.wait {
-        // One that computes may well be caught asleep for a moment, as in a page fault.
-        Some(_) if !has_moved => Kind::Sleeping,
-        None if new.cpu >= LONG_POLL => Kind::Computing,
+fn revise(standing: Standing, last: Option<Note>, new: Note, age: Nanos) -> Standing {
+    // The state at one instant is not enough: a poll that computes may be caught in a page fault,
+    // and one that makes many short calls between two of them.
+    let computes =
+        last.map(|last| is_mostly_cpu(new.cpu.saturating_sub(last.cpu), new.at - last.at));
+    let seen = match (new.wait, computes) {
+        (Some(_), Some(false)) => Kind::Sleeping,
+        (None, Some(true)) if new.cpu >= LONG_POLL => Kind::Computing,
         _ => standing.seen,
     };
     let quiet_for = match seen {
-        Kind::Sleeping => now - new.stirred_at,
+        Kind::Sleeping => new.at - new.stirred_at,
         Kind::Computing => age,
     };
     Standing {
@@ -201,36 +204,28 @@ mod tests {
 
     #[test]
     fn a_poll_changes_its_kind_only_on_good_evidence_and_is_written_off_after_a_second() {
-        const MS: Nanos = 1_000_000;
-        let note = |cpu_ms, wait| Note {
-            cpu: cpu_ms * MS,
-            stirred_at: 0,
-            wait,
-        };
-        let after = |kind, last, new, ms| {
-            let standing = revise(Standing::new(kind), Some(last), new, ms * MS, ms * MS);
+        const US: Nanos = 1000;
+        // The kind so far, the CPU µs at two notes 2 ms apart, and what the thread waits for now.
+        let after = |kind, before, cpu, wait, ms: Nanos| {
+            let note = |at, cpu| Note {
+                at: at * US,
+                cpu: cpu * US,
+                stirred_at: 0,
+                wait,
+            };
+            let (last, new) = (note(ms * 1000 - 2000, before), note(ms * 1000, cpu));
+            let standing = revise(Standing::new(kind), Some(last), new, new.at);
             (standing.seen, standing.is_written_off)
         };
         let (sleeps, computes) = (Kind::Sleeping, Kind::Computing);
         assert_eq!(
-            after(computes, note(3, None), note(4, Some(Other)), 5),
+            after(computes, 3000, 4000, Some(Other), 5),
             (computes, false)
         );
-        assert_eq!(
-            after(computes, note(4, Some(Other)), note(4, Some(Other)), 7),
-            (sleeps, false)
-        );
-        assert_eq!(
-            after(sleeps, note(0, Some(Other)), note(1, None), 9),
-            (sleeps, false)
-        );
-        assert_eq!(
-            after(sleeps, note(1, None), note(3, None), 9),
-            (computes, false)
-        );
-        assert_eq!(
-            after(sleeps, note(0, Some(Other)), note(0, Some(Other)), 1000),
-            (sleeps, true)
-        );
+        assert_eq!(after(computes, 4000, 4080, Some(Other), 7), (sleeps, false));
+        assert_eq!(after(sleeps, 0, 1000, None, 9), (sleeps, false));
+        assert_eq!(after(sleeps, 3000, 3080, None, 90), (sleeps, false));
+        assert_eq!(after(sleeps, 1000, 3000, None, 9), (computes, false));
+        assert_eq!(after(sleeps, 0, 0, Some(Other), 1000), (sleeps, true));
     }
 }

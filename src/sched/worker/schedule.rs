@@ -18,6 +18,7 @@ use crate::sched::m::{Arrival, Job, M};
 use crate::sched::p::detached::{DetachedPoll, Permit, Place, SlowG};
 use crate::sched::shared::{self, Sched};
 use crate::sched::slow::record::Record;
+use crate::sys::thread::count_sleeps;
 use crate::trace::threads;
 
 /// All that an M's thread does.
@@ -110,6 +111,7 @@ fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
         site: Some(g.meta().site),
         began,
         cpu_at_start: vitals.cpu_time(),
+        from_queue: Some(count_sleeps()),
     };
     // Take the hold before `place.begin`. In the other order a shutdown could see neither a G on
     // its way nor a hold, and end the timers and sockets under this poll.

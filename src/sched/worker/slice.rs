@@ -54,6 +54,7 @@ fn pass_the_p_on(g0: &G0) {
         site: vitals.site.load(),
         began: g0.slice().began(),
         cpu_at_start: vitals.cpu_time(),
+        from_queue: None,
     };
     let held_for = sched.clock.nanos().saturating_sub(poll.began);
     let permit = g0

@@ -8,8 +8,9 @@ use crate::sched::g::G;
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::m::{Job, Recruit};
 use crate::sched::p::detached::{Permit, SlowG};
-use crate::sched::slow::record::{Kind, Record, SiteRecord, Ticket};
-use crate::sched::tuning::{LONG_POLL, Nanos};
+use crate::sched::slow::record::{Kind, Record, SiteRecord, Ticket, judge_detached};
+use crate::sched::slow::tuning::UNJUDGED_PER_P;
+use crate::sys::thread::count_sleeps;
 use crate::trace::Event;
 
 /// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
@@ -37,7 +38,8 @@ pub(crate) fn count_watched_poll(g0: &G0, meta: &Meta, record: Record) {
 
 #[inline(never)]
 fn divert(g0: &G0, g: G, record: Record) -> Option<G> {
-    let ticket = (record.ticket(g0.sched.spawn_sites.get(g.meta().site)))
+    let pile_up = g0.sched.slow.computing() > UNJUDGED_PER_P * g0.sched.procs();
+    let ticket = (record.ticket(g0.sched.spawn_sites.get(g.meta().site), pile_up))
         .filter(|ticket| g0.sched.detaches(ticket.kind) && !g.meta().is_aborted());
     let lent = ticket
         .filter(|it| it.kind == Kind::Computing)
@@ -83,7 +85,7 @@ fn enqueue(g0: &G0, waiter: SlowG, ticket: Ticket) -> Result<(), SlowG> {
 
 #[inline]
 pub(crate) fn g_has_ended(g0: &G0, meta: &Meta) {
-    if Record::of(meta).ends_young_and_quick() && !meta.is_aborted() {
+    if Record::of(meta).is_young_and_quick() && !meta.is_aborted() {
         vote_quick(g0, meta.site);
     }
 }
@@ -104,37 +106,32 @@ pub(crate) fn judge_poll(g0: &G0, meta: &Meta) {
     let record = Record::of(meta);
     let now = g0.sched.clock.nanos();
     g0.notice_retake();
+    let mut is_from_queue = false;
     let long = match &mut *g0.permit.borrow_mut() {
         Some(Permit::Slow(place, poll)) => {
             place.cpu = poll.cpu();
+            is_from_queue = poll.from_queue.is_some();
+            let has_slept = match poll.from_queue {
+                Some(sleeps_before) => sleeps_before.is_none() || sleeps_before != count_sleeps(),
+                None => by_sysmon != Some(Kind::Computing),
+            };
             let length = now.saturating_sub(poll.began);
-            judge_detached(length, place.cpu, by_sysmon).map(|kind| (kind, length))
+            judge_detached(length, place.cpu, has_slept).map(|kind| (kind, length))
         }
         _ => by_sysmon.map(|kind| (kind, now.saturating_sub(g0.slice().began()))),
     };
+    // Only `execute_slow` clears this note before the poll. On a P it may be an earlier G's.
+    let record = record.waiting_for_lock(is_from_queue && coop::note_lock_wait(false));
     let Some((kind, length)) = long else {
-        return record
-            .waiting_for_lock(coop::note_lock_wait(false))
-            .store(meta);
+        if is_from_queue {
+            record.cleared().store(meta);
+        }
+        return;
     };
     let sites = &g0.sched.spawn_sites;
-    match by_sysmon {
-        Some(_) => sites.update(meta.site, |site| site.of_kind(kind)),
-        None if record.is_slow() => {}
-        None => sites.vote_long(meta.site, kind),
+    if by_sysmon.is_none() && !record.is_slow() {
+        sites.vote_long(meta.site, kind);
     }
-    (record
-        .after_long_poll(kind, length)
-        .waiting_for_lock(coop::note_lock_wait(false)))
-    .store(meta);
-}
-
-/// The kind of a detached poll, if it was long. It is already suspect, so half the usual length
-/// is enough. Otherwise a G whose polls are about that long would keep moving back and forth.
-fn judge_detached(length: Nanos, cpu: Nanos, by_sysmon: Option<Kind>) -> Option<Kind> {
-    let kind = match cpu >= LONG_POLL / 2 {
-        true => Kind::Computing,
-        false => by_sysmon.unwrap_or(Kind::Sleeping),
-    };
-    (length >= LONG_POLL / 2).then_some(kind)
+    sites.update(meta.site, |site| site.like(kind, length, record));
+    record.after_long_poll(kind, length).store(meta);
 }

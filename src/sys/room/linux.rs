@@ -25,15 +25,24 @@ const ARENA: u64 = if cfg!(target_env = "gnu") {
 const UNLIMITED: u64 = 1 << 62;
 
 pub(super) fn shortage(threads: u64, stack_size: Option<usize>) -> Option<Shortage> {
-    let limits = read("/proc/self/limits");
-    let limit = |name| field(&limits, name);
+    // These need no descriptor, so they still answer when those have run out.
+    let limit = |resource| {
+        let mut limit = libc::rlimit {
+            rlim_cur: libc::RLIM_INFINITY,
+            rlim_max: 0,
+        };
+        // SAFETY: the call writes one `rlimit`.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        #[allow(clippy::useless_conversion, reason = "it has 32 bits on some systems")]
+        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| u64::from(limit.rlim_cur))
+    };
     let (cgroups, root) = (read("/proc/self/cgroup"), Path::new("/sys/fs/cgroup"));
     let per_thread = stack_size.map_or(DEFAULT_STACK, |bytes| bytes as u64) + ARENA;
     let mapped = || Some(field(&read("/proc/self/status"), "VmSize:")? << 10);
-    (limit("Max processes").and_then(|limit| user_threads(limit, threads)))
+    (limit(libc::RLIMIT_NPROC).and_then(|limit| user_threads(limit, threads)))
         .or_else(|| cgroup_threads(root, &cgroups, threads))
         .or_else(|| {
-            let limit = limit("Max address space")?;
+            let limit = limit(libc::RLIMIT_AS)?;
             short_of(
                 Resource::AddressSpace,
                 mapped()? + threads * per_thread,
@@ -46,7 +55,7 @@ pub(super) fn shortage(threads: u64, stack_size: Option<usize>) -> Option<Shorta
             short_of(
                 Resource::Descriptors,
                 descriptors()?,
-                limit("Max open files")?,
+                limit(libc::RLIMIT_NOFILE)?,
             )
         })
 }
@@ -60,7 +69,7 @@ fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(path).unwrap_or_default()
 }
 
-/// The number after `name`, at the start of a line. `unlimited` and `max` give `None`.
+/// The number after `name`, at the start of a line. `max` gives `None`.
 fn field(text: &str, name: &str) -> Option<u64> {
     let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
     rest.split_whitespace().next()?.parse().ok()

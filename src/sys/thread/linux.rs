@@ -42,6 +42,15 @@ pub(crate) fn has_children() -> bool {
     status == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ECHILD)
 }
 
+/// How often the calling thread has given up its core of its own accord.
+pub(crate) fn count_sleeps() -> Option<u64> {
+    // SAFETY: an `rusage` is plain integers, and the call writes one.
+    unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
+    }
+}
+
 /// Runs `sleep` without the 50 µs by which Linux otherwise lets a thread's timeouts run over.
 pub(crate) fn with_exact_timeouts(sleep: impl FnOnce()) {
     // SAFETY: neither option takes a pointer.

@@ -14,7 +14,7 @@ mod signals;
 )]
 mod os;
 
-pub(crate) use os::{Placement, has_children, with_exact_timeouts};
+pub(crate) use os::{Placement, count_sleeps, has_children, with_exact_timeouts};
 pub(crate) use signals::SignalMask;
 
 /// Starts a thread that runs none of the program's hooks. It is born with all signals blocked, or

@@ -16,3 +16,7 @@ pub(crate) fn has_children() -> bool {
 pub(crate) fn with_exact_timeouts(sleep: impl FnOnce()) {
     sleep();
 }
+
+pub(crate) fn count_sleeps() -> Option<u64> {
+    None
+}

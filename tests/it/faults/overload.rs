@@ -108,6 +108,23 @@ fn handlers_that_hold_files_do_not_run_out_of_descriptors_and_one_line_says_why(
 }
 
 #[test]
+fn with_no_descriptor_left_the_rescue_still_knows_that_it_has_no_room() {
+    let report = report_of_own_process(|| {
+        let (runtime, gate) = (runtime(1), Gate::default());
+        let before = set_limit(Resource::Descriptors, 3);
+        (0..20).for_each(|_| _ = runtime.spawn(gate.task()));
+        until(|| gate.arrived() >= 2);
+        thread::sleep(500 * MS);
+        assert!(gate.arrived() <= 3);
+        gate.open();
+        drop(runtime);
+        set_limit(Resource::Descriptors, before);
+        await_warnings();
+    });
+    assert!(report.is_none_or(|report| report.contains("its limit of 3 descriptors")));
+}
+
+#[test]
 fn the_environment_sets_the_most_threads_and_one_line_says_when_they_are_used_up() {
     let report = report_of_own_process(|| {
         set_variable("GMP_MAX_RETAKEN_THREADS", "1");
