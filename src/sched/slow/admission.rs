@@ -35,10 +35,13 @@ impl Standing {
 pub(crate) struct Load {
     pub(crate) all: usize,
     pub(crate) all_computing: usize,
+    /// The computing ones that were admitted to sleep.
+    pub(crate) all_awoken: usize,
     pub(crate) unjudged: usize,
     /// This count and those below leave out the polls that are written off.
     pub(crate) live: usize,
     pub(crate) computing: usize,
+    pub(crate) awoken: usize,
     pub(crate) sleeping: usize,
     /// The sleeping ones that were admitted to compute.
     pub(crate) dozing: usize,
@@ -49,7 +52,10 @@ impl Load {
     pub(crate) fn count(&mut self, poll: Standing, sign: isize) {
         let (is_live, computes) = (!poll.is_written_off, poll.seen == Kind::Computing);
         let sleeps = is_live && poll.has_slept;
+        let has_awoken = computes && poll.admitted_as == Kind::Sleeping;
         for (count, applies) in [
+            (&mut self.all_awoken, has_awoken),
+            (&mut self.awoken, is_live && has_awoken),
             (&mut self.all, true),
             (&mut self.all_computing, computes),
             (&mut self.unjudged, poll.is_unjudged),
@@ -91,6 +97,9 @@ impl Bounds {
         let allowance = ALLOWANCE_PER_P * self.procs;
         let may_sleep = load.sleeping < self.sleepers;
         let is_its_turn = match kind {
+            // Sleepers have turned out to compute, and the next would probably do the same.
+            Kind::Sleeping if load.all_awoken >= allowance => return false,
+            Kind::Sleeping if load.awoken >= self.procs && claim != Claim::Retake => return false,
             Kind::Sleeping => may_sleep,
             Kind::Computing if load.all_computing >= allowance => return false,
             // A G that sleeps before it computes leaves its core free for a moment. Without the cap
@@ -116,13 +125,12 @@ impl Bounds {
     /// anyway. It may hold what the others wait for, or they may never end. Polls that compute
     /// slow each other down, so their wait doubles each time that `procs` more of them compute.
     pub(crate) fn patience(self, load: Load, kind: Kind) -> Nanos {
-        match kind {
-            Kind::Sleeping => STUCK,
-            Kind::Computing => {
-                let doublings = (load.all_computing / self.procs).saturating_sub(1);
-                STUCK.saturating_mul(2_u64.saturating_pow(doublings as u32))
-            }
-        }
+        let computing = match kind {
+            Kind::Sleeping => load.all_awoken,
+            Kind::Computing => load.all_computing,
+        };
+        let doublings = (computing / self.procs).saturating_sub(1);
+        STUCK.saturating_mul(2_u64.saturating_pow(doublings as u32))
     }
 }
 
@@ -186,6 +194,20 @@ mod tests {
         );
         let dozes = |it: &mut Standing| (it.seen, it.has_slept) = (Sleeping, true);
         assert_eq!(at_once(BOUNDS, (Computing, Slow), dozes), 2);
+    }
+
+    #[test]
+    fn sleepers_that_go_on_to_compute_stay_within_the_bounds_for_computing_whatever_the_limit() {
+        let roomy = Bounds {
+            sleepers: 64,
+            ..BOUNDS
+        };
+        assert_eq!(
+            at_once(roomy, (Sleeping, Doubtful), |it| it.seen = Computing),
+            2
+        );
+        let for_ever = |it: &mut Standing| (it.seen, it.is_written_off) = (Computing, true);
+        assert_eq!(at_once(roomy, (Sleeping, Slow), for_ever), 8);
     }
 
     #[test]

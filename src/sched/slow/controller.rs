@@ -16,6 +16,10 @@ pub(crate) struct Look {
     pub(crate) now: Nanos,
     pub(crate) procs: usize,
     pub(crate) sleeping: usize,
+    /// Those of them that have gone on to compute.
+    pub(crate) awoken: usize,
+    /// Polls that are not among the sleepers, since they may never end.
+    pub(crate) written_off: usize,
     /// Do half of them wait for one lock? `None` if the OS does not tell.
     pub(crate) on_one_lock: Option<bool>,
     /// A sleeper has been refused for [`STUCK`], and none has been admitted meanwhile.
@@ -31,6 +35,7 @@ struct Window {
     first: Look,
     last_at: Nanos,
     time_in_polls: Nanos,
+    time_computing: Nanos,
     was_full: bool,
     /// False for the first after a change, whose polls began under the old limit.
     counts: bool,
@@ -39,7 +44,7 @@ struct Window {
 struct Measurement {
     poll: Nanos,
     was_full: bool,
-    /// The sleepers have used most of the CPU time that the Ps stand for.
+    /// The sleepers have used, or wanted, most of the CPU time that the Ps stand for.
     is_cpu_bound: bool,
 }
 
@@ -97,14 +102,15 @@ impl Controller {
                 self.settle(look, fewer);
             }
         }
-        let step = (sleeping / GROWTH_DIVISOR).max(look.procs);
+        let a_few = (sleeping + look.written_off) / GROWTH_DIVISOR;
+        let step = a_few.max(look.procs);
         if look.is_stuck && now >= self.next_unsticking_at {
             // No poll ends, so there is nothing to measure. Double the sleepers if the OS shows
             // that they do not queue for one lock, and otherwise add only a few.
             let more = if look.on_one_lock == Some(false) {
                 sleeping
             } else {
-                sleeping / GROWTH_DIVISOR
+                a_few
             };
             self.next_unsticking_at = now + STUCK;
             (self.trial, self.helped_at) = (None, None);
@@ -165,6 +171,7 @@ impl Controller {
             return None;
         }
         window.time_in_polls += since_last * look.sleeping as Nanos;
+        window.time_computing += since_last * look.awoken as Nanos;
         window.was_full |= is_full;
         let ended = look.ended - window.first.ended;
         if ended < self.limit.max(look.sleeping) as u64 {
@@ -174,7 +181,7 @@ impl Controller {
         let measured = window.counts.then(|| Measurement {
             poll: window.time_in_polls / ended,
             was_full: window.was_full,
-            is_cpu_bound: look.cpu - window.first.cpu > capacity / 2,
+            is_cpu_bound: (look.cpu - window.first.cpu).max(window.time_computing) > capacity / 2,
         });
         self.begin_window(look, true);
         measured
@@ -273,6 +280,8 @@ mod tests {
                     now: look.now + MS,
                     procs: 2,
                     sleeping: before,
+                    awoken: 0,
+                    written_off: 0,
                     on_one_lock: (load.is_visible).then_some(
                         load.share_a_lock || before >= load.servers.saturating_mul(2).max(3),
                     ),

@@ -242,9 +242,16 @@ impl<G, M> Locked<'_, G, M> {
         })
     }
 
+    /// Is a sleeper stuck for lack of room? More room is no remedy while those that have it compute.
+    fn wants_more_sleepers(&self, now: Nanos) -> bool {
+        self.is_stuck(Kind::Sleeping, now)
+            && !self.is_admitted(Kind::Sleeping, Claim::Slow)
+            && self.load().all_awoken < self.procs
+    }
+
     /// Has a sleeper been stuck since this was last asked? It may have gone ahead meanwhile.
     pub(crate) fn take_stuck_sleeper(&mut self, now: Nanos) -> bool {
-        std::mem::take(&mut self.state.sleeper_was_stuck) || self.is_stuck(Kind::Sleeping, now)
+        std::mem::take(&mut self.state.sleeper_was_stuck) || self.wants_more_sleepers(now)
     }
 
     /// Is it a G's turn? The user's limit may still hold it back.
@@ -254,7 +261,7 @@ impl<G, M> Locked<'_, G, M> {
 
     fn pop(&mut self, (lane, key): Position, now: Nanos) -> Option<G> {
         let kind = LANES[lane].0;
-        self.state.sleeper_was_stuck |= kind == Kind::Sleeping && self.is_stuck(kind, now);
+        self.state.sleeper_was_stuck |= kind == Kind::Sleeping && self.wants_more_sleepers(now);
         self.state.moved_at[kind as usize] = now;
         Some(self.state.lanes[lane].remove(&key)?.0)
     }

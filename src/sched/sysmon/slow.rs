@@ -94,8 +94,11 @@ impl SlowWatch {
             now,
             procs: sched.procs(),
             sleeping: load.sleeping,
+            awoken: load.awoken,
+            written_off: load.all - load.live,
             on_one_lock,
-            is_stuck,
+            // More sleepers are no remedy while those that there are compute.
+            is_stuck: is_stuck && load.all_awoken < sched.procs(),
             ended,
             cpu,
         };
@@ -127,6 +130,8 @@ fn revise(standing: Standing, last: Option<Note>, new: Note, age: Nanos) -> Stan
     let seen = match (new.wait, computes) {
         (Some(_), Some(false)) => Kind::Sleeping,
         (None, Some(true)) if new.cpu >= LONG_POLL => Kind::Computing,
+        // On a machine that is overloaded it gets little CPU time, but is always found awake.
+        (None, _) if last.is_some_and(|last| last.wait.is_none()) => Kind::Computing,
         _ => standing.seen,
     };
     let quiet_for = match seen {
@@ -213,11 +218,25 @@ mod tests {
                 stirred_at: 0,
                 wait,
             };
-            let (last, new) = (note(ms * 1000 - 2000, before), note(ms * 1000, cpu));
+            let last = Note {
+                wait: Some(Other),
+                ..note(ms * 1000 - 2000, before)
+            };
+            let new = note(ms * 1000, cpu);
             let standing = revise(Standing::new(kind), Some(last), new, new.at);
             (standing.seen, standing.is_written_off)
         };
         let (sleeps, computes) = (Kind::Sleeping, Kind::Computing);
+        let starved = |at| Note {
+            at,
+            cpu: 0,
+            stirred_at: 0,
+            wait: None,
+        };
+        assert_eq!(
+            revise(Standing::new(sleeps), Some(starved(0)), starved(US), US).seen,
+            computes
+        );
         assert_eq!(
             after(computes, 3000, 4000, Some(Other), 5),
             (computes, false)

@@ -48,15 +48,15 @@ fn set_variable(name: &str, value: &str) {
 fn handlers_that_block_and_then_compute_do_not_all_compute_at_once() {
     static COMPUTING: AtomicUsize = AtomicUsize::new(0);
     in_own_process(|| {
-        let at_once = all(&runtime(2), 40, || {
+        let at_once = all(&runtime(2), 30, || {
             thread::sleep(5 * MS);
             let (at_once, start) = (COMPUTING.fetch_add(1, SeqCst) + 1, Instant::now());
-            while start.elapsed() < 30 * MS {}
+            while start.elapsed() < 150 * MS {}
             COMPUTING.fetch_sub(1, SeqCst);
             at_once
         });
-        // With no bound, nearly all do. A machine that stalls for 100 ms admits a few more than ten.
-        assert!(at_once.iter().all(|&count| count <= 20), "{at_once:?}");
+        // The bound is ten. A machine that stalls for long can admit a few more.
+        assert!(at_once.iter().all(|&count| count <= 16), "{at_once:?}");
     });
 }
 

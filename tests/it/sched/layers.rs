@@ -16,7 +16,7 @@ const ROWS: [&[&str]; 11] = [
     &["slow"],
     &["blocking"],
     &["g"],
-    &["tuning", "config", "scoped", "chaos"],
+    &["tuning", "config", "options", "scoped", "chaos"],
 ];
 
 /// A module's path below `sched`.

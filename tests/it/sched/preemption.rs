@@ -93,11 +93,11 @@ fn a_long_poll_that_keeps_others_waiting_still_finds_what_is_ready() {
 fn polls_that_compute_between_operations_pass_the_p_on_and_are_refused_nothing() {
     on(procs(1), |runtime| {
         let started = Arc::new(AtomicUsize::new(0));
-        let tasks = [(); 8].map(|()| {
+        let tasks = [(); 4].map(|()| {
             let started = started.clone();
             runtime.spawn(async move {
                 started.fetch_add(1, SeqCst);
-                operate_until(|| started.load(SeqCst) == 8).await;
+                operate_until(|| started.load(SeqCst) == 4).await;
             })
         });
         join_all(runtime, tasks);

@@ -18,7 +18,7 @@ fn sleep_long() {
 
 fn compute_long() {
     let start = Instant::now();
-    while start.elapsed() < LONG {}
+    while start.elapsed() < 4 * LONG {}
 }
 
 /// Is this poll on no P? It is then counted as soon as it begins.
