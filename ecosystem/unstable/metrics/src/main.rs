@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use support::{check, listen};
+use support::listen;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle, HistogramConfiguration};
@@ -11,30 +11,29 @@ use tokio::task::{self, coop};
 use tokio_metrics::{RuntimeMetrics, RuntimeMonitor, TaskMonitor};
 
 fn main() -> Result<()> {
+    support::assert_on_gmp();
+    run(polls())?;
+    run(a_slow_poll())?;
+    run(sockets())?;
+    run(budget())?;
+    run(closures())?;
+    run(one_task())
+}
+
+/// Each check has its own runtime, since a monitor's first histogram has all earlier polls in it.
+fn run(check: impl Future<Output = Result<()>>) -> Result<()> {
     let buckets = HistogramConfiguration::linear(Duration::from_millis(20), 2);
     let runtime = (Builder::new_multi_thread().worker_threads(2).enable_all())
         .enable_metrics_poll_time_histogram()
         .metrics_poll_time_histogram_configuration(buckets)
         .build()?;
-    runtime.block_on(async {
-        check!(
-            polls(),
-            a_slow_poll(),
-            sockets(),
-            budget(),
-            closures(),
-            one_task()
-        );
-        Ok(())
-    })
+    runtime.block_on(check)
 }
 
 /// The interval in which `work` is done. It ends when the workers are idle, and have counted all.
 async fn during(work: impl Future<Output = Result<()>>) -> Result<RuntimeMetrics> {
     let handle = Handle::current();
     let mut intervals = RuntimeMonitor::new(&handle).intervals();
-    // The first interval's histogram has all polls since the runtime began.
-    intervals.next();
     work.await?;
     let metrics = handle.metrics();
     while metrics.num_idle_workers() < 2
