@@ -4,23 +4,53 @@
 //! before they call the G's own. So it takes no allocation, and still passes for the G's own waker.
 
 use std::mem::ManuallyDrop;
-use std::task::{RawWaker, RawWakerVTable, Waker};
+use std::pin::Pin;
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
-use tracing::Instrument;
-use tracing::instrument::Instrumented;
+use pin_project_lite::pin_project;
 
 use super::meta::{Meta, Site};
 use super::raw::GRef;
 use crate::first_panic::contain;
-use crate::instrument::Label;
+use crate::instrument::{Label, TaskSpan};
 
 /// The future that a new G polls, and its metadata. The span closes when that future is dropped.
 #[inline(always)]
-pub(super) fn prepare<F>(future: F, site: Site, label: Label<'_>) -> (Instrumented<F>, Meta) {
+pub(super) fn prepare<F>(future: F, site: Site, label: Label<'_>) -> (InSpan<F>, Meta) {
     let mut meta = Meta::new(site);
     let span = label.open(|| meta.id, site);
     meta.span = span.id().map_or(0, |id| id.into_u64());
-    (future.instrument(span), meta)
+    let future = Some(future);
+    (InSpan { future, span }, meta)
+}
+
+pin_project! {
+    /// A future that is polled and dropped inside a span. `tracing`'s own wrapper would be a frame
+    /// in every stack that gmp reports, where only gmp's frames are left out.
+    pub(super) struct InSpan<F> {
+        #[pin]
+        future: Option<F>,
+        span: TaskSpan,
+    }
+
+    impl<F> PinnedDrop for InSpan<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            let _inside = this.span.enter();
+            this.future.set(None);
+        }
+    }
+}
+
+impl<F: Future> Future for InSpan<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _inside = this.span.enter();
+        (this.future.as_pin_mut().expect("taken only on drop")).poll(cx)
+    }
 }
 
 /// The waker to poll `g` with.
