@@ -107,6 +107,18 @@ impl Record {
         );
     }
 
+    /// What [`older`](Self::older) does for a G that has never had a long poll and is not yet
+    /// acquitted, which is nearly every new G. False for any other.
+    #[inline]
+    pub(crate) fn count_plain_poll(meta: &Meta) -> bool {
+        let bits = meta.slow_bits();
+        let is_plain = bits < WATCHED_POLLS.into();
+        if is_plain {
+            meta.set_slow_bits(bits + 1);
+        }
+        is_plain
+    }
+
     #[inline]
     pub(crate) fn is_watched(self) -> bool {
         self.age <= WATCHED_POLLS

@@ -25,6 +25,11 @@ impl SpawnSites {
         SiteRecord::from_bits(self.table.get(self.table.key(site)).unwrap_or(0))
     }
 
+    #[inline(never)]
+    pub(crate) fn vote_quick(&self, site: Site) {
+        self.update(site, SiteRecord::after_quick_g);
+    }
+
     pub(crate) fn vote_long(&self, site: Site, kind: Kind) {
         self.update(site, |record| record.after_long_poll(kind));
         if !self.any_long() {

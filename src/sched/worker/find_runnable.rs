@@ -15,7 +15,7 @@ use crate::sched::g::G;
 use crate::sched::m::cores::cores;
 use crate::sched::p::HeldP;
 use crate::sched::p::rota::Turn;
-use crate::sched::tuning::{BETWEEN_GLANCES, Nanos, POLLS_PER_CHECK, RING_SIZE, THREAD_WAKE, TURN};
+use crate::sched::tuning::{BETWEEN_GLANCES, MOVE, Nanos, RING_SIZE, THREAD_WAKE, TURN};
 
 /// What a search has found.
 #[must_use]
@@ -144,7 +144,7 @@ fn book_polls(g0: &G0, now: Nanos) -> Option<(Turn, Nanos)> {
         let turn = rota.book(now, g0.fairness.take_unbooked());
         held.status().mean_poll.store(rota.mean_poll(), Relaxed);
         g0.fairness.shorten_own_turn(rota.polls_per_turn());
-        (g0.wakes).time_every_poll(rota.polls_per_turn() < POLLS_PER_CHECK);
+        (g0.wakes).time_every_poll(rota.mean_poll() >= MOVE);
         (turn, rota.mean_poll())
     })
 }

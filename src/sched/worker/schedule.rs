@@ -9,7 +9,7 @@ use super::g0::G0;
 use super::hand_off::{run_closure, serve_closure};
 use super::netpoll::check_before_yielding;
 use super::park::park;
-use super::put::{demote_run_next, put_behind, wake_batch};
+use super::put::{demote_run_next, put_behind, put_next, wake_batch};
 use super::slow;
 use crate::coop::{self, Yield};
 use crate::sched::g::current::{self, Mode};
@@ -64,7 +64,7 @@ fn serve(g0: &G0) {
 }
 
 /// Runs Gs until there are none, or the M has no P to run them on.
-#[inline]
+#[inline(never)]
 fn schedule(g0: &G0) {
     loop {
         if g0.permit.borrow().is_some() && !go_on_detached(g0) {
@@ -103,6 +103,7 @@ fn go_on_detached(g0: &G0) -> bool {
 }
 
 /// Polls a G from the slow queue, with no P.
+#[inline(never)]
 fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
     let (sched, vitals) = (&g0.sched, &g0.m.vitals);
     let began = sched.clock.nanos();
@@ -123,20 +124,16 @@ fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
     g0.slice().flag(began);
     coop::note_lock_wait(false);
     slow::count_watched_poll(g0, g.meta(), Record::of(g.meta()));
-    let mut next = poll_g(g0, g);
+    let next = poll_g(g0, g);
     let took = sched.clock.nanos().saturating_sub(began);
-    sched
-        .p(p)
-        .inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
-    // After `block_in_place` the M may have a P, and a G of its ring in hand.
-    while let Some(g) = next {
-        next = execute(g0, g);
-    }
+    (sched.p(p)).inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
+    // After `block_in_place` the M may have a P, and the next G of its ring in hand.
+    next.into_iter().for_each(|g| put_next(g0, g));
 }
 
 /// Polls `g`, or sends it to the slow queue. If it yields, this may return the ring's oldest G,
 /// which the caller polls next.
-#[inline]
+#[inline(always)]
 fn execute(g0: &G0, g: G) -> Option<G> {
     g0.count_poll();
     poll_g(g0, slow::keep_if_quick(g0, g)?)
@@ -154,12 +151,15 @@ fn poll_g(g0: &G0, g: G) -> Option<G> {
         g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
     }
     let again = g0.wakes.take_for_requeue();
-    (again.is_some() || yielding::any_deferred()).then(|| requeue(g0, again))?
+    if again.is_none() && !yielding::any_deferred() {
+        return None;
+    }
+    requeue(g0, again)
 }
 
 /// Queues what was woken during its own poll. If it has yielded, that is behind all that is
 /// ready, due timers and ready sockets included.
-#[inline]
+#[inline(always)]
 fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
     let yielded = coop::take_yield();
     if yielded == Some(Yield::Forced) {

@@ -8,7 +8,7 @@ use crate::sched::g::G;
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::m::{Job, Recruit};
 use crate::sched::p::detached::{Permit, SlowG};
-use crate::sched::slow::record::{Kind, Record, SiteRecord, Ticket, judge_detached};
+use crate::sched::slow::record::{Kind, Record, Ticket, judge_detached};
 use crate::sched::slow::tuning::UNJUDGED_PER_P;
 use crate::sys::thread::count_sleeps;
 use crate::trace::Event;
@@ -16,19 +16,19 @@ use crate::trace::Event;
 /// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
 #[inline]
 pub(crate) fn keep_if_quick(g0: &G0, g: G) -> Option<G> {
+    let is_plain = !Record::of(g.meta()).is_watched()
+        || !g0.sched.spawn_sites.any_long() && Record::count_plain_poll(g.meta());
+    if is_plain { Some(g) } else { route(g0, g) }
+}
+
+#[inline(never)]
+fn route(g0: &G0, g: G) -> Option<G> {
     let record = Record::of(g.meta());
-    if !record.is_watched() {
-        return Some(g);
-    }
-    let g = match g0.sched.spawn_sites.any_long() {
-        true => divert(g0, g, record)?,
-        false => g,
-    };
+    let g = divert(g0, g, record)?;
     count_watched_poll(g0, g.meta(), record);
     Some(g)
 }
 
-#[inline]
 pub(crate) fn count_watched_poll(g0: &G0, meta: &Meta, record: Record) {
     if record.is_acquitted() {
         vote_quick(g0, meta.site);
@@ -36,7 +36,6 @@ pub(crate) fn count_watched_poll(g0: &G0, meta: &Meta, record: Record) {
     record.older().store(meta);
 }
 
-#[inline(never)]
 fn divert(g0: &G0, g: G, record: Record) -> Option<G> {
     let pile_up = g0.sched.slow.computing() > UNJUDGED_PER_P * g0.sched.procs();
     let ticket = (record.ticket(g0.sched.spawn_sites.get(g.meta().site), pile_up))
@@ -94,9 +93,10 @@ pub(crate) fn g_has_ended(g0: &G0, meta: &Meta) {
 /// skipped, which saves most Gs a look-up in the shared table.
 #[inline]
 fn vote_quick(g0: &G0, site: Site) {
-    let is_repeat = (g0.quick_site.replace(Some(site))).is_some_and(|last| ptr::eq(last, site));
+    let is_repeat = (g0.quick_site.get()).is_some_and(|last| ptr::eq(last, site));
     if !is_repeat || g0.sched.spawn_sites.any_long() {
-        g0.sched.spawn_sites.update(site, SiteRecord::after_quick_g);
+        g0.quick_site.set(Some(site));
+        g0.sched.spawn_sites.vote_quick(site);
     }
 }
 
