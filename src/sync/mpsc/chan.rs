@@ -130,8 +130,12 @@ impl<T> Chan<T> {
         if !self.is_closed() {
             let mut mail: Locked<'_, Mail<T>> = self.queue.lock();
             permits::close(&mut mail);
-            let _waiting_senders: Wakers = mail.unlock();
-            self.closing.lock().release_all(1);
+            let waiting_senders: Wakers = mail.unlock();
+            let mut closing = self.closing.lock();
+            closing.release_all(1);
+            // As on tokio, the senders are woken first.
+            let _watchers: Wakers = closing.unlock();
+            drop(waiting_senders);
         }
     }
 

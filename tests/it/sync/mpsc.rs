@@ -194,3 +194,33 @@ fn a_drained_channel_holds_4_kib_or_room_for_32_messages() {
     assert_small_when_drained!(mpsc::channel(4000), try_send, 1, 8, 15, 120, 128, 2000);
     assert_small_when_drained!(mpsc::unbounded_channel(), send, 1, 8, 15, 120, 128, 2000);
 }
+
+#[test]
+fn a_close_wakes_those_who_wait_for_room_before_those_who_wait_for_it() {
+    use std::task::{Context, Wake, Waker};
+    struct Named(&'static str, std::sync::mpsc::Sender<&'static str>);
+    impl Wake for Named {
+        fn wake(self: Arc<Self>) {
+            self.1.send(self.0).unwrap();
+        }
+    }
+    let (log, woken) = std::sync::mpsc::channel();
+    let [first, second] =
+        ["closed", "send"].map(|it| Waker::from(Arc::new(Named(it, log.clone()))));
+    let (sender, receiver) = mpsc::channel(1);
+    sender.try_send(()).unwrap();
+    let (mut closed, mut send) = (Box::pin(sender.closed()), Box::pin(sender.send(())));
+    assert!(
+        closed
+            .as_mut()
+            .poll(&mut Context::from_waker(&first))
+            .is_pending()
+    );
+    assert!(
+        send.as_mut()
+            .poll(&mut Context::from_waker(&second))
+            .is_pending()
+    );
+    drop(receiver);
+    assert_eq!(Vec::from_iter(woken.try_iter()), ["send", "closed"]);
+}
