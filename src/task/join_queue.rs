@@ -84,12 +84,15 @@ impl<T> JoinQueue<T> {
         self.members.len()
     }
 
+    /// In the order of their spawns, as on tokio. Keys are reused, so theirs is another.
     pub(super) fn abort_all(&self) {
-        for (_, member) in &self.members {
-            if let Member::Running(handle) = member {
-                handle.abort();
-            }
-        }
+        let running = self.members.iter().filter_map(|(_, member)| match member {
+            Member::Running(handle) => Some(handle),
+            Member::Done(_) => None,
+        });
+        let mut handles = Vec::from_iter(running);
+        handles.sort_by_key(|handle| handle.id());
+        handles.into_iter().for_each(JoinHandle::abort);
     }
 }
 

@@ -154,3 +154,32 @@ fn local_tasks_need_not_be_send() {
         assert_eq!(outputs.await, [Rc::new(1), Rc::new(2)]);
     });
 }
+
+#[test]
+fn a_set_aborts_its_tasks_in_the_order_of_their_spawns() {
+    struct Logged(u8, std::sync::mpsc::Sender<u8>);
+    impl Drop for Logged {
+        fn drop(&mut self) {
+            self.1.send(self.0).unwrap();
+        }
+    }
+    let (log, dropped) = std::sync::mpsc::channel();
+    let waits = |number| {
+        let logged = Logged(number, log.clone());
+        async move {
+            let _logged = logged;
+            std::future::pending::<()>().await
+        }
+    };
+    let runtime = gmp::runtime::Builder::new_current_thread().build();
+    runtime.unwrap().block_on(async {
+        let mut set = JoinSet::new();
+        set.spawn(async {});
+        set.spawn(waits(1));
+        set.join_next().await.unwrap().unwrap();
+        set.spawn(waits(2));
+        gmp::task::yield_now().await;
+        set.shutdown().await;
+    });
+    assert_eq!(Vec::from_iter(dropped.try_iter()), [1, 2]);
+}
