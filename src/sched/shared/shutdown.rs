@@ -1,8 +1,9 @@
 //! How a runtime ends.
 //!
 //! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them, but for the closures
-//!    of a task's destructor. A G that is run from now on is cancelled instead of polled. Every
-//!    closure that was accepted still runs, on an M with no P. The slow queue goes back to the Ps.
+//!    of a task's destructor, and on `current_thread` any closure while a task is left. A G that is
+//!    run from now on is cancelled instead of polled. Every closure that was accepted still runs,
+//!    on an M with no P. The slow queue goes back to the Ps.
 //! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.

@@ -184,7 +184,10 @@ pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
     sched.observer.emit(|| Event::Wake(g.meta().id));
     let site = sched.sites.key(g.meta().site);
     // The shutdown drops the tasks, and their destructors may have files to flush.
-    let privileged = || current::is_dropping_a_task() && !sched.lifecycle.is_over();
+    // On `current_thread` they may also wait for a closure that starts others, as on tokio.
+    let drops_tasks = || sched.config.flavor == Flavor::CurrentThread && sched.alive() > 0;
+    let privileged =
+        || (current::is_dropping_a_task() || drops_tasks()) && !sched.lifecycle.is_over();
     match sched.closures.admit(Closure { g, site }, privileged) {
         Admission::Admitted(closure) => {
             return give_to_a_p(sched, closure).or_else(|closure| sched.send_new_closure(closure));

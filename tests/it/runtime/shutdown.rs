@@ -256,6 +256,29 @@ fn a_closure_that_a_closure_starts_after_the_close_is_cancelled() {
 }
 
 #[test]
+fn on_current_thread_a_destructors_closure_can_start_another() {
+    struct Cleanup(std::sync::mpsc::Sender<bool>);
+    impl Drop for Cleanup {
+        fn drop(&mut self) {
+            let inner = || foreign_block_on(gmp::task::spawn_blocking(|| ())).is_ok();
+            let has_run = foreign_block_on(gmp::task::spawn_blocking(inner));
+            self.0.send(has_run.unwrap()).unwrap();
+        }
+    }
+    owning(one_thread(), |runtime| {
+        let (sender, has_run) = std::sync::mpsc::channel();
+        let cleanup = Cleanup(sender);
+        runtime.spawn(async move {
+            let _cleanup = cleanup;
+            pending::<()>().await
+        });
+        runtime.block_on(gmp::task::yield_now());
+        drop(runtime);
+        assert_eq!(has_run.recv(), Ok(true));
+    });
+}
+
+#[test]
 fn a_cancelled_tasks_destructor_can_flush_a_file() {
     use gmp::io::{AsyncWriteExt, BufWriter};
     owning_each_flavor(|runtime| {
