@@ -275,6 +275,7 @@ pub(crate) fn is_slice_flagged() -> bool {
 
 /// Returns what was noted before.
 #[inline]
+#[cfg_attr(not(any(feature = "rt", feature = "sync")), allow(dead_code))]
 pub(crate) fn note_lock_wait(waits: bool) -> bool {
     STATE.with(|state| state.waits_for_lock.replace(waits))
 }

@@ -21,6 +21,7 @@ use {crate::coop, std::task::Context, std::task::ready};
 
 /// What the outcome of an operation proves about a descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "which kinds there are depends on the features")]
 pub(crate) enum Kind {
     /// A connected stream socket. A short transfer shows that the next would block, which saves
     /// the call that would find that out. A closed direction stays closed.
@@ -31,7 +32,6 @@ pub(crate) enum Kind {
     /// passes.
     Discrete,
     /// Like `Discrete`, for one that the runtime opens for itself. The metrics leave it out.
-    #[allow(dead_code, reason = "whether there are any depends on the features")]
     Own,
     /// A user's descriptor. Only `WouldBlock` proves anything, and a closed direction stays closed.
     #[cfg(all(unix, feature = "net"))]
