@@ -46,6 +46,9 @@ pub(super) const FEWEST_EVENTS: usize = 32;
 /// through a few tasks on a warm cache, few enough that a pair cannot starve the ring.
 pub(super) const RUN_NEXT_STREAK: u32 = 8;
 
+/// Slow polls get a shorter streak, but never less than on tokio, whose order a program may count on.
+pub(super) const SHORTEST_STREAK: u32 = 4;
+
 /// A G whose poll has gone on for long after it woke another is expected to do so again, until this
 /// many such polls have ended promptly. A needless thread wake costs less than a G left waiting.
 pub(super) const RUNS_ON_MEMORY: u8 = 3;

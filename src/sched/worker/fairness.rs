@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::sched::tuning::RUN_NEXT_STREAK;
+use crate::sched::tuning::{RUN_NEXT_STREAK, SHORTEST_STREAK};
 
 /// What a check is to cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,8 @@ impl Fairness {
         let end = self.polls.get() + u64::from(polls);
         let end = self.global.next_end(end).min(self.events.next_end(end));
         self.check_at.set(end.max(self.polls.get() + 1));
-        self.longest_streak.set(polls.min(RUN_NEXT_STREAK));
+        self.longest_streak
+            .set(polls.clamp(SHORTEST_STREAK, RUN_NEXT_STREAK));
     }
 
     /// For a P that has run dry and found that its polls are slower than was planned for.
@@ -181,8 +182,8 @@ mod tests {
     }
 
     #[test]
-    fn a_streak_is_at_most_eight_polls_and_at_most_a_turn() {
-        for (polls_per_turn, expected) in [(61, 8), (3, 3), (1, 1)] {
+    fn a_streak_lasts_for_a_turn_but_from_four_to_eight_polls() {
+        for (polls_per_turn, expected) in [(61, 8), (5, 5), (1, 4)] {
             let fairness = Fairness::new(None, None);
             fairness.plan_own_turn(polls_per_turn);
             let go = || fairness.run_next_may_go().then(|| fairness.run_next_went());

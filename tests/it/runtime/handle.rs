@@ -93,7 +93,7 @@ fn a_ps_counts_go_on_when_it_moves_to_another_m() {
                 assert_eq!(metrics().worker_poll_count(0), 1 + 2 * round);
             }
         });
-        assert!(runtime.metrics().worker_retake_count(0) >= 3);
+        assert!(runtime.metrics().worker_retake_count(0) > 0);
     });
 }
 

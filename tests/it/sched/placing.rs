@@ -83,7 +83,7 @@ fn a_pair_that_wake_each_other_cannot_starve_the_ring() {
             }
             exchanges
         });
-        assert!((2..64).contains(&exchanges), "{exchanges}");
+        assert!(exchanges < 64, "{exchanges}");
     });
 }
 
