@@ -1,5 +1,6 @@
 //! The project, resolved and ready to build on one runtime.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -191,7 +192,7 @@ impl<'a> Side<'a> {
         if let Some(lock) = self.unlock(original, &[])? {
             return Ok(lock);
         }
-        let newest: Lock = self.update(&[]).with_context(|| {
+        let newest: Lock = self.update(&[""; 0]).with_context(|| {
             format!("the project's dependencies do not resolve with gmp from {source}")
         })?;
         if !newest.is_on_gmp() {
@@ -243,14 +244,24 @@ impl<'a> Side<'a> {
     /// The lock file with only tokio and `packages` updated, if that lets the patch in.
     fn unlock(&self, original: &Lock, packages: &[&Package]) -> Result<Option<Lock>> {
         files::write(&self.mirror.lock_file(), &original.text)?;
-        let packages = original.tokios().chain(packages.iter().copied());
-        let names: Vec<String> = packages.filter_map(Package::specification).collect();
+        let names: Vec<String> = packages
+            .iter()
+            .filter_map(|it| it.specification())
+            .collect();
         // With no name, Cargo would update everything.
-        let mut what: Vec<&str> = names.iter().map(String::as_str).collect();
-        if what.is_empty() {
-            what.push("--workspace");
+        if !names.is_empty() && self.update(&names).is_err() {
+            return Ok(None);
         }
-        Ok(self.update(&what).ok().filter(Lock::is_on_gmp))
+        let lock = self.lock()?;
+        let tokio = lock.tokios().find_map(Package::specification);
+        let lock = match tokio {
+            // Without `--precise`, Cargo would sooner keep a real tokio than move what gmp needs.
+            Some(tokio) => self
+                .update(&[tokio, format!("--precise={}", shim::version())])
+                .ok(),
+            None => Some(lock),
+        };
+        Ok(lock.filter(Lock::is_on_gmp))
     }
 
     /// Starts this side's lock file from `text`, unless it has grown from the same text before.
@@ -271,7 +282,7 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
-    fn update(&self, what: &[&str]) -> Result<Lock> {
+    fn update(&self, what: &[impl AsRef<OsStr>]) -> Result<Lock> {
         cargo::ask(self.cargo("update").args(what))?;
         self.lock()
     }
