@@ -5,7 +5,7 @@
 //! | serve or call over TCP | [`TcpListener`], [`TcpStream`]; [`TcpSocket`] to set options first |
 //! | exchange datagrams | [`UdpSocket`] |
 //! | do the same within one machine | `UnixListener`, `UnixStream`, `UnixDatagram`, `UnixSocket` |
-//! | use a pipe or a FIFO | `unix::pipe` |
+//! | use a pipe or a FIFO | `unix::pipe`; `windows::named_pipe` |
 //! | resolve a name | [`lookup_host`] |
 //! | wait on any other descriptor | `gmp::io::unix::AsyncFd` |
 //!
@@ -29,6 +29,8 @@ pub mod tcp;
 mod udp;
 #[cfg(unix)]
 pub mod unix;
+#[cfg(windows)]
+pub mod windows;
 
 pub use lookup::{ToSocketAddrs, lookup_host};
 pub use tcp::{listener::TcpListener, socket::TcpSocket, stream::TcpStream};

@@ -1,5 +1,7 @@
 //! [`Source`]: the one way in which a non-blocking descriptor becomes something to await.
 
+#[cfg(all(windows, feature = "net"))]
+mod self_reporting;
 #[cfg(feature = "net")]
 mod sockets;
 

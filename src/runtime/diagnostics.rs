@@ -12,6 +12,7 @@ use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
 use super::{Handle, Stall, attach, stall_log};
 use crate::first_panic::contain;
 use crate::sched::{self, Census, P, Sched};
+use crate::sys;
 use crate::trace::{Background, Finding, Listener, Observer, Output, Stage, Watch, print_line};
 
 /// Findings that may wait for a callback, or for stderr.
@@ -106,7 +107,7 @@ impl Diagnostics {
     /// Waits for what is still to be written, but no longer than `limit`.
     pub(super) fn finish(&self, limit: Option<Duration>) {
         self.threads.iter().for_each(Background::stop);
-        let (began, limit): (Instant, Duration) = (Instant::now(), limit.unwrap_or(Duration::MAX));
+        let (began, limit) = (sys::now(), limit.unwrap_or(Duration::MAX));
         self.sched.observer.close(limit);
         for thread in &self.threads {
             thread.wait(limit.min(PATIENCE).saturating_sub(began.elapsed()));

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
 use super::diagnostics::{Diagnostics, Settings};
@@ -12,6 +12,7 @@ use super::dump::ShownRoot;
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
 use crate::sched::{self, Config, Flavor, Mode, Sched};
+use crate::sys;
 use crate::task::JoinHandle;
 
 /// A scheduler, with its timers and its netpoller.
@@ -153,10 +154,12 @@ impl Drop for Runtime {
         }
         if sched::mode() == Mode::Blocking {
             sched::before_parking();
-            let began: Instant = Instant::now();
+            let began = sys::now();
             sched::join_threads(sched, self.patience);
-            self.diagnostics
-                .finish(self.patience.map(|all| all.saturating_sub(began.elapsed())));
+            self.diagnostics.finish(
+                self.patience
+                    .map(|all| all.saturating_sub(sys::now() - began)),
+            );
         } else if !thread::panicking() {
             panic!(
                 "Cannot drop a runtime in a context where blocking is not allowed. In async code, \

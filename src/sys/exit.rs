@@ -10,5 +10,8 @@ unsafe extern "C" {
 /// Has `callback` called when `main` returns or `process::exit` is called, if the C library has
 /// room for one more. The thread's own thread-locals are gone by then.
 pub(crate) fn at_exit(callback: extern "C" fn()) {
-    atexit(callback);
+    // In a browser there is no C library, and a module that imports from one does not load.
+    if !cfg!(all(target_family = "wasm", target_os = "unknown")) {
+        atexit(callback);
+    }
 }

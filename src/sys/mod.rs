@@ -56,6 +56,21 @@ pub(crate) mod stack;
 pub(crate) mod thread;
 
 #[cfg(feature = "rt")]
+#[cfg_attr(
+    all(target_family = "wasm", target_os = "unknown"),
+    path = "now/none.rs"
+)]
+#[cfg_attr(
+    not(all(target_family = "wasm", target_os = "unknown")),
+    path = "now/real.rs"
+)]
+mod now;
+#[cfg(feature = "time")]
+pub(crate) use now::HAS_CLOCK;
+#[cfg(feature = "rt")]
+pub(crate) use now::now;
+
+#[cfg(feature = "rt")]
 mod per_process;
 #[cfg(feature = "rt")]
 pub(crate) use per_process::PerProcess;

@@ -25,7 +25,8 @@ impl Instant {
     /// Reads the current runtime's clock, or the OS's outside a runtime.
     #[inline]
     pub fn now() -> Instant {
-        if cfg!(feature = "test-util") {
+        // Where there is no clock, std's panic is better than a time that stands still.
+        if cfg!(feature = "test-util") && crate::sys::HAS_CLOCK {
             Instant(crate::runtime::with_clock(|clock| {
                 clock.map_or_else(StdInstant::now, |clock| clock.now())
             }))

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::NEVER;
+use crate::sys;
 
 /// Never paused: the clock is the OS's, and reading it takes no lock.
 const REAL: u8 = 0;
@@ -60,7 +61,7 @@ impl Setting {
 impl Clock {
     /// A clock that reads zero now.
     pub(crate) fn new(pausable: bool, start_paused: bool) -> Arc<Clock> {
-        let origin: Instant = Instant::now();
+        let origin = sys::now();
         Arc::new(Clock {
             origin,
             pausable,
@@ -245,7 +246,7 @@ impl Clock {
         if self.mode.load(Relaxed) != REAL {
             return None;
         }
-        let now: Instant = Instant::now();
+        let now = sys::now();
         // If another thread has paused the clock meanwhile, `now` may lie past where it stopped.
         // Pairs with the store in `pause`.
         (self.mode.load(SeqCst) == REAL).then_some(now)

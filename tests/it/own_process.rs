@@ -1,10 +1,9 @@
 //! Gives a test a process to itself, for what cannot be undone or shared: handlers and limits.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::process::Command;
 use std::{env, thread};
 
-use crate::support::{PATIENCE, watchdog};
+use crate::support::{PATIENCE, this_program, watchdog};
 
 const MARK: &str = "GMP_TEST_HAS_OWN_PROCESS";
 
@@ -23,7 +22,7 @@ pub fn report_of_own_process(body: impl FnOnce() + Send + 'static) -> Option<Str
         .name()
         .expect("the harness names its threads")
         .to_owned();
-    let output = Command::new(env::current_exe().unwrap())
+    let output = this_program()
         .args(["--exact", &test])
         .env(MARK, "1")
         .output()

@@ -1,12 +1,14 @@
 //! What the tests of every area share.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::{Context, Wake, Waker};
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 /// Long enough that only a hang gets there, however busy the machine is.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -39,6 +41,20 @@ pub fn on_each_runtime(test: impl AsyncFn() -> std::io::Result<()> + Send + 'sta
             runtime.block_on(test()).unwrap();
         }
     });
+}
+
+/// The program of these tests, under the emulator that it runs in, if any.
+#[cfg_attr(not(unix), allow(dead_code))]
+pub fn this_program() -> Command {
+    let runner = env::var("GMP_TEST_RUNNER").ok();
+    let mut words = (runner
+        .iter()
+        .flat_map(|it| it.split(' '))
+        .map(PathBuf::from))
+    .chain([env::current_exe().unwrap()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
 }
 
 /// The message that `body` panics with.
@@ -77,6 +93,7 @@ impl Wake for WakeCount {
 }
 
 /// Calls `poll` a hundred times, each with a new waker. Tells how many of those are still held.
+#[cfg_attr(not(unix), allow(dead_code))]
 pub fn wakers_kept(mut poll: impl FnMut(&mut Context<'_>)) -> usize {
     let counts = Vec::from_iter((0..100).map(|_| {
         let (count, waker) = WakeCount::new();

@@ -89,6 +89,8 @@ fn parse(arguments: &[&str], known: &[String]) -> Result<(Vec<String>, u32)> {
             names.push(argument);
         } else if argument == "--suites" {
             return Err("`--suites` goes with no other argument".into());
+        } else if argument == "--apps" {
+            return Err("`--apps` goes first".into());
         } else {
             return Err(format!("`{argument}` is none of these: {}", known.join(", ")).into());
         }

@@ -103,15 +103,15 @@ impl Suite {
 }
 
 /// What came of one file.
-struct Outcome {
-    passed: usize,
+pub struct Outcome {
+    pub passed: usize,
     /// The names of tests, and what befell the file if it did not get to its end.
-    failures: BTreeSet<String>,
-    output: String,
+    pub failures: BTreeSet<String>,
+    pub output: String,
 }
 
 impl Outcome {
-    fn of(ended: Ended) -> Outcome {
+    pub fn of(ended: Ended) -> Outcome {
         let with_verdict = |verdict: &'static str| {
             let lines = ended.stdout.lines();
             lines.filter_map(move |line| line.strip_prefix("test ")?.strip_suffix(verdict))

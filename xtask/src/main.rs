@@ -5,6 +5,7 @@ mod cargo;
 mod conformance;
 mod cross;
 mod ecosystem;
+mod ecosystem_apps;
 mod ecosystem_suites;
 mod features;
 mod files;
@@ -33,6 +34,7 @@ conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that s
 ecosystem [NAME]...       Run the programs in ecosystem/ on gmp: all, or those named.
     --times N             Run each so many times.
 ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
+ecosystem --apps [NAME]...  Adopt gmp in published applications, and run their tests: all, or those named.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
 soak                      Run a seeded mix of work on a chaotic scheduler, and check for hangs, losses and leaks.
     --seconds N           For so long, 60 by default.
@@ -52,7 +54,8 @@ service [LOAD]...         Measure an axum service on tokio and on gmp: json, fil
     --runs N              Runs on each side, 3 by default.
     --seconds N           The length of a run, 4 by default.
     --connections N       Only this many, instead of 64 and then 1,000.
-cross                     Check that everything compiles for macOS and Windows, with no warning.
+cross [TARGET]...         Check that gmp compiles with no warning: for these targets, or for the usual six.
+cross --test TARGET [FILTER]...  Run the tests on musl, on aarch64 under QEMU, under Wine, or in Node.
 floors                    Check that gmp builds with the oldest version of each dependency that it allows.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
 
@@ -66,13 +69,14 @@ fn main() -> ExitCode {
         }
         ["conformance", ref rest @ ..] => conformance::run(rest),
         ["ecosystem", "--suites"] => ecosystem_suites::run(),
+        ["ecosystem", "--apps", ref names @ ..] => ecosystem_apps::run(names),
         ["ecosystem", ref rest @ ..] => ecosystem::run(rest),
         ["loom", ref words @ ..] => loom::run(words),
         ["soak", ref rest @ ..] => soak::run(rest),
         ["twin", ref rest @ ..] => twin::run(rest),
         ["sanitize", ref names @ ..] => sanitize::run(names),
         ["mutate", ref rest @ ..] => mutate::run(rest),
-        ["cross"] => cross::run(),
+        ["cross", ref rest @ ..] => cross::run(rest),
         ["service", ref rest @ ..] => service::run(rest),
         ["floors"] => floors::run(),
         ["features"] => features::run(),

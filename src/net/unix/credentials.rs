@@ -41,7 +41,7 @@ impl UCred {
         self.gid
     }
 
-    /// The process, on Linux, Android and Apple's systems.
+    /// The process, on Linux, Android, FreeBSD and Apple's systems.
     pub fn pid(&self) -> Option<pid_t> {
         self.pid
     }

@@ -33,6 +33,7 @@ use crate::sched::shared::Sched;
 use crate::sched::shared::driver_slot::{DriverSlot, DriverState};
 use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
+use crate::sys;
 use crate::timers::NEVER;
 use crate::trace::{Event, Work};
 use crate::unstable::UNSTABLE;
@@ -105,7 +106,7 @@ impl Driver {
         Some(Driver {
             sched: sched.clone(),
             own,
-            busy_since: Cell::new(Instant::now()),
+            busy_since: Cell::new(sys::now()),
         })
     }
 
@@ -374,12 +375,12 @@ impl Driver {
         sleep(sched.netpoller().try_claim().expect("only the driver asks"));
         self.p().note_unparked();
         sched.observer.emit(|| Event::Acquire { p: 0 });
-        self.busy_since.set(Instant::now());
+        self.busy_since.set(sys::now());
         self.wake_events();
     }
 
     fn book_busy_time(&self) {
-        let now = Instant::now();
+        let now = sys::now();
         self.status()
             .metrics
             .busy_nanos

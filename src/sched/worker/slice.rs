@@ -17,6 +17,7 @@ use crate::sched::g::meta::GId;
 use crate::sched::p::detached::DetachedPoll;
 use crate::sched::slow::record::Kind;
 use crate::sched::tuning::TIME_SLICE;
+use crate::sys;
 
 /// The last poll on this thread that was found to be unwanted. Its G is never polled again.
 #[derive(Clone, Copy)]
@@ -70,10 +71,10 @@ fn pass_the_p_on(g0: &G0) {
 fn must_stop(g0: Option<&G0>) -> bool {
     let g = current_g_id();
     let known = UNWANTED.get().filter(|known| known.g == g);
-    let Some(since) = known.map_or_else(|| Some(Instant::now()), |known| known.since) else {
+    let Some(since) = known.map_or_else(|| Some(sys::now()), |known| known.since) else {
         return false;
     };
-    let outrun = since.elapsed() >= TIME_SLICE
+    let outrun = sys::now() - since >= TIME_SLICE
         || g0.is_some_and(|g0| g0.slice().is_over(g0.sched.clock.nanos()));
     let since = (!outrun).then_some(since);
     UNWANTED.set(Some(Unwanted { g, since }));

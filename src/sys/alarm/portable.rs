@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Alarm;
 use crate::parker::Parker;
 use crate::primitive::Mutex;
+use crate::sys;
 
 #[derive(Default)]
 pub(super) struct ParkerAlarm {
@@ -14,7 +15,7 @@ pub(super) struct ParkerAlarm {
 
 impl Alarm for ParkerAlarm {
     fn set(&self, delay: Option<Duration>) {
-        let new = delay.map(|delay| Instant::now() + delay);
+        let new = delay.map(|delay| sys::now() + delay);
         let old = std::mem::replace(&mut *self.rings_at.lock(), new);
         // A sleeper that wakes at the old time finds the new one then.
         if new.is_some_and(|new| old.is_none_or(|old| new < old)) {

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 pub(crate) mod fd;
+#[cfg(windows)]
+pub(crate) mod named_pipe;
 #[cfg(unix)]
 pub(crate) mod peer;
 

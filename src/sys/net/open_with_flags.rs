@@ -12,6 +12,13 @@ pub(crate) fn socket(domain: Domain, kind: Type) -> io::Result<Socket> {
 }
 
 pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    // Android's sandbox on x86 kills a process that calls `accept4`.
+    if cfg!(all(target_os = "android", target_arch = "x86")) {
+        let (socket, peer) = listener.accept_raw()?;
+        socket.set_cloexec(true)?;
+        socket.set_nonblocking(true)?;
+        return Ok((socket, peer));
+    }
     listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
 }
 

@@ -15,7 +15,22 @@ pub(crate) fn credentials(socket: BorrowedFd<'_>) -> io::Result<Credentials> {
     Ok((peer.uid, peer.gid, Some(peer.pid)))
 }
 
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
+#[cfg(target_os = "freebsd")]
+pub(crate) fn credentials(socket: BorrowedFd<'_>) -> io::Result<Credentials> {
+    // SAFETY: `xucred` is integers and a raw pointer, which shares its place with the process id.
+    let (peer, process) = unsafe {
+        let peer: libc::xucred = option(socket, libc::SOL_LOCAL, libc::LOCAL_PEERCRED)?;
+        (peer, peer.cr_pid__c_anonymous_union.cr_pid)
+    };
+    // The first group is the effective one. Before FreeBSD 13 the process id is left zero.
+    Ok((
+        peer.cr_uid,
+        peer.cr_groups[0],
+        (process != 0).then_some(process),
+    ))
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", target_os = "freebsd")))]
 pub(crate) fn credentials(socket: BorrowedFd<'_>) -> io::Result<Credentials> {
     let (mut user, mut group): (libc::uid_t, libc::gid_t) = (0, 0);
     // SAFETY: both pointers are valid for writes.
@@ -32,7 +47,12 @@ pub(crate) fn credentials(socket: BorrowedFd<'_>) -> io::Result<Credentials> {
 /// # Safety
 ///
 /// Any bytes make a valid `T`.
-#[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple"))]
+#[cfg(any(
+    target_os = "linux",
+    target_os = "android",
+    target_os = "freebsd",
+    target_vendor = "apple"
+))]
 unsafe fn option<T>(
     socket: BorrowedFd<'_>,
     level: libc::c_int,

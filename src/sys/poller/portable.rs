@@ -62,6 +62,9 @@ impl Poller {
     ///
     /// `watch` was added, and has not been deleted.
     pub(crate) unsafe fn delete(&self, watch: &Watch) -> io::Result<()> {
+        if reports_itself(watch) {
+            return Ok(());
+        }
         // SAFETY: `add` validated the descriptor, and its caller keeps it open.
         self.queue
             .delete(unsafe { descriptor::borrow(watch.descriptor) })
@@ -80,7 +83,8 @@ impl Poller {
     /// As for [`Poller::delete`].
     pub(crate) unsafe fn rearm(&self, watch: &Watch, known: Ready) -> io::Result<()> {
         let event: Event = request(watch, known);
-        if !self.is_oneshot() || !(event.readable || event.writable || event.is_priority()) {
+        let is_wanted = event.readable || event.writable || event.is_priority();
+        if !self.is_oneshot() || !is_wanted || reports_itself(watch) {
             return Ok(());
         }
         // SAFETY: `add` validated the descriptor, and its caller keeps it open.
@@ -140,6 +144,11 @@ impl Poller {
         }
         .map(drop)
     }
+}
+
+/// A named pipe of Windows has a cell in the netpoller, and no descriptor in the queue.
+fn reports_itself(watch: &Watch) -> bool {
+    descriptor::validate(watch.descriptor).is_err()
 }
 
 fn request(watch: &Watch, known: Ready) -> Event {

@@ -22,7 +22,7 @@ pub fn program(program: impl FnOnce()) -> Command {
         program();
         process::exit(0);
     }
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut command = crate::support::this_program();
     command.args(["--nocapture", "--exact", thread::current().name().unwrap()]);
     command
         .env(MARK, "1")

@@ -3,6 +3,8 @@
 #[cfg(unix)]
 mod async_fd;
 mod lookup;
+#[cfg(windows)]
+mod named_pipe;
 #[cfg(unix)]
 mod pipe;
 mod runtimes;
