@@ -36,6 +36,7 @@ struct Window {
     last_at: Nanos,
     time_in_polls: Nanos,
     time_computing: Nanos,
+    most: usize,
     was_full: bool,
     /// False for the first after a change, whose polls began under the old limit.
     counts: bool,
@@ -43,6 +44,8 @@ struct Window {
 
 struct Measurement {
     poll: Nanos,
+    /// The most sleepers at once.
+    most: usize,
     was_full: bool,
     /// The sleepers have used, or wanted, most of the CPU time that the Ps stand for.
     is_cpu_bound: bool,
@@ -172,6 +175,7 @@ impl Controller {
         }
         window.time_in_polls += since_last * look.sleeping as Nanos;
         window.time_computing += since_last * look.awoken as Nanos;
+        window.most = window.most.max(look.sleeping);
         window.was_full |= is_full;
         let ended = look.ended - window.first.ended;
         if ended < self.limit.max(look.sleeping) as u64 {
@@ -180,6 +184,7 @@ impl Controller {
         let capacity = (look.now - window.first.now) * look.procs as Nanos;
         let measured = window.counts.then(|| Measurement {
             poll: window.time_in_polls / ended,
+            most: window.most,
             was_full: window.was_full,
             is_cpu_bound: (look.cpu - window.first.cpu).max(window.time_computing) > capacity / 2,
         });
@@ -208,7 +213,10 @@ impl Controller {
     }
 
     fn begin_trial(&mut self, look: Look, measured: &Measurement) {
-        if !measured.was_full || look.now < self.next_trial_at {
+        // While the polls that a burst has left beyond the limit drain, one takes longer than it
+        // will at the limit. Against that, any trial would look like a gain.
+        let is_draining = look.now < self.on_one_lock_until && measured.most > self.limit;
+        if !measured.was_full || is_draining || look.now < self.next_trial_at {
             return;
         }
         let wants_fewer = self.fewer_is_next || measured.is_cpu_bound;
@@ -345,6 +353,23 @@ mod tests {
             );
             assert_eq!((median(&counts), most(&counts)), (2, 4));
         }
+    }
+
+    #[test]
+    fn a_queue_that_drains_after_a_burst_is_not_taken_for_a_gain() {
+        let mut burst = Simulation {
+            polls: vec![2; 30],
+            ..Simulation::default()
+        };
+        let counts = burst.run(
+            Load {
+                servers: 1,
+                ms: 2,
+                ..SLEEPS
+            },
+            3000,
+        );
+        assert_eq!(most(&counts[100..]), 4);
     }
 
     #[test]
