@@ -268,6 +268,10 @@ impl<F: Future, U, A: FnMut(&Poll<F::Output>) -> U> Future for Waiting<F, A> {
         let undo = (this.after_poll)(&poll);
         let poll = Operation::polled("poll", poll);
         drop(inside);
+        if poll.is_ready() {
+            // Closing a span calls the subscriber, which may panic. `undo` has to be alive for that.
+            this.wait.operation = Operation::new(Span::none(), Span::none());
+        }
         std::mem::forget(undo);
         poll
     }

@@ -32,6 +32,10 @@ impl Netpoller {
         _ = self.host.callback.set(callback);
     }
 
+    pub(crate) fn calls_host(&self) -> bool {
+        matches!(self.host.callback.get(), Some(Some(_)))
+    }
+
     /// Earlier interrupts are used up. The caller looks for their reasons afterwards.
     pub(crate) fn begin_host_wait(&self) {
         self.host.waits.store(true, SeqCst);

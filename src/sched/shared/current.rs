@@ -57,7 +57,20 @@ pub(crate) fn with_current<R>(visit: impl FnOnce(Result<&Arc<Sched>, NoRuntime>)
     let mut call =
         |found: Result<&Arc<Sched>, NoRuntime>| visit.take().expect("called once")(found);
     CURRENT
-        .try_with(|current| call(current.sched.borrow().as_ref().ok_or(NoRuntime::NotEntered)))
+        .try_with(|current| {
+            let sched = current.sched.borrow();
+            // A wake may call an event loop's host, which is user code and may enter a runtime.
+            #[cfg(tokio_unstable)]
+            if let Some(own) = sched
+                .as_ref()
+                .filter(|it| it.netpoller().calls_host())
+                .cloned()
+            {
+                drop(sched);
+                return call(Ok(&own));
+            }
+            call(sched.as_ref().ok_or(NoRuntime::NotEntered))
+        })
         .unwrap_or_else(|_| call(Err(NoRuntime::ThreadIsExiting)))
 }
 

@@ -119,14 +119,12 @@ fn with_retaking_off_a_slice_ends_only_with_its_poll() {
 }
 
 #[test]
-fn a_slice_that_is_over_gives_the_ring_its_turn_before_run_next() {
+fn a_slice_that_is_over_leaves_run_next_ahead_of_the_ring_as_on_tokio() {
     on(no_retake(1), |runtime| {
-        wait_until(|| {
-            let log = Log::new();
-            let [ring, next] = ["ring", "next"].map(|name| log.later(name));
-            runtime.spawn(async { _ = (gmp::spawn(ring), gmp::spawn(next), linger()) });
-            log.wait_for(2) == ["ring", "next"]
-        });
+        let log = Log::new();
+        let [ring, next] = ["ring", "next"].map(|name| log.later(name));
+        runtime.spawn(async { _ = (gmp::spawn(ring), gmp::spawn(next), linger()) });
+        assert_eq!(log.wait_for(2), ["next", "ring"]);
     });
 }
 

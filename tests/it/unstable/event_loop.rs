@@ -223,3 +223,22 @@ fn misuse_and_panics_are_reported_and_lose_no_work() {
     assert!(panic_message(|| events.tick(1)).contains("unhandled panic"));
     assert!(panic_message(|| events.park(None)).contains("unhandled panic"));
 }
+
+#[test]
+fn the_hosts_callback_may_enter_a_runtime() {
+    let (other, (call, calls)) = (builder().build().unwrap(), mpsc::channel());
+    let handle = other.handle().clone();
+    let mut events = builder()
+        .on_work_available(move || {
+            let _entered = handle.enter();
+            _ = call.send(());
+        })
+        .build_event_loop()
+        .unwrap();
+    settle(&mut events);
+    let own = events.handle().clone();
+    let _entered = own.enter();
+    calls.try_iter().for_each(drop);
+    gmp::spawn(async {});
+    assert_eq!(calls.try_recv(), Ok(()));
+}

@@ -143,7 +143,8 @@ impl Hosted {
     fn sleep(&mut self, driver: &Driver, timeout: Option<Duration>) {
         let (sched, most) = (&self.sched, self.sched.config.events_per_wait);
         let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut events_left = false;
+        // A sleep that is cancelled has not looked at the sockets.
+        let mut events_left = true;
         driver.while_idle(|mut token| {
             let mut batch = driver.own().batch.borrow_mut();
             sched.netpoll_sleep.sleep_with(
