@@ -44,10 +44,12 @@ pub(crate) fn has_children() -> bool {
 
 /// How often the calling thread has given up its core of its own accord.
 pub(crate) fn count_sleeps() -> Option<u64> {
+    /// The kernel's value. The `libc` crate has no such constant for Android.
+    const RUSAGE_THREAD: libc::c_int = 1;
     // SAFETY: an `rusage` is plain integers, and the call writes one.
     unsafe {
         let mut usage: libc::rusage = mem::zeroed();
-        (libc::getrusage(libc::RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
+        (libc::getrusage(RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
     }
 }
 
