@@ -13,6 +13,7 @@ mod floors;
 mod loom;
 mod mutate;
 mod sanitize;
+#[cfg(target_os = "linux")]
 mod service;
 mod soak;
 mod toolchain;
@@ -50,10 +51,14 @@ twin                      Run seeded random programs on gmp and on tokio, and co
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
     --check               Only check that each mutation still applies.
-service [LOAD]...         Measure an axum service on tokio and on gmp: json, file, block, steady.
+service [LOAD]...         On Linux, measure an axum service on tokio and on gmp: json, file, block, steady.
     --runs N              Runs on each side, 3 by default.
     --seconds N           The length of a run, 4 by default.
     --connections N       Only this many, instead of 64 and then 1,000.
+cost [LOAD]...            On Linux, measure a pinned server's CPU time for a request: echo-1, echo-64,
+                          echo-1000, json-64, json-1000, paced-1000, paced-10000.
+    --rounds N            Pairs for each ratio, 200 by default.
+    --beside FOLDER       Also measure this copy of gmp's programs, from before a change.
 cross [TARGET]...         Check that gmp compiles with no warning: for these targets, or for the usual six.
 cross --test TARGET [FILTER]...  Run the tests on musl, on aarch64 under QEMU, under Wine, or in Node.
 floors                    Check that gmp builds with the oldest version of each dependency that it allows.
@@ -77,7 +82,10 @@ fn main() -> ExitCode {
         ["sanitize", ref names @ ..] => sanitize::run(names),
         ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross", ref rest @ ..] => cross::run(rest),
+        #[cfg(target_os = "linux")]
         ["service", ref rest @ ..] => service::run(rest),
+        #[cfg(target_os = "linux")]
+        ["cost", ref rest @ ..] => service::cost::run(rest),
         ["floors"] => floors::run(),
         ["features"] => features::run(),
         _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),

@@ -2,7 +2,10 @@
 //!
 //! Each run starts the server afresh. The two sides take turns, and take turns at going first.
 
+mod client;
+pub mod cost;
 mod load;
+mod os;
 mod server;
 
 use std::path::PathBuf;
@@ -61,7 +64,7 @@ pub fn run(arguments: &[&str]) -> Result {
             let mut runs: [Vec<Run>; 2] = Default::default();
             for round in 0..options.runs as usize {
                 for side in [round % 2, 1 - round % 2] {
-                    let server: Server = Server::start(&programs[side])?;
+                    let server: Server = Server::start(&programs[side].join("service"))?;
                     load.apply(server.address, connections, 1)?;
                     let before: Duration = server.cpu_time()?;
                     let outcome: Outcome =
@@ -87,15 +90,7 @@ fn parse<'a>(mut arguments: &[&'a str]) -> Result<Options<'a>> {
     };
     while let [argument, rest @ ..] = arguments {
         arguments = rest;
-        let mut number = |most: u32| -> Result<u32> {
-            let (text, rest): (&&str, &[&str]) = arguments.split_first().unwrap_or((&"", &[]));
-            arguments = rest;
-            (text.parse().ok())
-                .filter(|number| (1..=most).contains(number))
-                .ok_or_else(|| {
-                    format!("{argument} takes a number from 1 to {most}, not {text:?}").into()
-                })
-        };
+        let mut number = |most| number(argument, &mut arguments, most);
         match *argument {
             "--runs" => options.runs = number(100)?,
             "--seconds" => options.seconds = number(600)?,
@@ -107,6 +102,15 @@ fn parse<'a>(mut arguments: &[&'a str]) -> Result<Options<'a>> {
         }
     }
     Ok(options)
+}
+
+/// Takes the value of `option` off the front of `arguments`.
+fn number(option: &str, arguments: &mut &[&str], most: u32) -> Result<u32> {
+    let (text, rest) = arguments.split_first().unwrap_or((&"", &[]));
+    *arguments = rest;
+    (text.parse().ok())
+        .filter(|number| (1..=most).contains(number))
+        .ok_or_else(|| format!("{option} takes a number from 1 to {most}, not {text:?}").into())
 }
 
 fn print_figure(name: &str, connections: u32, figure: &Figure, runs: &[Vec<Run>; 2]) {

@@ -1,4 +1,4 @@
-//! Builds the service on each runtime, and runs it.
+//! Builds the servers on each runtime, and runs them.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -9,15 +9,20 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::os;
 use crate::Result;
-use crate::cargo::{self, Build};
+use crate::cargo;
 
 pub const SIDES: [&str; 2] = ["tokio", "gmp"];
 
-/// The unit of the times in `/proc/PID/stat`.
-const TICK: Duration = Duration::from_millis(10);
+/// Each program's name, and its source in `benches/service`.
+const PROGRAMS: [(&str, &str); 3] = [
+    ("service", "src/main.rs"),
+    ("echo", "examples/echo.rs"),
+    ("floor", "examples/floor.rs"),
+];
 
-/// The service's program for each of [`SIDES`].
+/// For each of [`SIDES`], a folder that holds the [`PROGRAMS`].
 pub fn build() -> Result<[PathBuf; 2]> {
     Ok([build_side(SIDES[0], false)?, build_side(SIDES[1], true)?])
 }
@@ -31,30 +36,34 @@ fn build_side(side: &str, patched: bool) -> Result<PathBuf> {
         let shim: Value = cargo::shim().to_string_lossy().into();
         manifest += &format!("\n[patch.crates-io]\ntokio = {{ path = {shim} }}\n");
     }
-    // The two programs share a target folder, and so need a name each.
-    manifest = manifest.replace("name = \"service\"", &format!("name = \"on-{side}\""));
     fs::create_dir_all(package.join("src"))?;
+    fs::create_dir_all(package.join("examples"))?;
     fs::write(package.join("Cargo.toml"), manifest)?;
     fs::copy(source.join("Cargo.lock"), package.join("Cargo.lock"))?;
-    let main: String = fs::read_to_string(source.join("src/main.rs"))?;
-    if fs::read_to_string(package.join("src/main.rs"))
-        .ok()
-        .as_ref()
-        != Some(&main)
-    {
-        fs::write(package.join("src/main.rs"), main)?;
+    for (_, file) in PROGRAMS {
+        // A file that is written anew would be compiled anew.
+        if fs::read(package.join(file)).ok() != Some(fs::read(source.join(file))?) {
+            fs::copy(source.join(file), package.join(file))?;
+        }
     }
 
     let packages: Vec<Value> = cargo::packages(&package, "--all-features")?;
     if packages.iter().any(|package| package["name"] == "gmp") != patched {
         return Err(format!("the build for {side} has the other runtime in it").into());
     }
-    let mut build: Build = cargo::build(
-        cargo::command(&package, &["build", "--release"])
+    let mut build = cargo::build(
+        cargo::command(&package, &["build", "--release", "--bins", "--examples"])
             .env("CARGO_TARGET_DIR", cargo::scratch("service").join("target")),
     )?;
-    (build.executables.remove(&format!("on-{side}")))
-        .ok_or_else(|| format!("the service does not build:\n{}", build.report).into())
+    // The sides share a target folder, where the next build would replace these.
+    let programs = package.join("programs");
+    fs::create_dir_all(&programs)?;
+    for (name, _) in PROGRAMS {
+        let built = (build.executables.remove(name))
+            .ok_or_else(|| format!("`{name}` does not build:\n{}", build.report))?;
+        fs::copy(built, programs.join(name))?;
+    }
+    Ok(programs)
 }
 
 /// A running service, which ends when this is dropped.
@@ -83,16 +92,13 @@ impl Server {
         Ok(server)
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// User and system time, of all its threads.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let stat: String = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))
-            .map_err(|error| format!("CPU time is read from Linux's /proc: {error}"))?;
-        let after_name: &str = stat.rsplit(") ").next().unwrap_or_default();
-        let mut ticks: u32 = 0;
-        for field in after_name.split(' ').skip(11).take(2) {
-            ticks += field.parse::<u32>()?;
-        }
-        Ok(TICK * ticks)
+        Ok(os::cpu_time(self.id())?)
     }
 }
 
