@@ -66,7 +66,7 @@ impl Descriptors {
     }
 
     /// Asks the OS for events. False if there is no queue.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fetch(&self, events: &mut Events, max_events: usize, block: Block) -> bool {
         let Some(poller) = &self.poller else {
             return false;

@@ -237,6 +237,7 @@ impl PollToken<'_> {
     }
 
     /// Like `poll`, but first blocks until an event, an interrupt or `deadline`. It may end early.
+    #[inline(always)]
     pub(crate) fn wait(&mut self, batch: &mut Batch, max_events: usize, deadline: Option<Instant>) {
         let block: Block = if self.0.interrupt.begin_wait() {
             deadline.map_or(Block::Forever, Block::Until)
@@ -249,7 +250,7 @@ impl PollToken<'_> {
         (self.0.descriptors).dispatch(&batch.events, &mut batch.wakers);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fetch(&mut self, batch: &mut Batch, max_events: usize, block: Block) {
         if self.0.discounted_is_due() {
             self.0.looked_at.store(coarse::now() + 1, Relaxed);

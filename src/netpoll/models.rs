@@ -28,6 +28,7 @@ fn watch(key: usize) -> Watch {
         descriptor: 0,
         key,
         interest: Interest::READABLE,
+        may_half_close: false,
     }
 }
 

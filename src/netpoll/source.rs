@@ -40,6 +40,14 @@ pub(crate) enum Kind {
     Foreign,
 }
 
+impl Kind {
+    /// Sockets are registered for both directions. Pipes and pidfds have one, and no half to close.
+    fn may_half_close(self, interest: Interest) -> bool {
+        let is_known = matches!(self, Kind::Discrete | Kind::Own);
+        interest.is_readable() && (interest.is_writable() || !is_known)
+    }
+}
+
 /// A non-blocking I/O object that is registered with a netpoller.
 ///
 /// It is registered once, and taken out again before the object is dropped. The methods for
@@ -110,6 +118,7 @@ impl<T: Pollable> Source<T> {
                 descriptor,
                 key,
                 interest,
+                may_half_close: kind.may_half_close(interest),
             },
             Err(error) => return Err((io, error)),
         };
@@ -208,7 +217,7 @@ impl Registration {
     }
 
     /// [`poll_ready`](Self::poll_ready) outside any task's budget.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_ready_with(
         &self,
         waker: &Waker,
@@ -224,7 +233,7 @@ impl Registration {
 
     /// Waits for `interest`, which names one direction, in place of whoever did so before.
     #[cfg(any(feature = "net", all(unix, feature = "process")))]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_ready(
         &self,
         cx: &mut Context<'_>,
@@ -255,7 +264,7 @@ impl Registration {
 
     /// Runs `operation` on the strength of `event`. `None` if it would block, which clears that.
     #[cfg(any(feature = "net", all(unix, feature = "process")))]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attempt<R>(
         &self,
         event: ReadyEvent,

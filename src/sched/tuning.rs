@@ -56,8 +56,8 @@ pub(super) const RUNS_ON_MEMORY: u8 = 3;
 /// A P that has gone for this long without a sign of life has overrun its turn.
 pub(super) const OVERDUE: Nanos = 2 * TURN;
 
-/// When spins keep failing, only one wait in this many still tries one.
-pub(super) const SPIN_BACKOFF_MAX: u32 = 64;
+/// When spins, or last looks at the sockets, keep failing, only one wait in this many tries one.
+pub(super) const BACKOFF_MAX: u32 = 64;
 
 /// How long a poll, and those that follow it through `run_next`, may keep a P from other work.
 /// A poll that computes loses its P once no P has run out of work for this long, or if all stall.
@@ -70,8 +70,12 @@ pub(super) const SYSMON_PAUSE_MIN: Duration = Duration::from_micros(20);
 /// keeps watch. A thread that wakes this often costs 1 to 3% of a core.
 pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 
-/// sysmon's pause after its alarm has rung. The poll in progress may be as old as the alarm.
-pub(super) const SYSMON_SECOND_LOOK: Duration = Duration::from_nanos(TURN);
+/// How long a P that serves sockets may give no sign of life, while the runtime is calm. To move
+/// sysmon's alarm every millisecond would add a sixth to the cost of a lightly loaded service.
+pub(super) const CALM_PATIENCE: Nanos = 4_000_000;
+
+/// A runtime is calm unless sysmon has had to step in within this time.
+pub(super) const CALM_AFTER: Nanos = 1_000_000_000;
 
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);

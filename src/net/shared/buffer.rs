@@ -109,14 +109,31 @@ impl Transport for Socket {
 
     #[inline]
     fn transmit_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        match slices {
-            // The kernel has less to copy in for a `send` than for a `sendmsg`.
-            [only] => self.transmit(only),
-            _ => {
-                self.send_vectored_with_flags(&slices[..slices.len().min(MOST_SLICES)], SEND_FLAGS)
-            }
+        // The kernel has less to copy in for a `send` than for a `sendmsg`.
+        if let [only] = slices {
+            return self.transmit(only);
+        }
+        let slices = &slices[..slices.len().min(MOST_SLICES)];
+        match join(slices, &mut [0; MOST_JOINED]) {
+            Some(joined) => self.transmit(joined),
+            None => self.send_vectored_with_flags(slices, SEND_FLAGS),
         }
     }
+}
+
+/// Slices of up to this many bytes in all, such as a header and a short body, are cheaper to copy
+/// together than to describe to the kernel.
+const MOST_JOINED: usize = 512;
+
+/// The bytes of `slices` in one piece, if they fit in `room`.
+#[inline]
+fn join<'a>(slices: &[IoSlice<'_>], room: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut length = 0;
+    for slice in slices {
+        (room[length..].get_mut(..slice.len())?).copy_from_slice(slice);
+        length += slice.len();
+    }
+    Some(&room[..length])
 }
 
 #[cfg(unix)]

@@ -11,6 +11,7 @@ use crate::io::ReadBuf;
 use crate::netpoll::{Interest, Source};
 use crate::sys::net::MOST_SLICES;
 
+#[inline(always)]
 pub(in crate::net) fn poll_read(
     source: &Source<impl Transport>,
     cx: &mut Context<'_>,
@@ -23,6 +24,7 @@ pub(in crate::net) fn poll_read(
         .map_ok(drop)
 }
 
+#[inline(always)]
 pub(in crate::net) fn poll_write(
     source: &Source<impl Transport>,
     cx: &mut Context<'_>,
@@ -33,6 +35,7 @@ pub(in crate::net) fn poll_write(
     })
 }
 
+#[inline(always)]
 pub(in crate::net) fn poll_write_vectored(
     source: &Source<impl Transport>,
     cx: &mut Context<'_>,
@@ -101,6 +104,7 @@ pub(in crate::net) use try_write_methods;
 macro_rules! impl_read {
     ($reader:ty, $self:ident => $source:expr) => {
         impl AsyncRead for $reader {
+            #[inline]
             fn poll_read($self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
                 stream::poll_read(&$source, cx, buf)
             }
@@ -115,10 +119,12 @@ pub(in crate::net) use impl_read;
 macro_rules! impl_write {
     ($writer:ty, $self:ident => $source:expr, shutdown: $shutdown:expr) => {
         impl AsyncWrite for $writer {
+            #[inline]
             fn poll_write($self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
                 stream::poll_write(&$source, cx, buf)
             }
 
+            #[inline]
             fn poll_write_vectored($self: Pin<&mut Self>, cx: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
                 stream::poll_write_vectored(&$source, cx, bufs)
             }

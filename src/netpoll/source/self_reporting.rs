@@ -39,6 +39,7 @@ impl<T> Source<T> {
             descriptor: RawDescriptor::MAX,
             key,
             interest: Interest::READABLE | Interest::WRITABLE,
+            may_half_close: false,
         };
         netpoller
             .descriptors

@@ -16,7 +16,10 @@ const HUGE_TRANSFER: usize = 1 << 30;
 impl Registration {
     /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
     /// from a short one if the [`Kind`] allows. Not for a peek, which leaves its bytes there.
-    #[inline]
+    ///
+    /// The kernel clears the processor's record of return addresses, so each function that is in
+    /// progress across a system call costs a mispredicted return. Hence the inlining.
+    #[inline(always)]
     pub(crate) fn poll_transfer(
         &self,
         cx: &mut Context<'_>,

@@ -38,6 +38,8 @@ pub(crate) enum Arrival {
     /// To search for work. The M is already counted as spinning.
     Spinning,
     Handed,
+    /// The watcher has taken it, since sockets are ready.
+    ForSockets,
     /// From a poll that has not ended, by a handoff or a retake.
     MidPoll,
 }

@@ -97,18 +97,21 @@ impl NetpollSleep {
     }
 
     /// Sleeps until there are wakers in `batch`, a timer is due, or an interrupt comes. It may
-    /// also return for no reason.
+    /// also return for no reason. Returns the time.
+    #[inline]
     pub(crate) fn wait(
         &self,
         mut token: PollToken<'_>,
         (batch, max_events): (&mut Batch, usize),
         (clock, next_deadline): (&Clock, impl Fn() -> u64),
         cancelled: impl FnOnce() -> bool,
-    ) {
+    ) -> u64 {
+        let mut woke_at = None;
         self.alarm.sleep(next_deadline, cancelled, |deadline| {
             token.wait(batch, max_events, clock.real_instant(deadline));
-            self.polled_at.store(clock.nanos(), Relaxed);
+            (self.polled_at).store(*woke_at.insert(clock.nanos()), Relaxed);
         });
+        woke_at.unwrap_or_else(|| clock.nanos())
     }
 }
 

@@ -4,6 +4,9 @@
 //! those that get on with their work put it off. The last to park moves it to just after the next
 //! timer, where it will be wanted. So a runtime whose polls are all quick never wakes sysmon.
 //!
+//! Each move of the alarm is a system call that reprograms a hardware timer. A service pays that
+//! for each request, so it gets a later alarm for as long as no poll has needed sysmon.
+//!
 //! # While a P is held, sysmon is awake or the alarm rings soon
 //! To sleep, sysmon says so, **fences**, looks at the Ps again, and sets the alarm if one is busy.
 //! An M that has taken a P **fences**, and sets the alarm if sysmon has said so. The alarm changes
@@ -17,12 +20,29 @@ use std::time::Duration;
 
 use crate::primitive::{AtomicBool, AtomicU64, Mutex, fence};
 use crate::sched::chaos;
-use crate::sched::tuning::{Nanos, OVERDUE, SYSMON_PAUSE_MAX, TURN};
+use crate::sched::tuning::{CALM_AFTER, CALM_PATIENCE, Nanos, OVERDUE, SYSMON_PAUSE_MAX, TURN};
 use crate::sys::alarm::Alarm;
 use crate::timers::NEVER;
 
-/// How long after a P's last sign of life the alarm rings.
-const DELAY: Nanos = SYSMON_PAUSE_MAX.as_nanos() as Nanos;
+/// The times by which the alarm is set.
+#[derive(Clone, Copy)]
+struct Patience {
+    /// How long after a P's last sign of life the alarm rings.
+    delay: Nanos,
+    /// An alarm that is nearer than this is put off, so a shorter idle time passes without a ring.
+    margin: Nanos,
+}
+
+impl Patience {
+    const USUAL: Self = Self {
+        delay: SYSMON_PAUSE_MAX.as_nanos() as Nanos,
+        margin: OVERDUE,
+    };
+    const CALM: Self = Self {
+        delay: CALM_PATIENCE,
+        margin: CALM_PATIENCE / Self::USUAL.delay * OVERDUE,
+    };
+}
 
 #[derive(Default)]
 struct Gaps {
@@ -38,6 +58,8 @@ pub(crate) struct SysmonSleep {
     rings_at: AtomicU64,
     gaps: Mutex<Gaps>,
     wanted_after: AtomicU64,
+    is_patient: AtomicBool,
+    calm_from: AtomicU64,
     alarm: Box<dyn Alarm>,
     thread: OnceLock<ThreadId>,
 }
@@ -49,6 +71,8 @@ impl SysmonSleep {
             rings_at: AtomicU64::new(NEVER),
             gaps: Mutex::default(),
             wanted_after: AtomicU64::new(NEVER),
+            is_patient: AtomicBool::new(false),
+            calm_from: AtomicU64::new(0),
             alarm,
             thread: OnceLock::new(),
         }
@@ -91,6 +115,32 @@ impl SysmonSleep {
         }
     }
 
+    /// For sysmon, when work has had to wait for it. More stalls are likely to follow.
+    pub(crate) fn has_stepped_in(&self, now: Nanos) {
+        self.calm_from.store(now + CALM_AFTER, Relaxed);
+        self.is_patient.store(false, Relaxed);
+    }
+
+    /// For an M that takes a P, before [`p_is_busy`](Self::p_is_busy). `next_timer` is `None` unless
+    /// it does so for sockets. Timers and other threads' work never wait for the later alarm.
+    #[inline]
+    pub(crate) fn choose_patience(&self, now: Nanos, next_timer: Option<Nanos>) {
+        let is_patient = next_timer.is_some_and(|due| due > now + CALM_PATIENCE)
+            && now >= self.calm_from.load(Relaxed);
+        // Every busy P reads this line, so it is written only for a change.
+        if self.is_patient.load(Relaxed) != is_patient {
+            self.is_patient.store(is_patient, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn patience(&self) -> Patience {
+        match self.is_patient.load(Relaxed) {
+            true => Patience::CALM,
+            false => Patience::USUAL,
+        }
+    }
+
     fn set_asleep(&self, asleep: bool) {
         let _locked = self.gaps.lock();
         self.rings_at.store(NEVER, Relaxed);
@@ -114,14 +164,15 @@ impl SysmonSleep {
         if !self.asleep.load(Relaxed) {
             return;
         }
+        let Patience { delay, margin } = self.patience();
         let mut gaps = self.gaps.lock();
         if let Some(since) = gaps.idle_since.take() {
-            gaps.are_short = now < since + OVERDUE;
+            gaps.are_short = now < since + margin;
         }
-        if self.rings_at.load(Relaxed) > now + DELAY {
+        if self.rings_at.load(Relaxed) > now + delay {
             // At least a turn from now. If the alarm rang at once, sysmon could see one short call
             // on two looks, and take its P.
-            self.set_alarm((oldest_sign().min(now) + DELAY).max(now + TURN), now);
+            self.set_alarm((oldest_sign().min(now) + delay).max(now + TURN), now);
         } else {
             self.put_off(now, oldest_sign);
         }
@@ -131,7 +182,7 @@ impl SysmonSleep {
     #[inline]
     pub(crate) fn p_gets_on(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
         self.wake_if_wanted(now);
-        if self.rings_at.load(Relaxed) < now + OVERDUE {
+        if self.rings_at.load(Relaxed) < now + self.patience().margin {
             let _locked = self.gaps.lock();
             self.put_off(now, oldest_sign);
         }
@@ -141,7 +192,8 @@ impl SysmonSleep {
     /// Each move is a system call, so one by less than [`TURN`] is left out.
     fn put_off(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
         let rings_at = self.rings_at.load(Relaxed);
-        let later = (rings_at < now + OVERDUE).then(|| oldest_sign().min(now) + DELAY);
+        let Patience { delay, margin } = self.patience();
+        let later = (rings_at < now + margin).then(|| oldest_sign().min(now) + delay);
         if let Some(later) = later.filter(|&later| later >= rings_at + TURN) {
             self.set_alarm(later, now);
         }
@@ -159,7 +211,7 @@ impl SysmonSleep {
         if let Some((now, next_timer)) = all_idle() {
             gaps.idle_since = Some(now);
             if !gaps.are_short {
-                self.set_alarm(next_timer.saturating_add(DELAY), now);
+                self.set_alarm(next_timer.saturating_add(Patience::USUAL.delay), now);
             }
         }
     }

@@ -61,7 +61,15 @@ impl Sched {
     }
 
     /// Takes the steps that are now possible. Each M calls it when it has parked.
+    #[inline]
     pub(crate) fn advance_shutdown(&self) {
+        if self.is_closed() {
+            self.advance_after_close();
+        }
+    }
+
+    #[cold]
+    fn advance_after_close(&self) {
         // Whatever reaches a `current_thread` runtime's queue after its sweep is a straggler.
         let one_thread = self.config.flavor == Flavor::CurrentThread;
         let at_rest = || one_thread || self.is_at_rest();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::sched::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_SECOND_LOOK};
+use crate::sched::tuning::{SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, TURN};
 
 /// What a look has found, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,8 @@ impl Rhythm {
         self.pause = match (outcome, self.pause) {
             (Outcome::Quiet, _) => None,
             (Outcome::Acted, _) => Some(SYSMON_PAUSE_MIN),
-            (Outcome::Busy, None) => Some(SYSMON_SECOND_LOOK),
+            // The alarm has rung, so the poll in progress may be as old as the alarm already.
+            (Outcome::Busy, None) => Some(Duration::from_nanos(TURN)),
             (Outcome::Busy, Some(last)) => Some((2 * last).min(SYSMON_PAUSE_MAX)),
         };
         self.pause

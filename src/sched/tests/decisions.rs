@@ -94,6 +94,14 @@ fn a_thread_spins_only_after_a_short_wait() {
 }
 
 #[test]
+fn a_thread_does_not_spin_for_a_socket() {
+    let policy = SpinPolicy::default();
+    policy.slept(50 * US);
+    policy.waited_for_a_socket();
+    assert!(!policy.should_spin());
+}
+
+#[test]
 fn a_lone_run_next_wakes_nobody_and_a_second_g_does() {
     let (_ownership, mut lease) = Ownership::<Box<u8>, ()>::new();
     lease.hold();
@@ -229,6 +237,22 @@ fn the_alarm_is_put_off_only_while_every_p_gets_on() {
     };
     assert_eq!(with_other_p_alive_until(9000), [Some(1000); 3]);
     assert_eq!(with_other_p_alive_until(300), [Some(1000), Some(600)]);
+}
+
+#[test]
+fn the_alarm_is_later_only_for_sockets_on_a_calm_runtime_with_no_timer_near() {
+    let delay = |now: u64, next_timer| {
+        alarm_settings(|sleep| {
+            sleep.has_stepped_in(0);
+            sleep.choose_patience(now, next_timer);
+            sleep.p_is_busy(now, || now);
+        })
+    };
+    let calm = 1_000_000 * US;
+    assert_eq!(delay(calm, Some(NEVER)), [Some(4000)]);
+    assert_eq!(delay(calm - 1, Some(NEVER)), [Some(1000)]);
+    assert_eq!(delay(calm, Some(calm + 3000 * US)), [Some(1000)]);
+    assert_eq!(delay(calm, None), [Some(1000)]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub(crate) fn find_runnable(g0: &G0) -> Found {
         return again_if(g0.reacquire_p());
     };
     // When the turn of the P's own Gs is over, the timers, the sockets and the global queue get one.
-    if g0.fairness.check_is_due() || nudged || chaos::strikes() {
+    if g0.fairness.check_is_due() && has_more_to_do(g0) || nudged || chaos::strikes() {
         if let Some(g) = fairness_check(g0, nudged) {
             return Found::G(g);
         }
@@ -46,6 +46,11 @@ pub(crate) fn find_runnable(g0: &G0) -> Found {
     }
     // The P has run dry.
     again_if(refill(g0))
+}
+
+/// A P that is about to run dry keeps its check for later, since `refill` looks at the same things.
+fn has_more_to_do(g0: &G0) -> bool {
+    g0.has_local_work() || !g0.sched.global.is_empty() || g0.sched.closures.any_offered()
 }
 
 /// Finds work for a P that has none. False if there is none anywhere.
@@ -69,40 +74,63 @@ pub(crate) fn refill(g0: &G0) -> bool {
         let Err(prospect) = steal(g0, now, now - began) else {
             break true;
         };
+        // It spins for as long as a wake would take, unless that keeps a core from somebody.
+        let may_spin = now - began < THREAD_WAKE && sched.has_free_core(1);
+        let goes_on = prospect != Prospect::Nothing
+            || may_spin && *spins.get_or_insert_with(|| thief.spin_policy().should_spin());
         // The sockets, without blocking.
-        if poll_sockets(g0, now) {
+        if look_at_sockets(g0, now, goes_on) {
+            if now > began {
+                thief.spin_policy().waited_for_a_socket();
+            }
             break true;
         }
         g0.with_p(|held| held.status().dry_at.store(now, Relaxed));
         // Only a spinner looks more than once, and there may be only so many of those.
-        if !thief.is_spinning() && !sched.idle.start_spinning(cores().div_ceil(2)) {
+        if !goes_on || !thief.is_spinning() && !sched.idle.start_spinning(cores().div_ceil(2)) {
             break false;
         }
         thief.set_spinning(true);
-        // It spins for as long as a wake would take, unless that keeps a core from somebody.
-        let may_spin = now - began < THREAD_WAKE && sched.has_free_core(1);
         match prospect {
+            // Nothing waits, but work that comes now would need no wake. The thread that would
+            // make that work may be waiting for this core.
+            Prospect::Nothing => thread::yield_now(),
             // Gs wait elsewhere, and may soon be worth taking.
-            Prospect::WaitForBacklog | Prospect::WaitForNext if may_spin => pause(g0, now),
+            _ if may_spin => pause(g0, now),
             // If this M parked, the busy P would pay a system call to wake it at its next push.
             Prospect::WaitForBacklog => nap(g0),
-            // Nothing waits, but work that comes now would need no wake.
-            _ if may_spin && *spins.get_or_insert_with(|| thief.spin_policy().should_spin()) => {
-                // The thread that would make that work may be waiting for this core.
-                thread::yield_now();
-            }
             _ => break false,
         }
         now = sched.clock.nanos();
         give_sign_of_life(g0, now);
     };
-    let now = sched.clock.nanos();
-    if spins == Some(true) {
-        thief.spin_policy().report(found && now - began < TURN);
+    // An M that has found nothing parks, and the next to take the P resumes the rota.
+    let ended = found.then(|| sched.clock.nanos());
+    if spins == Some(true) && now > began {
+        (thief.spin_policy()).report(ended.is_some_and(|ended| ended - began < TURN));
     }
-    g0.with_p(|held| held.p.rota.lock().resume(now));
+    if let Some(ended) = ended {
+        g0.with_p(|held| held.p.rota.lock().resume(ended));
+    }
     g0.end_streak();
     found
+}
+
+/// If the search ends here, the M will sleep in the netpoller, which finds the same events. A look
+/// before that saves the parking if it finds some, and is a wasted system call if not.
+fn look_at_sockets(g0: &G0, now: Nanos, search_goes_on: bool) -> bool {
+    if search_goes_on {
+        return poll_sockets(g0, now);
+    }
+    let backoff = &g0.thief.last_look;
+    g0.sched.netpoller().has_sources()
+        && !g0.sched.netpoller().is_claimed()
+        && backoff.should_try()
+        && {
+            let found = poll_sockets(g0, now);
+            backoff.report(found);
+            found
+        }
 }
 
 fn pause(g0: &G0, since: Nanos) {

@@ -151,11 +151,15 @@ impl G0 {
         }
         self.held.replace(Some(held));
         let released_at = self.busy_since.replace(now);
-        if had_a_p {
+        let for_sockets = arrival == Arrival::ForSockets;
+        if for_sockets {
+            self.thief.spin_policy().waited_for_a_socket();
+        } else if had_a_p {
             (self.thief.spin_policy()).slept(now.saturating_sub(released_at));
         }
         self.fairness.take_unbooked();
         self.end_streak();
+        (self.sched.sysmon).choose_patience(now, for_sockets.then(|| self.sched.next_deadline()));
         (self.sched.sysmon).p_is_busy(now, || self.sched.oldest_sign_of_life());
         self.thief.set_spinning(arrival == Arrival::Spinning);
         self.call_unpark_hook();

@@ -45,7 +45,7 @@ pub(crate) fn park(g0: &G0) -> Job {
     let was_spinning = g0.thief.set_spinning(false);
     let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || sched.has_work());
     sched.deliver(pairing);
-    let times = || (sched.clock.nanos(), sched.next_deadline());
+    let times = || (g0.busy_since(), sched.next_deadline());
     (sched.sysmon).p_is_idle(|| (sched.idle.busy_ps() == 0).then(times));
     sched.advance_shutdown();
     match sleep_on {
@@ -106,19 +106,20 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
             continue;
         };
         let most_events = sched.config.events_per_wait.min(room_for_events(g0));
-        sched.netpoll_sleep.wait(
+        let now = sched.netpoll_sleep.wait(
             token,
             (&mut g0.batch.borrow_mut(), most_events),
             (&sched.clock, || sched.next_deadline()),
             || g0.m.has_job(),
         );
-        let now = sched.clock.nanos();
-        if g0.batch.borrow().is_empty() && sched.next_deadline() > now {
+        let has_sockets = !g0.batch.borrow().is_empty();
+        if !has_sockets && sched.next_deadline() > now {
             continue;
         }
         // The M leaves the idle lists before it calls a waker. A waker may block, and a P that was
         // sent to this M meanwhile would be stuck where sysmon cannot see it.
         let job = match sched.idle.leave_watch(&g0.m) {
+            Some(Some(held)) if has_sockets => Job::Run(held, Arrival::ForSockets),
             Some(Some(held)) => Job::Run(held, Arrival::Handed),
             Some(None) => Job::Nothing,
             None => g0.m.wait_for_job(),

@@ -14,6 +14,9 @@ use crate::trace::Event;
 /// One pass over the other Ps in a random order, for an M that has no work and has been searching
 /// for `searched`. If it has got none, it returns the best prospect that it saw.
 pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect> {
+    if g0.sched.ps.count() == 1 {
+        return Err(Prospect::Nothing);
+    }
     let own = g0.p_index();
     let victims = random_order(g0.sched.ps.count(), fastrand::u64(..))
         .filter(|&index| Some(index) != own)

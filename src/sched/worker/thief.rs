@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::sched::m::spin::SpinPolicy;
+use crate::sched::m::spin::{Backoff, SpinPolicy};
 use crate::sched::tuning::{MOVE, Nanos, TURN};
 
 /// One look at another P.
@@ -72,6 +72,8 @@ pub(crate) struct Thief {
     /// The M is counted among those that spin.
     spinning: Cell<bool>,
     spin: SpinPolicy,
+    /// Whether to look at the sockets just before parking.
+    pub(crate) last_look: Backoff,
     /// One for each P, by its index.
     sightings: RefCell<Vec<Sighting>>,
     /// The P that this M last looked at while it had work of its own.

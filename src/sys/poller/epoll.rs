@@ -1,8 +1,11 @@
-//! The Linux backend: `polling` owns the epoll instance, and two bare calls go beside it.
+//! The Linux backend. `polling` owns the epoll instance, adds each descriptor that cannot be half
+//! closed, and deletes them all. These calls go beside it:
 //!
-//! `epoll_ctl` is bare because `polling` cannot ask for `EPOLLRDHUP`. `epoll_wait` is bare because
-//! `polling`'s `wait` makes three to five system calls. The eventfd and the timerfd here are
-//! edge-triggered and never read: each write and each expiry is a new edge.
+//! | Bare call | Reason |
+//! |---|---|
+//! | `epoll_ctl`, to add a socket | `polling` cannot ask for `EPOLLRDHUP`. Without that `is_read_closed` is wrong, and a short read proves nothing, so each request takes one more read: 10% of an echo. |
+//! | `epoll_wait` | `polling`'s `wait` drops that flag, and makes two more system calls: 8% of an echo on one connection. |
+//! | An eventfd and a timerfd | `polling`'s own are armed again only by its `wait`. These are edge-triggered and never read: each write and each expiry is a new edge. |
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -70,6 +73,12 @@ impl Poller {
     /// The descriptor stays open until it has been passed to [`Poller::delete`].
     pub(crate) unsafe fn add(&self, watch: &Watch) -> io::Result<()> {
         descriptor::validate(watch.descriptor)?;
+        if !watch.may_half_close && !watch.interest.is_urgent() {
+            let interest = watch.interest;
+            let event = Event::new(watch.key, interest.is_readable(), interest.is_writable());
+            // SAFETY: the caller's promise.
+            return unsafe { (self.epoll).add_with_mode(watch.descriptor, event, PollMode::Edge) };
+        }
         let flag = |flags: c_int, wanted: bool| if wanted { flags } else { 0 };
         let flags: c_int = EPOLLET
             | flag(EPOLLIN | EPOLLRDHUP, watch.interest.is_readable())
@@ -124,7 +133,7 @@ impl Poller {
     }
 
     /// Replaces `events` with at most `limit` new ones. `limit` is positive and fits a `c_int`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(&self, events: &mut Events, limit: usize, block: Block) -> io::Result<()> {
         let list: &mut Vec<libc::epoll_event> = &mut events.0;
         list.clear();

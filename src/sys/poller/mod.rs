@@ -39,4 +39,7 @@ pub(crate) struct Watch {
     pub(crate) descriptor: RawDescriptor,
     pub(crate) key: usize,
     pub(crate) interest: Interest,
+    /// It may be a socket, whose peer can end its stream and leave the other direction open.
+    #[allow(dead_code, reason = "only Linux reports that")]
+    pub(crate) may_half_close: bool,
 }

@@ -199,6 +199,23 @@ fn more_slices_than_the_os_takes_make_a_short_write_that_does_not_stall() {
 }
 
 #[test]
+fn slices_arrive_in_order_whether_or_not_they_are_small_enough_to_join() {
+    run(async || {
+        let (mut client, mut server) = tcp_pair().await?;
+        for length in [2, 511, 512, 513, 2000] {
+            let sent: Vec<u8> = (0..length).map(|n| (n % 251) as u8).collect();
+            let (head, body) = sent.split_at(length / 3);
+            let slices = [head, b"", body].map(IoSlice::new);
+            assert_eq!(client.write_vectored(&slices).await?, length);
+            let mut received = vec![0; length];
+            server.read_exact(&mut received).await?;
+            assert_eq!(received, sent);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn only_the_halves_of_one_stream_reunite_and_that_sends_no_end() {
     run(async || {
         let (client, server) = tcp_pair().await?;
