@@ -41,7 +41,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// Sockets are registered for both directions. Pipes and pidfds have one, and no half to close.
+    /// What gmp registers for one direction, such as a pipe or a pidfd, has no half to close.
     fn may_half_close(self, interest: Interest) -> bool {
         let is_known = matches!(self, Kind::Discrete | Kind::Own);
         interest.is_readable() && (interest.is_writable() || !is_known)

@@ -74,7 +74,7 @@ pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 /// sysmon's alarm every millisecond would add a sixth to the cost of a lightly loaded service.
 pub(super) const CALM_PATIENCE: Nanos = 4_000_000;
 
-/// A runtime is calm unless sysmon has had to step in within this time.
+/// A runtime is calm unless a P has overrun the usual alarm within this time.
 pub(super) const CALM_AFTER: Nanos = 1_000_000_000;
 
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.

@@ -12,7 +12,7 @@ use crate::sched::{self, Blocking, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
 /// on a worker between two polls, with no thread switch. Any other gets a thread to itself, up to
 /// [`max_blocking_threads`](crate::runtime::Builder::max_blocking_threads) at a time, and beyond
 /// that closures wait in order. A quick one that turns out slow loses its worker's place within
-/// about a millisecond.
+/// a few milliseconds.
 ///
 /// A closure that has started cannot be aborted, and dropping the runtime waits for it.
 ///

@@ -42,7 +42,7 @@ pub(crate) struct SpinPolicy {
 }
 
 impl SpinPolicy {
-    /// Asked once for each wait. After a yes, the caller reports how the spin went.
+    /// Asked once for each wait. A caller that goes on to spin reports how that went.
     pub(crate) fn should_spin(&self) -> bool {
         self.last_wait_was_short.get() && self.backoff.should_try()
     }

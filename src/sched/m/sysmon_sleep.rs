@@ -5,7 +5,7 @@
 //! timer, where it will be wanted. So a runtime whose polls are all quick never wakes sysmon.
 //!
 //! Each move of the alarm is a system call that reprograms a hardware timer. A service pays that
-//! for each request, so it gets a later alarm for as long as no poll has needed sysmon.
+//! for each request, so it gets a later alarm for as long as all its polls are quick.
 //!
 //! # While a P is held, sysmon is awake or the alarm rings soon
 //! To sleep, sysmon says so, **fences**, looks at the Ps again, and sets the alarm if one is busy.
@@ -115,18 +115,21 @@ impl SysmonSleep {
         }
     }
 
-    /// For sysmon, when work has had to wait for it. More stalls are likely to follow.
-    pub(crate) fn has_stepped_in(&self, now: Nanos) {
+    /// A P has gone without a sign of life for longer than the usual alarm allows. More such polls
+    /// are likely to follow, and the later alarm would let the shorter ones pass unseen.
+    pub(crate) fn end_calm(&self, now: Nanos) {
         self.calm_from.store(now + CALM_AFTER, Relaxed);
         self.is_patient.store(false, Relaxed);
     }
 
     /// For an M that takes a P, before [`p_is_busy`](Self::p_is_busy). `next_timer` is `None` unless
-    /// it does so for sockets. Timers and other threads' work never wait for the later alarm.
+    /// it does so for sockets. The choice holds for all Ps until the next is taken, so only an M
+    /// that `is_alone` may make the alarm later: another P may be stalled already.
     #[inline]
-    pub(crate) fn choose_patience(&self, now: Nanos, next_timer: Option<Nanos>) {
+    pub(crate) fn choose_patience(&self, now: Nanos, next_timer: Option<Nanos>, is_alone: bool) {
         let is_patient = next_timer.is_some_and(|due| due > now + CALM_PATIENCE)
-            && now >= self.calm_from.load(Relaxed);
+            && now >= self.calm_from.load(Relaxed)
+            && (is_alone || self.is_patient.load(Relaxed));
         // Every busy P reads this line, so it is written only for a change.
         if self.is_patient.load(Relaxed) != is_patient {
             self.is_patient.store(is_patient, Relaxed);
@@ -178,9 +181,17 @@ impl SysmonSleep {
         }
     }
 
-    /// For an M that has just given a sign of life.
+    /// For an M that has just given a sign of life, `silence` after its last.
     #[inline]
-    pub(crate) fn p_gets_on(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
+    pub(crate) fn p_gets_on(
+        &self,
+        now: Nanos,
+        silence: Nanos,
+        oldest_sign: impl FnOnce() -> Nanos,
+    ) {
+        if silence > Patience::USUAL.delay {
+            self.end_calm(now);
+        }
         self.wake_if_wanted(now);
         if self.rings_at.load(Relaxed) < now + self.patience().margin {
             let _locked = self.gaps.lock();

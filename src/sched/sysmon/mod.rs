@@ -139,9 +139,6 @@ impl Sysmon<'_> {
         }
         // With no watcher, only sysmon can get an idle P to the due timers and ready sockets.
         if sched.idle.idle_ps() > 0 && *events_wait {
-            if outcome != Outcome::Quiet {
-                sched.sysmon.has_stepped_in(now);
-            }
             sched.fence_and_notify();
         } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
             // The due timer may belong to a stalled P that cannot be retaken. A P that is nudged
@@ -222,7 +219,7 @@ fn inspect(
         && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
     let retaken = retake::inspect(sched, limits, (p, seen, &still), work_waits);
     if retaken {
-        sched.sysmon.has_stepped_in(now);
+        sched.sysmon.end_calm(now);
     }
     match retaken {
         // A poll that computes takes milliseconds to show itself, so an early look would not help.

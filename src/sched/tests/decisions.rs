@@ -231,7 +231,7 @@ fn the_alarm_is_put_off_only_while_every_p_gets_on() {
         alarm_settings(|sleep| {
             sleep.p_is_busy(0, || 0);
             for now in (1..=20).map(|check| check * 100 * US) {
-                sleep.p_gets_on(now, || now.min(end * US));
+                sleep.p_gets_on(now, 0, || now.min(end * US));
             }
         })
     };
@@ -241,18 +241,21 @@ fn the_alarm_is_put_off_only_while_every_p_gets_on() {
 
 #[test]
 fn the_alarm_is_later_only_for_sockets_on_a_calm_runtime_with_no_timer_near() {
-    let delay = |now: u64, next_timer| {
-        alarm_settings(|sleep| {
-            sleep.has_stepped_in(0);
-            sleep.choose_patience(now, next_timer);
+    let delay = |silence: u64, now: u64, next_timer, is_alone| {
+        let settings = alarm_settings(|sleep| {
+            sleep.p_gets_on(0, silence, || 0);
+            sleep.choose_patience(now, next_timer, is_alone);
             sleep.p_is_busy(now, || now);
-        })
+        });
+        settings[0].unwrap()
     };
-    let calm = 1_000_000 * US;
-    assert_eq!(delay(calm, Some(NEVER)), [Some(4000)]);
-    assert_eq!(delay(calm - 1, Some(NEVER)), [Some(1000)]);
-    assert_eq!(delay(calm, Some(calm + 3000 * US)), [Some(1000)]);
-    assert_eq!(delay(calm, None), [Some(1000)]);
+    let (quick, slow, calm) = (1000 * US, 1001 * US, 1_000_000 * US);
+    assert_eq!(delay(quick, 0, Some(NEVER), true), 4000);
+    assert_eq!(delay(slow, calm - 1, Some(NEVER), true), 1000);
+    assert_eq!(delay(slow, calm, Some(NEVER), true), 4000);
+    assert_eq!(delay(quick, 0, Some(3000 * US), true), 1000);
+    assert_eq!(delay(quick, 0, None, true), 1000);
+    assert_eq!(delay(quick, 0, Some(NEVER), false), 1000);
 }
 
 #[test]

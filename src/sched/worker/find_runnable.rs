@@ -104,20 +104,17 @@ pub(crate) fn refill(g0: &G0) -> bool {
         now = sched.clock.nanos();
         give_sign_of_life(g0, now);
     };
-    // An M that has found nothing parks, and the next to take the P resumes the rota.
-    let ended = found.then(|| sched.clock.nanos());
+    let ended = if found { sched.clock.nanos() } else { now };
     if spins == Some(true) && now > began {
-        (thief.spin_policy()).report(ended.is_some_and(|ended| ended - began < TURN));
+        thief.spin_policy().report(found && ended - began < TURN);
     }
-    if let Some(ended) = ended {
-        g0.with_p(|held| held.p.rota.lock().resume(ended));
-    }
+    g0.with_p(|held| held.p.rota.lock().resume(ended));
     g0.end_streak();
     found
 }
 
-/// If the search ends here, the M will sleep in the netpoller, which finds the same events. A look
-/// before that saves the parking if it finds some, and is a wasted system call if not.
+/// If the search ends here, the watcher will find the same events, be that this M or another. A look
+/// before parking saves the sleep if it finds some, and is a wasted system call if not.
 fn look_at_sockets(g0: &G0, now: Nanos, search_goes_on: bool) -> bool {
     if search_goes_on {
         return poll_sockets(g0, now);
@@ -160,8 +157,12 @@ fn take_local(g0: &G0) -> Option<G> {
 
 /// Notes that this P is not stuck, and puts off sysmon's alarm, which would otherwise ring.
 fn give_sign_of_life(g0: &G0, now: Nanos) {
-    g0.with_p(|held| held.status().alive_at.store(now, Relaxed));
-    (g0.sched.sysmon).p_gets_on(now, || g0.sched.oldest_sign_of_life());
+    let silence = g0.with_p(|held| {
+        let last = held.status().alive_at.load(Relaxed);
+        held.status().alive_at.store(now, Relaxed);
+        now.saturating_sub(last)
+    });
+    (g0.sched.sysmon).p_gets_on(now, silence.unwrap_or(0), || g0.sched.oldest_sign_of_life());
 }
 
 /// Tells the rota of the polls since it last heard. Returns whose turn they were, and their mean.
@@ -256,6 +257,10 @@ fn take_global_share(g0: &G0) -> bool {
     gs.extend(global.take_overflow(share(global.overflowed()).min(RING_SIZE / 2 - gs.len())));
     if gs.is_empty() {
         return false;
+    }
+    // A check that has been put off would let a later arrival go before the first of these.
+    if g0.fairness.check_is_due() {
+        g0.fairness.plan_one_poll();
     }
     // The first goes into `run_next`, so that a lone G wakes no other M.
     put_next(g0, gs.remove(0));

@@ -3,7 +3,7 @@
 //!
 //! | Bare call | Reason |
 //! |---|---|
-//! | `epoll_ctl`, to add a socket | `polling` cannot ask for `EPOLLRDHUP`. Without that `is_read_closed` is wrong, and a short read proves nothing, so each request takes one more read: 10% of an echo. |
+//! | `epoll_ctl`, to add a socket or an `AsyncFd` | `polling` cannot ask for `EPOLLRDHUP`. Without that `is_read_closed` is wrong, and a short read proves nothing, so each request takes one more read: 10% of an echo. |
 //! | `epoll_wait` | `polling`'s `wait` drops that flag, and makes two more system calls: 8% of an echo on one connection. |
 //! | An eventfd and a timerfd | `polling`'s own are armed again only by its `wait`. These are edge-triggered and never read: each write and each expiry is a new edge. |
 
