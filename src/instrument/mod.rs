@@ -7,7 +7,10 @@
 //! A [`Resource`] is a lock, a timer or a channel. An [`Operation`] is a wait for one.
 
 // Which parts are in use depends on the features, and the stand-ins read none of their arguments.
-#![allow(dead_code, unused_imports)]
+#![cfg_attr(
+    not(all(tokio_unstable, feature = "tracing", feature = "full")),
+    allow(dead_code, unused_imports)
+)]
 
 #[cfg_attr(all(tokio_unstable, feature = "tracing"), path = "on.rs")]
 #[cfg_attr(not(all(tokio_unstable, feature = "tracing")), path = "off.rs")]
