@@ -67,6 +67,9 @@ mod primitive;
 #[cfg(any(feature = "rt", feature = "macros"))]
 mod random;
 
+#[cfg(feature = "rt")]
+mod sort;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod spin_lock;
 

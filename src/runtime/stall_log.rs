@@ -1,10 +1,11 @@
 //! What `GMP_DEBUG=stalls` prints: the first stall with each stack at once, and then summaries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Stall;
+use crate::sort;
 use crate::trace::{Finding, Site, Stage, StallKind};
 
 /// A group gets one report in this time, and all together get [`MOST_REPORTS`].
@@ -27,7 +28,7 @@ struct Group {
 #[derive(Default)]
 struct Log {
     groups: BTreeMap<(Site, String), Group>,
-    advised: BTreeSet<String>,
+    advised: Vec<String>,
 }
 
 /// Gives `write` each report, which may have several lines, until no more findings can come.
@@ -55,7 +56,11 @@ impl Log {
             Ok(stack) => format!("gmp: note: {}.", stack.advice()?),
             Err(why) => format!("gmp: note: Stacks are missing, because {}.", (*why)?),
         };
-        self.advised.insert(advice.clone()).then_some(advice)
+        if self.advised.contains(&advice) {
+            return None;
+        }
+        self.advised.push(advice.clone());
+        Some(advice)
     }
 
     fn note(&mut self, finding: Finding) {
@@ -79,7 +84,7 @@ impl Log {
     fn due(&mut self, now: Instant, most_reports: usize) -> Vec<String> {
         let (recent, mut others): (Vec<&mut Group>, Vec<&mut Group>) = (self.groups.values_mut())
             .partition(|group| group.printed_at.is_some_and(|at| now - at < PERIOD));
-        others.sort_by_key(|group| group.printed_at);
+        sort::by_key(&mut others, |group| group.printed_at);
         let print = |group: &mut Group| {
             let report = group.take_report()?;
             group.printed_at = Some(now);

@@ -3,10 +3,10 @@
 //! Tasks are asked one after another, so a busy program can show a cycle that never existed at any
 //! one moment. A suspect therefore counts only if each of its waits lasts through two more rounds.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::group::{Seen, TaskGroup, Wait, group};
+use crate::sort;
 use crate::waits::{Actor, Hold, WaitKind};
 
 /// Suspects beyond this many are left out.
@@ -77,18 +77,20 @@ pub(super) fn find(
 ) -> Vec<Deadlock> {
     let edges = edges(seen);
     // Of all that wait for one grant, the one that owns it tells the most.
-    let mut grants = BTreeMap::new();
+    let mut grants = vec![None; seen.len()];
     for edge in edges.iter().flatten().filter(|it| it.hold == Hold::Granted) {
-        if edge.from == edge.to || !grants.contains_key(&edge.to) {
-            grants.insert(edge.to, vec![*edge]);
+        if edge.from == edge.to || grants[edge.to].is_none() {
+            grants[edge.to] = Some(edge);
         }
     }
     let mut suspects = cycles(&edges);
-    suspects.extend(grants.into_values());
+    suspects.extend(grants.into_iter().flatten().map(|edge| vec![*edge]));
     suspects.truncate(MOST_SUSPECTS);
 
     let tasks = suspects.iter().flatten().flat_map(|it| [it.from, it.to]);
-    let tasks = Vec::from_iter(BTreeSet::from_iter(tasks));
+    let mut tasks = Vec::from_iter(tasks);
+    sort::by_key(&mut tasks, |&task| task);
+    tasks.dedup();
     let polls: HashMap<_, _> = tasks.iter().copied().zip(ask_twice(&tasks)).collect();
     let lasts = |edge: &Edge| {
         let blocker = (seen[edge.to].actor, edge.hold);
@@ -98,18 +100,21 @@ pub(super) fn find(
     };
     suspects.retain(|edges| edges.iter().all(lasts));
 
-    let mut alike: BTreeMap<_, Deadlock> = BTreeMap::new();
+    let mut found = Vec::new();
     for edges in suspects {
         let place = |it: &Edge| (seen[it.from].waits[it.wait].key(), it.hold);
         let mut places = Vec::from_iter(edges.iter().map(place));
-        places.sort();
+        sort::by_key(&mut places, Clone::clone);
         let deadlock = describe(seen, &edges);
-        match alike.entry((!deadlock.is_certain(), places)) {
-            Entry::Vacant(first) => _ = first.insert(deadlock),
-            Entry::Occupied(mut known) => known.get_mut().count += 1,
-        }
+        found.push(((!deadlock.is_certain(), places), deadlock));
     }
-    alike.into_values().collect()
+    sort::by_key(&mut found, |(likeness, _)| likeness.clone());
+    found.dedup_by(|later, first| {
+        let is_alike = later.0 == first.0;
+        first.1.count += usize::from(is_alike);
+        is_alike
+    });
+    found.into_iter().map(|(_, deadlock)| deadlock).collect()
 }
 
 /// Those that leave each task.

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::MOST_NAMES;
-use crate::task;
 use crate::trace::threads::Call;
 use crate::trace::{Frame, Site, Stack, TaskId};
 use crate::waits::{Actor, Reason, WaitKind};
+use crate::{sort, task};
 
 /// Who runs the members of a [`TaskGroup`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -177,12 +177,16 @@ pub(super) fn group(seen: Vec<Seen>) -> Vec<TaskGroup> {
     };
     let mut groups = BTreeMap::new();
     for task in seen {
-        let distinct = BTreeMap::from_iter(task.waits.iter().map(|it| (number(it), it)));
-        let numbers = Vec::from_iter(distinct.keys().copied());
+        let mut distinct = Vec::from_iter(task.waits.iter().map(|it| (number(it), it)));
+        sort::by_key(&mut distinct, |it| it.0);
+        distinct.dedup_by_key(|it| it.0);
+        let numbers = Vec::from_iter(distinct.iter().map(|it| it.0));
         let group =
             (groups.entry((task.state, task.kind, task.site, numbers))).or_insert_with(|| {
-                let mut waits = Vec::from_iter(distinct.into_values().cloned());
-                waits.sort_by_key(|it| (Reverse(it.stack.own_frames().count()), it.kind()));
+                let mut waits = Vec::from_iter(distinct.iter().map(|it| it.1.clone()));
+                sort::by_key(&mut waits, |it| {
+                    (Reverse(it.stack.own_frames().count()), it.kind())
+                });
                 let members = Vec::new();
                 TaskGroup { members, waits }
             });
@@ -190,8 +194,10 @@ pub(super) fn group(seen: Vec<Seen>) -> Vec<TaskGroup> {
     }
     let mut groups = Vec::from_iter(groups.into_values());
     for group in &mut groups {
-        group.members.sort_by_key(|it| (Reverse(it.age), it.id));
+        sort::by_key(&mut group.members, |it| (Reverse(it.age), it.id));
     }
-    groups.sort_by_cached_key(|it| (it.state() != TaskState::Running, Reverse(it.count())));
+    sort::by_key(&mut groups, |it| {
+        (it.state() != TaskState::Running, Reverse(it.count()))
+    });
     groups
 }

@@ -22,7 +22,7 @@ mod survey;
 mod taskdump;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
@@ -30,6 +30,7 @@ use std::sync::{Arc, Weak};
 use self::survey::Survey;
 use super::Handle;
 use crate::sched::{GState, Sched};
+use crate::sort;
 use crate::trace::{OneLine, Site, names};
 
 pub use deadlock::{Deadlock, DeadlockKind};
@@ -125,7 +126,7 @@ impl Handle {
             group.add_names(id.filter(|_| wanted).and_then(names::get));
         });
         // One line of generic code can have several addresses.
-        let mut by_line: BTreeMap<Site, SpawnSite> = BTreeMap::new();
+        let mut by_line: HashMap<Site, SpawnSite> = HashMap::new();
         for part in by_address.into_values() {
             let whole: &mut SpawnSite = by_line
                 .entry(part.site)
@@ -136,7 +137,7 @@ impl Handle {
             whole.add_names(part.names);
         }
         let mut sites: Vec<SpawnSite> = by_line.into_values().collect();
-        sites.sort_by_key(|site| Reverse(site.tasks()));
+        sort::by_key(&mut sites, |it| (Reverse(it.tasks()), it.site));
         let started: usize = sites.iter().map(SpawnSite::tasks).sum();
         Dump {
             sites,

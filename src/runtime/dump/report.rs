@@ -1,12 +1,12 @@
 //! An awaited dump as text: what `cargo gmp tasks` prints.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::deadlock::{Deadlock, DeadlockKind};
 use super::group::{TaskGroup, TaskKind, TaskState, Wait};
 use super::survey::Survey;
+use crate::sort;
 use crate::trace::short_site;
 use crate::waits::{Hold, WaitKind};
 
@@ -55,7 +55,9 @@ impl Survey {
         });
         let missing = (self.missing).map(|why| format!("Stacks are missing, because {why}"));
         let waits = self.groups.iter().flat_map(TaskGroup::waits);
-        let advice = BTreeSet::from_iter(waits.filter_map(|it| it.stack.advice()));
+        let mut advice = Vec::from_iter(waits.filter_map(|it| it.stack.advice()));
+        sort::by_key(&mut advice, |&it| it);
+        advice.dedup();
         let notes = [sample, silent, missing].into_iter().flatten();
         notes.chain(advice.into_iter().map(str::to_owned)).collect()
     }

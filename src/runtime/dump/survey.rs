@@ -9,6 +9,7 @@ use super::ask::{Asker, Subject};
 use super::deadlock::{self, Deadlock};
 use super::group::{self, Seen, TaskGroup, TaskKind, TaskState, Wait};
 use crate::sched::{GRef, Sched};
+use crate::sort;
 use crate::sys::stack::{self, Missing};
 use crate::trace::threads::{self, Busy};
 use crate::trace::{Site, Stack, names};
@@ -111,7 +112,7 @@ impl Survey {
         for (g, _) in &picked {
             sites.entry(address(g.meta().site)).or_default().1 += 1;
         }
-        picked.sort_by_cached_key(|(g, _)| sites[&address(g.meta().site)].0);
+        sort::by_key(&mut picked, |(g, _)| sites[&address(g.meta().site)].0);
         let is_sampled = sites.values().any(|it| it.0 > quota);
         self.sample = is_sampled.then_some((picked.len(), listed));
 
@@ -176,7 +177,7 @@ impl Survey {
 
 /// The most tasks that one site may have picked, if all together are to have about `most`.
 fn quota(mut sizes: Vec<usize>, mut most: usize) -> usize {
-    sizes.sort_unstable();
+    sort::by_key(&mut sizes, |&size| size);
     for (index, &size) in sizes.iter().enumerate() {
         let share = most / (sizes.len() - index);
         if size > share {

@@ -25,7 +25,8 @@ pub(crate) fn spawn_quiet(
 ) -> io::Result<JoinHandle<()>> {
     let builder = Builder::new().name(name.to_owned());
     let before = SignalMask::block_all();
-    let spawned = builder.spawn(main);
+    // Boxed, so that std's `spawn` is compiled once for all callers.
+    let spawned = builder.spawn::<Box<dyn FnOnce() + Send>, ()>(Box::new(main));
     before.apply();
     spawned
 }
