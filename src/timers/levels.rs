@@ -13,8 +13,8 @@
 
 use std::{array, mem};
 
-use super::NEVER;
 use super::entry::{Link, List};
+use super::{NEVER, slack};
 
 const DIGIT_BITS: u32 = 6;
 const SLOTS: usize = 1 << DIGIT_BITS;
@@ -111,14 +111,16 @@ impl Levels {
 
     /// Takes out the earliest entry that is due by `now`, which the clock has reached.
     ///
-    /// An entry whose deadline was raised is moved when it is met, to `due_for(deadline)`.
+    /// An entry whose deadline was raised is moved when it is met, to where that is due. On a
+    /// `paused` clock it waits for its old time, or the order of a test's timers would depend on
+    /// which of them share a slot.
     #[inline]
-    pub(super) fn pop_due(&mut self, now: u64, due_for: impl Fn(u64) -> u64) -> Option<Link> {
+    pub(super) fn pop_due(&mut self, now: u64, paused: bool) -> Option<Link> {
         let follow_deadline = |link: Link| -> bool {
             let deadline: u64 = link.deadline();
             let raised: bool = deadline > link.due();
             if raised {
-                link.set_due(due_for(deadline));
+                link.set_due(slack::due(deadline, now, paused));
             }
             raised
         };
@@ -139,7 +141,9 @@ impl Levels {
             let slot: Slot = self.take_slot(place);
             self.cursor = slot.earliest.min(now);
             slot.entries.drain(|link| {
-                follow_deadline(link);
+                if !paused {
+                    follow_deadline(link);
+                }
                 self.insert(link);
             });
         }

@@ -15,13 +15,15 @@ use std::{pin::Pin, task::Poll};
 
 use crossbeam_utils::CachePadded;
 
+use super::NEVER;
 use super::clock::{Clock, Follower};
 #[cfg(feature = "time")]
 use super::entry::Entry;
 use super::entry::Link;
 use super::levels::Levels;
+#[cfg(feature = "time")]
+use super::slack;
 use super::slack::Crowd;
-use super::{NEVER, slack};
 use crate::first_panic::FirstPanic;
 use crate::primitive::AtomicU64;
 use crate::spin_lock::{SpinGuard, SpinLock};
@@ -103,7 +105,7 @@ impl Wheel {
         let paused: bool = self.clock.is_paused();
         self.clock.note_firing(now);
         self.wake_in_batches(|Locked { levels, crowd, .. }| {
-            let link: Link = levels.pop_due(now, |deadline| slack::due(deadline, now, paused))?;
+            let link: Link = levels.pop_due(now, paused)?;
             crowd.count(now);
             // SAFETY: the entry has just left its list.
             Some(unsafe { link.release(link.due()) })

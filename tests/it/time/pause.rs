@@ -130,3 +130,22 @@ fn after_an_advance_a_new_timer_does_not_overtake_an_older_one() {
         assert!(poll!(newer).is_ready() && poll!(pin!(sleep(ms(0)))).is_ready());
     });
 }
+
+#[test]
+fn a_timer_that_is_put_off_goes_behind_those_that_were_due_then_already() {
+    paused(|| async {
+        for _ in 0..64 {
+            let deadline = Instant::now() + ms(5);
+            let mut tasks = JoinSet::new();
+            tasks.spawn(async move {
+                let mut timer = pin!(sleep(ms(2)));
+                assert!(poll!(&mut timer).is_pending());
+                timer.as_mut().reset(deadline);
+                timer.await;
+                "put off"
+            });
+            tasks.spawn(sleep(ms(5)).map(|()| "plain"));
+            assert_eq!(tasks.join_all().await, ["plain", "put off"]);
+        }
+    });
+}

@@ -112,7 +112,10 @@ pub async fn time(op: Time, scope: Scope, step: &'static Step) -> Outcome {
         Time::Sleep => time::sleep(length).await,
         Time::Reset => {
             let mut sleep = pin!(time::sleep(millis(2)));
-            _ = futures::poll!(&mut sleep);
+            // A listed difference: tokio moves a timer that is put off at a multiple of 64 ms too.
+            if scope.run.start.elapsed().as_millis() % 64 < 62 {
+                _ = futures::poll!(&mut sleep);
+            }
             body.await;
             scope.log(step, &format!("elapsed: {}", sleep.is_elapsed()));
             sleep.as_mut().reset(Instant::now() + length);
