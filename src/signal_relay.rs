@@ -13,8 +13,6 @@
 //! A runtime that is built in a forked child gets a new hub, or the parent would drain its bytes.
 //! The inherited hub goes on serving the inherited runtimes.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ffi::c_int;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -30,9 +28,10 @@ use crate::netpoll::{Interest, Kind, Netpoller, Source, shutdown_error};
 use crate::primitive::{Mutex, MutexGuard};
 use crate::sys::PerProcess;
 
-type Table = BTreeMap<c_int, Handled>;
+type Table = Vec<Handled>;
 
 struct Handled {
+    number: c_int,
     raised: Arc<AtomicBool>,
     deliveries: u64,
     /// A seat for each listener.
@@ -86,6 +85,7 @@ impl Hub {
         // SAFETY: an atomic store, a write and `errno` are async-signal-safe, and none panics.
         unsafe { signal_hook_registry::register(signal, handler) }?;
         Ok(Handled {
+            number: signal,
             raised,
             deliveries: 0,
             seats: Slab::new(),
@@ -114,7 +114,7 @@ impl Hub {
 
     fn wake_listeners(&self, mut of_signal: impl FnMut(&mut Handled) -> bool) {
         let mut wakers: Vec<Waker> = Vec::new();
-        for signal in self.table.lock().values_mut() {
+        for signal in self.table.lock().iter_mut() {
             if of_signal(signal) {
                 wakers.extend(signal.seats.iter_mut().filter_map(|(_, seat)| seat.take()));
             }
@@ -127,7 +127,8 @@ impl Hub {
 
     fn with_signal<R>(&self, signal: c_int, body: impl FnOnce(&mut Handled) -> R) -> R {
         let mut table = self.table.lock();
-        body((table.get_mut(&signal)).expect("a listener's signal has a handler"))
+        let handled = table.iter_mut().find(|it| it.number == signal);
+        body(handled.expect("a listener's signal has a handler"))
     }
 }
 
@@ -207,10 +208,12 @@ impl Listener {
         // Before the seat is taken, or this listener would hear what the start delivers.
         relay.start();
         let mut table: MutexGuard<'_, Table> = relay.hub.table.lock();
-        let handled: &mut Handled = match table.entry(signal) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(relay.hub.install_handler(signal)?),
-        };
+        let known = table.iter().position(|it| it.number == signal);
+        let at = known.unwrap_or(table.len());
+        if known.is_none() {
+            table.push(relay.hub.install_handler(signal)?);
+        }
+        let handled = &mut table[at];
         let (seat, deliveries_seen) = (handled.seats.insert(None), handled.deliveries);
         drop(table);
         Ok(Listener {

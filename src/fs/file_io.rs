@@ -73,11 +73,16 @@ impl File {
             if !cursor.outgoing.has_unsent() {
                 return Poll::Ready(Ok(cursor));
             }
-            let file = self.std.clone();
-            if !cursor.pass_to_mandatory(move |cursor| cursor.outgoing.send_unsent(&*file)) {
+            if !self.send_unsent(cursor) {
                 return Poll::Ready(Err(abandoned()));
             }
         }
+    }
+
+    /// Apart from its generic caller, or each copy of that would have a kind of task of its own.
+    fn send_unsent(&self, cursor: Held<Cursor>) -> bool {
+        let file = self.std.clone();
+        cursor.pass_to_mandatory(move |cursor| cursor.outgoing.send_unsent(&*file))
     }
 }
 
@@ -144,6 +149,8 @@ impl AsyncWrite for File {
 }
 
 impl AsyncSeek for File {
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     fn start_seek(mut self: Pin<&mut Self>, position: SeekFrom) -> io::Result<()> {
         let mut cursor: Held<Cursor> = self.cursor.try_take().ok_or_else(|| {
             io::Error::other(

@@ -70,6 +70,8 @@ impl ReadDir {
     }
 
     /// [`next_entry`](Self::next_entry) for a hand-written `poll`. The latest caller is woken.
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     pub fn poll_next_entry(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<DirEntry>>> {
         loop {
             if let Some(fetching) = &mut self.fetching {

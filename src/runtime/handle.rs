@@ -214,6 +214,8 @@ pub(super) fn with_pinned<F: Future, R>(future: F, run: impl FnOnce(Pin<&mut F>)
 }
 
 impl Spawn for Handle {
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     fn spawn_obj(&self, future: FutureObj<'static, ()>) -> Result<(), SpawnError> {
         self.status()?;
         drop(self.spawn(future));

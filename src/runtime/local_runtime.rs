@@ -123,6 +123,8 @@ impl Drop for LocalRuntime {
 }
 
 impl LocalSpawn for LocalRuntime {
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     fn spawn_local_obj(&self, future: LocalFutureObj<'static, ()>) -> Result<(), SpawnError> {
         drop(self.spawn_local(future));
         Ok(())

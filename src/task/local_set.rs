@@ -166,6 +166,8 @@ impl Default for LocalSet {
 }
 
 impl LocalSpawn for LocalSet {
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     fn spawn_local_obj(&self, future: LocalFutureObj<'static, ()>) -> Result<(), SpawnError> {
         drop(self.spawn_local(future));
         Ok(())

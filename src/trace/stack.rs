@@ -1,6 +1,7 @@
 //! A stack with names. Naming is slow, so it is left to the first thread that needs it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -15,7 +16,8 @@ const MOST_LINES: usize = 24;
 const MOST_ORIGINS: usize = 4;
 
 /// The frames at each address that has been named. The program's code bounds it.
-static NAMED: Mutex<BTreeMap<usize, Arc<[Frame]>>> = Mutex::new(BTreeMap::new());
+static NAMED: Mutex<HashMap<usize, Arc<[Frame]>, BuildHasherDefault<DefaultHasher>>> =
+    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
 
 /// The threads that are reading debug information.
 static NAMING: AtomicUsize = AtomicUsize::new(0);

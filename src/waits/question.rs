@@ -3,7 +3,8 @@
 //! A poll that is not asked overwrites the bit without a read-modify-write, so it may wipe out a
 //! question that comes at that moment. The dump therefore repeats a question until it is answered.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +18,8 @@ use super::{ON, coarse, stand_in};
 const ASKED: u32 = !coarse::MASK;
 
 /// The open questions, by the address of their record.
-static OPEN: Mutex<BTreeMap<usize, Arc<Mutex<Answers>>>> = Mutex::new(BTreeMap::new());
+static OPEN: Mutex<HashMap<usize, Arc<Mutex<Answers>>, BuildHasherDefault<DefaultHasher>>> =
+    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

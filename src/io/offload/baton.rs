@@ -180,19 +180,18 @@ impl<S: Send + 'static> Held<S> {
     #[cfg(any(feature = "fs", all(windows, feature = "process")))]
     #[track_caller]
     pub(crate) fn pass_to(self, call: impl FnOnce(&mut S) + Send + 'static) {
-        drop(crate::task::spawn_blocking(self.closure(Box::new(call))));
+        drop(crate::task::spawn_blocking(self.closure(call)));
     }
 
     /// The same for a closure that shutdown has to run. False if it is too late for that.
     #[track_caller]
     pub(crate) fn pass_to_mandatory(self, call: impl FnOnce(&mut S) + Send + 'static) -> bool {
-        spawn_mandatory_blocking(self.closure(Box::new(call))).is_some()
+        spawn_mandatory_blocking(self.closure(call)).is_some()
     }
 
     /// The state comes back when the closure's output is dropped. That is after the scheduler has
-    /// timed the call, and when the M is free to run the task that it wakes. `call` is boxed
-    /// so that a task is compiled once for each `S`, and not for each caller.
-    fn closure(mut self, call: Box<dyn FnOnce(&mut S) + Send>) -> impl FnOnce() -> Self + Send {
+    /// timed the call, and when the M is free to run the task that it wakes.
+    fn closure(mut self, call: impl FnOnce(&mut S) + Send) -> impl FnOnce() -> Self + Send {
         self.begin_call();
         move || {
             call(&mut self);

@@ -48,6 +48,7 @@ pub fn stdin() -> Stdin {
 }
 
 impl AsyncRead for Stdin {
+    #[inline]
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -85,6 +86,8 @@ struct ClockHolder {
 
 impl ClockHolder {
     /// `None` unless the clock is paused.
+    // Inline, so that this kind of task is compiled only into the programs that use it.
+    #[inline]
     fn around(waker: &Waker) -> Option<Waker> {
         let is_paused = sched::with_current(|now| now.is_ok_and(|sched| sched.clock.is_paused()));
         is_paused.then(|| {

@@ -99,7 +99,9 @@ macro_rules! output_stream {
             }
         }
 
+        // Inline, so that their kinds of task are compiled only into the programs that use them.
         impl AsyncWrite for $stream {
+            #[inline]
             fn poll_write(
                 self: Pin<&mut Self>,
                 cx: &mut Context<'_>,
@@ -108,6 +110,7 @@ macro_rules! output_stream {
                 self.poll_write_vectored(cx, &[IoSlice::new(buf)])
             }
 
+            #[inline]
             fn poll_write_vectored(
                 mut self: Pin<&mut Self>,
                 cx: &mut Context<'_>,
@@ -120,10 +123,12 @@ macro_rules! output_stream {
                 true
             }
 
+            #[inline]
             fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
                 self.writer.poll_flush(cx, io::$open())
             }
 
+            #[inline]
             fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
                 self.poll_flush(cx)
             }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::thread::spawn_quiet;
@@ -35,18 +35,19 @@ pub(crate) fn is_readable(within: Duration) -> bool {
 /// std shows its buffer only through `fill_buf`, which reads the descriptor if the buffer is empty.
 /// So that is called on a thread that has no descriptors, where such a read fails at once.
 pub(crate) fn is_buffered() -> Option<bool> {
-    let (answer, answered) = mpsc::channel();
+    let answered = Arc::new(OnceLock::new());
+    let answer = answered.clone();
     let look = move || {
         let (first, last, flags) = (0, libc::c_uint::MAX, libc::CLOSE_RANGE_UNSHARE);
         // SAFETY: the flag gives this thread a table of its own first, so no other thread loses a
         // descriptor. This one uses none but standard input, and runs no signal handler.
         if unsafe { libc::syscall(libc::SYS_close_range, first, last, flags) } == 0 {
             let found = (io::stdin().lock().fill_buf()).is_ok_and(|bytes| !bytes.is_empty());
-            let _ = answer.send(found);
+            let _ = answer.set(found);
         }
     };
-    spawn_quiet("gmp-stdin-peek", look).ok()?;
-    answered.recv().ok()
+    spawn_quiet("gmp-stdin-peek", look).ok()?.join().ok()?;
+    answered.get().copied()
 }
 
 /// Interrupts a wait for input.
