@@ -43,7 +43,7 @@ const APPS: [App; 5] = [
     },
     App {
         name: "pueue",
-        version: "3.2.0",
+        version: "3.4.1",
         skipped: &[],
     },
 ];
