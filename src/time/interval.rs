@@ -120,12 +120,14 @@ impl Interval {
     /// [`tick`](Self::tick) for hand-written futures. Only a `Pending` answer arranges a wake-up,
     /// and only for the latest caller.
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
+        // The tick takes its place among the timers now, even if the budget is spent.
+        self.next_tick.as_mut().queue_if_paused();
         ready!(self.next_tick.as_mut().poll(cx));
         let tick: Instant = self.deadline();
         let next: Instant = self
             .on_miss
             .tick_after(tick, self.period, || self.next_tick.now());
-        self.reset_at(next);
+        self.next_tick.as_mut().set_deadline(next);
         self.next_tick.as_mut().recurs(self.period);
         Poll::Ready(tick)
     }

@@ -120,12 +120,23 @@ impl Sleep {
     ///
     /// Putting the deadline off takes no lock, so it suits an idle timer that every message resets.
     #[inline]
-    pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
+    pub fn reset(mut self: Pin<&mut Self>, deadline: Instant) {
+        self.as_mut().set_deadline(deadline);
+        self.queue_if_paused();
+    }
+
+    #[inline]
+    pub(super) fn set_deadline(self: Pin<&mut Self>, deadline: Instant) {
         let this = self.project();
         let nanos: u64 = this.timer.clock().nanos_at(deadline.into_std());
         *this.given_deadline = Some(deadline);
         this.operation.restart();
         this.timer.reset(nanos);
+    }
+
+    #[inline]
+    pub(super) fn queue_if_paused(self: Pin<&mut Self>) {
+        self.project().timer.queue_if_paused();
     }
 
     /// For an interval, whose period and not the time that is left decides how exact a tick is.

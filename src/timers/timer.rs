@@ -125,12 +125,23 @@ impl Timer {
         }
     }
 
+    /// On a paused clock, links a timer that has been reset, ahead of its next poll. Tests see the
+    /// order of timers that are due together, and on tokio that is the order of their resets.
+    #[inline]
+    pub(crate) fn queue_if_paused(self: Pin<&mut Self>) {
+        let is_ahead = |reached| reached < self.entry.deadline();
+        if self.clock().is_paused() && self.started && self.entry.reached().is_some_and(is_ahead) {
+            // The next poll brings the waker, and learns of a shutdown.
+            let _ = self.arm(Waker::noop());
+        }
+    }
+
     /// Says, after a reset, that the deadline is one of a series that are `period` apart.
     pub(crate) fn recurs(self: Pin<&mut Self>, period: u64) {
         *self.project().is_long = period >= MILLISECOND;
     }
 
-    /// Only for an entry that `poll` has seen unlinked.
+    /// Only for an entry that the caller has seen unlinked.
     #[inline]
     fn arm(self: Pin<&mut Self>, waker: &Waker) -> Poll<Result<(), ShutDown>> {
         let deadline = self.entry.deadline();

@@ -149,3 +149,38 @@ fn a_timer_that_is_put_off_goes_behind_those_that_were_due_then_already() {
         }
     });
 }
+
+#[test]
+fn timers_that_are_due_together_fire_in_the_order_of_their_resets() {
+    paused(|| async {
+        let deadline = Instant::now() + ms(5);
+        let mut timers = ["first", "second"].map(|name| (name, Box::pin(sleep(ms(1)))));
+        for (_, timer) in &mut timers {
+            timer.as_mut().reset(deadline);
+        }
+        let tasks = (timers.into_iter().rev()).map(|(name, timer)| timer.map(move |()| name));
+        assert_eq!(
+            JoinSet::from_iter(tasks).join_all().await,
+            ["first", "second"]
+        );
+    });
+}
+
+#[test]
+fn a_tick_takes_its_place_though_the_budget_is_spent() {
+    paused(|| async {
+        let mut tasks = JoinSet::new();
+        for (name, spends) in [("first", true), ("second", false)] {
+            let mut ticks = gmp::time::interval(ms(3));
+            ticks.tick().await;
+            tasks.spawn(async move {
+                while spends && gmp::task::coop::has_budget_remaining() {
+                    gmp::task::coop::consume_budget().await;
+                }
+                ticks.tick().await;
+                name
+            });
+        }
+        assert_eq!(tasks.join_all().await, ["first", "second"]);
+    });
+}
