@@ -13,7 +13,8 @@ pub(super) struct Module<'a> {
 
 impl Module<'_> {
     pub(super) fn name(&self) -> String {
-        let path = match self.path.is_empty() {
+        // glibc gives the program itself no name, and static musl this one.
+        let path = match self.path.is_empty() || self.path == c"/proc/self/exe" {
             true => env::current_exe().unwrap_or_default(),
             false => self.path.to_string_lossy().into_owned().into(),
         };

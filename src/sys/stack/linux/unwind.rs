@@ -1,7 +1,8 @@
 //! Walks a stack by the `.eh_frame` tables that every binary has, a stripped one too.
 //!
 //! `gimli` reads the tables. The walk is done here because of what `/proc` leaves out: it tells
-//! no `rbp` of a sleeping thread, while std's frames are described relative to `rbp`.
+//! no `rbp` of a sleeping thread, while std's frames are described relative to `rbp`. musl has no
+//! tables at all, so the way out of its frames is searched for.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use gimli::{
 };
 
 use super::module::{self, Module};
+use super::read_words;
 
 pub(super) const MOST_FRAMES: usize = 512;
 
@@ -22,6 +24,9 @@ const PROLOGUE_BYTES: usize = 64;
 
 /// How much larger than its prologue says a frame may be, through alignment or stack probes.
 const MOST_EXTRA_BYTES: usize = 1 << 16;
+
+/// How much of the stack musl's frames are expected to take. Its resolver takes several KiB.
+const MOST_MUSL_BYTES: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub(super) struct Registers {
@@ -69,7 +74,15 @@ impl Unwinder {
         mut read: impl FnMut(usize) -> Option<usize>,
     ) -> Arc<[usize]> {
         let mut addresses = vec![registers.pc.wrapping_add(1)];
-        let mut rule = self.rule(registers.pc).or(Some(STUB));
+        let mut rule = self.rule(registers.pc);
+        if cfg!(target_env = "musl") && rule.is_none() {
+            if let Some(caller) = self.leave_musl(registers.sp, &mut read) {
+                // musl's own frame is left out, since in a static program no name tells it apart.
+                (registers, addresses[0]) = (caller, caller.pc);
+                rule = self.rule(caller.pc - 1);
+            }
+        }
+        rule = rule.or(Some(STUB));
         while let Some(caller) = rule.and_then(|it| self.step(it, registers, &mut read)) {
             rule = self.rule(caller.pc.wrapping_sub(1));
             if rule.is_none() || addresses.len() == MOST_FRAMES {
@@ -120,12 +133,60 @@ impl Unwinder {
             .map(|(bp, _)| bp)
     }
 
+    /// Finds the frame that has called into musl. Earlier calls have left return addresses among
+    /// musl's locals, so one counts only if its call may lead to musl, and its frame has a caller.
+    fn leave_musl(
+        &mut self,
+        sp: usize,
+        read: &mut impl FnMut(usize) -> Option<usize>,
+    ) -> Option<Registers> {
+        for at in (sp..sp.checked_add(MOST_MUSL_BYTES)?).step_by(WORD) {
+            let frame = Registers {
+                pc: read(at)?,
+                sp: at + WORD,
+                bp: None,
+            };
+            let Some(rule) = self.rule(frame.pc.wrapping_sub(1)) else {
+                continue;
+            };
+            let may_call_musl = match call_before(frame.pc) {
+                Some(Call::To(function)) => self.rule(function).is_none(),
+                Some(Call::ByRegister) => true,
+                None => false,
+            };
+            let caller = may_call_musl
+                .then(|| self.step(rule, frame, read))
+                .flatten();
+            if caller.is_some_and(|it| self.rule(it.pc.wrapping_sub(1)).is_some()) {
+                return Some(frame);
+            }
+        }
+        None
+    }
+
     fn rule(&mut self, address: usize) -> Option<Rule> {
         self.rules.get(&address).copied().or_else(|| {
             let rule = module::containing(address, |module| look_up(module, address as u64))?;
             self.rules.insert(address, rule);
             Some(rule)
         })
+    }
+}
+
+enum Call {
+    To(usize),
+    ByRegister,
+}
+
+/// The instruction that ends at `address`, if it is a call in a form that reaches the C library.
+fn call_before(address: usize) -> Option<Call> {
+    let word = |at| read_words([at]).ok()?[0];
+    let relative = |bytes| address.wrapping_add_signed(i32::from_le_bytes(bytes) as isize);
+    match word(address.checked_sub(WORD)?)?.to_le_bytes() {
+        [.., 0xff, 0x15, a, b, c, d] => word(relative([a, b, c, d])).map(Call::To),
+        [.., 0xe8, a, b, c, d] => Some(Call::To(relative([a, b, c, d]))),
+        [.., 0xff, 0xd0..=0xd7] => Some(Call::ByRegister),
+        _ => None,
     }
 }
 
@@ -166,7 +227,7 @@ fn look_up(module: &Module<'_>, address: u64) -> Option<Rule> {
         if !row.contains(address) {
             continue;
         }
-        let saved = |register| match row.register(register) {
+        let saved = |register| match row.registers().find(|it| it.0 == register)?.1 {
             RegisterRule::Offset(offset) => Some(offset as isize),
             _ => None,
         };
