@@ -16,7 +16,7 @@
 #[cfg_attr(not(all(tokio_unstable, feature = "tracing")), path = "off.rs")]
 mod backend;
 
-pub(crate) use backend::{Label, Operation, Resource, TaskSpan, Wait};
+pub(crate) use backend::{Label, Operation, Resource, TaskSpan};
 
 /// Is there any instrumentation in this build?
 pub(crate) const TRACING: bool = cfg!(all(tokio_unstable, feature = "tracing"));
