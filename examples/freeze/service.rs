@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::rt;
-use super::rt::io::{AsyncReadExt, AsyncWriteExt};
+use super::rt::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use super::rt::net::{TcpListener, TcpStream};
 use super::rt::runtime::{Builder, Runtime};
 use crate::{BLOCK, COMPUTE, LOCK, WORKERS};
@@ -29,9 +29,10 @@ pub fn start() -> io::Result<(Runtime, SocketAddr)> {
 }
 
 /// The answer to a request is its first byte.
-async fn handle(mut stream: TcpStream) -> io::Result<()> {
+async fn handle(stream: TcpStream) -> io::Result<()> {
     static SHARED: Mutex<()> = Mutex::new(());
     stream.set_nodelay(true)?;
+    let mut stream = BufReader::new(stream);
     loop {
         let [request, millis] = stream.read_u16().await?.to_be_bytes();
         let time = Duration::from_millis(millis.into());
