@@ -13,6 +13,7 @@ type Queue = Arc<SlowQueue<usize, ()>>;
 fn push(queue: &Queue, g: usize) -> Result<(), usize> {
     let ticket = Ticket {
         kind: Kind::Computing,
+        is_new: false,
         is_doubtful: false,
         expected: 1,
         is_granted: false,

@@ -59,6 +59,7 @@ impl Sched {
         poll: DetachedPoll,
     ) -> Option<Permit> {
         let standing = Standing {
+            is_new: true,
             is_unjudged: poll.vitals.slice.long_poll().is_none(),
             ..Standing::new(kind)
         };

@@ -12,6 +12,8 @@ pub(crate) struct Standing {
     pub(crate) seen: Kind,
     /// It keeps its room among the sleepers when it wakes, since it may sleep again.
     pub(crate) has_slept: bool,
+    /// Its G was not known to be slow: it was retaken, or queued only for its site's record.
+    pub(crate) is_new: bool,
     /// It was retaken, and has not yet lasted long enough to count against its site.
     pub(crate) is_unjudged: bool,
     /// It may never end, so it must not keep others waiting.
@@ -24,6 +26,7 @@ impl Standing {
             admitted_as: kind,
             seen: kind,
             has_slept: kind == Kind::Sleeping,
+            is_new: false,
             is_unjudged: false,
             is_written_off: false,
         }
@@ -40,6 +43,7 @@ pub(crate) struct Load {
     pub(crate) unjudged: usize,
     /// This count and those below leave out the polls that are written off.
     pub(crate) live: usize,
+    pub(crate) new: usize,
     pub(crate) computing: usize,
     pub(crate) awoken: usize,
     pub(crate) sleeping: usize,
@@ -60,6 +64,7 @@ impl Load {
             (&mut self.all_computing, computes),
             (&mut self.unjudged, poll.is_unjudged),
             (&mut self.live, is_live),
+            (&mut self.new, is_live && poll.is_new),
             (&mut self.computing, is_live && computes),
             (&mut self.sleeping, sleeps),
             (
@@ -75,8 +80,11 @@ impl Load {
 /// On what ground a poll asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claim {
+    /// Its G has had long polls.
     Slow,
-    /// It may be quick.
+    /// Only its site speaks against it.
+    New,
+    /// The same, and it may well be quick.
     Doubtful,
     /// It is under way already, and holds up a P.
     Retake,
@@ -110,6 +118,9 @@ impl Bounds {
         };
         let is_allowed = match claim {
             Claim::Slow => false,
+            // New Gs do not count the others. Otherwise a quick request on a new connection would
+            // wait for a whole round of the slow connections.
+            Claim::New => load.new < self.procs,
             Claim::Doubtful => {
                 load.live < allowance && !(kind == Kind::Sleeping && self.on_one_lock)
             }

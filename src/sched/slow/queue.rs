@@ -28,10 +28,12 @@ type Lane<G> = BTreeMap<(Nanos, u64), (G, Nanos)>;
 type Position = (usize, (Nanos, u64));
 
 /// The kind and the claim of each lane.
-const LANES: [(Kind, Claim); 4] = [
+const LANES: [(Kind, Claim); 6] = [
     (Kind::Sleeping, Claim::Slow),
+    (Kind::Sleeping, Claim::New),
     (Kind::Sleeping, Claim::Doubtful),
     (Kind::Computing, Claim::Slow),
+    (Kind::Computing, Claim::New),
     (Kind::Computing, Claim::Doubtful),
 ];
 
@@ -45,7 +47,7 @@ pub(crate) struct Detached<M> {
 }
 
 struct State<G, M> {
-    lanes: [Lane<G>; 4],
+    lanes: [Lane<G>; LANES.len()],
     /// For each kind, when a G was last admitted, or began to wait behind none.
     moved_at: [Nanos; 2],
     sleeper_was_stuck: bool,
@@ -198,7 +200,8 @@ impl<G, M> Locked<'_, G, M> {
         };
         let state = &mut *self.state;
         state.serial += 1;
-        let lane = 2 * ticket.kind as usize + usize::from(ticket.is_doubtful);
+        let claim = usize::from(ticket.is_new) + usize::from(ticket.is_doubtful);
+        let lane = 3 * ticket.kind as usize + claim;
         state.lanes[lane].insert((expected, state.serial), (g, now));
         Ok(())
     }
@@ -232,8 +235,10 @@ impl<G, M> Locked<'_, G, M> {
         // Doubtful Gs that keep coming fill the allowance, and a slow one would never be within its
         // own bound. So beside them it has their claim, and competes by urgency.
         let has_rivals = (self.lanes_of(kind)).any(|lane| LANES[lane].1 == Claim::Doubtful);
-        let claim = if has_rivals { Claim::Doubtful } else { claim };
-        self.bounds().admit(self.load(), kind, claim)
+        let admits = |claim| self.bounds().admit(self.load(), kind, claim);
+        admits(claim)
+            || has_rivals && admits(Claim::Doubtful)
+            || claim == Claim::Doubtful && admits(Claim::New)
     }
 
     fn next(&self, now: Nanos) -> Option<Position> {
@@ -270,7 +275,12 @@ impl<G, M> Locked<'_, G, M> {
     pub(crate) fn admit(&mut self, now: Nanos) -> Option<(G, Place<G, M>)> {
         let position = self.next(now).filter(|_| !self.is_at_most())?;
         let g = self.pop(position, now)?;
-        Some((g, self.new_place(Standing::new(LANES[position.0].0), None)))
+        let (kind, claim) = LANES[position.0];
+        let standing = Standing {
+            is_new: claim != Claim::Slow,
+            ..Standing::new(kind)
+        };
+        Some((g, self.new_place(standing, None)))
     }
 
     /// For when no M can be had: takes a G that a P has to poll instead. With fewer polls under
@@ -370,6 +380,7 @@ mod tests {
     fn ticket(expected_ms: Nanos, is_granted: bool) -> Ticket {
         Ticket {
             kind: Kind::Computing,
+            is_new: false,
             is_doubtful: false,
             expected: expected_ms * MS,
             is_granted,
@@ -396,6 +407,7 @@ mod tests {
     fn doubtful_gs_that_keep_coming_do_not_starve_a_slow_one() {
         let queue = SlowQueue::<&str, ()>::new(512);
         let doubtful = Ticket {
+            is_new: true,
             is_doubtful: true,
             ..ticket(1, false)
         };
@@ -411,6 +423,37 @@ mod tests {
             admitted.push(g);
         }
         assert!(admitted.contains(&"slow"));
+    }
+
+    #[test]
+    fn new_gs_wait_for_each_other_but_not_for_the_slow_ones() {
+        for (kind, is_doubtful) in [(Kind::Computing, false), (Kind::Sleeping, true)] {
+            let queue = SlowQueue::<&str, ()>::new(512);
+            queue.lock(1).follow(Plan {
+                on_one_lock: true,
+                ..Plan::default()
+            });
+            let slow = Ticket {
+                kind,
+                ..ticket(4, false)
+            };
+            let new = Ticket {
+                is_new: true,
+                is_doubtful,
+                ..slow
+            };
+            let next = || queue.lock(1).admit(2 * MS);
+            (0..3).for_each(|_| queue.lock(1).push("slow", slow, 0).unwrap());
+            let _under_way = next().unwrap();
+            for g in ["first", "second"] {
+                queue.lock(1).push(g, new, MS).unwrap();
+            }
+            let (g, place) = next().unwrap();
+            assert!(g == "first" && next().is_none());
+            drop(place);
+            assert_eq!(next().unwrap().0, "second");
+            assert!(next().is_none());
+        }
     }
 
     #[test]

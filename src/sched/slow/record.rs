@@ -46,7 +46,9 @@ pub(crate) fn judge_detached(length: Nanos, cpu: Nanos, has_slept: bool) -> Opti
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket {
     pub(crate) kind: Kind,
-    /// Only its site speaks against it, and it may well be quick.
+    /// It has had no long poll, so only its site speaks against it.
+    pub(crate) is_new: bool,
+    /// It is new, and may well be quick.
     pub(crate) is_doubtful: bool,
     /// Roughly how long its poll will be, by its own last long poll or else its site's.
     pub(crate) expected: Nanos,
@@ -209,6 +211,7 @@ impl Record {
         };
         is_slow.then_some(Ticket {
             kind,
+            is_new,
             is_doubtful,
             expected: 1 << (SHORTEST_BITS + u32::from(length)),
             is_granted: self.waits_for_lock,
