@@ -59,7 +59,7 @@ pub(crate) fn refill(g0: &G0) -> bool {
     let (sched, thief) = (&g0.sched, &g0.thief);
     let began = sched.clock.nanos();
     book_polls(g0, began);
-    g0.wakes.end_sparing();
+    g0.wakes.end_sparing(began);
     let (mut now, mut spins) = (began, None);
     let found = loop {
         // A P above the limit takes no new work.
@@ -190,8 +190,8 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     let now = sched.clock.nanos();
     g0.book_busy_time(now);
     let (ended, mean_poll) = book_polls(g0, now)?;
-    if g0.wakes.end_sparing() {
-        notify_if_it_pays(g0);
+    if g0.wakes.end_sparing(now) {
+        notify_if_it_pays(g0, now);
     }
     // A user who has set the interval has chosen the global queue's share: one G each time.
     let mut global_is_due = sched.config.global_queue_interval.is_none();

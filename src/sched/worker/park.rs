@@ -133,10 +133,10 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
         if arrival == Arrival::MidPoll {
             end_stalled_turn(g0);
         }
-        g0.wakes.spare_notify();
+        g0.wakes.spare_notify(now);
         wake_sockets(g0);
         run_all_timers(g0, now);
-        notify_if_it_pays(g0);
+        notify_if_it_pays(g0, now);
         return Job::Nothing;
     }
 }

@@ -98,16 +98,18 @@ pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
 /// Wakes a second M for the Gs that the watcher has queued, unless they should all run within one
 /// turn: the wake would then cost more than it saves. That estimate rests on the mean poll, which
 /// may be out of date, so a fairness check repeats it after a few polls.
-pub(crate) fn notify_if_it_pays(g0: &G0) {
-    g0.wakes.end_sparing();
+pub(crate) fn notify_if_it_pays(g0: &G0, now: Nanos) {
+    g0.wakes.end_sparing(now);
     let backlog = g0.with_p(|held| {
         let mean_poll = held.status().mean_poll.load(Relaxed);
         held.lease.queue().len() as Nanos * mean_poll
     });
-    if backlog.is_none_or(|backlog| backlog >= TURN) || !g0.sched.global.is_empty() {
+    let is_much = backlog.is_none_or(|backlog| backlog >= TURN) || !g0.sched.global.is_empty();
+    let has_backlog = g0.ring_len() > 0;
+    if is_much || has_backlog && !g0.wakes.trusts_batch() {
         g0.sched.notify();
-    } else if g0.ring_len() > 0 {
-        g0.wakes.spare_notify();
+    } else if has_backlog {
+        g0.wakes.spare_notify(now);
         g0.fairness.check_soon();
     }
 }
