@@ -13,6 +13,8 @@ struct Platform {
     runner: &'static [&'static str],
     /// The tests to run if none are named. With none here, that is all.
     usual: &'static [&'static str],
+    /// The tests that the emulator cannot run.
+    skipped: &'static [&'static str],
 }
 
 /// These call Cargo, which builds for this system whatever the target.
@@ -25,6 +27,7 @@ const PLATFORMS: [Platform; 4] = [
         linker: None,
         runner: &[],
         usual: &[],
+        skipped: &[],
     },
     Platform {
         target: "aarch64-unknown-linux-gnu",
@@ -32,6 +35,13 @@ const PLATFORMS: [Platform; 4] = [
         linker: Some("aarch64-linux-gnu-gcc"),
         runner: &["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
         usual: &[],
+        // These run out of threads by a limit on address space, which QEMU accepts and ignores.
+        skipped: &[
+            "exhaustion::a_closure_that",
+            "exhaustion::a_runtime_that_cannot_be_built",
+            "exhaustion::closures_wait_for_a_thread",
+            "exhaustion::without_new_threads",
+        ],
     },
     Platform {
         target: "x86_64-pc-windows-gnu",
@@ -47,6 +57,7 @@ const PLATFORMS: [Platform; 4] = [
             "time::timeout",
             "windows::",
         ],
+        skipped: &[],
     },
     Platform {
         target: "wasm32-unknown-unknown",
@@ -54,6 +65,7 @@ const PLATFORMS: [Platform; 4] = [
         linker: None,
         runner: &["node", "xtask/wasm/run.mjs"],
         usual: &[],
+        skipped: &[],
     },
 ];
 
@@ -96,7 +108,10 @@ pub fn run(target: &str, filters: &[&str]) -> Result {
     } else {
         command
             .args(["--features=full,test-util,futures-io", "--test=it", "--"])
-            .args(ON_THIS_SYSTEM_ONLY.iter().flat_map(|test| ["--skip", test]))
+            .args(
+                (ON_THIS_SYSTEM_ONLY.iter().chain(platform.skipped))
+                    .flat_map(|test| ["--skip", test]),
+            )
             .args(if filters.is_empty() {
                 platform.usual
             } else {
