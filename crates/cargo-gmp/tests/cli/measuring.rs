@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::sandbox::{Outcome, Sandbox, eventually};
@@ -15,8 +16,13 @@ const SERVER: &str = r#"fn main() {
     listener.incoming().for_each(drop);
 }"#;
 
+/// The port is below those that the OS hands out. Otherwise any socket could get it once it is free.
 fn listener() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    static TRIED: AtomicU16 = AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 1000) as u16 * 10;
+    let listener = (0..100)
+        .find_map(|_| TcpListener::bind(("127.0.0.1", first + TRIED.fetch_add(1, Relaxed))).ok())
+        .unwrap();
     let port = listener.local_addr().unwrap().port().to_string();
     (listener, port)
 }
