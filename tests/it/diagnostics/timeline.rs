@@ -292,11 +292,11 @@ fn a_reader_that_comes_late_to_a_fifo_gets_the_whole_trace() {
     watchdog(|| {
         let (pipe, _folder) = fifo();
         let runtime = traced_to(&pipe);
-        let mut reader = fs::File::open(&pipe).unwrap();
+        let reader = fs::File::open(&pipe).unwrap();
         let dropping = thread::spawn(|| drop(runtime));
-        let events: Vec<Value> =
-            serde_json::from_reader(std::io::BufReader::new(&mut reader)).unwrap();
+        let text = std::io::read_to_string(reader).unwrap();
         dropping.join().unwrap();
+        let events: Vec<Value> = serde_json::from_str(&text).unwrap();
         assert_eq!(count(&events, |event| event["cat"] == "poll"), 5000);
     });
 }

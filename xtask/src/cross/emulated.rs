@@ -35,12 +35,21 @@ const PLATFORMS: [Platform; 4] = [
         linker: Some("aarch64-linux-gnu-gcc"),
         runner: &["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
         usual: &[],
-        // These run out of threads by a limit on address space, which QEMU accepts and ignores.
         skipped: &[
+            // QEMU accepts a limit on address space, and ignores it.
             "exhaustion::a_closure_that",
             "exhaustion::a_runtime_that_cannot_be_built",
             "exhaustion::closures_wait_for_a_thread",
             "exhaustion::without_new_threads",
+            // It refuses seccomp filters, by which these hide pidfds.
+            "reaping::with_sigchld",
+            // QEMU 7.2 crashes when the forked child of a threaded process starts a thread.
+            "a_forked_child_reads",
+            "a_forked_child_reaps",
+            // Its `vfork` shares no memory, which is how `posix_spawn` learns of a failure.
+            "a_failed_spawn_gives",
+            // Emulated, this takes as long as the watchdog allows.
+            "a_leak_is_at_the_top",
         ],
     },
     Platform {
