@@ -97,7 +97,9 @@ fn handlers_that_queue_for_a_lock_leave_threads_for_closures_and_children() {
 fn handlers_that_hold_files_do_not_run_out_of_descriptors_and_one_line_says_why() {
     let report = report_of_own_process(|| {
         set_limit(Resource::Descriptors, 128);
-        all(&runtime(2), 150, || {
+        // With little room left, even a slow machine gets to the limit before the handlers end.
+        let _others = [(); 70].map(|()| File::open("/dev/null").unwrap());
+        all(&runtime(2), 80, || {
             let _files = [(); 2].map(|()| File::open("/dev/null").unwrap());
             thread::sleep(250 * MS);
         });
