@@ -48,8 +48,6 @@ const PLATFORMS: [Platform; 4] = [
             "a_forked_child_reaps",
             // Its `vfork` shares no memory, which is how `posix_spawn` learns of a failure.
             "a_failed_spawn_gives",
-            // Emulated, this takes as long as the watchdog allows.
-            "a_leak_is_at_the_top",
         ],
     },
     Platform {
@@ -105,6 +103,10 @@ pub fn run(target: &str, filters: &[&str]) -> Result {
         command
             .env(variable("RUNNER"), &runner)
             .env("GMP_TEST_RUNNER", &runner);
+    }
+    if target.starts_with("aarch64") {
+        // Emulated and unoptimised, no blocking call is ever quick, and the tests wait for one that is.
+        command.env("CARGO_PROFILE_DEV_OPT_LEVEL", "1");
     }
     if target.contains("windows") {
         command
