@@ -21,13 +21,14 @@ struct Sanitizer {
     skips: &'static [&'static str],
 }
 
+/// A dump cuts a stack at the address of a local, so in these tests locals must be on the real stack.
+/// AddressSanitizer usually moves them off it, to find uses after a return.
+const ON_THE_REAL_STACK: [&str; 2] = ["diagnostics::deadlocks::", "diagnostics::waits::"];
+
 const SANITIZERS: [Sanitizer; 2] = [
     Sanitizer {
         name: "address",
-        options: &[
-            ("ASAN_OPTIONS", "detect_leaks=1"),
-            ("LSAN_OPTIONS", "suppressions=\"{}/leaks.txt\""),
-        ],
+        options: &[("LSAN_OPTIONS", "suppressions=\"{}/leaks.txt\"")],
         rebuilds_std: false,
         skips: &[],
     },
@@ -44,7 +45,7 @@ const SANITIZERS: [Sanitizer; 2] = [
 ];
 
 /// These run cargo on packages of their own, so no sanitized code is at work in them.
-const ALWAYS_SKIPPED: &str = "macros::packages::";
+const ALWAYS_SKIPPED: [&str; 2] = ["macros::packages::", "diagnostics::shim::"];
 
 pub fn run(names: &[&str]) -> Result {
     let known = |name: &str| SANITIZERS.iter().any(|sanitizer| sanitizer.name == name);
@@ -70,21 +71,24 @@ impl Sanitizer {
             "it",
             "--no-run",
         ];
-        let skips = self.skips.iter().chain([&ALWAYS_SKIPPED]);
-        let skips: Vec<&str> = skips
-            .flat_map(|&test| ["--skip", test])
-            .chain(["--quiet"])
-            .collect();
+        let skips = (self.skips.iter().chain(&ALWAYS_SKIPPED)).flat_map(|&test| ["--skip", test]);
+        let skips: Vec<&str> = skips.chain(["--quiet"]).collect();
+        let apart = ON_THE_REAL_STACK.iter().flat_map(|&test| ["--skip", test]);
+        let runs = [
+            (Vec::from_iter(apart.chain(skips.clone())), true),
+            ([&ON_THE_REAL_STACK[..], &skips].concat(), false),
+        ];
         let soak: &[&str] = &["build", "--package", "soak"];
-        for (build, flags, arguments) in [
-            (tests, "", &skips[..]),
-            (soak, soak::CHAOS, &["--seconds", SOAK_SECONDS]),
-        ] {
+        let soak_runs = [(vec!["--seconds", SOAK_SECONDS], true)];
+        for (build, flags, runs) in [(tests, "", &runs[..]), (soak, soak::CHAOS, &soak_runs)] {
             for (target, program) in self.build(build, flags)?.executables {
                 let label: String = format!("`{target}` under the {} sanitizer", self.name);
                 println!("running {label}");
-                if !self.command(&program).args(arguments).status()?.success() {
-                    failures.push(label);
+                for (arguments, moves_locals) in runs {
+                    let mut command = self.command(&program, *moves_locals);
+                    if !command.args(arguments).status()?.success() {
+                        failures.push(label.clone());
+                    }
                 }
             }
         }
@@ -118,13 +122,16 @@ impl Sanitizer {
         }
     }
 
-    fn command(&self, program: &Path) -> Command {
+    fn command(&self, program: &Path, moves_locals: bool) -> Command {
         let folder: PathBuf = cargo::root().join("xtask").join("src");
         let mut command: Command = Command::new(program);
         for (variable, value) in self.options {
             command.env(variable, value.replace("{}", &folder.to_string_lossy()));
         }
-        command.current_dir(cargo::root());
+        let options = format!("detect_leaks=1:detect_stack_use_after_return={moves_locals}");
+        command
+            .env("ASAN_OPTIONS", options)
+            .current_dir(cargo::root());
         command
     }
 }

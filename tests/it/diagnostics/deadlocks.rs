@@ -13,8 +13,12 @@ use gmp::time::{sleep, timeout};
 use super::waits::{dump_where, waits};
 use crate::support::{PATIENCE, on_each_runtime};
 
-fn leak<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
+/// The value stays reachable, so that LeakSanitizer reports only gmp's leaks.
+fn leak<T: Sync>(value: T) -> &'static T {
+    static KEPT: std::sync::Mutex<Vec<&dyn Sync>> = std::sync::Mutex::new(Vec::new());
+    let value = &*Box::leak(Box::new(value));
+    KEPT.lock().unwrap().push(value);
+    value
 }
 
 async fn the_deadlock() -> Deadlock {
