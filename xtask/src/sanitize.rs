@@ -36,8 +36,13 @@ const SANITIZERS: [Sanitizer; 2] = [
         name: "thread",
         options: &[],
         rebuilds_std: true,
-        // These make hundreds of thousands of tasks or polls, which outlasts their watchdog here.
         skips: &[
+            // It allows no new thread in the forked child of a process that has several.
+            "a_forked_child_reads",
+            "a_forked_child_reaps",
+            // Naming the first stack takes longer here than a process that exits waits for it.
+            "stalls_from_one_site_are_summed_up",
+            // These make hundreds of thousands of tasks or polls, which outlasts their watchdog here.
             "a_leak_is_at_the_top_while_other_tasks_come_and_go",
             "events_that_cannot_be_written_in_time_are_counted",
         ],
