@@ -45,7 +45,7 @@ impl Lifecycle {
 
     pub(crate) fn swept(&self) {
         self.step_to(SWEPT);
-        // Pairs with the fence in `Idle::look_again`: we see that P idle, or its M sees this step.
+        // Pairs with the fence after `ShutdownHold::release`: we see that, or its M sees this step.
         fence(SeqCst);
     }
 
