@@ -113,7 +113,8 @@ pub async fn time(op: Time, scope: Scope, step: &'static Step) -> Outcome {
         Time::Reset => {
             let mut sleep = pin!(time::sleep(millis(2)));
             // A listed difference: tokio moves a timer that is put off at a multiple of 64 ms too.
-            if scope.run.start.elapsed().as_millis() % 64 < 62 {
+            let unfired = scope.run.unfired_millis();
+            if unfired.start / 64 == (unfired.end + 2) / 64 {
                 _ = futures::poll!(&mut sleep);
             }
             body.await;
@@ -124,7 +125,11 @@ pub async fn time(op: Time, scope: Scope, step: &'static Step) -> Outcome {
         Time::Timeout => return show(time::timeout(length, body).await),
         Time::Expired => return show(time::timeout_at(scope.run.long_ago, body).await),
         Time::Distant => return show(time::timeout(STUCK * 24, body).await),
-        Time::Advance => time::advance(length).await,
+        Time::Advance => {
+            let unfired = scope.run.unfired_millis();
+            *scope.run.leap.lock().unwrap() = unfired.start..unfired.end + length.as_millis();
+            time::advance(length).await;
+        }
         Time::Tick => {
             let new = || Slot::new(time::interval(millis(3)));
             let mut interval = scope.object(step).interval.get_or_init(new).borrow()?;

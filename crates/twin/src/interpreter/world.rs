@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::ops::Range;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -18,6 +19,8 @@ pub struct Run {
     pub start: Instant,
     /// From before the runtime was built, so that a timer for it is due whatever has been driven.
     pub long_ago: Instant,
+    /// The milliseconds that the latest `advance`s in a row have passed over.
+    pub leap: Mutex<Range<u128>>,
     pub shutting_down: AtomicBool,
     pub commons: shared::Commons,
     /// The files whose contents are logged after the shutdown, each with its lane.
@@ -33,12 +36,21 @@ impl Run {
             setup,
             start,
             long_ago: start - super::millis(30_000),
+            leap: Mutex::default(),
             shutting_down: AtomicBool::new(false),
             commons: shared::Commons::new(),
             files: Mutex::default(),
             folder: folder.into(),
             log,
         }))
+    }
+
+    /// From the earliest time up to which timers may have been fired, to now. After an `advance`,
+    /// the tasks that are ready run before any timer fires.
+    pub fn unfired_millis(&self) -> Range<u128> {
+        let now = self.start.elapsed().as_millis();
+        let leap = self.leap.lock().unwrap().clone();
+        if leap.end == now { leap } else { now..now }
     }
 
     pub fn log(&self, lane: &str, text: &str) {
