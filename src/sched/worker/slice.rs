@@ -15,6 +15,7 @@ use super::hand_off::{break_promise, hand_off};
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::GId;
 use crate::sched::p::detached::DetachedPoll;
+use crate::sched::shared::current::with_current;
 use crate::sched::slow::record::Kind;
 use crate::sched::tuning::TIME_SLICE;
 use crate::sys;
@@ -69,6 +70,10 @@ fn pass_the_p_on(g0: &G0) {
 /// True once for each unwanted poll, when it has outrun its slice. With no sysmon to time the
 /// poll, the slice is counted from the first operation that finds it unwanted.
 fn must_stop(g0: Option<&G0>) -> bool {
+    // A test on a paused clock must not depend on the speed of the machine.
+    if with_current(|sched| sched.is_ok_and(|sched| sched.clock.is_paused())) {
+        return false;
+    }
     let g = current_g_id();
     let known = UNWANTED.get().filter(|known| known.g == g);
     let Some(since) = known.map_or_else(|| Some(sys::now()), |known| known.since) else {

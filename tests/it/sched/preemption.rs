@@ -154,6 +154,29 @@ fn a_long_poll_that_is_aborted_stops_without_spending_its_budget_first() {
 }
 
 #[test]
+fn on_a_paused_clock_an_aborted_poll_keeps_its_budget_however_slow_the_machine() {
+    let mut builder = one_thread();
+    builder.start_paused(true);
+    on(builder, |runtime| {
+        let (gate, operations) = (Gate::default(), Arc::new(AtomicUsize::new(0)));
+        let (block, count) = (gate.blocker(), operations.clone());
+        let task = runtime.spawn(async move {
+            block();
+            loop {
+                consume_budget().await;
+                if count.fetch_add(1, SeqCst) == 0 {
+                    linger();
+                }
+            }
+        });
+        let abort = task.abort_handle();
+        thread::spawn(move || (gate.wait_for(1), abort.abort(), gate.open()));
+        assert!(runtime.block_on(task).unwrap_err().is_cancelled());
+        assert_eq!(operations.load(SeqCst), 128);
+    });
+}
+
+#[test]
 fn a_long_first_poll_stops_when_its_runtime_is_dropped() {
     for mut builder in [procs(1), no_retake(1)] {
         watchdog(move || {
