@@ -6,8 +6,10 @@
 //! the user's runs under the lock. A holder that the OS has descheduled is waited for by yielding
 //! and then sleeping, so a thread of higher priority cannot keep it off the core.
 
+use std::cell::OnceCell;
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
@@ -132,9 +134,46 @@ impl Backoff {
         } else if round < SPIN_ROUNDS {
             (0..1 << round).for_each(|_| spin_loop());
         } else {
+            NapFlag::set_own(true);
             std::thread::sleep(NAP);
         }
         self.round = round.saturating_add(1);
+    }
+}
+
+impl Drop for Backoff {
+    #[inline]
+    fn drop(&mut self) {
+        if self.round > SPIN_ROUNDS + YIELD_ROUNDS {
+            NapFlag::set_own(false);
+        }
+    }
+}
+
+/// Raised from a thread's first sleep in a [`Backoff`] to the end of that wait. The scheduler would
+/// otherwise blame the task for the delay, and start more threads that wait for the same lock.
+#[derive(Clone, Default)]
+pub(crate) struct NapFlag(Arc<std::sync::atomic::AtomicBool>);
+
+thread_local! {
+    static OWN_NAP_FLAG: OnceCell<NapFlag> = const { OnceCell::new() };
+}
+
+impl NapFlag {
+    /// Makes this the calling thread's flag, if it has none.
+    #[cfg(feature = "rt")]
+    pub(crate) fn attach(&self) {
+        OWN_NAP_FLAG.with(|own| _ = own.set(self.clone()));
+    }
+
+    #[cfg(feature = "rt")]
+    pub(crate) fn is_raised(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    #[cold]
+    fn set_own(raised: bool) {
+        _ = OWN_NAP_FLAG.try_with(|own| own.get().map(|flag| flag.0.store(raised, Relaxed)));
     }
 }
 
@@ -184,5 +223,28 @@ impl<T> Drop for SpinGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.locked.store(false, Release);
+    }
+}
+
+#[cfg(all(test, not(loom), feature = "rt"))]
+mod tests {
+    use std::thread;
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn a_threads_nap_flag_is_raised_only_while_it_waits() {
+        let (lock, flag) = (SpinLock::new(0, ()), NapFlag::default());
+        let start = Instant::now();
+        thread::scope(|scope| {
+            let _held = lock.lock();
+            scope.spawn(|| (flag.attach(), drop(lock.lock())));
+            while !flag.is_raised() {
+                assert!(start.elapsed() < Duration::from_secs(60), "never raised");
+                thread::yield_now();
+            }
+        });
+        assert!(!flag.is_raised());
     }
 }

@@ -8,11 +8,13 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::slice::Slice;
 use crate::sched::g::meta::Site;
+use crate::spin_lock::NapFlag;
 use crate::sys::ThreadProbe;
 
 #[derive(Default)]
 pub(crate) struct Vitals {
     pub(crate) probe: OnceLock<ThreadProbe>,
+    pub(crate) naps: NapFlag,
     pub(crate) slice: CachePadded<Slice>,
     /// The spawn site of the G that the M is polling, or polled last.
     pub(crate) site: AtomicCell<Option<Site>>,

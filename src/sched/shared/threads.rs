@@ -91,6 +91,7 @@ impl Sched {
                 Some(own.clone()),
                 move |sched| {
                     own.vitals.probe.get_or_init(ThreadProbe::of_current_thread);
+                    own.vitals.naps.attach();
                     (sched.threads.main_of_m)(sched, own);
                 },
             )

@@ -44,12 +44,16 @@ pub(crate) struct Observation {
     pub(crate) computed_for: Option<Duration>,
     /// Whether the thread sleeps or wants a CPU, if the OS tells.
     pub(crate) asleep: Option<bool>,
+    /// It waits for one of gmp's own locks, as the P's next M probably would.
+    pub(crate) waits_for_gmp: bool,
 }
 
 impl Observation {
-    /// Whether the poll sleeps or computes. `None` if it waits for a core, or that is not known.
+    /// Whether the poll sleeps or computes. `None` if it waits for a core or for gmp, or that is
+    /// not known.
     fn kind(self) -> Option<Kind> {
         match Activity::of(self.asleep, self.computed_for, LONG) {
+            _ if self.waits_for_gmp => None,
             Activity::Sleeping => Some(Kind::Sleeping),
             Activity::Computing => Some(Kind::Computing),
             // The machine is overloaded, and more threads would make that worse.
@@ -134,6 +138,7 @@ pub(crate) fn inspect(
             true => Some(false),
             false => (holder.probe.get().filter(|_| wants_state)).and_then(ThreadProbe::is_asleep),
         },
+        waits_for_gmp: holder.naps.is_raised(),
     };
     if let Some(mark) = mark {
         sched.sites.record_rescue(mark.site);
@@ -247,6 +252,7 @@ mod tests {
             held_for: held * MS,
             computed_for: cpu.map(|cpu| cpu * MS),
             asleep,
+            waits_for_gmp: false,
         }
     }
 
@@ -305,6 +311,17 @@ mod tests {
                 verdict(announced),
                 Some(Reason::Announced(Announced::InPlace))
             );
+        }
+    }
+
+    #[test]
+    fn a_poll_that_waits_for_a_lock_of_gmps_is_neither_judged_nor_retaken() {
+        for asleep in [true, false] {
+            let seen = Observation {
+                waits_for_gmp: true,
+                ..poll(30, Some(5), Some(asleep))
+            };
+            assert_eq!((seen.kind(), verdict(seen)), (None, None));
         }
     }
 
