@@ -40,6 +40,8 @@ const SANITIZERS: [Sanitizer; 2] = [
             // It allows no new thread in the forked child of a process that has several.
             "a_forked_child_reads",
             "a_forked_child_reaps",
+            // It holds a signal's handler back while the thread that got the signal waits on a futex.
+            "reaping::with_sigchld",
             // Naming the first stack takes longer here than a process that exits waits for it.
             "stalls_from_one_site_are_summed_up",
             // These make hundreds of thousands of tasks or polls, which outlasts their watchdog here.
