@@ -112,10 +112,16 @@ fn try_take(locked: &AtomicBool) -> bool {
 fn take_contended(locked: &AtomicBool) {
     let mut backoff = Backoff::default();
     loop {
+        if backoff.will_nap() {
+            NapFlag::set_own(true);
+        }
         backoff.wait();
         if !locked.load(Relaxed) && try_take(locked) {
-            return;
+            break;
         }
+    }
+    if backoff.will_nap() {
+        NapFlag::set_own(false);
     }
 }
 
@@ -126,6 +132,10 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
+    fn will_nap(&self) -> bool {
+        self.round >= SPIN_ROUNDS + YIELD_ROUNDS
+    }
+
     #[cold]
     pub(crate) fn wait(&mut self) {
         let round = self.round;
@@ -134,24 +144,16 @@ impl Backoff {
         } else if round < SPIN_ROUNDS {
             (0..1 << round).for_each(|_| spin_loop());
         } else {
-            NapFlag::set_own(true);
             std::thread::sleep(NAP);
         }
         self.round = round.saturating_add(1);
     }
 }
 
-impl Drop for Backoff {
-    #[inline]
-    fn drop(&mut self) {
-        if self.round > SPIN_ROUNDS + YIELD_ROUNDS {
-            NapFlag::set_own(false);
-        }
-    }
-}
-
-/// Raised from a thread's first sleep in a [`Backoff`] to the end of that wait. The scheduler would
-/// otherwise blame the task for the delay, and start more threads that wait for the same lock.
+/// Raised while a thread sleeps in wait for a [`SpinLock`]. The scheduler would otherwise blame the
+/// task for the delay, and start more threads that wait for the same lock.
+///
+/// No other user of [`Backoff`] may raise it: one that waits for the user's code needs the rescue.
 #[derive(Clone, Default)]
 pub(crate) struct NapFlag(Arc<std::sync::atomic::AtomicBool>);
 

@@ -44,7 +44,7 @@ pub(crate) struct Observation {
     pub(crate) computed_for: Option<Duration>,
     /// Whether the thread sleeps or wants a CPU, if the OS tells.
     pub(crate) asleep: Option<bool>,
-    /// It waits for one of gmp's own locks, as the P's next M probably would.
+    /// It waits for one of gmp's spin locks, as the P's next M probably would.
     pub(crate) waits_for_gmp: bool,
 }
 

@@ -47,6 +47,30 @@ fn a_blocked_task_does_not_stall_its_run_next_or_its_ring() {
 }
 
 #[test]
+fn a_receiver_that_waits_for_anothers_blocked_clone_loses_its_p() {
+    struct BlocksInClone(Gate);
+    impl Clone for BlocksInClone {
+        fn clone(&self) -> Self {
+            self.0.block();
+            Self(self.0.clone())
+        }
+    }
+    on(procs(1), |runtime| {
+        let (gate, log) = (Gate::default(), Log::new());
+        let (sender, mut first) = gmp::sync::broadcast::channel(1);
+        let mut second = sender.subscribe();
+        assert!(sender.send(BlocksInClone(gate.clone())).is_ok());
+        runtime.spawn(async move { first.try_recv().is_ok() });
+        gate.wait_for(1);
+        let begun = log.later(());
+        let waiter = runtime.spawn(async move { (begun.await, second.try_recv().is_ok()).1 });
+        log.wait_for(1);
+        run(runtime, gate.opener());
+        assert!(runtime.block_on(waiter).unwrap());
+    });
+}
+
+#[test]
 fn a_blocked_task_does_not_stall_a_timer() {
     on(procs(1), |runtime| {
         let gate = Gate::default();
