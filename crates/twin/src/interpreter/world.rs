@@ -2,8 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::ops::Range;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -45,8 +44,8 @@ impl Run {
         }))
     }
 
-    /// From the earliest time up to which timers may have been fired, to now. After an `advance`,
-    /// the tasks that are ready run before any timer fires.
+    /// The stretch of time, up to now, whose timers may not have fired yet. It is empty except
+    /// after an `advance`, when the tasks that are ready run before any timer fires.
     pub fn unfired_millis(&self) -> Range<u128> {
         let now = self.start.elapsed().as_millis();
         let leap = self.leap.lock().unwrap().clone();
