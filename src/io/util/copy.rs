@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use super::DEFAULT_CAPACITY;
 use super::call::write_some;
 use super::read_ahead::ReadAhead;
-use crate::coop::{self, RestoreOnPending};
+use crate::coop;
 use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
 /// Copies all of `reader` to `writer`, flushes it, and tells how many bytes that was.
@@ -42,8 +42,8 @@ where
     let mut pump: Pump = Pump::default();
     poll_fn(|cx| {
         let unit = ready!(coop::poll_proceed(cx));
-        let outcome = pump.poll_copy(cx, Pin::new(reader), Pin::new(writer), &unit);
-        if outcome.is_ready() || pump.writer_is_full {
+        let outcome = pump.poll_copy(cx, Pin::new(reader), Pin::new(writer));
+        if pump.last.reader_answered || pump.stage == Stage::Flushed {
             unit.made_progress();
         }
         outcome
@@ -115,7 +115,18 @@ struct Pump {
     stage: Stage,
     copied: u64,
     unflushed: bool,
-    /// The last poll has ended at a write that was pending.
+    last: LastPoll,
+}
+
+/// What one poll has met. It decides whether the poll spends its unit of budget, which is one
+/// however much it moves. A poll that spends none also gets back what its streams have spent.
+#[derive(Default)]
+struct LastPoll {
+    /// With bytes, with its end, or with an error.
+    reader_answered: bool,
+    /// A write or a flush has succeeded.
+    writer_got_on: bool,
+    /// The poll has ended at a write that was pending.
     writer_is_full: bool,
 }
 
@@ -129,43 +140,66 @@ enum Stage {
 }
 
 impl Pump {
-    /// A poll spends one unit of budget however much it moves, beside what the streams spend.
     fn poll_copy<R: AsyncBufRead + ?Sized, W: AsyncWrite + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
         mut reader: Pin<&mut R>,
         mut writer: Pin<&mut W>,
-        unit: &RestoreOnPending,
     ) -> Poll<io::Result<()>> {
-        self.writer_is_full = false;
+        self.last = LastPoll::default();
         while self.stage == Stage::Copying {
-            match reader.as_mut().poll_fill_buf(cx) {
-                Poll::Ready(Ok([])) => self.stage = Stage::ReaderEnded,
-                Poll::Ready(Ok(window)) => {
-                    let write = write_some(|| writer.as_mut().poll_write(cx, window));
-                    self.writer_is_full = write.is_pending();
-                    let written = ready!(write)?;
-                    reader.as_mut().consume(written);
-                    self.copied += written as u64;
-                    self.unflushed = true;
+            let window = match reader.as_mut().poll_fill_buf(cx) {
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::Interrupted => continue,
+                Poll::Ready(answer) => {
+                    self.last.reader_answered = true;
+                    answer?
                 }
-                Poll::Ready(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
-                Poll::Ready(Err(error)) => return Poll::Ready(Err(error)),
                 Poll::Pending => {
                     // The reader's peer may be waiting for what sits in the writer's buffer.
                     if self.unflushed {
-                        ready!(writer.poll_flush(cx))?;
-                        self.unflushed = false;
+                        ready!(self.poll_flush(cx, writer))?;
                     }
                     return Poll::Pending;
                 }
+            };
+            if window.is_empty() {
+                self.stage = Stage::ReaderEnded;
+            } else {
+                let written = ready!(self.poll_write(cx, writer.as_mut(), window))?;
+                reader.as_mut().consume(written);
             }
-            unit.made_progress();
         }
         if self.stage == Stage::ReaderEnded {
-            ready!(writer.poll_flush(cx))?;
+            ready!(self.poll_flush(cx, writer))?;
             self.stage = Stage::Flushed;
         }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_write<W: AsyncWrite + ?Sized>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut writer: Pin<&mut W>,
+        window: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(write_some(|| {
+            let write = writer.as_mut().poll_write(cx, window);
+            self.last.writer_got_on |= matches!(write, Poll::Ready(Ok(_)));
+            self.last.writer_is_full = write.is_pending();
+            write
+        }))?;
+        self.copied += written as u64;
+        self.unflushed = true;
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush<W: AsyncWrite + ?Sized>(
+        &mut self,
+        cx: &mut Context<'_>,
+        writer: Pin<&mut W>,
+    ) -> Poll<io::Result<()>> {
+        ready!(writer.poll_flush(cx))?;
+        (self.unflushed, self.last.writer_got_on) = (false, true);
         Poll::Ready(Ok(()))
     }
 
@@ -176,14 +210,13 @@ impl Pump {
         writer: Pin<&mut W>,
     ) -> Poll<io::Result<()>> {
         let (unit, reads) = (ready!(coop::poll_proceed(cx)), reader.reads);
-        let outcome = match reader.extend(cx) {
-            Ok(()) => self.poll_copy(cx, Pin::new(reader), writer, &unit),
-            Err(error) => Poll::Ready(Err(error)),
-        };
-        if outcome.is_ready() || reader.reads != reads {
+        reader.extend(cx).inspect_err(|_| unit.made_progress())?;
+        let outcome = self.poll_copy(cx, Pin::new(reader), writer);
+        // `reader_answered` would count bytes that an earlier poll has read.
+        if reader.reads != reads || self.last.writer_got_on {
             unit.made_progress();
         }
-        if self.writer_is_full && outcome.is_pending() {
+        if self.last.writer_is_full {
             reader.extend(cx)?;
         }
         outcome

@@ -17,7 +17,7 @@ pub(super) struct ReadAhead<'a, R: ?Sized> {
     /// The part of `bytes` that has been read and not consumed.
     window: Range<usize>,
     ended: bool,
-    /// How many reads have completed.
+    /// How many reads have completed or failed.
     pub(super) reads: u64,
 }
 
@@ -44,10 +44,11 @@ impl<'a, R: AsyncRead + Unpin + ?Sized> ReadAhead<'a, R> {
         if !self.ended {
             let mut room = ReadBuf::new(&mut self.bytes[self.window.end..]);
             let read = || Pin::new(&mut *self.stream).poll_read(cx, &mut room);
-            ready!(uninterrupted(read))?;
+            let answer = ready!(uninterrupted(read));
+            self.reads += 1;
+            answer?;
             self.window.end += room.filled().len();
             self.ended = room.filled().is_empty();
-            self.reads += 1;
         }
         Poll::Ready(Ok(()))
     }

@@ -3,6 +3,7 @@
 mod awkward;
 mod buffers;
 mod copy;
+mod copy_beside_tokio;
 mod extensions;
 mod pipes;
 #[cfg(unix)]
