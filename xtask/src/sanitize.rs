@@ -42,6 +42,9 @@ const SANITIZERS: [Sanitizer; 2] = [
             "a_forked_child_reaps",
             // It holds a signal's handler back while the thread that got the signal waits on a futex.
             "reaping::with_sigchld",
+            // It also holds one back inside its own hooks, and the stack then no longer fits the registers.
+            "so_has_one_that_computes",
+            "a_signal_that_the_program_handles_or_blocks_is_never_sent",
             // Naming the first stack takes longer here than a process that exits waits for it.
             "stalls_from_one_site_are_summed_up",
             // These make hundreds of thousands of tasks or polls, which outlasts their watchdog here.
