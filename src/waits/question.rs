@@ -28,6 +28,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Answers {
     /// Polls that are still to get a stand-in.
     wanted: usize,
+    /// Polls that have got one.
+    begun: usize,
     given: Vec<Vec<RawWait>>,
 }
 
@@ -66,6 +68,7 @@ impl PollRecord {
         let shared = lock(&OPEN).get(&self.address()).cloned()?;
         let mut answers = lock(&shared);
         answers.wanted = answers.wanted.checked_sub(1)?;
+        answers.begun += 1;
         if answers.wanted == 0 {
             self.lower();
         }
@@ -107,6 +110,7 @@ impl<'a, T: Askable> Question<'a, T> {
     pub(crate) fn ask(of: &'a T, polls: usize) -> Self {
         let answers = Arc::new(Mutex::new(Answers {
             wanted: polls,
+            begun: 0,
             given: Vec::new(),
         }));
         lock(&OPEN).insert(of.record().address(), answers.clone());
@@ -125,6 +129,17 @@ impl<'a, T: Askable> Question<'a, T> {
         if was_down {
             self.of.wake();
         }
+    }
+
+    /// Asks the next `polls` polls, and causes one. Tells how many were asked and have begun before.
+    pub(crate) fn renew(&self, polls: usize) -> usize {
+        let mut answers = lock(&self.answers);
+        answers.wanted = polls;
+        let begun = answers.begun;
+        drop(answers);
+        self.repeat();
+        self.of.wake();
+        begun
     }
 
     /// The number of polls that have answered.

@@ -23,8 +23,12 @@ const PAUSES_PER_BATCH: u32 = 20;
 /// Pauses without any answer, after which the stragglers are given up.
 const MOST_PAUSES: u32 = 2000;
 
-/// Polls of one task that [`Asker::ask_twice`] listens to.
-const MOST_POLLS: usize = 64;
+/// Tasks take their turns within a round in any order. So it takes three for each task to have been
+/// polled between two polls of every other, and a grant that is still there to be a forgotten one.
+const ROUNDS: usize = 3;
+
+/// Polls of one task that [`Asker::follow`] listens to in one round.
+const MOST_POLLS: usize = 32;
 
 pub(super) enum Subject {
     G(GRef),
@@ -115,29 +119,29 @@ impl Asker {
         answers
     }
 
-    /// The waits of each subject's polls, with none left out, over a stretch of time in which all
-    /// are polled and then all are polled again. A subject that fails to do that has none.
-    pub(super) fn ask_twice(&mut self, subjects: &[&Subject]) -> Vec<Vec<Vec<Wait>>> {
-        let ask = |&subject| Question::ask(subject, MOST_POLLS);
-        let questions: Vec<_> = subjects.iter().map(ask).collect();
-        let mut wanted = vec![0; subjects.len()];
-        for _round in 0..2 {
-            for ((subject, question), wanted) in subjects.iter().zip(&questions).zip(&mut wanted) {
-                *wanted = (question.answered() + 1).min(MOST_POLLS);
-                subject.wake();
-            }
+    /// The waits of each subject's polls during [`ROUNDS`] rounds. In each round every subject
+    /// makes a whole poll, and one that fails to has no waits.
+    pub(super) fn follow(&mut self, subjects: &[&Subject]) -> Vec<Vec<Vec<Wait>>> {
+        let ask = |&subject| Some(Question::ask(subject, 0));
+        let mut questions: Vec<Option<Question<'_, Subject>>> = subjects.iter().map(ask).collect();
+        for _ in 0..ROUNDS {
+            // A poll that has begun already may have looked at its lock before this round.
+            let renew = |it: &Option<Question<'_, _>>| Some(it.as_ref()?.renew(MOST_POLLS));
+            let begun: Vec<Option<usize>> = questions.iter().map(renew).collect();
             let is_due = |index: usize| {
-                questions[index].repeat();
-                questions[index].answered() < wanted[index] && subjects[index].state().is_some()
+                questions[index].as_ref().is_some_and(|question| {
+                    question.repeat();
+                    Some(question.answered()) <= begun[index] && subjects[index].state().is_some()
+                })
             };
             let pauses = (0..MOST_PAUSES).take_while(|_| (0..subjects.len()).any(is_due));
             pauses.for_each(|_| thread::sleep(PAUSE));
+            for (question, begun) in questions.iter_mut().zip(begun) {
+                question.take_if(|it| Some(it.answered()) <= begun);
+            }
         }
-        let answers = |(question, wanted): (Question<'_, Subject>, usize)| {
-            let is_whole = question.answered() >= wanted.max(2);
-            Vec::from_iter(self.waits(question).into_iter().filter(|_| is_whole))
-        };
-        questions.into_iter().zip(wanted).map(answers).collect()
+        let answers = |question: Option<_>| question.map(|it| self.waits(it)).unwrap_or_default();
+        questions.into_iter().map(answers).collect()
     }
 
     fn waits(&mut self, question: Question<'_, Subject>) -> Vec<Vec<Wait>> {
@@ -155,5 +159,72 @@ impl Asker {
         };
         let polls = question.into_answers().into_iter();
         (polls.map(|waits| waits.into_iter().map(&mut wait).collect())).collect()
+    }
+}
+
+#[cfg(all(test, not(loom), feature = "stacks"))]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    use std::panic::Location;
+    use std::sync::mpsc;
+    use std::task::{Wake, Waker};
+
+    use super::*;
+    use crate::waits::Actor;
+
+    /// Tells the polling thread which root to poll, or with `None` to end.
+    struct Wakes(usize, mpsc::Sender<Option<usize>>);
+
+    impl Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            self.1.send(Some(self.0)).unwrap();
+        }
+    }
+
+    /// The order in which two roots answer, if the one that was polled last always goes first.
+    /// `None` if the machine was too busy for them to answer in time.
+    fn order_of_answers() -> Option<Vec<usize>> {
+        let (wake, woken) = mpsc::channel();
+        let roots = [0, 1].map(|index| {
+            Arc::new(Root {
+                runtime: 0,
+                site: Location::caller(),
+                actor: Actor(0),
+                waker: Waker::from(Arc::new(Wakes(index, wake.clone()))),
+                record: PollRecord::new(),
+            })
+        });
+        let subjects = roots.clone().map(Subject::Root);
+        thread::scope(|scope| {
+            let asker = scope.spawn(|| {
+                let answers = Asker::new(Duration::ZERO).follow(&subjects.each_ref());
+                wake.send(None).unwrap();
+                answers.iter().all(|polls| !polls.is_empty())
+            });
+            let mut order: Vec<usize> = Vec::new();
+            loop {
+                let due = Vec::from_iter(woken.recv().into_iter().chain(woken.try_iter()));
+                if due.contains(&None) {
+                    return asker.join().unwrap().then_some(order);
+                }
+                let last = order.last().copied().unwrap_or(0);
+                for index in [last, 1 - last] {
+                    let Root { record, waker, .. } = &*roots[index];
+                    if due.contains(&Some(index)) && !record.begin_poll_unless_asked() {
+                        record.answer(waker, |_| order.push(index));
+                    }
+                }
+            }
+        })
+    }
+
+    #[test]
+    fn each_subject_is_polled_between_two_answers_of_every_other() {
+        let orders = Vec::from_iter((0..100).filter_map(|_| order_of_answers()));
+        assert!(!orders.is_empty());
+        for mut order in orders {
+            order.dedup();
+            assert!(order.len() >= 4, "{order:?}");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds tasks that wait for each other, and locks that were granted to a forgotten future.
 //!
 //! Tasks are asked one after another, so a busy program can show a cycle that never existed at any
-//! one moment. A suspect therefore counts only if each of its waits lasts through two more rounds.
+//! one moment. A suspect therefore counts only if each of its waits lasts through more rounds.
 
 use std::collections::HashMap;
 
@@ -70,10 +70,10 @@ struct Edge {
     hold: Hold,
 }
 
-/// `ask_twice` is given places in `seen`, and does what `Asker::ask_twice` does.
+/// `follow` is given places in `seen`, and does what `Asker::follow` does.
 pub(super) fn find(
     seen: &[Seen],
-    ask_twice: impl FnOnce(&[usize]) -> Vec<Vec<Vec<Wait>>>,
+    follow: impl FnOnce(&[usize]) -> Vec<Vec<Vec<Wait>>>,
 ) -> Vec<Deadlock> {
     let edges = edges(seen);
     // Of all that wait for one grant, the one that owns it tells the most.
@@ -91,7 +91,7 @@ pub(super) fn find(
     let mut tasks = Vec::from_iter(tasks);
     sort::by_key(&mut tasks, |&task| task);
     tasks.dedup();
-    let polls: HashMap<_, _> = tasks.iter().copied().zip(ask_twice(&tasks)).collect();
+    let polls: HashMap<_, _> = tasks.iter().copied().zip(follow(&tasks)).collect();
     let lasts = |edge: &Edge| {
         let blocker = (seen[edge.to].actor, edge.hold);
         let is_it = |wait: &Wait| !wait.reason.is_new && wait.reason.blockers.contains(&blocker);

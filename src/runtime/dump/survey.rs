@@ -66,7 +66,7 @@ impl Survey {
             }
         }
         survey.deadlocks = deadlock::find(&seen, |suspects| {
-            asker.ask_twice(&Vec::from_iter(suspects.iter().map(|&it| subjects[it])))
+            asker.follow(&Vec::from_iter(suspects.iter().map(|&it| subjects[it])))
         });
 
         let listed = seen.len();
