@@ -28,7 +28,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Answers {
     /// Polls that are still to get a stand-in.
     wanted: usize,
-    /// Polls that have got one.
+    /// Polls that have got a stand-in, whether or not they have answered.
     begun: usize,
     given: Vec<Vec<RawWait>>,
 }
@@ -131,7 +131,7 @@ impl<'a, T: Askable> Question<'a, T> {
         }
     }
 
-    /// Asks the next `polls` polls, and causes one. Tells how many were asked and have begun before.
+    /// Asks the next `polls` polls, and causes one. Returns how many asked polls began earlier.
     pub(crate) fn renew(&self, polls: usize) -> usize {
         let mut answers = lock(&self.answers);
         answers.wanted = polls;

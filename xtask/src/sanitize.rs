@@ -42,7 +42,7 @@ const SANITIZERS: [Sanitizer; 2] = [
             "a_forked_child_reaps",
             // It holds a signal's handler back while the thread that got the signal waits on a futex.
             "reaping::with_sigchld",
-            // It also holds one back inside its own hooks, and the stack then no longer fits the registers.
+            // It delays the handler of a signal that comes inside its own hooks, and the stack moves on.
             "so_has_one_that_computes",
             "a_signal_that_the_program_handles_or_blocks_is_never_sent",
             // Naming the first stack takes longer here than a process that exits waits for it.

@@ -122,10 +122,10 @@ struct Pump {
 /// however much it moves. A poll that spends none also gets back what its streams have spent.
 #[derive(Default)]
 struct LastPoll {
-    /// With bytes, with its end, or with an error.
+    /// The reader has given bytes, its end or an error.
     reader_answered: bool,
     /// A write or a flush has succeeded.
-    writer_got_on: bool,
+    writer_advanced: bool,
     /// The poll has ended at a write that was pending.
     writer_is_full: bool,
 }
@@ -184,7 +184,7 @@ impl Pump {
     ) -> Poll<io::Result<usize>> {
         let written = ready!(write_some(|| {
             let write = writer.as_mut().poll_write(cx, window);
-            self.last.writer_got_on |= matches!(write, Poll::Ready(Ok(_)));
+            self.last.writer_advanced |= matches!(write, Poll::Ready(Ok(_)));
             self.last.writer_is_full = write.is_pending();
             write
         }))?;
@@ -199,7 +199,7 @@ impl Pump {
         writer: Pin<&mut W>,
     ) -> Poll<io::Result<()>> {
         ready!(writer.poll_flush(cx))?;
-        (self.unflushed, self.last.writer_got_on) = (false, true);
+        (self.unflushed, self.last.writer_advanced) = (false, true);
         Poll::Ready(Ok(()))
     }
 
@@ -213,7 +213,7 @@ impl Pump {
         reader.extend(cx).inspect_err(|_| unit.made_progress())?;
         let outcome = self.poll_copy(cx, Pin::new(reader), writer);
         // `reader_answered` would count bytes that an earlier poll has read.
-        if reader.reads != reads || self.last.writer_got_on {
+        if reader.reads != reads || self.last.writer_advanced {
             unit.made_progress();
         }
         if self.last.writer_is_full {

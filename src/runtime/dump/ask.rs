@@ -23,8 +23,8 @@ const PAUSES_PER_BATCH: u32 = 20;
 /// Pauses without any answer, after which the stragglers are given up.
 const MOST_PAUSES: u32 = 2000;
 
-/// Tasks take their turns within a round in any order. So it takes three for each task to have been
-/// polled between two polls of every other, and a grant that is still there to be a forgotten one.
+/// A granted lock is forgotten only if its task is polled between two polls of a waiter that both
+/// see the grant. Within a round tasks are polled in any order, so that takes three rounds.
 const ROUNDS: usize = 3;
 
 /// Polls of one task that [`Asker::follow`] listens to in one round.
@@ -122,26 +122,29 @@ impl Asker {
     /// The waits of each subject's polls during [`ROUNDS`] rounds. In each round every subject
     /// makes a whole poll, and one that fails to has no waits.
     pub(super) fn follow(&mut self, subjects: &[&Subject]) -> Vec<Vec<Vec<Wait>>> {
-        let ask = |&subject| Some(Question::ask(subject, 0));
-        let mut questions: Vec<Option<Question<'_, Subject>>> = subjects.iter().map(ask).collect();
+        let ask = |&subject| Question::ask(subject, 0);
+        let questions: Vec<_> = subjects.iter().map(ask).collect();
+        let mut followed = Vec::from_iter(0..subjects.len());
+        let mut begun = vec![0; subjects.len()];
         for _ in 0..ROUNDS {
-            // A poll that has begun already may have looked at its lock before this round.
-            let renew = |it: &Option<Question<'_, _>>| Some(it.as_ref()?.renew(MOST_POLLS));
-            let begun: Vec<Option<usize>> = questions.iter().map(renew).collect();
-            let is_due = |index: usize| {
-                questions[index].as_ref().is_some_and(|question| {
-                    question.repeat();
-                    Some(question.answered()) <= begun[index] && subjects[index].state().is_some()
-                })
-            };
-            let pauses = (0..MOST_PAUSES).take_while(|_| (0..subjects.len()).any(is_due));
-            pauses.for_each(|_| thread::sleep(PAUSE));
-            for (question, begun) in questions.iter_mut().zip(begun) {
-                question.take_if(|it| Some(it.answered()) <= begun);
+            for &index in &followed {
+                begun[index] = questions[index].renew(MOST_POLLS);
             }
+            // A poll that began before the round does not count: what it saw of a lock may be older.
+            let has_answered = |&index: &usize| questions[index].answered() > begun[index];
+            let is_due = |&index: &usize| {
+                questions[index].repeat();
+                !has_answered(&index) && subjects[index].state().is_some()
+            };
+            let pauses = (0..MOST_PAUSES).take_while(|_| followed.iter().any(is_due));
+            pauses.for_each(|_| thread::sleep(PAUSE));
+            followed.retain(has_answered);
         }
-        let answers = |question: Option<_>| question.map(|it| self.waits(it)).unwrap_or_default();
-        questions.into_iter().map(answers).collect()
+        let answers = |(index, question)| match followed.binary_search(&index) {
+            Ok(_) => self.waits(question),
+            Err(_) => Vec::new(),
+        };
+        questions.into_iter().enumerate().map(answers).collect()
     }
 
     fn waits(&mut self, question: Question<'_, Subject>) -> Vec<Vec<Wait>> {
