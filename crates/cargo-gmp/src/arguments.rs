@@ -1,88 +1,94 @@
-//! A command line from which options are taken one by one. What is left goes to Cargo.
+//! Command lines that mix our options with Cargo's.
 
-use std::env;
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
+use clap::{Arg, Args, Command};
 
-pub struct Arguments {
-    /// Everything before the first `--`.
-    pub head: Vec<String>,
-    /// Everything after it, which is never searched for options.
-    pub tail: Vec<OsString>,
+/// The id of the argument that collects what is Cargo's.
+const FOR_CARGO: &str = "for_cargo";
+
+/// The options of a Cargo command. Those that bear on every call of Cargo have a field.
+#[derive(Args)]
+#[command(next_help_heading = "Cargo's options, besides all its others")]
+pub struct CargoLine {
+    /// The project's Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
+    /// The folder for builds. Ours go in its `gmp`
+    #[arg(long, value_name = "FOLDER")]
+    pub target_dir: Option<PathBuf>,
+    /// A setting of Cargo's, or a file of them
+    #[arg(long, value_name = "KEY=VALUE|PATH")]
+    pub config: Vec<String>,
+    /// Use no network
+    #[arg(long)]
+    pub offline: bool,
+    #[arg(id = FOR_CARGO, hide = true)]
+    words: Vec<OsString>,
 }
 
-impl Arguments {
-    pub fn from_env() -> Result<Arguments> {
-        let mut arguments: Arguments = Arguments::new(env::args_os().skip(1))?;
-        // Cargo passes the name of the subcommand on. A direct call has none.
-        arguments.take_word(&["gmp"]);
-        Ok(arguments)
+impl CargoLine {
+    /// The other options, up to the first `--`.
+    pub fn options(&self) -> Result<Vec<String>> {
+        let words = self.words.iter().take_while(|word| *word != "--");
+        (words.map(|word| word.clone().into_string()))
+            .collect::<Result<_, _>>()
+            .map_err(|word| anyhow!("the argument {word:?} is not UTF-8"))
     }
 
-    pub fn new(words: impl IntoIterator<Item = OsString>) -> Result<Arguments> {
-        let mut words = words.into_iter();
-        let head: Vec<String> = (words.by_ref().take_while(|word| word != "--"))
-            .map(|word| word.into_string())
-            .collect::<Result<_, OsString>>()
-            .map_err(|word| anyhow!("the argument {word:?} is not UTF-8"))?;
-        let tail: Vec<OsString> = words.collect();
-        Ok(Arguments { head, tail })
+    /// What follows the first `--`.
+    pub fn program_arguments(&self) -> &[OsString] {
+        let mut parts = self.words.splitn(2, |word| word == "--");
+        parts.nth(1).unwrap_or_default()
     }
 
+    /// Whether one of `flags` is among the other options.
     pub fn has(&self, flags: &[&str]) -> bool {
-        self.head.iter().any(|word| flags.contains(&word.as_str()))
+        let mut words = self.words.iter().take_while(|word| *word != "--");
+        words.any(|word| flags.iter().any(|flag| word == flag))
     }
 
-    /// Removes `flag`, and tells whether it was there.
-    pub fn take_flag(&mut self, flag: &str) -> bool {
-        let found = self.has(&[flag]);
-        self.head.retain(|word| word != flag);
-        found
+    /// The options that every call of Cargo needs, and not only the build.
+    pub fn shared_options(&self) -> Vec<String> {
+        let offline = self.offline || self.has(&["--frozen"]);
+        (self.config.iter().map(|it| format!("--config={it}")))
+            .chain(offline.then(|| "--offline".into()))
+            .collect()
     }
+}
 
-    /// Removes the first word if it is one of `choices`, and tells whether it was.
-    pub fn take_word(&mut self, choices: &[&str]) -> bool {
-        let found: bool = (self.head.first()).is_some_and(|word| choices.contains(&word.as_str()));
-        if found {
-            self.head.remove(0);
+/// Puts the options that `command` declares first, and all other words behind a `--`.
+///
+/// clap cannot skip an option that it does not know, and Cargo's may stand between ours. A command
+/// with no [`CargoLine`] gets its words as they are.
+pub fn ours_first(command: &Command, words: Vec<OsString>) -> Vec<OsString> {
+    if command.get_arguments().all(|it| it.get_id() != FOR_CARGO) {
+        return words;
+    }
+    let (mut ours, mut cargos) = (Vec::new(), vec!["--".into()]);
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy().into_owned();
+        let name = text.split('=').next().and_then(|it| it.strip_prefix("--"));
+        let declared = (command.get_arguments()).find(|it| name.is_some() && it.get_long() == name);
+        if text == "--" {
+            cargos.push(word);
+            cargos.extend(words.by_ref());
+        } else if declared.is_some() || text == "--help" || text == "-h" {
+            ours.push(word);
+            if declared.is_some_and(takes_next_word) && !text.contains('=') {
+                ours.extend(words.next());
+            }
+        } else {
+            cargos.push(word);
         }
-        found
     }
+    [ours, cargos].concat()
+}
 
-    /// Removes every `--option VALUE` and `--option=VALUE`, and returns the values.
-    pub fn take_all(&mut self, option: &str) -> Result<Vec<String>> {
-        let mut values: Vec<String> = Vec::new();
-        let is_option = |word: &String| word.split('=').next() == Some(option);
-        while let Some(index) = self.head.iter().position(is_option) {
-            let value: String = match self.head.remove(index).split_once('=') {
-                Some((_, value)) => value.to_owned(),
-                None if index < self.head.len() => self.head.remove(index),
-                None => String::new(),
-            };
-            ensure!(
-                !value.is_empty() && !value.starts_with("--"),
-                "{option} needs a value"
-            );
-            values.push(value);
-        }
-        Ok(values)
-    }
-
-    pub fn take(&mut self, option: &str) -> Result<Option<String>> {
-        let mut values: Vec<String> = self.take_all(option)?;
-        ensure!(values.len() <= 1, "{option} may be given only once");
-        Ok(values.pop())
-    }
-
-    pub fn take_number(&mut self, option: &str, range: RangeInclusive<u16>) -> Result<Option<u16>> {
-        let (least, most): (u16, u16) = (*range.start(), *range.end());
-        let parse = |text: String| -> Result<u16> {
-            (text.parse().ok().filter(|number| range.contains(number))).with_context(|| {
-                format!("{option} takes a number from {least} to {most}, not {text:?}")
-            })
-        };
-        self.take(option)?.map(parse).transpose()
-    }
+/// An option whose value is optional must have `require_equals`, or it would take a word of Cargo's.
+fn takes_next_word(option: &Arg) -> bool {
+    option.get_action().takes_values() && !option.is_require_equals_set()
 }

@@ -55,7 +55,15 @@ mod view;
 
 #[cfg(unix)]
 fn main() -> ExitCode {
-    match arguments::Arguments::from_env().and_then(commands::dispatch) {
+    let subcommand = match commands::Subcommand::from_env() {
+        Ok(subcommand) => subcommand,
+        // Help comes this way too. A mistake ends with 1, as in Cargo, and not with clap's 2.
+        Err(message) => {
+            let _ = message.print();
+            return u8::from(message.use_stderr()).into();
+        }
+    };
+    match subcommand.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::arguments::Arguments;
+use crate::arguments::CargoLine;
 use crate::cargo;
 use crate::config::Config;
 
@@ -25,20 +25,11 @@ pub struct Project {
 }
 
 impl Project {
-    /// Takes from a Cargo command line the options that say where the project is and how to read it.
-    pub fn find(arguments: &mut Arguments) -> Result<Project> {
-        let settings: Vec<String> = arguments.take_all("--config")?;
-        let mut cargo_options: Vec<String> = (settings.iter())
-            .map(|setting| format!("--config={setting}"))
-            .collect();
-        if arguments.has(&["--offline", "--frozen"]) {
-            arguments.head.retain(|word| word != "--offline");
-            cargo_options.push("--offline".into());
-        }
-
+    pub fn find(line: &CargoLine) -> Result<Project> {
+        let cargo_options = line.shared_options();
         let mut locate: Command = cargo::command("locate-project");
-        if let Some(path) = arguments.take("--manifest-path")? {
-            locate.args(["--manifest-path", &path]);
+        if let Some(path) = &line.manifest_path {
+            locate.arg("--manifest-path").arg(path);
         }
         let located: Value = cargo::ask_json(&mut locate).context(
             "there is no Cargo project here. Change to the folder of your program, \
@@ -54,7 +45,7 @@ impl Project {
                 .args(&cargo_options),
         )
         .context("Cargo cannot read the project. Fix it so that `cargo build` works")?;
-        let target: PathBuf = match arguments.take("--target-dir")? {
+        let target: PathBuf = match &line.target_dir {
             Some(folder) => path::absolute(folder)?,
             None => cargo::text(&metadata["target_directory"]).into(),
         };
@@ -65,7 +56,7 @@ impl Project {
             root: cargo::text(&metadata["workspace_root"]).into(),
             target,
             cargo_options,
-            config: Config::read(&settings),
+            config: Config::read(&line.config),
             default_runs: default_runs.collect(),
         })
     }

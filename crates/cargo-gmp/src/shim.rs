@@ -7,6 +7,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use semver::Version;
 use toml::{Table, Value};
 
@@ -29,10 +30,16 @@ pub enum Source {
     },
 }
 
-impl Source {
-    /// The gmp that `--gmp` names, or else the one that this program was built beside.
-    pub fn choose(given: Option<String>) -> Result<Source> {
-        let Some(given) = given else {
+#[derive(Args)]
+pub struct SourceOption {
+    /// The gmp to use, if not the one that cargo-gmp was built from
+    #[arg(long, value_name = "PATH|GIT-URL")]
+    gmp: Option<String>,
+}
+
+impl SourceOption {
+    pub fn source(&self) -> Result<Source> {
+        let Some(given) = &self.gmp else {
             let checkout: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
             return Source::folder(&checkout).context(
                 "the gmp that cargo-gmp was built from is not on this machine. \
@@ -53,7 +60,9 @@ impl Source {
             )
         })
     }
+}
 
+impl Source {
     fn folder(path: &Path) -> Option<Source> {
         let manifest: Table = files::read(&path.join("Cargo.toml")).ok()??.parse().ok()?;
         let name: &str = manifest.get("package")?.get("name")?.as_str()?;

@@ -6,33 +6,34 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use super::Subcommand;
-use crate::arguments::Arguments;
+use crate::arguments::CargoLine;
 use crate::lock::Lock;
 use crate::program::{self, Built};
 use crate::project::Project;
-use crate::shim::Source;
+use crate::shim::{Source, SourceOption};
 use crate::side::Sides;
 use crate::user_files::{self, UserFile};
 use crate::{cargo, files, patch};
 
-pub(super) const SUBCOMMAND: Subcommand = Subcommand {
-    name: "adopt",
-    summary: "Moves the project to gmp for good, in Cargo.toml and Cargo.lock",
-    help: "\
-Usage: cargo gmp adopt [--gmp PATH|GIT-URL] [OPTIONS OF cargo check]
-       cargo gmp adopt --undo
-
-It writes the patch, and updates as few packages as gmp needs. First it proves that the project
-compiles with gmp in it. If that fails, both files stay as they are.
-
-  --gmp PATH|GIT-URL  the gmp to name, if not the one that cargo-gmp was built from
-  --undo              go back to tokio",
-    run,
-};
+/// Moves the project to gmp for good, in Cargo.toml and Cargo.lock
+///
+/// It writes the patch, and updates as few packages as gmp needs. First it proves that the project
+/// compiles with gmp in it, by `cargo check` with the options that you give. If that fails, both
+/// files stay as they are.
+#[derive(Args)]
+pub struct Adopt {
+    /// Go back to tokio
+    #[arg(long)]
+    undo: bool,
+    #[command(flatten)]
+    gmp: SourceOption,
+    #[command(flatten)]
+    cargo: CargoLine,
+}
 
 /// What `--undo` needs to give the lock file back byte for byte.
 #[derive(Serialize, Deserialize)]
@@ -47,27 +48,28 @@ struct Adoption {
     lock: UserFile,
 }
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let undo = arguments.take_flag("--undo");
-    let gmp = arguments.take("--gmp")?;
-    ensure!(
-        !arguments.has(&["--locked", "--frozen"]),
-        "adopt has to update Cargo.lock. Leave out --locked and --frozen"
-    );
-    ensure!(
-        arguments.tail.is_empty(),
-        "adopt runs no program, so nothing goes after `--`"
-    );
-    let project = Project::find(&mut arguments)?;
-    let adoption = Adoption {
-        manifest: UserFile::open(&project.root.join("Cargo.toml"))?,
-        lock: UserFile::open(&project.root.join("Cargo.lock"))?,
-        project,
-    };
-    match arguments.head.first() {
-        Some(word) if undo => bail!("--undo does not go with {word:?}"),
-        None if undo => adoption.undo(),
-        _ => adoption.adopt(&Source::choose(gmp)?, arguments.head),
+impl Adopt {
+    pub fn run(self) -> Result<()> {
+        let options = self.cargo.options()?;
+        ensure!(
+            !self.cargo.has(&["--locked", "--frozen"]),
+            "adopt has to update Cargo.lock. Leave out --locked and --frozen"
+        );
+        ensure!(
+            self.cargo.program_arguments().is_empty(),
+            "adopt runs no program, so nothing goes after `--`"
+        );
+        let project = Project::find(&self.cargo)?;
+        let adoption = Adoption {
+            manifest: UserFile::open(&project.root.join("Cargo.toml"))?,
+            lock: UserFile::open(&project.root.join("Cargo.lock"))?,
+            project,
+        };
+        match options.first() {
+            Some(word) if self.undo => bail!("--undo does not go with {word:?}"),
+            None if self.undo => adoption.undo(),
+            _ => adoption.adopt(&self.gmp.source()?, options),
+        }
     }
 }
 

@@ -7,122 +7,129 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, CommandFactory, Parser, value_parser};
 use serde_json::json;
 
-use super::Subcommand;
-use crate::arguments::Arguments;
+use crate::arguments::{self, CargoLine};
 use crate::files;
 use crate::measure::{self, Load, Run};
 use crate::program::Program;
 use crate::project::Project;
-use crate::shim::Source;
+use crate::shim::SourceOption;
 use crate::side::Sides;
 use crate::table::{self, Table};
 
-pub(super) const SUBCOMMAND: Subcommand = Subcommand {
-    name: "compare",
-    summary: "Builds the program on tokio and on gmp, and measures both",
-    help: "\
-Usage: cargo gmp compare [OPTIONS] [-- cargo run [ITS OPTIONS] [-- PROGRAM ARGUMENTS]]
-
-After `--` comes the command that you run the program with (default: cargo run --release).
-
-  --runs N              runs on each side (default 5)
-  --load COMMAND        for a server: a shell command that loads it, and then ends
-  --port PORT           with --load: the loopback port that the server opens
-  --wait SECONDS        how long it may take to open it (default 30)
-  --gmp-env NAME=VALUE  a variable for the gmp side alone, such as GMP_MAXPROCS=4; may repeat
-  --json                print the figures of every run as JSON, in place of the table
-  --gmp PATH|GIT-URL    the gmp to use, if not the one that cargo-gmp was built from
-
-Example:
+/// Builds the program on tokio and on gmp, and measures both
+#[derive(Args)]
+#[command(after_help = "\
+Cargo's options go after `--`, as in:
   cargo gmp compare --port 3000 --load 'wrk --latency -d5s http://127.0.0.1:3000/' \\
-      -- cargo run --release --bin server",
-    run: compare,
-};
-
-fn compare(mut arguments: Arguments) -> Result<()> {
-    let runs: u16 = arguments.take_number("--runs", 1..=1000)?.unwrap_or(5);
-    let load: Option<Load> = take_load(&mut arguments)?;
-    let variables = take_variables(&mut arguments)?;
-    let as_json = arguments.take_flag("--json");
-    let source: Source = Source::choose(arguments.take("--gmp")?)?;
-    if let Some(word) = arguments.head.first() {
-        bail!(
-            "compare has no option {word:?}. Cargo's options go after `--`, as in \
-             `cargo gmp compare -- cargo run --release --bin NAME`"
-        );
-    }
-    let mut command: Arguments = cargo_run(arguments.tail)?;
-
-    let project: Project = Project::find(&mut command)?;
-    let sides: Sides<'_> = Sides::prepare(&project, &source)?;
-    let mut programs = [
-        Program::build(&sides.tokio, &command.head)?,
-        Program::build(&sides.gmp, &command.head)?,
-    ];
-    programs[1].set_variables(variables);
-    if !programs[0].optimised {
-        eprintln!("warning: this build is not optimised, so it says little. Add --release.");
-    }
-
-    let logs: PathBuf = project.scratch().join("logs");
-    files::remove(&logs)?;
-    files::create_folder(&logs)?;
-    let results: [Vec<Run>; 2] = take_turns(&programs, &command.tail, load.as_ref(), runs, &logs)?;
-    let table = Table::new(&results[0], &results[1]);
-    if as_json {
-        let report = json!({
-            "links": { "tokio": programs[0].proof, "gmp": programs[1].proof },
-            "figures": table.to_json(),
-            "warnings": table.warnings(),
-            "logs": logs.to_string_lossy(),
-        });
-        println!("{report:#}");
-    } else {
-        report(&programs, &results, &table);
-        println!("The output of every run is in {}", logs.display());
-    }
-    Ok(())
+      -- cargo run --release --bin server")]
+pub struct Compare {
+    /// Runs on each side
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=1000))]
+    runs: u16,
+    /// For a server: a shell command that loads it, and then ends
+    #[arg(long, value_name = "COMMAND", requires = "port")]
+    load: Option<String>,
+    /// With --load: the loopback port that the server opens
+    #[arg(long, requires = "load", value_parser = value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// How long it may take to open it
+    #[arg(long, value_name = "SECONDS", requires = "load", default_value_t = 30, value_parser = value_parser!(u16).range(1..=3600))]
+    wait: u16,
+    /// A variable for the gmp side alone, such as GMP_MAXPROCS=4; may repeat
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    gmp_env: Vec<(String, OsString)>,
+    /// Print the figures of every run as JSON, in place of the table
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    gmp: SourceOption,
+    /// The command that you run the program with [default: cargo run --release]
+    #[arg(last = true, value_name = "CARGO RUN")]
+    command: Vec<OsString>,
 }
 
-fn take_variables(arguments: &mut Arguments) -> Result<Vec<(String, OsString)>> {
-    let split = |setting: &String| match setting.split_once('=') {
-        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.into())),
-        _ => bail!("--gmp-env takes NAME=VALUE, as in GMP_MAXPROCS=4, not {setting:?}"),
-    };
-    arguments.take_all("--gmp-env")?.iter().map(split).collect()
+/// The user's `cargo run`.
+#[derive(Parser)]
+#[command(bin_name = "cargo run", no_binary_name = true)]
+struct CargoRun {
+    #[command(flatten)]
+    line: CargoLine,
 }
 
-fn take_load(arguments: &mut Arguments) -> Result<Option<Load>> {
-    let port: Option<u16> = arguments.take_number("--port", 1..=u16::MAX)?;
-    let wait: Option<u16> = arguments.take_number("--wait", 1..=3600)?;
-    let patience: Duration = Duration::from_secs(wait.unwrap_or(30).into());
-    match (arguments.take("--load")?, port) {
-        (Some(command), Some(port)) => Ok(Some(Load {
+impl Compare {
+    pub fn run(self) -> Result<()> {
+        let load = self.load.zip(self.port).map(|(command, port)| Load {
             command,
             port,
-            patience,
-        })),
-        (Some(_), None) => bail!("--load needs --port, the port on which the server listens"),
-        (None, None) if wait.is_none() => Ok(None),
-        (None, _) => bail!("--port and --wait need --load, the command that loads the server"),
+            patience: Duration::from_secs(self.wait.into()),
+        });
+        let source = self.gmp.source()?;
+        let command = cargo_run(self.command)?;
+        let options = command.options()?;
+
+        let project = Project::find(&command)?;
+        let sides: Sides<'_> = Sides::prepare(&project, &source)?;
+        let mut programs = [
+            Program::build(&sides.tokio, &options)?,
+            Program::build(&sides.gmp, &options)?,
+        ];
+        programs[1].set_variables(self.gmp_env);
+        if !programs[0].optimised {
+            eprintln!("warning: this build is not optimised, so it says little. Add --release.");
+        }
+
+        let logs: PathBuf = project.scratch().join("logs");
+        files::remove(&logs)?;
+        files::create_folder(&logs)?;
+        let results: [Vec<Run>; 2] = take_turns(
+            &programs,
+            command.program_arguments(),
+            load.as_ref(),
+            self.runs,
+            &logs,
+        )?;
+        let table = Table::new(&results[0], &results[1]);
+        if self.json {
+            let report = json!({
+                "links": { "tokio": programs[0].proof, "gmp": programs[1].proof },
+                "figures": table.to_json(),
+                "warnings": table.warnings(),
+                "logs": logs.to_string_lossy(),
+            });
+            println!("{report:#}");
+        } else {
+            report(&programs, &results, &table);
+            println!("The output of every run is in {}", logs.display());
+        }
+        Ok(())
     }
 }
 
-/// The options and program arguments of the user's `cargo run`.
-fn cargo_run(mut words: Vec<OsString>) -> Result<Arguments> {
+fn variable(setting: &str) -> Result<(String, OsString)> {
+    match setting.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.into())),
+        _ => bail!("it takes NAME=VALUE, as in GMP_MAXPROCS=4"),
+    }
+}
+
+fn cargo_run(mut words: Vec<OsString>) -> Result<CargoLine> {
     if words.is_empty() {
         words = vec!["run".into(), "--release".into()];
     }
-    let mut command: Arguments = Arguments::new(words)?;
-    command.take_word(&["cargo"]);
+    let mut words = words.into_iter().peekable();
+    words.next_if_eq("cargo");
     ensure!(
-        command.take_word(&["run", "r"]),
+        words
+            .next()
+            .is_some_and(|word| word == "run" || word == "r"),
         "compare builds the program itself, so it needs a `cargo run` command after `--`, as in \
          `cargo gmp compare -- cargo run --release -- ARGUMENTS`"
     );
-    Ok(command)
+    let words = arguments::ours_first(&CargoRun::command(), words.collect());
+    Ok(CargoRun::try_parse_from(words)?.line)
 }
 
 /// The sides also take turns at going first, so that a drift in the machine favours neither.

@@ -3,61 +3,76 @@
 //! Cargo passes over a patch that does not fit, and installs a program on tokio. So the program goes
 //! to a folder of ours first, and to the user's only once gmp is known to be in it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 
-use super::Subcommand;
-use crate::arguments::Arguments;
+use crate::arguments::CargoLine;
 use crate::cargo;
 use crate::program::Built;
 use crate::project::Project;
-use crate::shim::{self, Source};
+use crate::shim::{self, SourceOption};
 use crate::side::Sides;
 
-pub(super) const SUBCOMMAND: Subcommand = Subcommand {
-    name: "install",
-    summary: "Installs a program, built on gmp",
-    help: "\
-Usage: cargo gmp install [--gmp PATH|GIT-URL] [OPTIONS OF cargo install] CRATE
-       cargo gmp install [--gmp PATH|GIT-URL] [OPTIONS OF cargo install] --path FOLDER
+/// Installs a program, built on gmp, with the options of `cargo install`
+#[derive(Args)]
+#[command(
+    override_usage = "cargo gmp install [OPTIONS] CRATE\n       cargo gmp install [OPTIONS] --path FOLDER"
+)]
+pub struct Install {
+    /// The package to install. Its dependencies keep the versions in its Cargo.lock
+    #[arg(long, value_name = "FOLDER", conflicts_with = "manifest_path")]
+    path: Option<PathBuf>,
+    /// The folder to install into
+    #[arg(long, value_name = "FOLDER")]
+    root: Option<String>,
+    #[command(flatten)]
+    gmp: SourceOption,
+    #[command(flatten)]
+    cargo: CargoLine,
+}
 
-With --path, dependencies keep the versions in the project's Cargo.lock.
---gmp names the gmp to use, if not the one that cargo-gmp was built from.",
-    run,
-};
+impl Install {
+    pub fn run(mut self) -> Result<()> {
+        let source = self.gmp.source()?;
+        let mut options = self.cargo.options()?;
+        ensure!(
+            self.cargo.program_arguments().is_empty(),
+            "install runs no program, so nothing goes after `--`"
+        );
+        let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let trial = scratch.path().join("trial");
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let source = Source::choose(arguments.take("--gmp")?)?;
-    let root = arguments.take("--root")?;
-    ensure!(
-        arguments.tail.is_empty(),
-        "install runs no program, so nothing goes after `--`"
-    );
-    let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let trial = scratch.path().join("trial");
-
-    if let Some(folder) = arguments.take("--path")? {
-        (arguments.head).push(format!("--manifest-path={folder}/Cargo.toml"));
-        arguments.take_flag("--locked");
-        let project = Project::find(&mut arguments)?;
-        let sides = Sides::prepare(&project, &source)?;
-        return install(&trial, root, || {
-            let mut command = sides.gmp.cargo_installing();
-            command.args(&arguments.head);
+        if let Some(folder) = self.path {
+            self.cargo.manifest_path = Some(folder.join("Cargo.toml"));
+            options.retain(|word| word != "--locked");
+            let project = Project::find(&self.cargo)?;
+            let sides = Sides::prepare(&project, &source)?;
+            return install(&trial, self.root, || {
+                let mut command = sides.gmp.cargo_installing();
+                command.args(&options);
+                command
+            });
+        }
+        ensure!(
+            self.cargo.manifest_path.is_none(),
+            "install takes --path, and no --manifest-path"
+        );
+        options.extend(self.cargo.shared_options());
+        let patch = shim::write(&scratch.path().join("shim"), &source)?;
+        let target = self
+            .cargo
+            .target_dir
+            .unwrap_or(scratch.path().join("target"));
+        install(&trial, self.root, || {
+            let mut command = cargo::command("install");
+            command.arg(&patch).arg("--target-dir").arg(&target);
+            command.args(&options);
             command
-        });
+        })
     }
-    let patch = shim::write(&scratch.path().join("shim"), &source)?;
-    let target =
-        (arguments.take("--target-dir")?).map_or(scratch.path().join("target"), Into::into);
-    install(&trial, root, || {
-        let mut command = cargo::command("install");
-        command.arg(&patch).arg("--target-dir").arg(&target);
-        command.args(&arguments.head);
-        command
-    })
 }
 
 fn install(trial: &Path, root: Option<String>, command: impl Fn() -> Command) -> Result<()> {

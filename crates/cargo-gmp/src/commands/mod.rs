@@ -7,56 +7,65 @@ mod inspect;
 mod install;
 mod view;
 
-use anyhow::{Result, bail};
+use std::env;
+use std::ffi::OsString;
 
-use crate::arguments::Arguments;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
 
-struct Subcommand {
-    name: &'static str,
-    summary: &'static str,
-    help: &'static str,
-    run: fn(Arguments) -> Result<()>,
+use crate::arguments;
+
+/// Runs a tokio program on gmp. Only `adopt` edits your Cargo.toml and Cargo.lock.
+#[derive(Parser)]
+#[command(bin_name = "cargo gmp", version)]
+pub enum Subcommand {
+    Compare(compare::Compare),
+    Adopt(adopt::Adopt),
+    /// Runs the program on gmp, with the options of `cargo run`
+    Run(forward::Forward),
+    /// Runs the tests on gmp, with the options of `cargo test`
+    Test(forward::Forward),
+    /// Builds the project on gmp, with the options of `cargo build`
+    Build(forward::Forward),
+    /// Checks that the project compiles on gmp, with the options of `cargo check`
+    Check(forward::Forward),
+    /// Runs the benchmarks on gmp, with the options of `cargo bench`
+    Bench(forward::Forward),
+    Install(install::Install),
+    Tasks(inspect::Tasks),
+    Stalls(inspect::Stalls),
+    Trace(inspect::Trace),
+    View(view::View),
 }
 
-const ALL: &[Subcommand] = &[
-    compare::SUBCOMMAND,
-    adopt::SUBCOMMAND,
-    forward::RUN,
-    forward::TEST,
-    forward::BUILD,
-    forward::CHECK,
-    forward::BENCH,
-    install::SUBCOMMAND,
-    inspect::TASKS,
-    inspect::STALLS,
-    inspect::TRACE,
-    view::SUBCOMMAND,
-];
-
-pub fn dispatch(mut arguments: Arguments) -> Result<()> {
-    let wants_help: bool = arguments.take_word(&["help"]) || arguments.has(&["--help", "-h"]);
-    match ALL.iter().find(|it| arguments.take_word(&[it.name])) {
-        Some(subcommand) if wants_help => {
-            println!("{}.\n\n{}", subcommand.summary, subcommand.help)
-        }
-        Some(subcommand) => return (subcommand.run)(arguments),
-        None if wants_help || arguments.head.is_empty() => print_help(),
-        None if arguments.has(&["--version", "-V"]) => {
-            println!("cargo-gmp {}", env!("CARGO_PKG_VERSION"));
-        }
-        None => bail!(
-            "there is no subcommand {:?}. See `cargo gmp --help`",
-            arguments.head[0]
-        ),
+impl Subcommand {
+    pub fn from_env() -> Result<Subcommand, clap::Error> {
+        let mut words = env::args_os().skip(1).peekable();
+        // Cargo passes our name on. A direct call has none.
+        words.next_if_eq("gmp");
+        let name: Option<OsString> = words.next();
+        let all = Subcommand::command();
+        let rest = match name.as_ref().and_then(|name| all.find_subcommand(name)) {
+            Some(command) => arguments::ours_first(command, words.collect()),
+            None => words.collect(),
+        };
+        Subcommand::try_parse_from(["cargo-gmp".into()].into_iter().chain(name).chain(rest))
     }
-    Ok(())
-}
 
-fn print_help() {
-    println!("Runs a tokio program on gmp. Only `adopt` edits your Cargo.toml and Cargo.lock.\n");
-    println!("Usage: cargo gmp SUBCOMMAND [OPTIONS]\n");
-    for subcommand in ALL {
-        println!("  {:<9}{}", subcommand.name, subcommand.summary);
+    pub fn run(self) -> Result<()> {
+        match self {
+            Subcommand::Compare(it) => it.run(),
+            Subcommand::Adopt(it) => it.run(),
+            Subcommand::Run(it) => it.become_cargo("run"),
+            Subcommand::Test(it) => it.become_cargo("test"),
+            Subcommand::Build(it) => it.become_cargo("build"),
+            Subcommand::Check(it) => it.become_cargo("check"),
+            Subcommand::Bench(it) => it.become_cargo("bench"),
+            Subcommand::Install(it) => it.run(),
+            Subcommand::Tasks(it) => it.run(),
+            Subcommand::Stalls(it) => it.run(),
+            Subcommand::Trace(it) => it.run(),
+            Subcommand::View(it) => it.run(),
+        }
     }
-    println!("\n`cargo gmp SUBCOMMAND --help` lists the options.");
 }

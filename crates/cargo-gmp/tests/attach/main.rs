@@ -122,8 +122,11 @@ fn a_process_that_cannot_be_asked_is_told_apart_and_unharmed() {
         command
     };
     fails(&mut tasks(u32::MAX), "there is no process");
-    fails(cargo_gmp().args(["tasks", "-1"]), "takes one process id");
-    fails(cargo_gmp().arg("trace"), "takes one process id");
+    fails(
+        cargo_gmp().args(["tasks", "-1"]),
+        "unexpected argument '-1'",
+    );
+    fails(cargo_gmp().arg("trace"), "not provided:\n  <PID>");
 
     let mut other = Watched::start(Command::new("sleep").arg("600"));
     fails(&mut tasks(other.child.id()), "is not on gmp");

@@ -6,26 +6,31 @@ use crate::sandbox::Sandbox;
 fn bad_arguments_are_refused_before_anything_is_built() {
     let sandbox = Sandbox::new();
     let cases: &[(&[&str], &str)] = &[
-        (&["frobnicate"], "no subcommand \"frobnicate\""),
-        (
-            &["compare", "--runs", "0"],
-            "--runs takes a number from 1 to 1000, not \"0\"",
-        ),
-        (&["compare", "--runs"], "--runs needs a value"),
-        (&["compare", "--runs=1", "--runs=2"], "only once"),
-        (&["compare", "--port=70000"], "from 1 to 65535"),
-        (&["compare", "--load=true"], "--load needs --port"),
-        (&["compare", "--wait=1"], "need --load"),
+        (&["frobnicate"], "unrecognized subcommand 'frobnicate'"),
+        (&["compare", "--runs", "0"], "0 is not in 1..=1000"),
+        (&["compare", "--runs"], "a value is required for '--runs"),
+        (&["compare", "--runs=1", "--runs=2"], "multiple times"),
+        (&["compare", "--port=70000"], "not in 1..=65535"),
+        (&["compare", "--load=true"], "not provided:\n  --port"),
+        (&["compare", "--wait=1"], "  --load <COMMAND>\n"),
         (&["compare", "--gmp-env=GMP_DEBUG"], "takes NAME=VALUE"),
         (&["adopt", "--locked"], "has to update Cargo.lock"),
         (&["adopt", "--undo", "--release"], "does not go with"),
         (&["adopt", "--undo"], "nothing to undo"),
-        (&["compare", "--release"], "Cargo's options go after `--`"),
+        (
+            &["compare", "--release"],
+            "Usage: cargo gmp compare [OPTIONS] [-- <CARGO RUN>...]",
+        ),
         (
             &["compare", "--", "./server"],
             "needs a `cargo run` command",
         ),
         (&["run", "--gmp", "."], "no package gmp in \".\""),
+        (&["run", "-p", "app", "--gmp=.", "-q"], "no package gmp in"),
+        (
+            &["run", "--release", "--gmp"],
+            "a value is required for '--gmp",
+        ),
         (
             &["run", "--manifest-path", "no/Cargo.toml"],
             "no Cargo project",
@@ -38,7 +43,7 @@ fn bad_arguments_are_refused_before_anything_is_built() {
     }
     sandbox
         .run(&["compare", "--help"])
-        .succeeds_with(&["--load COMMAND"]);
+        .succeeds_with(&["--load <COMMAND>"]);
     assert!(!sandbox.path("app/target").exists());
 }
 

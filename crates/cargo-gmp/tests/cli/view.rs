@@ -142,7 +142,7 @@ fn any_other_file_is_refused_with_the_reason() {
     view(&sandbox, &["app"]).fails_with(&["not a regular file"]);
     (sandbox.outcome(sandbox.command("mkfifo", "").arg("pipe"))).succeeds_with(&[]);
     view(&sandbox, &["pipe"]).fails_with(&["not a regular file"]);
-    view(&sandbox, &[]).fails_with(&["takes one trace file"]);
+    view(&sandbox, &[]).fails_with(&["not provided:\n  <TRACE>"]);
     view(&sandbox, &["out.json", "--output", "no/page"]).fails_with(&["cannot write"]);
 }
 
