@@ -21,8 +21,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::leaf;
-use crate::waits::{self, WaitKind};
+use crate::observe::leaf;
+use crate::observe::waits::{self, WaitKind};
 
 /// tokio's figure, which programs and tests have come to depend on.
 const OPERATIONS_PER_POLL: u8 = 128;

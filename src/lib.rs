@@ -47,19 +47,11 @@
 
 mod coop;
 
-mod leaf;
-
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod parker;
-
-#[cfg(feature = "rt")]
-mod histogram;
-
-#[cfg(any(feature = "rt", feature = "sync"))]
-mod instrument;
 
 #[cfg(any(feature = "io-util", feature = "rt", feature = "sync"))]
 mod primitive;
@@ -78,7 +70,9 @@ mod sys;
 #[cfg(feature = "rt")]
 mod unstable;
 
-mod waits;
+// What running code calls in order to be seen.
+
+mod observe;
 
 // Event sources. They know wakers and clocks, and nothing of the scheduler.
 
@@ -91,13 +85,15 @@ mod signal_relay;
 #[cfg(feature = "rt")]
 mod timers;
 
-#[cfg(feature = "rt")]
-mod trace;
-
 // The scheduler.
 
 #[cfg(feature = "rt")]
 mod sched;
+
+// What reads a runtime.
+
+#[cfg(feature = "rt")]
+mod inspect;
 
 // The API.
 

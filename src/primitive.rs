@@ -36,6 +36,14 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Locks one of std's mutexes as [`Mutex::lock`] does. It is for statics, and for whatever else no
+/// model explores.
+#[allow(dead_code, reason = "whether it is in use depends on the features")]
+#[inline]
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 #[cfg(not(all(test, loom)))]
 mod backend {
     pub(crate) use std::sync::*;

@@ -58,9 +58,9 @@ use std::{fmt, io};
 use crossbeam_utils::CachePadded;
 
 use crate::first_panic::FirstPanic;
+use crate::observe::waits::{self, coarse};
 use crate::parker::Parker;
 use crate::sys::{self, Block};
-use crate::waits::{self, coarse};
 use descriptors::{Descriptors, Events};
 use interrupt::InterruptFlag;
 

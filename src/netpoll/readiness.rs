@@ -22,10 +22,10 @@ use std::{io, mem};
 use slab::Slab;
 
 use super::shutdown_error;
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::{AtomicU64, Mutex, MutexGuard};
 use crate::sys::Ready;
 use crate::sys::poller::Watch;
-use crate::waits::{WaitKind, WaitsOn};
 
 /// The low byte of each word is a [`Ready`] and this flag. The rest is the tick.
 const SHUT_DOWN: u64 = 1 << 7;

@@ -11,7 +11,7 @@ use super::os::{Host, Pipe, Unreaped};
 use super::pipes::Collector;
 use super::{ChildStderr, ChildStdin, ChildStdout};
 use crate::coop::{self, RestoreOnPending};
-use crate::waits::{WaitKind, WaitsOn};
+use crate::observe::waits::{WaitKind, WaitsOn};
 
 /// A process that [`Command::spawn`](super::Command::spawn) has started.
 ///

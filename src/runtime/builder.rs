@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, thread};
 
-use super::diagnostics::Settings;
 use super::retake;
 use super::{LocalOptions, LocalRuntime, Runtime, Stall, procs};
+use crate::inspect::Settings;
 use crate::sched::{self, Config, Flavor, Hook, Retake};
 use crate::unstable::Unstable;
 

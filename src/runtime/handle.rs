@@ -9,9 +9,9 @@ use std::{fmt, io};
 
 use futures_task::{FutureObj, Spawn, SpawnError};
 
-use super::dump::ShownRoot;
 use super::{RuntimeMetrics, TryCurrentError, procs};
-use crate::instrument::TaskKind;
+use crate::inspect::dump::ShownRoot;
+use crate::observe::instrument::TaskKind;
 use crate::sched::{
     self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, NoRuntime, RuntimeGuard, Sched, SeedFor,
 };

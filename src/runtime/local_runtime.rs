@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_task::{LocalFutureObj, LocalSpawn, SpawnError};
 
 use super::{Builder, EnterGuard, Handle, Runtime, RuntimeMetrics};
-use crate::instrument::TaskKind;
+use crate::observe::instrument::TaskKind;
 use crate::sched::G;
 use crate::task::{self, JoinHandle};
 

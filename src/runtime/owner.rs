@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use super::diagnostics::{Diagnostics, Settings};
-use super::dump::ShownRoot;
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
+use crate::inspect::dump::ShownRoot;
+use crate::inspect::{Diagnostics, Settings};
 use crate::sched::{self, Config, Flavor, Mode, Sched};
 use crate::sys;
 use crate::task::JoinHandle;

@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::histogram::Scale;
+use crate::observe::histogram::Scale;
 
 /// What a task hook is told.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use super::g::registry::Executor;
 use super::ready::{Executors, Role, with_role};
 use super::shared::Sched;
 use super::worker::put;
-use crate::instrument::Label;
+use crate::observe::instrument::Label;
 
 #[inline(always)]
 pub(crate) fn new_labelled_g<F>(future: F, site: Site, label: Label<'_>) -> (G, Join<F::Output>)
@@ -27,7 +27,11 @@ pub(crate) fn new_g<F>(future: F, site: Site) -> (G, Join<F::Output>)
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    let label = Label::of::<F>(crate::instrument::TaskKind::Async, None, usize::MAX);
+    let label = Label::of::<F>(
+        crate::observe::instrument::TaskKind::Async,
+        None,
+        usize::MAX,
+    );
     new_labelled_g(future, site, label)
 }
 

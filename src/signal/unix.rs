@@ -6,9 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
 use crate::coop::{self, RestoreOnPending};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::runtime::{current_netpoller, try_current_netpoller};
 use crate::signal_relay::Listener;
-use crate::waits::{WaitKind, WaitsOn};
 
 /// Which signal to listen for.
 ///

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::queue::{Locked, WaitQueue};
-use crate::instrument::{Change, Kind, Resource};
-use crate::waits::{self, WaitKind};
+use crate::observe::instrument::{Change, Kind, Resource};
+use crate::observe::waits::{self, WaitKind};
 
 /// Holds tasks back until enough of them have come. It can be used again and again.
 ///

@@ -12,8 +12,8 @@ use std::task::{Context, Poll, Waker};
 use pin_project_lite::pin_project;
 
 use super::queue::{Host, Locked, Status, WaitQueue, Waiter};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::const_fn;
-use crate::waits::{WaitKind, WaitsOn};
 
 const PERMIT: usize = 1;
 const ROUND: usize = 2;
@@ -187,7 +187,7 @@ macro_rules! notified {
 
             #[inline]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-                std::task::ready!(crate::leaf::proceed(cx));
+                std::task::ready!(crate::observe::leaf::proceed(cx));
                 let round: usize = self.round;
                 match listen(self.project().waiter, round, Some(cx.waker())) {
                     true => Poll::Ready(()),

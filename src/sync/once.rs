@@ -13,9 +13,9 @@ use super::error::{SetError, SetOnceError, TryAcquireError};
 use super::permits::{self, Pool};
 use super::queue::{Locked, WaitQueue};
 use super::semaphore::{RawSemaphore, Semaphore};
-use crate::instrument::Resource;
+use crate::observe::instrument::Resource;
+use crate::observe::waits::{self, WaitKind};
 use crate::primitive::const_fn;
-use crate::waits::{self, WaitKind};
 
 /// Its owner must call `take` before dropping it.
 struct Slot<T> {

@@ -13,7 +13,7 @@ use pin_project_lite::pin_project;
 use super::error::{AcquireError, TryAcquireError};
 use super::queue::{Locked, Status, WaitQueue, Waiter};
 use crate::coop::{self, RestoreOnPending};
-use crate::waits::{self, Actor, Reason, WaitKind};
+use crate::observe::waits::{self, Actor, Reason, WaitKind};
 
 pub(super) const MAX_PERMITS: usize = usize::MAX >> 3;
 
@@ -222,7 +222,7 @@ impl<P: Pool> Future for Take<'_, P> {
     /// would get ahead of it.
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(crate::leaf::proceed(cx));
+        ready!(crate::observe::leaf::proceed(cx));
         if self.waiter.status() == Status::Fresh {
             if self.pool.take_at_once(self.wanted).is_some() {
                 return Poll::Ready(Ok(()));

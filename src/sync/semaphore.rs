@@ -8,7 +8,7 @@ use super::permits::{self, Pool};
 use super::queue::WaitQueue;
 use super::traced::{self, Shown};
 use crate::blocking_wait::blocking_wait;
-use crate::instrument::{Kind, Resource};
+use crate::observe::instrument::{Kind, Resource};
 use crate::primitive::const_fn;
 
 /// A pool of permits that tasks take and give back.

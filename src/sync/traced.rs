@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use super::error::{AcquireError, TryAcquireError};
 use super::permits::{self, Pool};
-use crate::instrument::{Change, Resource, TRACING};
+use crate::observe::instrument::{Change, Resource, TRACING};
 
 /// A pool that is shown as a resource.
 pub(super) trait Shown: Pool + Sized {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{JoinHandle, label, new_task};
-use crate::instrument::{Label, TaskKind};
+use crate::observe::instrument::{Label, TaskKind};
 use crate::sched::{self, Blocking, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
 
 /// Runs a closure that may block, without holding up any task.

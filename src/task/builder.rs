@@ -10,10 +10,10 @@ use pin_project_lite::pin_project;
 use super::blocking::{new_closure, settle};
 use super::local_set::launch_on_current_set;
 use super::{JoinHandle, LocalSet, label, launch_on, new_local_task, new_task};
-use crate::instrument::TaskKind;
+use crate::observe::instrument::TaskKind;
+use crate::observe::names;
 use crate::runtime::Handle;
 use crate::sched::{self, G};
-use crate::trace::names;
 
 /// Spawns a task with a name, which stall reports, dumps and traces then show.
 ///

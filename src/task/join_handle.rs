@@ -8,8 +8,8 @@ use std::task::{Context, Poll, Waker, ready};
 use super::join_waker::JoinWaker;
 use super::{AbortHandle, Id, JoinError};
 use crate::coop::{self, RestoreOnPending};
+use crate::observe::waits::{self, Reason};
 use crate::sched::{self, GRef, Join};
-use crate::waits::{self, Reason};
 
 /// Awaits a task's output. Dropping the handle lets the task run on by itself.
 ///

@@ -10,8 +10,8 @@ use std::{fmt, panic};
 use super::join_queue::{JoinQueue, Outcome};
 use super::{AbortHandle, Id, JoinError, JoinHandle, LocalSet};
 use crate::coop::{self, RestoreOnPending};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::runtime::Handle;
-use crate::waits::{WaitKind, WaitsOn};
 
 #[cfg(tokio_unstable)]
 pub use builder::Builder;

@@ -13,7 +13,7 @@ use std::thread::{self, ThreadId};
 use futures_task::{LocalFutureObj, LocalSpawn, SpawnError};
 
 use super::{JoinHandle, label, launch_on, new_local_task};
-use crate::instrument::TaskKind;
+use crate::observe::instrument::TaskKind;
 use crate::runtime::{self, Runtime};
 use crate::sched::{self, G, LocalTasks, Mode, ModeGuard, Sched};
 

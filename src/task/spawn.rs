@@ -4,7 +4,7 @@ use std::future::Future;
 use std::panic::Location;
 
 use super::JoinHandle;
-use crate::instrument::{Label, TaskKind};
+use crate::observe::instrument::{Label, TaskKind};
 use crate::sched::{self, G, Join, LARGE_FUTURE, NoRuntime, Sched};
 
 /// Starts a task on the current runtime.

@@ -3,8 +3,8 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::sched;
-use crate::waits::{WaitKind, WaitsOn};
 
 /// Goes to the back of the queue: behind the tasks that are ready on this worker, and behind those
 /// whose timers are due or whose sockets are ready.
@@ -20,7 +20,7 @@ use crate::waits::{WaitKind, WaitsOn};
 pub async fn yield_now() {
     let mut yielded: bool = false;
     poll_fn(move |cx| {
-        std::task::ready!(crate::leaf::proceed(cx));
+        std::task::ready!(crate::observe::leaf::proceed(cx));
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::{Instant, Sleep, sleep_until};
-use crate::instrument::{Kind, Resource};
+use crate::observe::instrument::{Kind, Resource};
 
 /// A tick that is taken no later than this is not missed. The figure is one that tokio documents.
 const GRACE: Duration = Duration::from_millis(5);

@@ -11,10 +11,10 @@ use pin_project_lite::pin_project;
 
 use super::Instant;
 use crate::coop::{self, RestoreOnPending};
-use crate::instrument::{Change, Kind, Operation, Resource};
+use crate::observe::instrument::{Change, Kind, Operation, Resource};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::runtime::current_wheel;
 use crate::timers::{Clock, NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
-use crate::waits::{WaitKind, WaitsOn};
 
 /// Waits for `duration`, counted from this call and not from the first poll.
 ///

@@ -76,7 +76,7 @@ impl Process {
         Ok(Process { id, door })
     }
 
-    /// `src/runtime/attach/session.rs` in gmp lists the requests.
+    /// `src/inspect/attach/session.rs` in gmp lists the requests.
     pub fn ask(&self, request: &str) -> Result<Answer> {
         let id = self.id;
         let stream = connect(&self.door).with_context(|| format!("cannot reach process {id}"))?;

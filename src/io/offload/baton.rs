@@ -15,9 +15,9 @@ use std::task::{Context, Poll, Waker, ready};
 
 use crate::coop::{self, RestoreOnPending};
 use crate::first_panic::contain;
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::{Mutex, MutexGuard};
 use crate::task::spawn_mandatory_blocking;
-use crate::waits::{WaitKind, WaitsOn};
 
 pub(crate) struct Baton<S>(Arc<Mutex<Rest<S>>>);
 

@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Waker, ready};
 use super::{ReadHalf, WriteHalf, split};
 use crate::coop::{self, RestoreOnPending};
 use crate::io::{AsyncRead, AsyncWrite, ReadBuf, impl_futures_io};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::Mutex;
-use crate::waits::{WaitKind, WaitsOn};
 
 /// A pipe in memory whose two ends are one value: it reads back what was written to it.
 ///

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::histogram::Scale;
+use crate::observe::histogram::Scale;
 use crate::runtime::Builder;
 use crate::timers::saturating_nanos;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 use std::time::Duration;
 
-use crate::histogram::{Buckets, Histogram};
+use crate::observe::histogram::{Buckets, Histogram};
 use crate::runtime::RuntimeMetrics;
 
 /// Counters that need `--cfg tokio_unstable`.

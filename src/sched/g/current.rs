@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use std::task::Waker;
 
 use super::meta::GId;
-use crate::trace::threads::{self, Whereabouts};
-use crate::waits::Actor;
+use crate::observe::threads::{self, Whereabouts};
+use crate::observe::waits::Actor;
 
 /// Whether the code on this thread may block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

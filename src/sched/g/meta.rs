@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use crate::sched::tuning::{Nanos, RUNS_ON_MEMORY, THREAD_WAKE};
 
-use crate::waits::question::PollRecord;
+use crate::observe::waits::question::PollRecord;
 
 use crate::sched::options::TaskFacts;
 

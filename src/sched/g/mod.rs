@@ -28,7 +28,7 @@ use self::meta::{GState, Meta, Site};
 use self::poll::TaskFuture;
 use self::raw::{GRef, Join};
 use crate::coop::{self, Budget};
-use crate::instrument::Label;
+use crate::observe::instrument::Label;
 
 /// What a G needs of the executors, which lie above it. The functions are static, so a G carries
 /// nothing for them.

@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use super::meta::{Meta, Site};
 use super::raw::GRef;
 use crate::first_panic::contain;
-use crate::instrument::{Label, TaskSpan};
+use crate::observe::instrument::{Label, TaskSpan};
 
 /// The future that a new G polls, and its metadata. The span closes when that future is dropped.
 #[inline(always)]

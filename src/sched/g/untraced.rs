@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use super::meta::{Meta, Site};
 use super::raw::GRef;
-use crate::instrument::Label;
+use crate::observe::instrument::Label;
 
 #[inline(always)]
 pub(super) fn prepare<F>(future: F, site: Site, _: Label<'_>) -> (F, Meta) {

@@ -14,9 +14,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crate::first_panic::{FirstPanic, contain};
+use crate::observe::waits::{self, WaitKind};
 use crate::primitive::Mutex;
 use crate::sys::ThreadProbe;
-use crate::waits::{self, WaitKind};
 
 thread_local! {
     static DEFERRED: Arc<Deferred> = Deferred::of_current_thread();

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::without_driver;
 use crate::coop::{self, Budget, Yield};
+use crate::observe::waits::coarse;
 use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
 use crate::sched::g::current::{self, Polling};
@@ -24,7 +25,6 @@ use crate::sched::shared::current::with_current;
 use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
 use crate::unstable::UNSTABLE;
-use crate::waits::coarse;
 
 const POLLED: u8 = 0;
 const WOKEN: u8 = 1;

@@ -21,6 +21,8 @@ use super::{DRIVER, cancel_all, without_driver};
 use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
 use crate::netpoll::PollToken;
+use crate::observe::waits::coarse;
+use crate::observe::{Event, Work};
 use crate::sched::g::ending::Ending;
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::g::registry::Executor;
@@ -35,9 +37,7 @@ use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
 use crate::sys;
 use crate::timers::NEVER;
-use crate::trace::{Event, Work};
 use crate::unstable::UNSTABLE;
-use crate::waits::coarse;
 
 /// The thread that drives a runtime.
 pub(crate) struct Driver {

@@ -8,6 +8,8 @@ use std::task::Waker;
 use super::cancel_all;
 use crate::coop::Budget;
 use crate::first_panic::contain;
+use crate::observe::waits::{self, WaitKind};
+use crate::observe::{Event, Work};
 use crate::primitive::Mutex;
 use crate::sched::g::G;
 use crate::sched::g::ending::Ending;
@@ -17,9 +19,7 @@ use crate::sched::g::registry::{self, Executor};
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::{Sched, observe};
 use crate::sched::tuning::POLLS_PER_CHECK;
-use crate::trace::{Event, Work};
 use crate::unstable::Unstable;
-use crate::waits::{self, WaitKind};
 
 #[derive(Default)]
 struct Inner {

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::metrics::Counter;
-use crate::histogram::Histogram;
+use crate::observe::histogram::Histogram;
 
 /// Part of a P's leased status, so each has one writer.
 #[derive(Default)]

@@ -3,8 +3,8 @@
 use super::Sched;
 use super::observe::FirstPoll;
 use crate::coop::Budget;
+use crate::observe::{Span, Work};
 use crate::sched::g::G;
-use crate::trace::{Span, Work};
 
 impl Sched {
     /// Runs `g` as that kind of `work`, on the P that `p` names.

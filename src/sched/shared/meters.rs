@@ -15,7 +15,7 @@ use crossbeam_utils::CachePadded;
 
 use super::Sched;
 use crate::first_panic::{FirstPanic, contain};
-use crate::histogram::Buckets;
+use crate::observe::histogram::Buckets;
 use crate::random::Seeded;
 use crate::sched::config::Flavor;
 use crate::sched::g::G;

@@ -28,6 +28,7 @@ use self::observe::FirstPolls;
 use self::threads::{MainOfM, Threads};
 use self::yield_watch::YieldWatch;
 use crate::netpoll::Netpoller;
+use crate::observe::{Event, Observer};
 use crate::primitive::Mutex;
 use crate::sched::blocking::queue::{Closure, ClosureQueue};
 use crate::sched::blocking::sites::Sites;
@@ -52,7 +53,6 @@ use crate::sched::slow::sites::SpawnSites;
 use crate::sched::tuning::Nanos;
 use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
-use crate::trace::{Event, Observer};
 use crate::unstable::Unstable;
 
 pub(crate) struct Sched {

@@ -8,12 +8,12 @@ use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::{Sched, current};
+use crate::observe::{Entered, Observer, Span, Work};
 use crate::primitive::Mutex;
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::{GId, GState, Site};
 use crate::sched::g::raw::GRef;
 use crate::sched::g::registry;
-use crate::trace::{Entered, Observer, Span, Work};
 
 /// The spawn site of the G that a thread is polling, if the list of Gs does not have that one yet.
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::observe::print_line;
 use crate::sched::m::Recruit;
 use crate::sched::shared::Sched;
 use crate::sched::slow::queue::Refusal;
@@ -13,7 +14,6 @@ use crate::sched::slow::tuning::{ALLOWANCE_PER_P, GROWTH_DIVISOR, STUCK};
 use crate::sched::tuning::Nanos;
 use crate::sys::room::{self, Resource, Shortage};
 use crate::sys::thread::spawn_quiet;
-use crate::trace::print_line;
 
 /// A limit that has kept a slow poll from getting a thread.
 pub(crate) enum Limit {

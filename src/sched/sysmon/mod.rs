@@ -20,6 +20,7 @@ use self::limits::Limits;
 use self::rhythm::{Outcome, Rhythm};
 use self::seen::Seen;
 use self::slow::SlowWatch;
+use crate::observe::waits::coarse;
 use crate::sched::blocking::queue::Backlog;
 use crate::sched::chaos;
 use crate::sched::p::P;
@@ -28,7 +29,6 @@ use crate::sched::tuning::{
     CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN,
 };
 use crate::timers::NEVER;
-use crate::waits::coarse;
 
 /// Sets the number of Ps to the cores that there are now. False if it is never to again.
 pub(crate) type FollowCores = fn(&Arc<Sched>) -> bool;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::limits::{self, Limits};
 use super::seen::{Seen, Standstill};
+use crate::observe::Event;
 use crate::sched::blocking::mark::Announced;
 use crate::sched::chaos;
 use crate::sched::config::Retake;
@@ -16,7 +17,6 @@ use crate::sched::shared::Sched;
 use crate::sched::slow::record::{Kind, SiteRecord};
 use crate::sched::tuning::{LONG_POLL, Nanos, TIME_SLICE};
 use crate::sys::{Activity, ThreadProbe};
-use crate::trace::Event;
 
 const LONG: Duration = Duration::from_nanos(LONG_POLL);
 

@@ -14,6 +14,8 @@ use super::fairness::Fairness;
 use super::thief::Thief;
 use super::wakes::Wakes;
 use crate::netpoll::Batch;
+use crate::observe::Event;
+use crate::observe::waits::coarse;
 use crate::sched::config::Flavor;
 use crate::sched::g::meta::{ExecutorId, Site};
 use crate::sched::m::{Arrival, M};
@@ -23,8 +25,6 @@ use crate::sched::p::slice::Slice;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
 use crate::sched::shared::observe::FirstPoll;
-use crate::trace::Event;
-use crate::waits::coarse;
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,

@@ -20,6 +20,7 @@ use super::g0::{G0, with_g0};
 use super::wakes::WakeTarget;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
+use crate::observe::{Event, Work};
 use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sched::blocking::queue::{Admission, Closure};
 use crate::sched::config::Flavor;
@@ -30,7 +31,6 @@ use crate::sched::m::{Arrival, Job};
 use crate::sched::p::detached::Permit;
 use crate::sched::shared::closures::Refused;
 use crate::sched::shared::{Sched, observe};
-use crate::trace::{Event, Work};
 
 /// Gives the P to another M, unless the OS refuses a thread. The M keeps `permit` in exchange.
 pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {

@@ -6,11 +6,11 @@ use std::sync::atomic::fence;
 use super::g0::G0;
 use super::wakes::WakeTarget;
 use crate::first_panic::contain;
+use crate::observe::Event;
 use crate::sched::g::G;
 use crate::sched::p::HeldP;
 use crate::sched::p::ownership::Pushed;
 use crate::sched::tuning::{Nanos, TURN};
-use crate::trace::Event;
 
 /// Queues a G of this runtime that was spawned or woken on this thread.
 #[inline]

@@ -12,6 +12,7 @@ use super::park::park;
 use super::put::{demote_run_next, put_behind, put_next, wake_batch};
 use super::slow;
 use crate::coop::{self, Yield};
+use crate::observe::threads;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
@@ -19,7 +20,6 @@ use crate::sched::p::detached::{DetachedPoll, Permit, Place, SlowG};
 use crate::sched::shared::{self, Sched};
 use crate::sched::slow::record::Record;
 use crate::sys::thread::count_sleeps;
-use crate::trace::threads;
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {

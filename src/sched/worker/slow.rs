@@ -4,6 +4,7 @@ use std::ptr;
 
 use super::g0::G0;
 use crate::coop;
+use crate::observe::Event;
 use crate::sched::g::G;
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::m::{Job, Recruit};
@@ -11,7 +12,6 @@ use crate::sched::p::detached::{Permit, SlowG};
 use crate::sched::slow::record::{Kind, Record, Ticket, judge_detached};
 use crate::sched::slow::tuning::UNJUDGED_PER_P;
 use crate::sys::thread::count_sleeps;
-use crate::trace::Event;
 
 /// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
 #[inline]

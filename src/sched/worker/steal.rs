@@ -6,10 +6,10 @@ use super::g0::G0;
 use super::netpoll::run_timers;
 use super::put::{follow_up, put_behind};
 use super::thief::{Glance, Prospect};
+use crate::observe::Event;
 use crate::sched::chaos;
 use crate::sched::p::{HeldP, P};
 use crate::sched::tuning::{MOVE, Nanos, TURN};
-use crate::trace::Event;
 
 /// One pass over the other Ps in a random order, for an M that has no work and has been searching
 /// for `searched`. If it has got none, it returns the best prospect that it saw.

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::debug_lock;
 use super::raw::RawMutex;
 use crate::blocking_wait::blocking_wait;
-use crate::instrument::{Kind, Resource};
+use crate::observe::instrument::{Kind, Resource};
+use crate::observe::waits::Hold;
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::traced;
-use crate::waits::Hold;
 
 /// A lock that may be held across an `await`, and that tasks get in the order in which they asked.
 ///

@@ -6,13 +6,13 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::instrument::Resource;
+use crate::observe::instrument::Resource;
+use crate::observe::waits::{Actor, Hold, ON, Reason, WaitKind};
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::permits::{self, Pool};
 use crate::sync::queue::{WaitQueue, current_actor};
 use crate::sync::traced::{self, Shown};
-use crate::waits::{Actor, Hold, ON, Reason, WaitKind};
 
 pub(super) type RawMutex = RawLock<{ ON as usize }>;
 

@@ -10,11 +10,11 @@ use super::rwlock_guards::{
     OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard,
 };
 use crate::blocking_wait::blocking_wait;
-use crate::instrument::{Kind, Resource};
+use crate::observe::instrument::{Kind, Resource};
+use crate::observe::waits::Hold;
 use crate::primitive::const_fn;
 use crate::sync::error::TryLockError;
 use crate::sync::traced;
-use crate::waits::Hold;
 
 /// As many as a semaphore holds on a 32-bit target.
 const MAX_READERS: u32 = u32::MAX >> 3;

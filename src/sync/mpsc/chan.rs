@@ -15,12 +15,12 @@ use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
+use crate::observe::waits::{Reason, WaitKind};
 use crate::primitive::{AtomicBool, AtomicUsize};
 use crate::sync::permits::{self, Pool};
 use crate::sync::queue::{Locked, WaitQueue};
 use crate::sync::senders::Senders;
 use crate::sync::wakers::Wakers;
-use crate::waits::{Reason, WaitKind};
 
 const WANTED: usize = 1;
 const ONE_SLOT: usize = 2;

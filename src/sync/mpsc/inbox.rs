@@ -9,11 +9,11 @@ use std::task::{Context, Poll, Waker, ready};
 use super::chan::{Chan, Mail};
 use super::error::TryRecvError;
 use crate::coop::{self, RestoreOnPending};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::Arc;
 use crate::sync::permits::Pool;
 use crate::sync::queue::Locked;
 use crate::sync::wakers::{Offer, Wakers};
-use crate::waits::{WaitKind, WaitsOn};
 
 /// An emptied buffer larger than this is freed rather than reused, even while messages keep coming.
 const REUSED_BYTES: usize = 32 * 1024;

@@ -22,9 +22,9 @@ use self::pair::{Half, PEER_GONE, Then, pair};
 use super::wakers::offering;
 use crate::blocking_wait::blocking_wait;
 use crate::coop::{self, RestoreOnPending};
-use crate::instrument::{Change, Kind, Operation, Resource};
+use crate::observe::instrument::{Change, Kind, Operation, Resource};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::spin_lock::{SpinGuard, SpinLock};
-use crate::waits::{WaitKind, WaitsOn};
 
 /// The errors of a oneshot channel.
 pub mod error {

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Waker;
 
+use crate::observe::waits::Actor;
 use crate::primitive::{AtomicU8, AtomicUsize, UnsafeCell};
-use crate::waits::Actor;
 
 /// Where a waiter stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Node {
 #[inline]
 pub(in crate::sync) fn current_actor() -> Actor {
     #[cfg(feature = "rt")]
-    if crate::waits::ON {
+    if crate::observe::waits::ON {
         return crate::sched::current_actor();
     }
     Actor::default()

@@ -19,9 +19,9 @@ use self::list::{List, Node};
 pub(super) use self::list::{Status, current_actor};
 pub(super) use self::standing::StandingPlace;
 use super::wakers::{Wakers, offering};
+use crate::observe::waits::{Actor, WaitKind, WaitsOn};
 use crate::primitive::const_fn;
 use crate::spin_lock::{SpinGuard, SpinLock};
-use crate::waits::{Actor, WaitKind, WaitsOn};
 
 struct Guarded<S> {
     waiters: List,
@@ -317,7 +317,7 @@ impl<S> Future for Wait<'_, S> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        std::task::ready!(crate::leaf::proceed(cx));
+        std::task::ready!(crate::observe::leaf::proceed(cx));
         let seen: usize = self.seen;
         if self.waiter.status() != Status::Fresh {
             return (self.waiter.poll_picked(cx.waker())).waits_on(cx.waker(), WaitKind::Channel);

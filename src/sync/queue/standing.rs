@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
 use super::{Host, Status, Waiter};
+use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::spin_lock::SpinLock;
-use crate::waits::{WaitKind, WaitsOn};
 
 /// Only for a queue whose waiters are all released together, each time that its word changes.
 pub(in crate::sync) struct StandingPlace<H: Host> {

@@ -13,11 +13,11 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::Driver;
+use crate::observe::waits::coarse;
 use crate::sched::g::yielding;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::shared::Sched;
 use crate::timers::{NEVER, saturating_nanos};
-use crate::waits::coarse;
 
 /// Ends the host's wait from any thread, or else its next one.
 pub(crate) struct Unpark {

@@ -1,0 +1,216 @@
+//! Starts and ends what watches a runtime: stall reports, the scheduler's line, and the timeline.
+//!
+//! Each has a thread only if it was asked for.
+
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
+use super::timeline::Output;
+use super::{Background, Finding, Listener, Stage, Stall, attach, stall_log};
+use crate::first_panic::contain;
+use crate::observe::{Observer, Watch, print_line};
+use crate::runtime::Handle;
+use crate::sched::{self, Census, P, Sched};
+use crate::sys;
+
+/// Findings that may wait for a callback, or for stderr.
+pub(super) const BACKLOG: usize = 1024;
+
+/// How long a runtime's drop waits for the last reports. A callback may be slow, or be the one
+/// that drops it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+type Callback = Arc<dyn Fn(&Stall) + Send + Sync>;
+
+/// What a builder has been told.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) on_stall: Option<Callback>,
+    pub(crate) stall_threshold: Option<Duration>,
+}
+
+/// Dropping it tells all the threads to finish.
+pub(crate) struct Diagnostics {
+    sched: Arc<Sched>,
+    threads: Vec<Background>,
+    watch: Option<Watch>,
+}
+
+impl Diagnostics {
+    pub(crate) fn new(sched: Arc<Sched>) -> Diagnostics {
+        Diagnostics {
+            sched,
+            threads: Vec::new(),
+            watch: None,
+        }
+    }
+
+    /// Fails only if the OS refuses a thread for stall reports or the scheduler's line.
+    pub(crate) fn start(&mut self, settings: &Settings) -> io::Result<()> {
+        let keys: DebugKeys = environment::debug_keys();
+        let mut listeners: Vec<Listener> = Vec::new();
+        if let Some(callback) = settings.on_stall.clone() {
+            let threshold: Duration = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
+            let (listener, thread): (Listener, Background) =
+                listen("gmp-on-stall", threshold, false, move |findings| {
+                    (findings.iter().filter(|it| it.stage != Stage::Ended))
+                        .for_each(|finding| contain(|| callback(&Stall(finding))));
+                })?;
+            listeners.push(listener);
+            self.threads.push(thread);
+        }
+        if let Some(threshold) = keys.stalls {
+            let (listener, thread): (Listener, Background) =
+                listen("gmp-stall-log", threshold, true, |findings| {
+                    stall_log::print(findings, print_line)
+                })?;
+            listeners.push(listener);
+            self.threads.push(thread.finish_at_exit());
+        }
+        if !listeners.is_empty() {
+            let watch = self
+                .watch
+                .insert(Observer::watch_stalls(self.sched.clone(), listeners)?);
+            self.threads.push(watch.thread.clone().finish_at_exit());
+        }
+        if let Some(period) = keys.schedtrace {
+            let sched: Arc<Sched> = self.sched.clone();
+            let print = move |thread: &Background| print_schedtrace(&sched, period, thread);
+            self.threads
+                .push(Background::spawn("gmp-schedtrace", print)?);
+        }
+        self.start_trace_if_asked();
+        attach::offer(&self.sched);
+        Ok(())
+    }
+
+    fn start_trace_if_asked(&self) {
+        static WARNED: Once = Once::new();
+        let started: io::Result<()> = environment::trace_output().and_then(|output| match output {
+            Some(output) => (self.sched.observer)
+                .start_recording(self.sched.procs(), || Ok(output))
+                .map(drop),
+            None => Ok(()),
+        });
+        if let Err(error) = started {
+            WARNED.call_once(|| {
+                print_line(&format!(
+                    "gmp: warning: {error}. The program runs without one; set GMP_TRACE to a \
+                     file that it can write."
+                ));
+            });
+        }
+    }
+
+    /// Waits for what is still to be written, but no longer than `limit`.
+    pub(crate) fn finish(&self, limit: Option<Duration>) {
+        self.threads.iter().for_each(Background::stop);
+        let (began, limit) = (sys::now(), limit.unwrap_or(Duration::MAX));
+        self.sched.observer.close(limit);
+        for thread in &self.threads {
+            thread.wait(limit.min(PATIENCE).saturating_sub(began.elapsed()));
+        }
+    }
+}
+
+impl Drop for Diagnostics {
+    fn drop(&mut self) {
+        self.finish(Some(Duration::ZERO));
+    }
+}
+
+impl fmt::Debug for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Diagnostics").finish_non_exhaustive()
+    }
+}
+
+/// Starts a thread that gets findings for as long as the listener lives.
+fn listen(
+    name: &str,
+    threshold: Duration,
+    splits: bool,
+    serve: impl FnOnce(&Receiver<Finding>) + Send + 'static,
+) -> io::Result<(Listener, Background)> {
+    let (findings, received) = mpsc::sync_channel::<Finding>(BACKLOG);
+    let thread: Background = Background::spawn(name, move |_| serve(&received))?;
+    Ok((
+        Listener {
+            threshold,
+            splits,
+            findings,
+        },
+        thread,
+    ))
+}
+
+/// The line is Go's, with the runtime's id at the end.
+fn print_schedtrace(sched: &Sched, period: Duration, thread: &Background) {
+    let began: Instant = Instant::now();
+    loop {
+        let census: Census = sched.census();
+        let queues: Vec<String> = (0..sched.procs())
+            .map(|index| sched.p(index).map_or(0, P::queue_len).to_string())
+            .collect();
+        print_line(&format!(
+            "SCHED {}ms: gomaxprocs={} idleprocs={} threads={} spinningthreads={} idlethreads={} \
+             runqueue={} [{}] runtime={}",
+            began.elapsed().as_millis(),
+            queues.len(),
+            census.idle_ps,
+            sched.thread_count(),
+            census.spinning_ms,
+            census.parked_ms,
+            sched.global_queue_len(),
+            queues.join(" "),
+            sched.id,
+        ));
+        if !thread.pause(period) {
+            return;
+        }
+    }
+}
+
+impl Handle {
+    /// Starts to record a timeline in the file at `path`, replacing what is there.
+    ///
+    /// The file is in the Chrome trace format, which Perfetto and `cargo gmp view` open. It grows
+    /// by about 300 bytes for each poll, until [`stop_trace`](Self::stop_trace), the runtime's
+    /// drop or the process's exit. Events that come faster than they can be written are dropped,
+    /// and counted in the file. `GMP_TRACE=out.json` does the same from the runtime's start.
+    ///
+    /// # Errors
+    /// If the file cannot be created or has another trace being written to it, if this runtime's
+    /// last trace has not been stopped or `cargo gmp trace` is recording it, or if the runtime has shut down.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("out.json");
+    /// let runtime = gmp::runtime::Runtime::new()?;
+    /// runtime.handle().start_trace(&path)?;
+    /// runtime.block_on(runtime.spawn(async {}))?;
+    /// runtime.handle().stop_trace()?;
+    /// assert!(std::fs::read_to_string(&path)?.contains(r#""cat":"poll""#));
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn start_trace(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        (self.sched.observer)
+            .start_recording(self.sched.procs(), || Output::create(path.as_ref()))
+            .map(drop)
+    }
+
+    /// Ends the timeline, if one was started, and blocks until its file is complete.
+    ///
+    /// # Errors
+    /// If a write has failed, on a full disk for one. The file is then readable up to that point.
+    #[track_caller]
+    pub fn stop_trace(&self) -> io::Result<()> {
+        sched::block_in_place(std::panic::Location::caller(), || {
+            self.sched.observer.stop_recording(None)
+        })
+    }
+}

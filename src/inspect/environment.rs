@@ -1,0 +1,145 @@
+//! `GMP_DEBUG`, `GMP_TRACE` and `GMP_ATTACH`. A mistake in one costs one warning, and nothing else.
+
+use std::env;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::timeline::Output;
+use crate::observe::print_line;
+
+/// The time slice: a poll that computes for this long also loses its worker.
+pub(super) const DEFAULT_STALL_THRESHOLD: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct DebugKeys {
+    /// The threshold for printing stalls.
+    pub(super) stalls: Option<Duration>,
+    /// The time between two lines.
+    pub(super) schedtrace: Option<Duration>,
+}
+
+pub(super) fn debug_keys() -> DebugKeys {
+    static WARNED: Once = Once::new();
+    let text: OsString = env::var_os("GMP_DEBUG").unwrap_or_default();
+    let (keys, mistakes): (DebugKeys, Vec<String>) = parse(&text.to_string_lossy());
+    if !mistakes.is_empty() {
+        WARNED.call_once(|| {
+            print_line(&format!(
+                "gmp: warning: ignoring {} in GMP_DEBUG. The valid keys are stalls, stalls=MS and \
+                 schedtrace=MS, with commas between them. MS is a number of milliseconds, at least 1.",
+                mistakes.join(", ")
+            ));
+        });
+    }
+    keys
+}
+
+/// Returns what is valid, and the rest in quotes.
+fn parse(text: &str) -> (DebugKeys, Vec<String>) {
+    let mut keys: DebugKeys = DebugKeys::default();
+    let mut mistakes: Vec<String> = Vec::new();
+    for item in text.split(',').map(str::trim).filter(|it| !it.is_empty()) {
+        let setting: Option<(&str, Duration)> = item.split_once('=').and_then(|(key, value)| {
+            let millis: u64 = value.trim().parse().ok().filter(|&millis| millis > 0)?;
+            Some((key.trim(), Duration::from_millis(millis)))
+        });
+        match setting {
+            None if item == "stalls" => keys.stalls = Some(DEFAULT_STALL_THRESHOLD),
+            Some(("stalls", threshold)) => keys.stalls = Some(threshold),
+            Some(("schedtrace", period)) => keys.schedtrace = Some(period),
+            _ => mistakes.push(format!("{item:?}")),
+        }
+    }
+    (keys, mistakes)
+}
+
+/// A value that is not understood refuses, since whoever set it most likely meant to.
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    allow(dead_code)
+)]
+pub(super) fn allows_attaching() -> bool {
+    static WARNED: Once = Once::new();
+    let value = env::var_os("GMP_ATTACH").unwrap_or_default();
+    let allows = value.is_empty() || value == "1";
+    if !allows && value != "0" {
+        WARNED.call_once(|| {
+            print_line(&format!(
+                "gmp: warning: taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
+                 The valid values are 0 and 1."
+            ));
+        });
+    }
+    allows
+}
+
+/// The file for a new runtime's timeline, if `GMP_TRACE` asks for one.
+///
+/// The process's first runtime gets the path itself, and later ones a number before the
+/// extension. A file that another process is writing, such as this one's parent, is passed over.
+pub(super) fn trace_output() -> io::Result<Option<Output>> {
+    static TAKEN: AtomicU64 = AtomicU64::new(0);
+    let path: PathBuf = env::var_os("GMP_TRACE").unwrap_or_default().into();
+    if path.as_os_str().is_empty() {
+        return Ok(None);
+    }
+    loop {
+        let created: io::Result<Output> = match TAKEN.fetch_add(1, Relaxed) + 1 {
+            1 => Output::create(&path),
+            // A device or a pipe has no siblings.
+            _ if path.metadata().is_ok_and(|found| !found.is_file()) => return Ok(None),
+            number => Output::create(&numbered(&path, number)),
+        };
+        if !(created.as_ref()).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
+            return created.map(Some);
+        }
+    }
+}
+
+fn numbered(path: &Path, number: u64) -> PathBuf {
+    let mut extension: OsString = number.to_string().into();
+    if let Some(own) = path.extension() {
+        extension.push(".");
+        extension.push(own);
+    }
+    path.with_extension(extension)
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn valid_keys_count_whatever_stands_beside_them() {
+        for (text, stalls, schedtrace, mistakes) in [
+            ("", None, None, 0),
+            ("stalls", Some(10), None, 0),
+            (" stalls = 50 ,, schedtrace=1000,", Some(50), Some(1000), 0),
+            ("stall,schedtrace=5", None, Some(5), 1),
+            ("stalls,schedtrace", Some(10), None, 1),
+            ("stalls=0,stalls=-1,stalls=,stalls=1s,=1", None, None, 5),
+            ("schedtrace=99999999999999999999", None, None, 1),
+        ] {
+            let expected = DebugKeys {
+                stalls: stalls.map(Duration::from_millis),
+                schedtrace: schedtrace.map(Duration::from_millis),
+            };
+            let (keys, wrong) = parse(text);
+            assert_eq!((keys, wrong.len()), (expected, mistakes), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_number_goes_before_the_extension() {
+        assert_eq!(
+            numbered(Path::new("a.b/out.json"), 2),
+            Path::new("a.b/out.2.json")
+        );
+        assert_eq!(numbered(Path::new("a.b/out"), 3), Path::new("a.b/out.3"));
+    }
+}

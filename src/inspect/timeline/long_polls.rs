@@ -1,0 +1,58 @@
+//! Gets a timeline the stacks of its long polls.
+//!
+//! A stall watcher finds them. A second thread names them, since the timeline's writer would lose
+//! events if it stopped for that.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use crate::inspect::Background;
+use crate::inspect::watcher::{self, Finding, Listener};
+use crate::observe::track::Hub;
+
+/// A poll of twice this is all but sure to get its stack.
+const THRESHOLD: Duration = Duration::from_millis(5);
+
+/// Findings that may wait for their names, and again for the writer.
+const BACKLOG: usize = 4096;
+
+pub(super) struct LongPolls {
+    watcher: Background,
+    /// Each has a stack, whose frames are known.
+    pub(super) named: Receiver<Finding>,
+}
+
+impl LongPolls {
+    pub(super) fn start(hub: &Arc<Hub>) -> io::Result<LongPolls> {
+        let (findings, found) = mpsc::sync_channel::<Finding>(BACKLOG);
+        let (forward, named) = mpsc::sync_channel(BACKLOG);
+        Background::spawn("gmp-names", move |_| {
+            let has_frames = |it: &Finding| it.stack().is_some_and(|it| !it.frames().is_empty());
+            let _writer_is_gone = found
+                .iter()
+                .filter(has_frames)
+                .try_for_each(|it| forward.send(it));
+        })?;
+        let listener = Listener {
+            threshold: THRESHOLD,
+            splits: true,
+            findings,
+        };
+        let watcher = watcher::start(hub, vec![listener])?;
+        Ok(LongPolls { watcher, named })
+    }
+
+    /// Waits for the names of the last ones.
+    pub(super) fn finish(self) -> Vec<Finding> {
+        self.watcher.stop();
+        self.named.iter().collect()
+    }
+}
+
+impl Drop for LongPolls {
+    fn drop(&mut self) {
+        self.watcher.stop();
+    }
+}
