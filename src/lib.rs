@@ -59,9 +59,6 @@ mod primitive;
 #[cfg(any(feature = "rt", feature = "macros"))]
 mod random;
 
-#[cfg(feature = "rt")]
-mod sort;
-
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod spin_lock;
 

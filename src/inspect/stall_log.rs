@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::{Finding, Stage, Stall, StallKind};
 use crate::observe::Site;
-use crate::sort;
 
 /// A group gets one report in this time, and all together get [`MOST_REPORTS`].
 const PERIOD: Duration = Duration::from_secs(2);
@@ -84,7 +83,7 @@ impl Log {
     fn due(&mut self, now: Instant, most_reports: usize) -> Vec<String> {
         let (recent, mut others): (Vec<&mut Group>, Vec<&mut Group>) = (self.groups.values_mut())
             .partition(|group| group.printed_at.is_some_and(|at| now - at < PERIOD));
-        sort::by_key(&mut others, |group| group.printed_at);
+        others.sort_by_key(|group| group.printed_at);
         let print = |group: &mut Group| {
             let report = group.take_report()?;
             group.printed_at = Some(now);

@@ -7,7 +7,6 @@ use std::collections::HashMap;
 
 use super::group::{Seen, TaskGroup, Wait, group};
 use crate::observe::waits::{Actor, Hold, WaitKind};
-use crate::sort;
 
 /// Suspects beyond this many are left out.
 const MOST_SUSPECTS: usize = 1024;
@@ -89,7 +88,7 @@ pub(super) fn find(
 
     let tasks = suspects.iter().flatten().flat_map(|it| [it.from, it.to]);
     let mut tasks = Vec::from_iter(tasks);
-    sort::by_key(&mut tasks, |&task| task);
+    tasks.sort();
     tasks.dedup();
     let polls: HashMap<_, _> = tasks.iter().copied().zip(follow(&tasks)).collect();
     let lasts = |edge: &Edge| {
@@ -104,11 +103,11 @@ pub(super) fn find(
     for edges in suspects {
         let place = |it: &Edge| (seen[it.from].waits[it.wait].key(), it.hold);
         let mut places = Vec::from_iter(edges.iter().map(place));
-        sort::by_key(&mut places, Clone::clone);
+        places.sort();
         let deadlock = describe(seen, &edges);
         found.push(((!deadlock.is_certain(), places), deadlock));
     }
-    sort::by_key(&mut found, |(likeness, _)| likeness.clone());
+    found.sort_by(|a, b| a.0.cmp(&b.0));
     found.dedup_by(|later, first| {
         let is_alike = later.0 == first.0;
         first.1.count += usize::from(is_alike);

@@ -12,7 +12,7 @@ use crate::inspect::{Frame, Stack};
 use crate::observe::threads::Call;
 use crate::observe::waits::{Actor, Reason, WaitKind};
 use crate::observe::{Site, TaskId};
-use crate::{sort, task};
+use crate::task;
 
 /// Who runs the members of a [`TaskGroup`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -179,15 +179,13 @@ pub(super) fn group(seen: Vec<Seen>) -> Vec<TaskGroup> {
     let mut groups = BTreeMap::new();
     for task in seen {
         let mut distinct = Vec::from_iter(task.waits.iter().map(|it| (number(it), it)));
-        sort::by_key(&mut distinct, |it| it.0);
+        distinct.sort_by_key(|it| it.0);
         distinct.dedup_by_key(|it| it.0);
         let numbers = Vec::from_iter(distinct.iter().map(|it| it.0));
         let group =
             (groups.entry((task.state, task.kind, task.site, numbers))).or_insert_with(|| {
                 let mut waits = Vec::from_iter(distinct.iter().map(|it| it.1.clone()));
-                sort::by_key(&mut waits, |it| {
-                    (Reverse(it.stack.own_frames().count()), it.kind())
-                });
+                waits.sort_by_key(|it| (Reverse(it.stack.own_frames().count()), it.kind()));
                 let members = Vec::new();
                 TaskGroup { members, waits }
             });
@@ -195,10 +193,8 @@ pub(super) fn group(seen: Vec<Seen>) -> Vec<TaskGroup> {
     }
     let mut groups = Vec::from_iter(groups.into_values());
     for group in &mut groups {
-        sort::by_key(&mut group.members, |it| (Reverse(it.age), it.id));
+        group.members.sort_by_key(|it| (Reverse(it.age), it.id));
     }
-    sort::by_key(&mut groups, |it| {
-        (it.state() != TaskState::Running, Reverse(it.count()))
-    });
+    groups.sort_by_cached_key(|it| (it.state() != TaskState::Running, Reverse(it.count())));
     groups
 }

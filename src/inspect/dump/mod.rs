@@ -32,7 +32,6 @@ use super::OneLine;
 use crate::observe::{Site, names};
 use crate::runtime::Handle;
 use crate::sched::{GState, Sched};
-use crate::sort;
 
 pub use deadlock::{Deadlock, DeadlockKind};
 pub use future::DumpFuture;
@@ -138,7 +137,7 @@ impl Handle {
             whole.add_names(part.names);
         }
         let mut sites: Vec<SpawnSite> = by_line.into_values().collect();
-        sort::by_key(&mut sites, |it| (Reverse(it.tasks()), it.site));
+        sites.sort_by_key(|it| (Reverse(it.tasks()), it.site));
         let started: usize = sites.iter().map(SpawnSite::tasks).sum();
         Dump {
             sites,

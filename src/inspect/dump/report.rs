@@ -8,7 +8,6 @@ use super::group::{TaskGroup, TaskKind, TaskState, Wait};
 use super::survey::Survey;
 use crate::inspect::short_site;
 use crate::observe::waits::{Hold, WaitKind};
-use crate::sort;
 
 /// Groups, and tasks of one deadlock, beyond this many are only counted.
 const MOST_SHOWN: usize = 200;
@@ -56,7 +55,7 @@ impl Survey {
         let missing = (self.missing).map(|why| format!("Stacks are missing, because {why}"));
         let waits = self.groups.iter().flat_map(TaskGroup::waits);
         let mut advice = Vec::from_iter(waits.filter_map(|it| it.stack.advice()));
-        sort::by_key(&mut advice, |&it| it);
+        advice.sort();
         advice.dedup();
         let notes = [sample, silent, missing].into_iter().flatten();
         notes.chain(advice.into_iter().map(str::to_owned)).collect()

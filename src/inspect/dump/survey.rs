@@ -14,7 +14,6 @@ use crate::observe::waits::question::Askable;
 use crate::observe::waits::{Actor, ON, WaitKind, coarse};
 use crate::observe::{Site, names};
 use crate::sched::{GRef, Sched};
-use crate::sort;
 use crate::sys::stack::{self, Missing};
 
 /// About this many tasks are asked, at the most.
@@ -113,7 +112,7 @@ impl Survey {
         for (g, _) in &picked {
             sites.entry(address(g.meta().site)).or_default().1 += 1;
         }
-        sort::by_key(&mut picked, |(g, _)| sites[&address(g.meta().site)].0);
+        picked.sort_by_cached_key(|(g, _)| sites[&address(g.meta().site)].0);
         let is_sampled = sites.values().any(|it| it.0 > quota);
         self.sample = is_sampled.then_some((picked.len(), listed));
 
@@ -178,7 +177,7 @@ impl Survey {
 
 /// The most tasks that one site may have picked, if all together are to have about `most`.
 fn quota(mut sizes: Vec<usize>, mut most: usize) -> usize {
-    sort::by_key(&mut sizes, |&size| size);
+    sizes.sort();
     for (index, &size) in sizes.iter().enumerate() {
         let share = most / (sizes.len() - index);
         if size > share {

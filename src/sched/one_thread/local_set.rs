@@ -135,7 +135,7 @@ impl LocalTasks {
             self.list.close();
             // All were spawned on this thread, whose ids only rise, so id order is spawn order.
             let mut all = Vec::from(std::mem::take(&mut self.state.lock().ready));
-            crate::sort::by_key(&mut all, |g| g.meta().id);
+            all.sort_by_key(|g| g.meta().id);
             all.into_iter().for_each(G::cancel_on_callers_budget);
             cancel_all(|| !self.is_empty(), || self.pop());
         });
