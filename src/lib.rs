@@ -4,18 +4,22 @@
 //! and the sockets go on being served.
 //!
 //! ```
+//! use std::sync::{Arc, Barrier};
 //! use std::time::Duration;
 //!
-//! #[gmp::main(worker_threads = 1)]
+//! #[gmp::main(worker_threads = 2)]
 //! async fn main() {
-//!     let (sender, receiver) = std::sync::mpsc::channel();
-//!     // This blocks the only worker's thread, until a task that needs a worker has run.
-//!     let blocked = gmp::spawn(async move { receiver.recv() });
+//!     // These block both workers' threads, until a task that needs a worker has run.
+//!     let barrier = Arc::new(Barrier::new(3));
+//!     let blocked = [barrier.clone(), barrier.clone()]
+//!         .map(|barrier| gmp::spawn(async move { barrier.wait() }));
 //!     gmp::spawn(async move {
 //!         gmp::time::sleep(Duration::from_millis(5)).await;
-//!         sender.send("still running")
+//!         barrier.wait()
 //!     });
-//!     assert_eq!(blocked.await.unwrap(), Ok("still running"));
+//!     for task in blocked {
+//!         task.await.unwrap();
+//!     }
 //! }
 //! ```
 //!

@@ -1,12 +1,27 @@
-//! The chance that `select!` uses, which a runtime can seed.
+//! gmp's random numbers: those of `select!`, which a runtime can seed, and the runtime's own.
 //!
-//! It keeps off fastrand's own generator, which the program may have seeded for itself.
+//! Neither comes from fastrand's thread-local generator, which the program may have seeded for
+//! itself. fastrand is built without its `std` feature, so that a use of that does not compile.
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 
 thread_local! {
     static STATE: Cell<u64> = Cell::new(RandomState::new().hash_one(()));
+}
+
+/// A new generator for the runtime's own choices. They depend on timing, so they must not disturb
+/// a seeded `select!`.
+#[cfg(feature = "rt")]
+#[inline]
+pub(crate) fn generator() -> fastrand::Rng {
+    thread_local!(static SEEDS: Cell<u64> = Cell::new(RandomState::new().hash_one(())));
+    SEEDS.with(|state| {
+        let mut seeds = fastrand::Rng::with_seed(state.get());
+        let seed = seeds.u64(..);
+        state.set(seeds.get_seed());
+        fastrand::Rng::with_seed(seed)
+    })
 }
 
 /// Zero if `bound` is.

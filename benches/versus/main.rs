@@ -71,6 +71,11 @@ fn main() -> ExitCode {
         eprintln!("versus: nothing measured; use `cargo bench --bench versus`, or pass --bench");
         return ExitCode::SUCCESS;
     }
+    // One worker would turn gmp's rescue off, and no figure should be without its cost.
+    if env::var_os("GMP_RETAKE").is_none() {
+        // SAFETY: no other thread has started yet.
+        unsafe { env::set_var("GMP_RETAKE", "all") };
+    }
     match run(&arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(message) => {

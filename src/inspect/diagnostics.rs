@@ -56,7 +56,7 @@ impl Diagnostics {
         if let Some(callback) = settings.on_stall.clone() {
             let threshold: Duration = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
             let (listener, thread): (Listener, Background) =
-                listen("gmp-on-stall", threshold, false, move |findings| {
+                listen("gmp-on-stall", threshold, move |findings| {
                     (findings.iter().filter(|it| it.stage != Stage::Ended))
                         .for_each(|finding| contain(|| callback(&Stall(finding))));
                 })?;
@@ -65,7 +65,7 @@ impl Diagnostics {
         }
         if let Some(threshold) = keys.stalls {
             let (listener, thread): (Listener, Background) =
-                listen("gmp-stall-log", threshold, true, |findings| {
+                listen("gmp-stall-log", threshold, |findings| {
                     stall_log::print(findings, print_line)
                 })?;
             listeners.push(listener);
@@ -133,7 +133,6 @@ impl fmt::Debug for Diagnostics {
 fn listen(
     name: &str,
     threshold: Duration,
-    splits: bool,
     serve: impl FnOnce(&Receiver<Finding>) + Send + 'static,
 ) -> io::Result<(Listener, Background)> {
     let (findings, received) = mpsc::sync_channel::<Finding>(BACKLOG);
@@ -141,7 +140,6 @@ fn listen(
     Ok((
         Listener {
             threshold,
-            splits,
             findings,
         },
         thread,
@@ -153,7 +151,7 @@ fn print_schedtrace(sched: &Sched, period: Duration, thread: &Background) {
     let began: Instant = Instant::now();
     loop {
         let census: Census = sched.census();
-        let queues: Vec<String> = (0..sched.procs())
+        let queues: Vec<String> = (0..sched.workers())
             .map(|index| sched.p(index).map_or(0, P::queue_len).to_string())
             .collect();
         print_line(&format!(

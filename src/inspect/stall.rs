@@ -50,7 +50,7 @@ impl Stall {
         self.0.stack().map_or(&[], |stack| stack.frames())
     }
 
-    /// Whether this same poll has been reported before. Leave these out when counting stalls.
+    /// Whether this poll has been reported before, in the same place. Leave these out when counting stalls.
     pub fn is_repeat(&self) -> bool {
         self.0.stage != Stage::First
     }

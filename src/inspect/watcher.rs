@@ -78,9 +78,6 @@ impl Finding {
 /// Wants to hear of polls longer than `threshold`. It misses those that find its channel full.
 pub(crate) struct Listener {
     pub(crate) threshold: Duration,
-    /// A poll that moves on, and stays for the threshold somewhere else, counts as a new one.
-    /// Otherwise a wait for a lock would hide what the poll then does while it holds that.
-    pub(crate) splits: bool,
     pub(crate) findings: SyncSender<Finding>,
 }
 
@@ -176,10 +173,12 @@ impl Listener {
         earlier.values_mut().for_each(|it| self.close(it));
     }
 
+    /// A poll that moves on, and stays for the threshold somewhere else, counts as a new one.
+    /// Otherwise a wait for a lock would hide what the poll then does while it holds that.
     fn split_if_moved(&self, suspect: &mut Suspect) {
         let place = match suspect.reported.as_ref().map(|it| (it.kind, &it.stack)) {
-            Some((StallKind::Computing, _)) if self.splits => None,
-            Some((StallKind::Sleeping, Ok(stack))) if self.splits => Some(stack),
+            Some((StallKind::Computing, _)) => None,
+            Some((StallKind::Sleeping, Ok(stack))) => Some(stack),
             _ => return,
         };
         let now = suspect.last_seen;

@@ -110,6 +110,10 @@ impl Builder {
     /// Without this call it is `GMP_MAXPROCS`, else `TOKIO_WORKER_THREADS`, else the number of cores
     /// that the process may use. The most is 16,384.
     ///
+    /// Asking for exactly one, here or in `TOKIO_WORKER_THREADS`, gives one poll at a time, as on
+    /// tokio: a task that blocks then holds up the others, unless you also set
+    /// [`retake_from`](Self::retake_from) or `GMP_RETAKE`.
+    ///
     /// # Panics
     /// If `val` is zero.
     #[track_caller]
@@ -122,17 +126,13 @@ impl Builder {
         self
     }
 
-    /// Short for [`retake_from`](Self::retake_from) with [`Retake::All`] or [`Retake::Never`].
-    pub fn retake(&mut self, enabled: bool) -> &mut Self {
-        self.retake_from(if enabled { Retake::All } else { Retake::Never })
-    }
-
     /// Which polls lose their worker when they block or compute without saying so. Tasks whose
     /// polls keep doing that are polled on other threads from the start.
     ///
-    /// Without this call `GMP_RETAKE` decides: `never`, `blocked`, or the default `all`. Calls that
-    /// are announced with `spawn_blocking` or `block_in_place` give up the worker either way. A
-    /// current-thread runtime never retakes, since its tasks cannot move.
+    /// Without this call `GMP_RETAKE` decides: `never`, `blocked` or `all`. The default is `all`,
+    /// or `never` if the program has asked for [exactly one worker](Self::worker_threads). Calls
+    /// that are announced with `spawn_blocking` or `block_in_place` give up the worker either way.
+    /// A current-thread runtime never retakes, since its tasks cannot move.
     ///
     /// ```
     /// use gmp::runtime::{Builder, Retake};
@@ -233,7 +233,8 @@ impl Builder {
     }
 
     /// Calls `f` when a poll has held its thread for the [threshold](Self::stall_threshold), while
-    /// it still does, and again each time that it has lasted ten times as long.
+    /// it still does, and again each time that it has lasted ten times as long. A poll that moves
+    /// on, and stays that long somewhere else, is reported anew.
     ///
     /// Time in `spawn_blocking` or `block_in_place` is no stall. `f` runs on a thread of its own,
     /// so it may block or panic; reports are lost only if about 500 wait for it.
@@ -331,13 +332,17 @@ impl Builder {
                 !config.start_paused,
                 "`time::pause()` requires the `current_thread` Tokio runtime, and so does `start_paused`"
             );
-            let set = match self.workers {
-                Some(workers) => Some(procs::check("worker_threads", workers)?),
-                None => procs::from_environment()?,
+            let asked = procs::asked_for(self.workers)?;
+            config.procs = asked.map_or_else(sched::count_cores, |it| it.procs);
+            config.follows_cores = asked.is_none();
+            let by_default = match asked {
+                Some(asked) if asked.means_one_poll_at_a_time() => Retake::Never,
+                _ => Retake::All,
             };
-            config.procs = set.unwrap_or_else(sched::count_cores);
-            config.follows_cores = set.is_none();
-            config.retake = self.retake.map_or_else(retake::from_environment, Ok)?;
+            config.retake = match self.retake {
+                Some(polls) => polls,
+                None => retake::from_environment()?.unwrap_or(by_default),
+            };
             config.max_retaken_threads =
                 (self.max_retaken_threads).map_or_else(retake::max_threads_from_environment, Ok)?;
         }

@@ -4,8 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Handle;
-use crate::sched::{Census, P, Sched};
-use crate::unstable::UNSTABLE;
+use crate::sched::{P, Sched};
 
 /// A live view of what a runtime is doing.
 ///
@@ -43,9 +42,10 @@ impl RuntimeMetrics {
         }
     }
 
-    /// The number of workers.
+    /// The number of workers. Only [`Handle::set_max_procs`] changes it. While the process may use
+    /// fewer cores than at the start, some of them stay idle.
     pub fn num_workers(&self) -> usize {
-        self.sched().procs()
+        self.sched().workers()
     }
 
     /// The tasks that have been spawned and have not ended. Blocking closures and the tasks of a
@@ -69,16 +69,15 @@ impl RuntimeMetrics {
         self.sched().census().parked_ms
     }
 
-    /// The threads that run a blocking closure, or have given up their worker in `block_in_place`.
-    ///
-    /// With `--cfg tokio_unstable` it is what tokio counts: all threads beyond one for each worker,
-    /// busy or idle, but for the monitor.
+    /// All threads beyond one for each worker, busy or idle, but for the monitor.
     pub fn num_blocking_threads(&self) -> usize {
-        if UNSTABLE {
-            return self.sched().extra_ms().0;
-        }
-        let census: Census = self.sched().census();
-        census.running_closures + census.in_place_ms
+        self.sched().extra_ms().0
+    }
+
+    /// Those of [`num_blocking_threads`](Self::num_blocking_threads) that sleep until they are
+    /// needed.
+    pub fn num_idle_blocking_threads(&self) -> usize {
+        self.sched().extra_ms().1
     }
 
     /// The threads that are in a slow poll without a worker. They have lost it by stalling, or have
@@ -134,14 +133,10 @@ impl RuntimeMetrics {
         self.p(worker).parks_and_unparks.get()
     }
 
-    /// The polls that the worker has begun. A blocking closure that ran on it counts as one, except
-    /// with `--cfg tokio_unstable`, where this is what tokio counts.
+    /// The polls of tasks that the worker has begun. Blocking closures are not counted.
     #[track_caller]
     pub fn worker_poll_count(&self, worker: usize) -> u64 {
-        let p = self.p(worker);
-        let polls = p.total(|status| status.polls.get());
-        let closures = || p.total(|status| status.meters.get().map_or(0, |it| it.closures.get()));
-        (p.meters.get()).map_or(polls, |meters| meters.task_polls(polls, closures()))
+        self.p(worker).task_polls()
     }
 
     /// How often the worker has taken tasks from another.

@@ -20,17 +20,38 @@ fn invalid(setting: &str, value: &dyn std::fmt::Debug) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message)
 }
 
-/// The count for a builder that was given none, if a variable sets one.
-pub(super) fn from_environment() -> io::Result<Option<usize>> {
-    let set: Option<(&str, OsString)> = ["GMP_MAXPROCS", "TOKIO_WORKER_THREADS"]
+const GMP_MAXPROCS: &str = "GMP_MAXPROCS";
+
+/// A count that somebody has set.
+#[derive(Clone, Copy)]
+pub(super) struct Asked {
+    pub(super) procs: usize,
+    setting: &'static str,
+}
+
+impl Asked {
+    /// On tokio one worker never overlaps two polls, and programs rely on that. `GMP_MAXPROCS`
+    /// only bounds the cores, as Go's variable does.
+    pub(super) fn means_one_poll_at_a_time(self) -> bool {
+        self.procs == 1 && self.setting != GMP_MAXPROCS
+    }
+}
+
+/// The builder's count, or else the environment's.
+pub(super) fn asked_for(by_builder: Option<usize>) -> io::Result<Option<Asked>> {
+    if let Some(procs) = by_builder {
+        let setting = "worker_threads";
+        return check(setting, procs).map(|procs| Some(Asked { procs, setting }));
+    }
+    let set: Option<(&str, OsString)> = [GMP_MAXPROCS, "TOKIO_WORKER_THREADS"]
         .into_iter()
         .find_map(|name| Some((name, env::var_os(name)?)));
-    let Some((name, value)) = set else {
+    let Some((setting, value)) = set else {
         return Ok(None);
     };
     let procs: Option<usize> = value.to_str().and_then(|text| text.trim().parse().ok());
     procs
-        .and_then(|procs| check(name, procs).ok())
-        .map(Some)
-        .ok_or_else(|| invalid(name, &value))
+        .and_then(|procs| check(setting, procs).ok())
+        .map(|procs| Some(Asked { procs, setting }))
+        .ok_or_else(|| invalid(setting, &value))
 }

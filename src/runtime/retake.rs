@@ -7,14 +7,14 @@ use crate::sched::Retake;
 /// As many as `max_blocking_threads` allows by default.
 pub(super) const DEFAULT_MAX_THREADS: usize = 512;
 
-pub(super) fn from_environment() -> io::Result<Retake> {
+pub(super) fn from_environment() -> io::Result<Option<Retake>> {
     let parse = |text: &str| match text {
         "never" => Some(Retake::Never),
         "blocked" => Some(Retake::Blocked),
         "all" => Some(Retake::All),
         _ => None,
     };
-    Ok(read("GMP_RETAKE", "never, blocked or all", parse)?.unwrap_or_default())
+    read("GMP_RETAKE", "never, blocked or all", parse)
 }
 
 pub(super) fn max_threads_from_environment() -> io::Result<usize> {

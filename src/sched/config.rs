@@ -65,7 +65,7 @@ pub(crate) struct Config {
     pub(crate) start_paused: bool,
     pub(crate) retake: Retake,
     pub(crate) max_retaken_threads: usize,
-    /// Nobody has set `procs`, so it follows the cores that the process may use.
+    /// Nobody has set `procs`, so fewer Ps run while the process may use fewer cores.
     pub(crate) follows_cores: bool,
     /// The thread that a `LocalRuntime` is bound to.
     pub(crate) local_to: Option<std::thread::ThreadId>,

@@ -91,6 +91,8 @@ pub(crate) use one_thread::local_set::LocalTasks;
 #[cfg(tokio_unstable)]
 pub(crate) use options::{Options, TaskFacts, TaskHook};
 pub(crate) use p::P;
+#[cfg(feature = "fs")]
+pub(crate) use ready::may_lose_p;
 #[cfg(feature = "time")]
 pub(crate) use ready::wheel;
 pub(crate) use ready::{wake_after_others, worker_index};

@@ -173,7 +173,7 @@ pub(crate) fn wheel(sched: &Sched) -> &Arc<Wheel> {
     let own = with_g0(|g0| g0.filter(|g0| g0.sched.id == sched.id)?.p_index());
     let index = own.unwrap_or_else(|| match sched.procs() {
         1 => 0,
-        procs => fastrand::usize(..procs),
+        procs => crate::random::generator().usize(..procs),
     });
     // The P may not exist yet, since the limit is raised just before it is made.
     &sched.p(index).unwrap_or(&sched.ps[0]).wheel
@@ -185,4 +185,10 @@ pub(crate) fn worker_index() -> Option<usize> {
         return Some(0);
     }
     with_g0(|g0| g0.filter(|g0| g0.call.mark().is_none())?.last_p())
+}
+
+/// May a poll on this thread lose its P without the program having announced a blocking call?
+#[cfg(feature = "fs")]
+pub(crate) fn may_lose_p() -> bool {
+    with_g0(|g0| g0.is_none_or(|g0| g0.sched.config.retake != super::Retake::Never))
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::config::{Config, Flavor};
@@ -54,14 +55,17 @@ pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
     // Stop sysmon's own resizes first, or the two could deadlock: sysmon would wait for the
     // `resizing` lock, while this thread held that and waited for sysmon to start an M.
     *sched.follows_cores.lock() = false;
+    sched.is_resized.store(true, Relaxed);
     resize(sched, procs)
 }
 
 /// For sysmon: sets the number of Ps to that of the cores. False once the user has set it.
+///
+/// It never goes above the number at the start, by which the program may have sized a table.
 fn follow_cores(sched: &Arc<Sched>) -> bool {
     let follows = sched.follows_cores.lock();
     let procs = if *follows {
-        count_cores()
+        count_cores().min(sched.config.procs)
     } else {
         sched.procs()
     };

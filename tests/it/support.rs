@@ -103,11 +103,8 @@ pub fn wakers_kept(mut poll: impl FnMut(&mut Context<'_>)) -> usize {
     counts.iter().filter(|it| Arc::strong_count(it) > 1).count()
 }
 
-/// The threads that are in a blocking call. With `--cfg tokio_unstable` the plain count has the
-/// idle ones too.
+/// The threads beyond the workers' that are not idle.
 pub fn busy_blocking_threads(metrics: &gmp::runtime::RuntimeMetrics) -> usize {
     let threads = metrics.num_blocking_threads();
-    #[cfg(tokio_unstable)]
-    let threads = threads.saturating_sub(metrics.num_idle_blocking_threads());
-    threads
+    threads.saturating_sub(metrics.num_idle_blocking_threads())
 }

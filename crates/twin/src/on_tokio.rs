@@ -7,3 +7,6 @@ use tokio as api;
 mod interpreter;
 
 pub use interpreter::run;
+
+/// tokio has none.
+fn keep_rescue(_builder: &mut api::runtime::Builder) {}

@@ -149,7 +149,6 @@ fn stalls(client: &mut Client, millis: u64) -> io::Result<()> {
     for sched in runtimes() {
         let listener = Listener {
             threshold: Duration::from_millis(millis),
-            splits: true,
             findings: findings.clone(),
         };
         watches.push(Observer::watch_stalls(sched, vec![listener])?);

@@ -100,7 +100,7 @@ impl Survey {
         self.not_started = alive.saturating_sub(listed);
 
         let mut picked: Vec<(GRef, bool)> = Vec::new();
-        let mut dice = fastrand::Rng::new();
+        let mut dice = crate::random::generator();
         let mut is_picked = |g: &GRef| {
             let size = sites.get(&address(g.meta().site));
             size.is_some_and(|&(size, _)| dice.usize(..size) < quota)

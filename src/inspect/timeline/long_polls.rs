@@ -37,7 +37,6 @@ impl LongPolls {
         })?;
         let listener = Listener {
             threshold: THRESHOLD,
-            splits: true,
             findings,
         };
         let watcher = watcher::start(hub, vec![listener])?;

@@ -21,9 +21,11 @@ where
 /// Makes a call on this thread, for what is quick as a rule and cannot be awaited.
 #[track_caller]
 pub(crate) fn call_here<T>(call: impl FnOnce() -> T) -> T {
-    match sched::mode() {
-        Mode::Async => sched::block_in_place(Location::caller(), call),
-        // There is no P to pass on, and announcing the call would end other tasks' yields early.
-        Mode::Blocking | Mode::Pinned => call(),
+    // With no P to pass on, announcing the call would only end other tasks' yields early. With no
+    // retakes, it would let another poll begin in the middle of this one.
+    if sched::mode() == Mode::Async && sched::may_lose_p() {
+        sched::block_in_place(Location::caller(), call)
+    } else {
+        call()
     }
 }

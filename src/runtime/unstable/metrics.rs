@@ -34,12 +34,6 @@ impl RuntimeMetrics {
         self.sched().meters.forced_without_p.load(Relaxed) + on_workers.sum::<u64>()
     }
 
-    /// Those of [`num_blocking_threads`](Self::num_blocking_threads) that sleep until they are
-    /// needed.
-    pub fn num_idle_blocking_threads(&self) -> usize {
-        self.sched().extra_ms().1
-    }
-
     /// The thread that holds the worker, or held it last. `None` if none has yet.
     ///
     /// A worker may be on another thread after each time that it was idle or its task blocked.

@@ -19,8 +19,6 @@ pub(crate) struct HolderMeters {
     pub(crate) woken: Counter,
     /// Gs that the holder has taken from other Ps.
     pub(crate) stolen: Counter,
-    /// Blocking closures that have run on the P. Each is counted here before it counts as a poll.
-    pub(crate) closures: Counter,
 }
 
 #[derive(Default)]
@@ -34,8 +32,6 @@ pub(crate) struct PMeters {
     /// Times that the P has gone idle without a poll since the time before.
     pub(crate) idle_without_polls: Counter,
     polls_when_last_idle: AtomicU64,
-    /// The most polls of tasks that anybody has been told of.
-    task_polls_reported: AtomicU64,
 }
 
 impl PMeters {
@@ -49,12 +45,5 @@ impl PMeters {
         let before = self.polls_when_last_idle.load(Relaxed);
         self.polls_when_last_idle.store(polls, Relaxed);
         self.idle_without_polls.add(u64::from(polls == before));
-    }
-
-    /// The polls that were no closure's, given all polls and then the closures, read in that order.
-    /// That difference can be too low for a moment, and a counter must never be seen to fall.
-    pub(crate) fn task_polls(&self, polls: u64, closures: u64) -> u64 {
-        let at_least = polls.saturating_sub(closures);
-        (self.task_polls_reported.fetch_max(at_least, Relaxed)).max(at_least)
     }
 }

@@ -26,6 +26,8 @@ impl Counter {
 pub(crate) struct Metrics {
     pub(crate) spawned: Counter,
     pub(crate) ended: Counter,
+    /// Blocking closures that have run on the P. Each is counted here before it counts as a poll.
+    pub(crate) closures: Counter,
     pub(crate) steals: Counter,
     pub(crate) overflows: Counter,
     pub(crate) handoffs: Counter,

@@ -40,6 +40,8 @@ pub(crate) struct P {
     pub(crate) retakes: Counter,
     /// The time in polls that this P has sent to the slow queue.
     pub(crate) slow_nanos: AtomicU64,
+    /// The highest result of `task_polls` so far.
+    task_polls_reported: AtomicU64,
     /// Only the holder uses it. It has a lock since an M that has not noticed a retake may, too.
     pub(crate) rota: CachePadded<Mutex<Rota>>,
 }
@@ -48,6 +50,15 @@ impl P {
     /// The sum of one counter over all of this P's holders.
     pub(crate) fn total(&self, read: fn(&Status) -> u64) -> u64 {
         self.ownership.statuses().map(read).sum()
+    }
+
+    /// The polls that were no closure's. The difference of the two counters can be too low for a
+    /// moment, and a count must never be seen to fall.
+    pub(crate) fn task_polls(&self) -> u64 {
+        let polls = self.total(|status| status.polls.get());
+        let at_least = polls.saturating_sub(self.total(|status| status.metrics.closures.get()));
+        let reported = self.task_polls_reported.fetch_max(at_least, Relaxed);
+        reported.max(at_least)
     }
 
     pub(crate) fn busy_nanos(&self) -> u64 {
@@ -95,6 +106,7 @@ impl HeldP {
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
             slow_nanos: AtomicU64::new(0),
+            task_polls_reported: AtomicU64::new(0),
             rota: CachePadded::default(),
         };
         HeldP {

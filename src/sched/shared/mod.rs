@@ -17,7 +17,7 @@ pub(crate) mod yield_watch;
 
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::{AtomicBool, fence};
 use std::sync::{Arc, Weak};
 
 use self::driver_slot::DriverSlot;
@@ -86,6 +86,8 @@ pub(crate) struct Sched {
     pub(in crate::sched) resizing: Mutex<()>,
     /// Whether the number of Ps follows the cores. sysmon holds this lock while it changes that.
     pub(in crate::sched) follows_cores: Mutex<bool>,
+    /// The program has set the number of Ps since the start.
+    pub(in crate::sched) is_resized: AtomicBool,
 }
 
 impl Sched {
@@ -125,6 +127,7 @@ impl Sched {
             driver_slot: DriverSlot::new(),
             resizing: Mutex::new(()),
             follows_cores: Mutex::new(config.follows_cores),
+            is_resized: AtomicBool::new(false),
             config,
         })
     }
@@ -140,6 +143,15 @@ impl Sched {
         match self.config.flavor {
             Flavor::CurrentThread => 1,
             Flavor::MultiThread => self.idle.procs(),
+        }
+    }
+
+    /// The number of Ps that the program is told, which counts those that a lower CPU quota has
+    /// taken out of service.
+    pub(crate) fn workers(&self) -> usize {
+        match self.is_resized.load(Relaxed) {
+            true => self.procs(),
+            false => self.config.procs,
         }
     }
 

@@ -37,13 +37,10 @@ pub(crate) struct Census {
     pub(crate) idle_ps: usize,
     pub(crate) spinning_ms: usize,
     pub(crate) parked_ms: usize,
-    /// Ms that are in `block_in_place` without their P.
-    pub(crate) in_place_ms: usize,
     /// Ms that are in a detached poll.
     pub(crate) retaken_ms: usize,
     /// Gs in the slow queue.
     pub(crate) slow_gs: usize,
-    pub(crate) running_closures: usize,
     pub(crate) waiting_closures: usize,
 }
 
@@ -68,7 +65,7 @@ impl Sched {
     }
 
     pub(crate) fn census(&self) -> Census {
-        let (running_closures, waiting_closures) = self.closures.running_and_waiting();
+        let (_running, waiting_closures) = self.closures.running_and_waiting();
         let slow = self.slow();
         let (retaken_ms, slow_gs) = (slow.load().all, slow.waiting());
         drop(slow);
@@ -77,13 +74,11 @@ impl Sched {
                 .is_some_and(|p| p.parks_and_unparks.get() % 2 == 1)
         };
         Census {
-            idle_ps: (0..self.procs()).filter(|&index| idle(index)).count(),
+            idle_ps: (0..self.workers()).filter(|&index| idle(index)).count(),
             spinning_ms: self.idle.spinning(),
             parked_ms: self.idle.parked_ms(),
-            in_place_ms: self.in_place.count(),
             retaken_ms,
             slow_gs,
-            running_closures,
             waiting_closures,
         }
     }

@@ -9,11 +9,17 @@ use std::thread;
 use std::time::Duration;
 
 use super::{on, run, wait_until};
-use crate::runtime::{Builder, Handle};
+use crate::runtime::{Builder, Handle, Retake};
 use crate::sched::worker::find_runnable::{Found, find_runnable, refill};
 use crate::sched::worker::g0::with_g0;
 use crate::sched::{self, GRef, new_g};
 use crate::timers::{NEVER, Timer, WheelRef};
+
+fn one_p() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(1);
+    builder
+}
 
 /// Blocks inside a poll until sysmon has taken the P, and that has gone idle.
 fn lose_the_p() {
@@ -24,7 +30,7 @@ fn lose_the_p() {
 
 #[test]
 fn a_spinner_that_loses_its_p_stops_counting_as_one() {
-    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+    on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
             lose_the_p();
             let sched = Handle::current().sched;
@@ -45,7 +51,9 @@ fn a_spinner_that_loses_its_p_stops_counting_as_one() {
 #[test]
 fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
     on(
-        Builder::new_multi_thread().worker_threads(2).retake(false),
+        Builder::new_multi_thread()
+            .worker_threads(2)
+            .retake_from(Retake::Never),
         |runtime| {
             let wakes_at_once = || {
                 run(runtime, async {
@@ -70,7 +78,7 @@ fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
 
 #[test]
 fn an_m_that_has_lost_its_p_finds_nothing_while_no_p_is_idle() {
-    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+    on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
             lose_the_p();
             let sched = Handle::current().sched;
@@ -89,7 +97,7 @@ fn an_m_that_has_lost_its_p_finds_nothing_while_no_p_is_idle() {
 
 #[test]
 fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
-    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+    on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
             let (sites, site) = (&Handle::current().sched.sites, Location::caller());
             sites.record(sites.key(site), Duration::ZERO);
@@ -103,7 +111,7 @@ fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
 
 #[test]
 fn a_run_next_that_a_retake_has_missed_is_swept_up() {
-    on(Builder::new_multi_thread().worker_threads(1), |runtime| {
+    on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
             lose_the_p();
             let (ran, has_run) = mpsc::channel();
@@ -118,7 +126,9 @@ fn a_run_next_that_a_retake_has_missed_is_swept_up() {
 #[test]
 fn a_search_runs_the_timers_of_a_p_that_is_stalled() {
     on(
-        Builder::new_multi_thread().worker_threads(2).retake(false),
+        Builder::new_multi_thread()
+            .worker_threads(2)
+            .retake_from(Retake::Never),
         |runtime| {
             let ((searching, search), (armed, is_armed)) = (mpsc::channel(), mpsc::channel());
             let searcher = runtime.spawn(async move {

@@ -268,7 +268,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
         sched.advance_shutdown();
     }
     loop {
-        super::meters::count(g0, |it| it.closures.add(1));
+        g0.with_p(|held| held.status().metrics.closures.add(1));
         g0.count_poll();
         begin_call(
             g0,

@@ -18,7 +18,7 @@ pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect
         return Err(Prospect::Nothing);
     }
     let own = g0.p_index();
-    let victims = random_order(g0.sched.ps.count(), fastrand::u64(..))
+    let victims = random_order(g0.sched.ps.count(), crate::random::generator().u64(..))
         .filter(|&index| Some(index) != own)
         .filter_map(|index| g0.sched.p(index));
     let mut best = Prospect::Nothing;

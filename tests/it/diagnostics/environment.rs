@@ -91,7 +91,6 @@ fn three_runtimes() {
 fn stuck_for_good() {
     let runtime = Builder::new_multi_thread()
         .worker_threads(1)
-        .retake(false)
         .build()
         .unwrap();
     let stuck = async {

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use gmp::runtime::{Builder, Runtime, Stall, StallKind};
+use gmp::runtime::{Builder, Retake, Runtime, Stall, StallKind};
 use gmp::task::{self, LocalSet};
 
 use super::{AWKWARD, gate};
@@ -14,7 +14,7 @@ use crate::support::{PATIENCE, panic_message, watchdog};
 
 pub fn one_worker() -> Builder {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(1);
+    builder.worker_threads(1).retake_from(Retake::All);
     builder
 }
 
@@ -36,8 +36,8 @@ fn assert_kind(stall: &Stall, kind: StallKind) {
 
 #[test]
 fn a_task_that_never_returns_is_reported_while_nothing_else_waits() {
-    for retake in [true, false] {
-        let (runtime, reports) = watched(one_worker().retake(retake));
+    for retake in [Retake::All, Retake::Never] {
+        let (runtime, reports) = watched(one_worker().retake_from(retake));
         let (_open, wait) = gate();
         let (named, handle) = (task::Builder::new().name(AWKWARD), runtime.handle());
         let (line, stuck) = (line!(), named.spawn_on(async { wait() }, handle));

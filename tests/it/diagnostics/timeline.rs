@@ -103,9 +103,7 @@ fn counted(events: &[Value], p: usize) -> [u64; 5] {
             it["ph"] == "i" && it["name"] == name && it["tid"] == *tid
         })
     };
-    // With the flag, the metric is tokio's, and leaves closures out.
-    let is_left_out = |it: &Value| cfg!(tokio_unstable) && it["cat"] == "blocking";
-    let polls = count(events, |it| it["args"]["p"] == p && !is_left_out(it));
+    let polls = count(events, |it| it["args"]["p"] == p && it["cat"] != "blocking");
     [
         polls,
         marks("steal"),
@@ -165,9 +163,9 @@ fn so_does_the_trace_of_one_thread_where_local_tasks_nest_in_the_root() {
 
 #[test]
 fn a_stuck_task_is_in_the_file_at_once_and_its_p_moves_to_another_m() {
-    let mut builder = Builder::new_multi_thread();
+    let mut builder = super::stalls::one_worker();
     let thread_name = AWKWARD.replace('\0', "");
-    let (runtime, path, _folder) = traced(builder.worker_threads(1).thread_name(&thread_name));
+    let (runtime, path, _folder) = traced(builder.thread_name(&thread_name));
     let (_open, wait) = gate();
     let (ran, has_run) = mpsc::channel();
     let stuck = async {

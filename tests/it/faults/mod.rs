@@ -19,13 +19,14 @@ use std::time::{Duration, Instant};
 
 use gmp::io::{AsyncReadExt, AsyncWriteExt};
 use gmp::net::{TcpListener, TcpStream};
-use gmp::runtime::{Builder, Runtime};
+use gmp::runtime::{Builder, Retake, Runtime};
 
 use crate::support::PATIENCE;
 
 fn builder(procs: usize) -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(procs).enable_all();
+    builder.retake_from(Retake::All);
     builder
 }
 

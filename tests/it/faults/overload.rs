@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use gmp::runtime::{Builder, Runtime};
+use gmp::runtime::Runtime;
 use gmp::task::JoinSet;
 
 use super::exhaustion::{Resource, set_limit};
@@ -147,8 +147,9 @@ fn the_environment_sets_the_most_threads_and_one_line_says_when_they_are_used_up
 fn the_environment_turns_retakes_off_unless_the_builder_says_otherwise() {
     in_own_process(|| {
         set_variable("GMP_RETAKE", "never");
+        set_variable("GMP_MAXPROCS", "1");
         let gate = Gate::default();
-        let runtimes = [runtime(1), super::builder(1).retake(true).build().unwrap()];
+        let runtimes = [Runtime::new().unwrap(), runtime(1)];
         for runtime in &runtimes {
             (0..2).for_each(|_| _ = runtime.spawn(gate.task()));
         }
@@ -174,41 +175,6 @@ fn a_bad_setting_is_an_error_that_names_the_variable() {
                 format!("{name} must be {valid}, but it is {value:?}")
             );
             set_variable(name, "");
-        }
-    });
-}
-
-/// A cgroup's quota and the affinity go into one count, and a test can change only the second.
-#[test]
-fn the_number_of_ps_follows_the_cores_unless_the_user_has_set_it() {
-    fn give_all_threads(cpus: &libc::cpu_set_t) {
-        for task in fs::read_dir("/proc/self/task").unwrap() {
-            let id = task.unwrap().file_name().to_str().unwrap().parse().unwrap();
-            // SAFETY: the call reads one set.
-            unsafe { libc::sched_setaffinity(id, size_of_val(cpus), cpus) };
-        }
-    }
-    in_own_process(|| {
-        // SAFETY: a set is plain integers, and each call writes within the one that it is given.
-        let (all, one) = unsafe {
-            let (mut all, mut one) = (std::mem::zeroed(), std::mem::zeroed());
-            libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut all);
-            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
-            (all, one)
-        };
-        let by_default = || Builder::new_multi_thread().build().unwrap();
-        let runtimes = [runtime(3), by_default(), by_default()];
-        runtimes[1].handle().set_max_procs(5).unwrap();
-        let cores = runtimes[2].metrics().num_workers();
-        let workers_after_work = || {
-            runtimes.each_ref().map(|runtime| {
-                runtime.block_on(runtime.spawn(async {})).unwrap();
-                runtime.metrics().num_workers()
-            })
-        };
-        for (cpus, expected) in [(one, 1), (all, cores)] {
-            give_all_threads(&cpus);
-            until(|| workers_after_work() == [3, 5, expected]);
         }
     });
 }

@@ -8,3 +8,4 @@ mod handle;
 mod order;
 mod resize;
 mod shutdown;
+mod workers;

@@ -9,21 +9,23 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{net, panic, thread};
 
-use gmp::runtime::{Builder, Handle, Runtime, RuntimeMetrics, worker_index};
+use gmp::runtime::{Builder, Handle, Retake, Runtime, RuntimeMetrics, worker_index};
 use gmp::task::JoinHandle;
 
 use crate::support::{PATIENCE, watchdog};
 
+/// The rescue is on, even with one P.
 pub fn procs(count: usize) -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(count).enable_all();
+    builder.retake_from(Retake::All);
     builder
 }
 
 /// Ps that stay with a task which blocks without saying so.
 pub fn no_retake(count: usize) -> Builder {
     let mut builder = procs(count);
-    builder.retake(false);
+    builder.retake_from(Retake::Never);
     builder
 }
 

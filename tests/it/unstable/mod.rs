@@ -11,7 +11,7 @@ mod taskdump;
 
 use std::sync::{Arc, Mutex};
 
-use gmp::runtime::Builder;
+use gmp::runtime::{Builder, Retake};
 
 use crate::support::watchdog;
 
@@ -24,7 +24,10 @@ fn with_each_builder(test: fn(&mut Builder)) {
 
 fn workers(count: usize) -> Builder {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(count).retake(false).enable_all();
+    builder
+        .worker_threads(count)
+        .retake_from(Retake::Never)
+        .enable_all();
     builder
 }
 

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fs, future, thread};
 
-use gmp::runtime::Builder;
+use gmp::runtime::{Builder, Retake};
 use gmp::sync::{Mutex, oneshot};
 use gmp::task::{self, yield_now};
 
@@ -57,7 +57,11 @@ fn play() {
         }
         .unwrap()
     };
-    let mut runtime = Some(build(Builder::new_multi_thread().worker_threads(1)));
+    let mut runtime = Some(build(
+        Builder::new_multi_thread()
+            .worker_threads(1)
+            .retake_from(Retake::All),
+    ));
     let handle = runtime.as_ref().unwrap().handle().clone();
     if env::var_os("ONE_RUNTIME").is_none() {
         let second = build(Builder::new_current_thread().name("second"));

@@ -26,6 +26,7 @@ const NAME: &str = "\"a\"\n</script><img src=x onerror=\"throw 1\"><!--";
 fn record(workers: usize, work: impl FnOnce(&Runtime, &Path)) -> TempDir {
     let folder = TempDir::new().unwrap();
     let runtime = (Builder::new_multi_thread().worker_threads(workers))
+        .retake_from(gmp::runtime::Retake::All)
         .thread_name("<i>")
         .build()
         .unwrap();

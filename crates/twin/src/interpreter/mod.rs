@@ -79,7 +79,7 @@ fn build(setup: &Setup) -> Runtime {
         Flavor::Workers(_) => Builder::new_multi_thread(),
     };
     if let Flavor::Workers(count) = setup.flavor {
-        builder.worker_threads(count);
+        super::keep_rescue(builder.worker_threads(count));
     }
     if let Some(polls) = setup.event_interval {
         builder.event_interval(polls);
