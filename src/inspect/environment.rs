@@ -60,7 +60,12 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
 
 /// A value that is not understood refuses, since whoever set it most likely meant to.
 #[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    not(all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    )),
     allow(dead_code)
 )]
 pub(super) fn allows_attaching() -> bool {

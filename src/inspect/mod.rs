@@ -15,11 +15,21 @@
 //! | [`background`] | The readers' threads. |
 
 #[cfg_attr(
-    all(feature = "stacks", target_os = "linux", target_arch = "x86_64"),
+    all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    ),
     path = "attach/mod.rs"
 )]
 #[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    not(all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    )),
     path = "attach/none.rs"
 )]
 mod attach;

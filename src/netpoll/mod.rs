@@ -176,7 +176,12 @@ impl Netpoller {
     /// Leaves one source, which stays to the end, out of [`Self::has_sources`]. Or a program with no
     /// sockets of its own would pay a system call at each look.
     #[cfg_attr(
-        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        not(all(
+            feature = "stacks",
+            not(gmp_no_stacks),
+            target_os = "linux",
+            target_arch = "x86_64"
+        )),
         allow(dead_code)
     )]
     pub(crate) fn discount_one_source(&self) {

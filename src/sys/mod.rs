@@ -46,7 +46,12 @@ pub(crate) use {activity::Activity, activity::Wait, probe::ThreadProbe};
 #[cfg(feature = "rt")]
 pub(crate) mod room;
 
-#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(
+    feature = "stacks",
+    not(gmp_no_stacks),
+    target_os = "linux",
+    target_arch = "x86_64"
+))]
 pub(crate) mod door;
 
 #[cfg(feature = "rt")]

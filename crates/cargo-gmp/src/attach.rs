@@ -141,10 +141,10 @@ fn why_no_door(folder: &Path) -> &'static str {
         "refuses all attaching, because it was started with GMP_ATTACH set to do that"
     } else if threads.any(|it| read(&it.path().join("comm")).is_ok_and(|it| it.starts_with("gmp-")))
     {
-        "is on gmp, but takes no requests. That needs gmp's feature `stacks`, which `full` turns on, \
-         Linux on x86-64, and a runtime with `enable_io` or `enable_all`"
+        "is on gmp, but takes no requests. That needs Linux on x86-64, a runtime with `enable_io` or \
+         `enable_all`, tokio's feature `net` or gmp's `stacks`, and no `--cfg gmp_no_stacks`"
     } else {
-        "is not on gmp, or has no runtime at the moment that was built with the feature `full` \
+        "is not on gmp, or has no runtime at the moment that was built with the feature `net` \
          and `enable_all`. `cargo gmp run` starts a tokio program on gmp"
     }
 }

@@ -165,7 +165,7 @@ impl Asker {
     }
 }
 
-#[cfg(all(test, not(loom), feature = "stacks"))]
+#[cfg(all(test, not(loom), feature = "stacks", not(gmp_no_stacks)))]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod tests {
     use std::panic::Location;

@@ -152,7 +152,12 @@ impl Handle {
 
 /// What an awaited dump displays as. It blocks.
 #[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    not(all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    )),
     allow(dead_code)
 )]
 pub(super) fn awaited_text(sched: &Sched) -> String {

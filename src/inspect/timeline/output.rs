@@ -24,7 +24,12 @@ const LOOK_PERIOD: Duration = Duration::from_millis(20);
 pub(crate) enum Output {
     File(TraceFile),
     #[cfg_attr(
-        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        not(all(
+            feature = "stacks",
+            not(gmp_no_stacks),
+            target_os = "linux",
+            target_arch = "x86_64"
+        )),
         allow(dead_code)
     )]
     Client(Box<dyn Write + Send>),

@@ -20,6 +20,7 @@ use std::task::{Poll, Waker};
 /// Without this, nothing in this module takes any time or room.
 pub(crate) const ON: bool = cfg!(all(
     feature = "stacks",
+    not(gmp_no_stacks),
     target_os = "linux",
     target_arch = "x86_64"
 ));

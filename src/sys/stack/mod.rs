@@ -4,11 +4,21 @@
 //! gets a signal, which can arrive only while it is outside the kernel.
 
 #[cfg_attr(
-    all(feature = "stacks", target_os = "linux", target_arch = "x86_64"),
+    all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    ),
     path = "linux/mod.rs"
 )]
 #[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    not(all(
+        feature = "stacks",
+        not(gmp_no_stacks),
+        target_os = "linux",
+        target_arch = "x86_64"
+    )),
     path = "none.rs"
 )]
 mod os;

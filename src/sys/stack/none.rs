@@ -6,7 +6,10 @@ use std::time::Duration;
 use super::{Missing, Sample, Symbol};
 
 const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
-    true => "gmp was built without its feature `stacks`. The feature `full` turns that on",
+    true if cfg!(gmp_no_stacks) => "gmp was built with `--cfg gmp_no_stacks`",
+    true => {
+        "gmp was built without its feature `stacks`. `full` turns that on, and so does tokio's `net`"
+    }
     false => "gmp takes them only on Linux on x86-64",
 };
 
