@@ -53,6 +53,7 @@ impl Background {
         sys::thread::spawn_quiet(name, move || {
             let ending: Ending = ending;
             main(&ending.0);
+            stack::release_debug_information();
         })?;
         Ok(self)
     }

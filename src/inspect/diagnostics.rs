@@ -178,7 +178,7 @@ impl Handle {
     ///
     /// The file is in the Chrome trace format, which Perfetto and `cargo gmp view` open. It grows
     /// by about 300 bytes for each poll, until [`stop_trace`](Self::stop_trace), the runtime's
-    /// drop or the process's exit. Events that come faster than they can be written are dropped,
+    /// drop, the process's exit, or the limit of 1 GiB. On Unix only its owner may read it. Events that come faster than they can be written are dropped,
     /// and counted in the file. `GMP_TRACE=out.json` does the same from the runtime's start.
     ///
     /// # Errors

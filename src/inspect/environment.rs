@@ -1,6 +1,5 @@
 //! `GMP_DEBUG`, `GMP_TRACE` and `GMP_ATTACH`. A mistake in one costs one warning, and nothing else.
 
-use std::env;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,6 +10,7 @@ use std::time::Duration;
 
 use super::timeline::Output;
 use crate::observe::print_line;
+use crate::sys::variable;
 
 /// The time slice: a poll that computes for this long also loses its worker.
 pub(super) const DEFAULT_STALL_THRESHOLD: Duration = Duration::from_millis(10);
@@ -25,7 +25,7 @@ pub(super) struct DebugKeys {
 
 pub(super) fn debug_keys() -> DebugKeys {
     static WARNED: Once = Once::new();
-    let text: OsString = env::var_os("GMP_DEBUG").unwrap_or_default();
+    let text: OsString = variable("GMP_DEBUG").unwrap_or_default();
     let (keys, mistakes): (DebugKeys, Vec<String>) = parse(&text.to_string_lossy());
     if !mistakes.is_empty() {
         WARNED.call_once(|| {
@@ -70,7 +70,7 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
 )]
 pub(super) fn allows_attaching() -> bool {
     static WARNED: Once = Once::new();
-    let value = env::var_os("GMP_ATTACH").unwrap_or_default();
+    let value = variable("GMP_ATTACH").unwrap_or_default();
     let allows = value.is_empty() || value == "1";
     if !allows && value != "0" {
         WARNED.call_once(|| {
@@ -89,7 +89,7 @@ pub(super) fn allows_attaching() -> bool {
 /// extension. A file that another process is writing, such as this one's parent, is passed over.
 pub(super) fn trace_output() -> io::Result<Option<Output>> {
     static TAKEN: AtomicU64 = AtomicU64::new(0);
-    let path: PathBuf = env::var_os("GMP_TRACE").unwrap_or_default().into();
+    let path: PathBuf = variable("GMP_TRACE").unwrap_or_default().into();
     if path.as_os_str().is_empty() {
         return Ok(None);
     }

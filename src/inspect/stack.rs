@@ -1,5 +1,6 @@
 //! A stack with names. Naming is slow, so it is left to the first thread that needs it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,8 +23,18 @@ static NAMED: Mutex<HashMap<usize, Arc<[Frame]>, BuildHasherDefault<DefaultHashe
 /// The threads that are reading debug information.
 static NAMING: AtomicUsize = AtomicUsize::new(0);
 
+thread_local!(static HAS_NAMED: Cell<bool> = const { Cell::new(false) });
+
 pub(super) fn is_being_named() -> bool {
     NAMING.load(Relaxed) > 0
+}
+
+/// For a thread that has done its work. The debug information takes megabytes, which a process
+/// would otherwise keep for good after one report. The names that it has given stay.
+pub(super) fn release_debug_information() {
+    if HAS_NAMED.take() {
+        stack::forget_symbols();
+    }
 }
 
 #[derive(Debug)]
@@ -43,6 +54,7 @@ struct Named {
 fn frames_at(address: usize) -> Arc<[Frame]> {
     let known = lock(&NAMED).get(&address).cloned();
     known.unwrap_or_else(|| {
+        HAS_NAMED.set(true);
         NAMING.fetch_add(1, Relaxed);
         let frames: Arc<[Frame]> = stack::symbols(address).into_iter().map(Frame).collect();
         NAMING.fetch_sub(1, Relaxed);

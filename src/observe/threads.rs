@@ -8,12 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::Waker;
-use std::thread;
 use std::time::Duration;
 
 use super::{Site, TaskId};
-use crate::inspect::Stack;
 use crate::inspect::trail::Trail;
+use crate::inspect::{Background, Stack};
 use crate::observe::waits::question::PollRecord;
 use crate::observe::waits::{Actor, ON, coarse};
 use crate::primitive::lock;
@@ -182,7 +181,7 @@ impl KnownThread {
 }
 
 /// The runtime's threads that stay in one poll or closure, with their stacks. It takes some 10 ms.
-pub(crate) fn busy(runtime: u64) -> Result<Vec<Busy>, Missing> {
+pub(crate) fn busy(runtime: u64, thread: &Background) -> Result<Vec<Busy>, Missing> {
     let mut followed = Vec::new();
     for known in all() {
         if known.runtime.load(Relaxed) == runtime {
@@ -210,10 +209,9 @@ pub(crate) fn busy(runtime: u64) -> Result<Vec<Busy>, Missing> {
             });
             false
         });
-        if followed.is_empty() {
+        if followed.is_empty() || !thread.pause(PAUSE) {
             break;
         }
-        thread::sleep(PAUSE);
     }
     Ok(found)
 }

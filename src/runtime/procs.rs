@@ -1,9 +1,10 @@
 //! How many Ps a runtime gets.
 
 use std::ffi::OsString;
-use std::{env, io};
+use std::io;
 
 use crate::sched::MAX_PROCS;
+use crate::sys;
 
 /// Refuses a count that no runtime can have, in the name of the `setting` that it came from.
 pub(super) fn check(setting: &str, procs: usize) -> io::Result<usize> {
@@ -45,7 +46,7 @@ pub(super) fn asked_for(by_builder: Option<usize>) -> io::Result<Option<Asked>> 
     }
     let set: Option<(&str, OsString)> = [GMP_MAXPROCS, "TOKIO_WORKER_THREADS"]
         .into_iter()
-        .find_map(|name| Some((name, env::var_os(name)?)));
+        .find_map(|name| Some((name, sys::variable(name)?)));
     let Some((setting, value)) = set else {
         return Ok(None);
     };

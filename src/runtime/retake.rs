@@ -1,8 +1,9 @@
 //! The settings for retakes that a builder was not given.
 
-use std::{env, io};
+use std::io;
 
 use crate::sched::Retake;
+use crate::sys;
 
 /// As many as `max_blocking_threads` allows by default.
 pub(super) const DEFAULT_MAX_THREADS: usize = 512;
@@ -26,7 +27,7 @@ pub(super) fn max_threads_from_environment() -> io::Result<usize> {
 
 /// `None` if the variable is not set, or is empty.
 fn read<T>(name: &str, valid: &str, parse: impl Fn(&str) -> Option<T>) -> io::Result<Option<T>> {
-    let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) else {
+    let Some(value) = sys::variable(name).filter(|value| !value.is_empty()) else {
         return Ok(None);
     };
     let parsed = parse(value.to_string_lossy().trim()).map(Some);

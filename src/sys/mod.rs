@@ -52,7 +52,12 @@ pub(crate) mod room;
     target_os = "linux",
     target_arch = "x86_64"
 ))]
-pub(crate) mod door;
+pub(crate) mod attach;
+
+#[cfg(feature = "rt")]
+mod environment;
+#[cfg(feature = "rt")]
+pub(crate) use environment::variable;
 
 #[cfg(feature = "rt")]
 pub(crate) mod stack;
@@ -86,9 +91,9 @@ pub(crate) use per_process::PerProcess;
 pub(crate) mod stdin;
 
 #[cfg(feature = "rt")]
-#[cfg_attr(unix, path = "fifo/unix.rs")]
-#[cfg_attr(not(unix), path = "fifo/other.rs")]
-pub(crate) mod fifo;
+#[cfg_attr(unix, path = "output/unix.rs")]
+#[cfg_attr(not(unix), path = "output/other.rs")]
+pub(crate) mod output;
 
 #[cfg(feature = "rt")]
 pub(crate) mod alarm;

@@ -1,5 +1,6 @@
 //! The project's chores. Each command has a file; `cargo` and `bounded` start their processes.
 
+mod attach;
 mod bounded;
 mod cargo;
 mod conformance;
@@ -61,6 +62,7 @@ cost [LOAD]...            On Linux, measure a pinned server's CPU time for a req
     --beside FOLDER       Also measure this copy of gmp's programs, from before a change.
 cross [TARGET]...         Check that gmp compiles with no warning: for these targets, or for the usual six.
 cross --test TARGET [FILTER]...  Run the tests on musl, on aarch64 under QEMU, under Wine, or in Node.
+attach                    As root on Linux, check who may attach, and what that leaves behind.
 floors                    Check that gmp builds with the oldest version of each dependency that it allows.
 features                  Check that each feature of gmp and of the shim builds alone, with no warning.";
 
@@ -86,6 +88,7 @@ fn main() -> ExitCode {
         ["service", ref rest @ ..] => service::run(rest),
         #[cfg(target_os = "linux")]
         ["cost", ref rest @ ..] => service::cost::run(rest),
+        ["attach"] => attach::run(),
         ["floors"] => floors::run(),
         ["features"] => features::run(),
         _ => Err(format!("`{}` is no command\n\n{USAGE}", arguments.join(" ")).into()),

@@ -1,13 +1,17 @@
 //! Finds a running process's gmp, and makes a request of it.
 //!
 //! All that is done to a process that is not on gmp is to read about it in `/proc`.
+//!
+//! The name of the process's socket, and the secret that it asks for, stand in one of the links in
+//! `/proc/PID/fd`. So the kernel decides who may attach. Any user can take a name that is free, so
+//! the kernel is also asked who has answered, before anything is sent or believed.
 
-use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
-use std::{fs, process};
+use std::{fs, process, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
@@ -21,10 +25,12 @@ const WHY_SILENT: &str = "It answers when one of its runtimes looks at its socke
     or thread to spare. GMP_DEBUG=stalls finds a stuck thread";
 
 /// A process on gmp that this user may ask.
+#[derive(Clone)]
 pub struct Process {
     pub id: u32,
     /// Its socket's abstract name.
-    door: String,
+    socket: String,
+    secret: String,
 }
 
 /// What a process sends after it has accepted a request.
@@ -48,52 +54,60 @@ impl Process {
             Some(&("T" | "t")) => bail!("process {id} is stopped. Let it go on first"),
             _ => {}
         }
-        let sockets = sockets(&folder).map_err(|error| match error.kind() {
+        let links = links(&folder).map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied => anyhow!(
-                "process {id} is another user's, or has changed its user: it runs as uid {}. Only \
-                 its own user and root can attach",
+                "process {id} is another user's, has changed its user, or has capabilities that \
+                 you lack: it runs as uid {}. Only those who may read /proc/{id}/fd can attach",
                 field("Uid:").get(1).unwrap_or(&"?")
             ),
             _ => anyhow!("process {id} has ended"),
         })?;
         // In a container it knows itself by another id. It may also hold its parent's socket.
         let own_id = (field("NStgid:").pop()).map_or(id.to_string(), str::to_owned);
-        let prefix = format!("@gmp-attach/{own_id}/");
-        let table =
-            read(&folder.join("net/unix")).with_context(|| format!("cannot read {folder:?}"))?;
-        let door = table.lines().find_map(|line| {
-            let mut words = line.split_whitespace().skip(6);
-            let (inode, name) = (words.next()?, words.next()?);
-            (name.starts_with(&prefix) && sockets.contains(inode)).then(|| name[1..].to_owned())
+        let prefix = format!("/memfd:gmp-attach/{own_id}/");
+        let found = links.iter().find_map(|link| {
+            let (random, secret) = link.strip_prefix(&prefix)?.split_once(' ')?;
+            Some(Process {
+                id: field("Tgid:").first()?.parse().ok()?,
+                socket: format!("gmp-attach/{own_id}/{random}"),
+                secret: secret.strip_suffix(" (deleted)")?.to_owned(),
+            })
         });
-        let door = door.ok_or_else(|| anyhow!("process {id} {}", why_no_door(&folder)))?;
+        let found = found.ok_or_else(|| anyhow!("process {id} {}", why_no_socket(&folder)))?;
         let network = |id| fs::read_link(format!("/proc/{id}/ns/net")).ok();
         ensure!(
             network(id) == network(process::id()),
             "process {id} is in another network namespace. Run this in its container, or after \
              `nsenter --net --target {id}`"
         );
-        Ok(Process { id, door })
+        Ok(found)
     }
 
     /// `src/inspect/attach/session.rs` in gmp lists the requests.
     pub fn ask(&self, request: &str) -> Result<Answer> {
+        let (id, process, request) = (self.id, self.clone(), request.to_owned());
+        // On a thread, since even `connect` waits while the process's queue is full.
+        let (done, outcome) = mpsc::channel();
+        thread::spawn(move || done.send(process.ask_and_wait(&request)).is_ok());
+        let outcome = outcome.recv_timeout(EXPECTED).or_else(|_| {
+            eprintln!("cargo gmp: waiting for process {id}. {WHY_SILENT}.");
+            outcome.recv_timeout(PATIENCE)
+        });
+        outcome.map_err(|_| anyhow!("process {id} does not answer"))?
+    }
+
+    fn ask_and_wait(&self, request: &str) -> Result<Answer> {
         let id = self.id;
-        let stream = connect(&self.door).with_context(|| format!("cannot reach process {id}"))?;
+        let (stream, listener) =
+            connect(&self.socket).with_context(|| format!("cannot reach process {id}"))?;
+        ensure!(
+            listener == id,
+            "another process has answered in the place of process {id}, so nothing was asked"
+        );
         // A refusal may have closed the connection already, and can still be read.
-        let _refused = (&stream).write_all(format!("gmp 1 {request}\n").as_bytes());
+        let _refused = (&stream).write_all(format!("gmp 2 {} {request}\n", self.secret).as_bytes());
         let (mut answer, mut head) = (BufReader::new(stream), String::new());
-        for limit in [EXPECTED, PATIENCE] {
-            answer.get_ref().set_read_timeout(Some(limit))?;
-            match answer.by_ref().take(1024).read_line(&mut head) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    ensure!(limit == EXPECTED, "process {id} does not answer");
-                    eprintln!("cargo gmp: waiting for process {id}. {WHY_SILENT}.");
-                }
-                _ => break,
-            }
-        }
-        answer.get_ref().set_read_timeout(None)?;
+        let _hung_up = answer.by_ref().take(1024).read_line(&mut head);
         match head.trim_end().strip_prefix("refused ") {
             Some(why) => bail!("process {id} refuses: {}", plain(why)),
             None if head == "ok\n" => Ok(answer),
@@ -115,20 +129,20 @@ fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
-/// The inodes of the process's sockets.
-fn sockets(folder: &Path) -> io::Result<HashSet<String>> {
-    let inode = |entry: fs::DirEntry| {
-        let target = fs::read_link(entry.path()).ok()?;
-        let inode = target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']');
-        inode.map(str::to_owned)
-    };
-    Ok(fs::read_dir(folder.join("fd"))?
-        .flatten()
-        .filter_map(inode)
-        .collect())
+/// What the process's descriptors stand for. To list them takes fewer rights than to read them.
+fn links(folder: &Path) -> io::Result<Vec<String>> {
+    let mut links = Vec::new();
+    for entry in fs::read_dir(folder.join("fd"))?.flatten() {
+        match fs::read_link(entry.path()) {
+            Ok(target) => links.push(target.to_string_lossy().into_owned()),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
+            Err(_closed_meanwhile) => {}
+        }
+    }
+    Ok(links)
 }
 
-fn why_no_door(folder: &Path) -> &'static str {
+fn why_no_socket(folder: &Path) -> &'static str {
     let environment = read(&folder.join("environ")).unwrap_or_default();
     let setting = environment
         .split('\0')
@@ -142,20 +156,40 @@ fn why_no_door(folder: &Path) -> &'static str {
     } else if threads.any(|it| read(&it.path().join("comm")).is_ok_and(|it| it.starts_with("gmp-")))
     {
         "is on gmp, but takes no requests. That needs Linux on x86-64, a runtime with `enable_io` or \
-         `enable_all`, tokio's feature `net` or gmp's `stacks`, and no `--cfg gmp_no_stacks`"
+         `enable_all`, tokio's feature `net` or gmp's `stacks`, no `--cfg gmp_no_stacks`, and the \
+         gmp that goes with this cargo-gmp"
     } else {
         "is not on gmp, or has no runtime at the moment that was built with the feature `net` \
          and `enable_all`. `cargo gmp run` starts a tokio program on gmp"
     }
 }
 
+/// Also returns the id of the process that listens.
 #[cfg(target_os = "linux")]
-fn connect(name: &str) -> io::Result<UnixStream> {
+fn connect(name: &str) -> io::Result<(UnixStream, u32)> {
+    use std::os::fd::AsRawFd;
     use std::os::linux::net::SocketAddrExt;
-    UnixStream::connect_addr(&std::os::unix::net::SocketAddr::from_abstract_name(name)?)
+    use std::os::unix::net::SocketAddr;
+
+    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let (place, mut size) = (
+        (&raw mut peer).cast(),
+        size_of_val(&peer) as libc::socklen_t,
+    );
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+    // SAFETY: the pointers are valid for the sizes that are given.
+    match unsafe { libc::getsockopt(stream.as_raw_fd(), level, option, place, &mut size) } {
+        0 => Ok((stream, peer.pid as u32)),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn connect(_: &str) -> io::Result<UnixStream> {
+fn connect(_: &str) -> io::Result<(UnixStream, u32)> {
     Err(ErrorKind::Unsupported.into())
 }

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! commands/                              the subcommands
-//! attach                                 reaching a running process
+//! attach  report_file                    reaching a running process, and keeping what it tells
 //! view/                                  from a trace file to a page
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
@@ -40,6 +40,8 @@ mod patch;
 #[cfg(unix)]
 mod program;
 mod project;
+#[cfg(unix)]
+mod report_file;
 #[cfg(unix)]
 mod shim;
 #[cfg(unix)]

@@ -1,33 +1,38 @@
 //! Lets `cargo gmp` ask a running process for its tasks, its stalls or a timeline.
 //!
 //! The process has one listening socket, which lies in the netpoller of each runtime that has one.
-//! So until somebody connects it costs no thread and no wake-up. Whichever thread finds the
-//! connection only checks its user, and starts a thread for the rest.
+//! So until somebody connects it costs no thread and no wake-up. A runtime's thread that finds a
+//! connection only starts the one thread that accepts, so no client can keep a worker.
+//!
+//! | File | Job |
+//! |---|---|
+//! | [`accept`] | Lets in the clients that may attach. |
+//! | [`session`] | Answers one of them. |
 
+mod accept;
 mod session;
 
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Poll, Wake, Waker};
 
+use self::accept::Acceptor;
 use super::environment;
 use crate::netpoll::{Interest, Kind, Source};
+use crate::primitive::lock;
 use crate::sched::Sched;
-use crate::sys::{PerProcess, door};
-
-/// Connections that are taken for one event, so that a flood of them cannot keep a worker.
-const MOST_AT_ONCE: usize = 64;
+use crate::sys::PerProcess;
 
 #[derive(Default)]
 struct Process {
-    /// It closes with the last runtime that listens to it.
-    listener: Weak<UnixListener>,
+    /// Its socket closes with the last runtime that listens to it.
+    acceptor: Weak<Acceptor>,
     runtimes: Vec<Weak<Sched>>,
 }
 
 fn this_process() -> MutexGuard<'static, Process> {
     static PROCESS: PerProcess<Mutex<Process>> = PerProcess::new();
-    PROCESS.get().lock().unwrap_or_else(PoisonError::into_inner)
+    lock(PROCESS.get())
 }
 
 /// Those that have not shut down, the oldest first.
@@ -48,29 +53,30 @@ pub(super) fn offer(sched: &Arc<Sched>) {
     if !sched.config.io_enabled {
         return;
     }
-    let Some(listener) = (process.listener.upgrade()).or_else(|| door::open().ok().map(Arc::new))
-    else {
+    let Some(acceptor) = process.acceptor.upgrade().or_else(|| Acceptor::open().ok()) else {
         return;
     };
-    process.listener = Arc::downgrade(&listener);
+    process.acceptor = Arc::downgrade(&acceptor);
     drop(process);
-    let netpoller = sched.netpoller();
+    let (netpoller, listener) = (sched.netpoller(), acceptor.socket.listener.clone());
     if let Ok(source) = Source::new(netpoller.clone(), listener, Interest::READABLE, Kind::Own) {
         netpoller.discount_one_source();
-        Arc::new(Door(source)).wake();
+        Arc::new(OnConnection { source, acceptor }).wake();
     }
 }
 
 /// It is its own source's waker, and so lives until the netpoller shuts down.
-struct Door(Source<Arc<UnixListener>>);
+struct OnConnection {
+    source: Source<Arc<UnixListener>>,
+    acceptor: Arc<Acceptor>,
+}
 
-impl Wake for Door {
+impl Wake for OnConnection {
     fn wake(self: Arc<Self>) {
-        let (waker, mut room) = (Waker::from(self.clone()), MOST_AT_ONCE);
-        while let Poll::Ready(Ok(event)) = self.0.poll_ready_with(&waker, Interest::READABLE) {
-            let waiting = self.0.get_ref().incoming().map_while(Result::ok);
-            room -= waiting.take(room).map(session::start).count();
-            self.0.clear(event);
+        let waker = Waker::from(self.clone());
+        while let Poll::Ready(Ok(event)) = self.source.poll_ready_with(&waker, Interest::READABLE) {
+            self.source.clear(event);
+            self.acceptor.start();
         }
     }
 }

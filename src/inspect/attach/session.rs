@@ -1,18 +1,18 @@
 //! One connection from `cargo gmp`, on a thread of its own.
 //!
-//! The client sends one line: `gmp 1` and a request. The answer is a line, `ok` or else `refused`
-//! and the reason, and then text until the connection closes.
+//! The client sends one line in one write: `gmp 2`, the secret, and a request. The answer is a line,
+//! `ok` or else `refused` and the reason, and then text until the connection closes.
 //!
 //! | Request | Text |
 //! |---|---|
-//! | `tasks` | The awaited dump of each runtime. |
+//! | `tasks` | The awaited dump of each runtime, unless the client stops sending. |
 //! | `runtimes` | Their ids, one on each line. |
 //! | `stalls MS` | Reports of polls longer than that, until the client stops sending. |
 //! | `trace ID` | That runtime's timeline, until the client stops sending. |
 //!
 //! A client that is killed has stopped sending too, so nothing stays switched on.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,19 +21,18 @@ use std::time::Duration;
 
 use super::runtimes;
 use crate::inspect::diagnostics::BACKLOG;
+use crate::inspect::dump::survey::Survey;
+use crate::inspect::stall_log;
 use crate::inspect::timeline::Output;
 use crate::inspect::{Background, Listener};
-use crate::inspect::{dump, stall_log};
 use crate::observe::Observer;
-use crate::sys::{self, door};
+use crate::sys::attach::send;
 
 /// A trace takes one for each runtime, and some servers have a runtime for each core.
 const MOST_SESSIONS: usize = 256;
 
-const LONGEST_REQUEST: u64 = 64;
-
 /// A client that takes longer to ask, or to read on, is dropped.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 static SESSIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -52,7 +51,7 @@ struct Client(Arc<UnixStream>);
 
 impl Write for Client {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        door::send(&self.0, bytes).inspect_err(|_| self.close())
+        send(&self.0, bytes).inspect_err(|_| self.close())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -76,46 +75,43 @@ impl Client {
     }
 
     fn wait_for_the_end(&self) {
-        let _ended = (self.0.set_read_timeout(None)).and_then(|()| (&*self.0).read(&mut [0]));
+        let _ended = (&*self.0).read(&mut [0]);
     }
 }
 
-/// It does not block: a new connection has room for a refusal.
-pub(super) fn start(stream: UnixStream) {
-    let mut client = Client(Arc::new(stream));
-    if !door::is_trusted(&client.0) {
-        return drop(client.say("refused only the process's own user and root may attach"));
-    }
+/// It does not block: a connection on which nothing has been sent has room for a refusal.
+pub(super) fn refuse(stream: &UnixStream, why: &str) {
+    let _gone = send(stream, format!("refused {why}\n").as_bytes());
+}
+
+/// For a client that has shown the secret.
+pub(super) fn start(stream: UnixStream, request: &str) {
     let others = SESSIONS.fetch_add(1, Relaxed);
-    let mut session = Session(client);
+    let (mut session, request) = (Session(Client(Arc::new(stream))), request.to_owned());
     if others >= MOST_SESSIONS {
-        return drop(session.0.say("refused too many clients are attached to it"));
+        return refuse(&session.0.0, "too many clients are attached to it");
     }
-    let _refused_a_thread = sys::thread::spawn_quiet("gmp-attach", move || {
-        let mut session = session;
-        if let Err(why) = serve(&mut session.0) {
-            let _gone = session.0.say(&format!("refused {why}"));
+    let _refused_a_thread = Background::spawn("gmp-attach", move |_| {
+        let session = &mut session;
+        if let Err(why) = serve(&mut session.0, &request) {
+            refuse(&session.0.0, &why.to_string());
         }
     });
 }
 
-fn serve(client: &mut Client) -> io::Result<()> {
-    client.0.set_read_timeout(Some(PATIENCE))?;
+fn serve(client: &mut Client, request: &str) -> io::Result<()> {
+    client.0.set_nonblocking(false)?;
     client.0.set_write_timeout(Some(PATIENCE))?;
-    let mut request = String::new();
-    BufReader::new(&*client.0)
-        .take(LONGEST_REQUEST)
-        .read_line(&mut request)?;
     let words = Vec::from_iter(request.split_ascii_whitespace());
-    let number = words.get(3).and_then(|it| it.parse::<u64>().ok());
+    let number = words.get(1).and_then(|it| it.parse::<u64>().ok());
     match (&words[..], number) {
-        (["gmp", "1", "tasks"], _) => tasks(client),
-        (["gmp", "1", "runtimes"], _) => {
+        (["tasks"], _) => tasks(client),
+        (["runtimes"], _) => {
             client.say("ok")?;
             (runtimes().iter()).try_for_each(|sched| client.say(&sched.id.to_string()))
         }
-        (["gmp", "1", "stalls", _], Some(millis @ 1..)) => stalls(client, millis),
-        (["gmp", "1", "trace", _], Some(id)) => trace(client, id),
+        (["stalls", _], Some(millis @ 1..)) => stalls(client, millis),
+        (["trace", _], Some(id)) => trace(client, id),
         _ => Err(io::Error::other(
             "it does not know this request. Install the cargo-gmp that goes with its gmp",
         )),
@@ -123,22 +119,30 @@ fn serve(client: &mut Client) -> io::Result<()> {
 }
 
 fn tasks(client: &mut Client) -> io::Result<()> {
-    client.say("ok")?;
+    let mut copy = client.clone();
+    let dump = Background::spawn("gmp-dump", move |thread| {
+        let _gone = copy.say("ok").and_then(|()| dump_each(&mut copy, thread));
+    })?;
+    client.wait_for_the_end();
+    dump.stop();
+    dump.wait(Duration::MAX);
+    Ok(())
+}
+
+fn dump_each(client: &mut Client, thread: &Background) -> io::Result<()> {
     // Weak, or a client that reads slowly would keep a runtime's memory and descriptors.
     let all = Vec::from_iter(runtimes().iter().map(Arc::downgrade));
     for (index, sched) in all.iter().enumerate() {
-        let Some(text) = sched.upgrade().map(|sched| {
-            let name = (sched.config.name.as_ref()).map_or(String::new(), |it| format!(" {it:?}"));
+        let text = sched.upgrade().and_then(|sched| {
+            let survey = Survey::take(&sched, thread)?;
+            let name = sched.config.name.as_ref();
+            let name = name.map_or(String::new(), |it| format!(" {it:?}"));
             let gap = if index == 0 { "" } else { "\n" };
-            format!(
-                "{gap}Runtime {}{name}: {}",
-                sched.id,
-                dump::awaited_text(&sched)
-            )
-        }) else {
-            continue;
-        };
-        client.say(&text)?;
+            Some(format!("{gap}Runtime {}{name}: {survey}", sched.id))
+        });
+        if let Some(text) = text {
+            client.say(&text)?;
+        }
     }
     Ok(())
 }

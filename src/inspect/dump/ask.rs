@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::group::{TaskState, Wait};
-use crate::inspect::Stack;
+use crate::inspect::{Background, Stack};
 use crate::observe::threads::Root;
 use crate::observe::waits::question::{Askable, PollRecord, Question, RawWait};
 use crate::sched::{GRef, GState};
@@ -71,14 +70,17 @@ impl Subject {
 }
 
 pub(super) struct Asker {
+    /// The caller's. Once it is stopped, no more answers are waited for.
+    thread: Background,
     deadline: Instant,
     /// Tasks that wait at one place share a stack, so that it is kept and named once.
     stacks: HashMap<Arc<[usize]>, Arc<Stack>>,
 }
 
 impl Asker {
-    pub(super) fn new(limit: Duration) -> Asker {
+    pub(super) fn new(thread: &Background, limit: Duration) -> Asker {
         Asker {
+            thread: thread.clone(),
             deadline: Instant::now() + limit,
             stacks: HashMap::new(),
         }
@@ -90,7 +92,7 @@ impl Asker {
         let mut unasked = subjects.iter().copied().enumerate();
         let mut open: Vec<(usize, Question<'_, Subject>)> = Vec::new();
         let (mut batch_start, mut since_batch, mut since_answer) = (0, 0, 0);
-        while Instant::now() < self.deadline {
+        while Instant::now() < self.deadline && !self.thread.is_stopped() {
             let batch_is_over = since_batch >= PAUSES_PER_BATCH
                 || open.last().is_none_or(|&(index, _)| index < batch_start);
             if batch_is_over && unasked.len() > 0 {
@@ -104,7 +106,7 @@ impl Asker {
             {
                 break;
             }
-            thread::sleep(PAUSE);
+            self.thread.pause(PAUSE);
             (since_batch, since_answer) = (since_batch + 1, since_answer + 1);
             for (index, question) in std::mem::take(&mut open) {
                 if question.answered() > 0 {
@@ -136,8 +138,11 @@ impl Asker {
                 questions[index].repeat();
                 !has_answered(&index) && subjects[index].state().is_some()
             };
-            let pauses = (0..MOST_PAUSES).take_while(|_| followed.iter().any(is_due));
-            pauses.for_each(|_| thread::sleep(PAUSE));
+            for _ in 0..MOST_PAUSES {
+                if !followed.iter().any(is_due) || !self.thread.pause(PAUSE) {
+                    break;
+                }
+            }
             followed.retain(has_answered);
         }
         let answers = |(index, question)| match followed.binary_search(&index) {
@@ -171,6 +176,7 @@ mod tests {
     use std::panic::Location;
     use std::sync::mpsc;
     use std::task::{Wake, Waker};
+    use std::thread;
 
     use super::*;
     use crate::observe::waits::Actor;
@@ -200,7 +206,8 @@ mod tests {
         let subjects = roots.clone().map(Subject::Root);
         thread::scope(|scope| {
             let asker = scope.spawn(|| {
-                let answers = Asker::new(Duration::ZERO).follow(&subjects.each_ref());
+                let answers =
+                    Asker::new(&Background::default(), Duration::ZERO).follow(&subjects.each_ref());
                 wake.send(None).unwrap();
                 answers.iter().all(|polls| !polls.is_empty())
             });

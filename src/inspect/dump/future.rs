@@ -2,21 +2,23 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use super::Dump;
 use super::survey::Survey;
-use crate::sys;
+use crate::inspect::Background;
+use crate::primitive::lock;
 
 /// The future of an awaited [`Dump`].
 ///
-/// The dump begins at the first poll. Dropping the future does not stop it.
+/// The dump begins at the first poll. Dropping the future stops it.
 #[must_use = "futures do nothing unless polled"]
 pub struct DumpFuture {
     /// Until the first poll.
     plain: Option<Dump>,
     outcome: Arc<Mutex<Outcome>>,
+    thread: Background,
 }
 
 #[derive(Default)]
@@ -41,6 +43,7 @@ impl DumpFuture {
         DumpFuture {
             plain: Some(plain),
             outcome: Arc::default(),
+            thread: Background::default(),
         }
     }
 }
@@ -50,26 +53,36 @@ impl Future for DumpFuture {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Dump> {
         let (plain, shared) = (self.plain.take(), self.outcome.clone());
-        let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut outcome = lock(&self.outcome);
         outcome.waker = Some(cx.waker().clone());
         let Some(mut plain) = plain else {
             return outcome.dump.take().map_or(Poll::Pending, Poll::Ready);
         };
         let mut dump = plain.clone();
-        let work = move || {
-            let survey = dump.sched.0.upgrade().map(|sched| Survey::take(&sched));
+        let work = move |thread: &Background| {
+            let survey = dump
+                .sched
+                .0
+                .upgrade()
+                .and_then(|it| Survey::take(&it, thread));
             dump.survey = Some(Arc::new(survey.unwrap_or_default()));
-            let mut outcome = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut outcome = lock(&shared);
             outcome.dump = Some(dump);
             let waker = outcome.waker.take();
             drop(outcome);
             waker.into_iter().for_each(Waker::wake);
         };
-        if sys::thread::spawn_quiet("gmp-dump", work).is_ok() {
+        if self.thread.clone().start("gmp-dump", work).is_ok() {
             return Poll::Pending;
         }
         plain.survey = None;
         Poll::Ready(plain)
+    }
+}
+
+impl Drop for DumpFuture {
+    fn drop(&mut self) {
+        self.thread.stop();
     }
 }
 

@@ -17,7 +17,7 @@ mod future;
 mod group;
 mod report;
 mod root;
-mod survey;
+pub(super) mod survey;
 #[cfg(all(tokio_unstable, feature = "taskdump"))]
 mod taskdump;
 
@@ -99,7 +99,7 @@ impl Handle {
     /// wakes each task once, so the runtime has to be running. It covers the futures of `block_on`,
     /// `LocalSet`s, blocking closures and stuck polls too. Of more than 32,768 tasks it asks a
     /// sample, and it stops asking after 10 seconds. Stacks need the feature `stacks`, and Linux on
-    /// x86-64. If the OS refuses it a thread, the result is the plain dump.
+    /// x86-64. If the OS refuses it a thread, the result is the plain dump. Dropping the future stops it.
     ///
     /// ```
     /// # gmp::runtime::Builder::new_current_thread().build()?.block_on(async {
@@ -148,20 +148,6 @@ impl Handle {
             taskdump: Default::default(),
         }
     }
-}
-
-/// What an awaited dump displays as. It blocks.
-#[cfg_attr(
-    not(all(
-        feature = "stacks",
-        not(gmp_no_stacks),
-        target_os = "linux",
-        target_arch = "x86_64"
-    )),
-    allow(dead_code)
-)]
-pub(super) fn awaited_text(sched: &Sched) -> String {
-    Survey::take(sched).to_string()
 }
 
 impl Dump {

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use super::ask::{Asker, Subject};
 use super::deadlock::{self, Deadlock};
 use super::group::{self, Seen, TaskGroup, TaskKind, TaskState, Wait};
-use crate::inspect::Stack;
+use crate::inspect::{Background, Stack};
 use crate::observe::threads::{self, Busy};
 use crate::observe::waits::question::Askable;
 use crate::observe::waits::{Actor, ON, WaitKind, coarse};
@@ -22,9 +22,12 @@ const MOST_TASKS: usize = 32_768;
 /// The time after which no more tasks are asked.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
+/// The time between two tries of a dump that waits for another to end.
+const TURN_PAUSE: Duration = Duration::from_millis(5);
+
 /// What an awaited dump adds to a plain one.
 #[derive(Debug, Default)]
-pub(super) struct Survey {
+pub(in crate::inspect) struct Survey {
     pub(super) groups: Vec<TaskGroup>,
     pub(super) deadlocks: Vec<Deadlock>,
     /// How many tasks were picked, and of how many, if that was not all.
@@ -37,13 +40,11 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// It blocks, so it needs a thread that the runtime does not.
-    pub(super) fn take(sched: &Sched) -> Survey {
+    /// It blocks, so it needs a thread that the runtime does not. `None` if that is stopped.
+    pub(in crate::inspect) fn take(sched: &Sched, thread: &Background) -> Option<Survey> {
         #[cfg(all(tokio_unstable, feature = "taskdump"))]
-        super::taskdump::wait_for_first_polls(sched);
-        // A task takes one question at a time.
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        super::taskdump::wait_for_first_polls(sched, thread);
+        let _turn = wait_for_turn(thread)?;
         coarse::update();
         let mut survey = Survey {
             waiting_closures: sched.census().waiting_closures,
@@ -52,9 +53,9 @@ impl Survey {
         };
         let (subjects, mut seen): (Vec<_>, Vec<_>) = survey.pick(sched).into_iter().unzip();
         let subjects = Vec::from_iter(&subjects);
-        let mut asker = Asker::new(if ON { TIME_LIMIT } else { Duration::ZERO });
+        let mut asker = Asker::new(thread, if ON { TIME_LIMIT } else { Duration::ZERO });
         let answers = asker.ask(&subjects);
-        let busy = threads::busy(sched.id.get());
+        let busy = threads::busy(sched.id.get(), thread);
         let mut is_silent = vec![false; seen.len()];
         for (index, answer) in answers.into_iter().enumerate() {
             let task = &mut seen[index];
@@ -69,6 +70,9 @@ impl Survey {
             asker.follow(&Vec::from_iter(suspects.iter().map(|&it| subjects[it])))
         });
 
+        if thread.is_stopped() {
+            return None;
+        }
         let listed = seen.len();
         match busy {
             Ok(busy) if ON => survey.add_busy(&mut seen, busy),
@@ -84,7 +88,7 @@ impl Survey {
         survey.silent = seen.iter().zip(is_silent).filter(is_unexplained).count();
         seen.retain(|task| task.weight > 0.0);
         survey.groups = group::group(seen);
-        survey
+        Some(survey)
     }
 
     /// All the tasks of the smaller spawn sites, which come first, and a random part of the others.
@@ -173,6 +177,20 @@ impl Survey {
             seen[index].waits = thread.stack.iter().cloned().map(wait).collect();
         }
     }
+}
+
+/// Dumps take turns, since a task takes one question at a time. `None` if the thread is stopped.
+fn wait_for_turn(thread: &Background) -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let mut pause = Duration::ZERO;
+    while thread.pause(pause) {
+        match TURN.try_lock() {
+            Ok(turn) => return Some(turn),
+            Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) => pause = TURN_PAUSE,
+        }
+    }
+    None
 }
 
 /// The most tasks that one site may have picked, if all together are to have about `most`.

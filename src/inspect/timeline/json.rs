@@ -4,18 +4,24 @@
 //! the file can be read at any moment. `docs/debugging.md` lists the events, and `cargo gmp view`
 //! reads them.
 
-use std::io;
+use std::{io, mem};
 
 use super::output::Output;
 
 /// Raised when a reader of earlier files would misread a new one.
 const VERSION: u64 = 1;
 
+/// A trace stops at the size that `cargo gmp view` reads.
+pub(super) const MOST_BYTES: usize = 1 << 30;
+
+/// Room that is kept for each line of the trace's ending.
+const ENDING_LINE: usize = 128;
+
 const WRITE_SIZE: usize = 1 << 16;
 
 /// A track. The format groups tracks by process and names them by thread, so the Ps and the Ms
 /// each pass for a process.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Lane {
     P(usize),
     M(u64),
@@ -55,14 +61,27 @@ impl From<Option<u64>> for Value<'_> {
 /// Times are given in nanoseconds, and written in the format's microseconds.
 pub(super) struct Json {
     file: Output,
+    /// What has not been written yet.
     text: Vec<u8>,
+    /// Where in `text` the latest line begins.
+    line: usize,
+    /// The bytes that the file may still take.
+    room: usize,
+    /// A line has not fitted. It and all later ones are left out.
+    is_full: bool,
+    /// The lane of each slice that has begun in the file, and not ended.
+    unfinished: Vec<Lane>,
 }
 
 impl Json {
-    pub(super) fn new(file: Output) -> Json {
+    pub(super) fn new(file: Output, room: usize) -> Json {
         let mut json: Json = Json {
             file,
             text: b"[\n".to_vec(),
+            line: 0,
+            room,
+            is_full: false,
+            unfinished: Vec::new(),
         };
         let process: Value<'_> = Value::Number(std::process::id().into());
         json.open("gmp_trace", "M", Lane::P(0));
@@ -105,6 +124,9 @@ impl Json {
             self.raw(",\"flow_in\":true");
         }
         self.close(details);
+        if matches!(phase, Phase::Begin) && !self.is_full {
+            self.unfinished.push(lane);
+        }
     }
 
     /// Ends the innermost slice that has only begun.
@@ -112,6 +134,10 @@ impl Json {
         self.open("", "E", lane);
         self.raw(",\"ts\":").micros(at);
         self.close(details);
+        let begun = self.unfinished.iter().position(|&it| it == lane);
+        if let Some(index) = begun.filter(|_| !self.is_full) {
+            self.unfinished.swap_remove(index);
+        }
     }
 
     /// An arrow can only start at a slice, so a wake is one of no length.
@@ -129,13 +155,27 @@ impl Json {
         self.close(&[("events", Value::Number(dropped))]);
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full
+    }
+
     pub(super) fn finish(&mut self, at: u64, dropped: u64) -> io::Result<()> {
+        // The room for what follows has been kept.
+        self.room = usize::MAX;
+        let was_full = mem::take(&mut self.is_full);
+        for lane in mem::take(&mut self.unfinished) {
+            self.end(lane, at, &[("unfinished", Value::Number(1))]);
+        }
+        if was_full {
+            self.open("gmp_full", "M", Lane::P(0));
+            self.close(&[]);
+        }
         self.count_dropped(at, dropped);
         self.text.truncate(self.text.len() - ",\n".len());
         self.raw("\n]\n").write()
     }
 
-    pub(super) fn write_if_full(&mut self) -> io::Result<()> {
+    pub(super) fn write_in_chunks(&mut self) -> io::Result<()> {
         match self.text.len() {
             ..WRITE_SIZE => Ok(()),
             _ => self.write(),
@@ -144,12 +184,14 @@ impl Json {
 
     pub(super) fn write(&mut self) -> io::Result<()> {
         self.file.write(&self.text)?;
+        self.room -= self.text.len();
         self.text.clear();
         Ok(())
     }
 
     fn open(&mut self, name: &str, phase: &str, lane: Lane) {
         let (pid, tid): (u64, u64) = lane.pid_and_tid();
+        self.line = self.text.len();
         self.raw("{\"ph\":\"").raw(phase).raw("\"");
         if phase != "E" {
             self.raw(",\"name\":").string(name);
@@ -170,6 +212,12 @@ impl Json {
             separator = ",\"";
         }
         self.raw("}},\n");
+        // This line may begin a slice, and two more lines end the file.
+        let ending = (self.unfinished.len() + 3) * ENDING_LINE;
+        self.is_full |= self.text.len() + ending > self.room;
+        if self.is_full {
+            self.text.truncate(self.line);
+        }
     }
 
     fn raw(&mut self, text: &str) -> &mut Self {
@@ -203,5 +251,39 @@ impl Json {
             }
         }
         self.raw("\"")
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_trace_is_within_its_limit_and_valid_and_says_so() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out.json");
+        let mut dice = fastrand::Rng::with_seed(1);
+        for room in (1000..20_000).step_by(97) {
+            let mut json = Json::new(Output::create(&path).unwrap(), room);
+            let mut depth = 0;
+            for _ in 0..500 {
+                let (lane, name) = (Lane::M(u32::MAX.into()), "x".repeat(dice.usize(..600)));
+                if depth > 0 && dice.u8(..3) == 0 {
+                    json.end(lane, u64::MAX, &[]);
+                    json.write().unwrap();
+                    depth -= 1;
+                } else {
+                    json.event(lane, (&name, "poll"), Phase::Begin, u64::MAX, None, &[]);
+                    depth += 1;
+                }
+            }
+            json.finish(u64::MAX, u64::MAX).unwrap();
+            let bytes = std::fs::read(&path).unwrap();
+            assert!((room / 4..=room).contains(&bytes.len()), "{room}");
+            let events: Vec<serde_json::Value> = serde_json::from_slice(&bytes).unwrap();
+            let count = |phase| events.iter().filter(|it| it["ph"] == phase).count();
+            assert_eq!(count("B"), count("E"));
+            assert_eq!(events[events.len() - 2]["name"], "gmp_full");
+        }
     }
 }

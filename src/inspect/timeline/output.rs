@@ -36,7 +36,7 @@ pub(crate) enum Output {
 }
 
 impl Output {
-    /// Creates or empties the file. The error is `ResourceBusy` if another timeline has it.
+    /// Creates or empties the file, for its owner alone. The error is `ResourceBusy` if another timeline has it.
     pub(crate) fn create(path: &Path) -> io::Result<Output> {
         TraceFile::create(path).map(Output::File)
     }
@@ -71,7 +71,8 @@ impl TraceFile {
     fn create(path: &Path) -> io::Result<TraceFile> {
         let open = || -> io::Result<Option<File>> {
             let mut options = OpenOptions::new();
-            let opened = sys::fifo::open(options.write(true).create(true).truncate(false), path)?;
+            options.write(true).create(true).truncate(false);
+            let opened = sys::output::open(&mut options, path)?;
             let Some(file) = opened else {
                 return Ok(None);
             };
@@ -80,6 +81,7 @@ impl TraceFile {
                     let why: &str = "another trace is being written to it";
                     return Err(io::Error::new(ErrorKind::ResourceBusy, why));
                 }
+                sys::output::make_private(&file);
                 file.set_len(0)?;
             }
             Ok(Some(file))
@@ -123,7 +125,7 @@ impl TraceFile {
 
     fn try_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() {
-            self.file = sys::fifo::open(OpenOptions::new().write(true), &self.path)?;
+            self.file = sys::output::open(OpenOptions::new().write(true), &self.path)?;
         }
         self.file
             .as_ref()
@@ -135,7 +137,7 @@ impl TraceFile {
     fn wait_for_reader(&self) -> Duration {
         let began = Instant::now();
         match &self.file {
-            Some(file) => sys::fifo::wait_for_room(file, LOOK_PERIOD),
+            Some(file) => sys::output::wait_for_room(file, LOOK_PERIOD),
             None => thread::sleep(LOOK_PERIOD),
         }
         began.elapsed()

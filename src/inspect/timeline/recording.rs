@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Output;
-use super::json::Json;
+use super::json::{Json, MOST_BYTES};
 use super::long_polls::LongPolls;
 use super::slices::Timeline;
 use crate::inspect::{Background, Finding};
@@ -47,7 +47,8 @@ impl Recording {
         let mut writer: Writer = Writer {
             long_polls: ON.then(|| LongPolls::start(hub)).transpose()?,
             hub: hub.clone(),
-            timeline: Timeline::new(Json::new(output), procs),
+            is_for_client,
+            timeline: Timeline::new(Json::new(output, MOST_BYTES), procs),
             waiting: BTreeMap::new(),
             dropped: 0,
         };
@@ -84,6 +85,7 @@ impl Recording {
 
 struct Writer {
     hub: Arc<Hub>,
+    is_for_client: bool,
     timeline: Timeline,
     long_polls: Option<LongPolls>,
     /// For each track, the records that have been taken and not written.
@@ -98,7 +100,7 @@ impl Writer {
             let stacks = Vec::from_iter(self.long_polls.iter().flat_map(|it| it.named.try_iter()));
             let began: Instant = Instant::now();
             self.round(began, &stacks)?;
-            if !thread.pause(PAUSE.saturating_sub(began.elapsed())) {
+            if self.timeline.is_full() || !thread.pause(PAUSE.saturating_sub(began.elapsed())) {
                 break;
             }
         }
@@ -108,6 +110,12 @@ impl Writer {
         self.round(end, &[])?;
         let stacks = self.long_polls.take().map(LongPolls::finish);
         (stacks.iter().flatten()).for_each(|it| self.timeline.add_stack(it));
+        if self.timeline.is_full() && !self.is_for_client {
+            print_line(
+                "gmp: warning: the trace has reached its limit of 1 GiB. It ends here, and the \
+                 program goes on.",
+            );
+        }
         self.timeline.finish(end)
     }
 

@@ -152,7 +152,7 @@ impl Timeline {
             }
             Entry::Event(event) => self.event(track, event, at),
         }
-        self.page.json.write_if_full()
+        self.page.json.write_in_chunks()
     }
 
     fn begin(&mut self, track: u64, span: Span, name: Option<Arc<str>>, at: u64) {
@@ -277,14 +277,13 @@ impl Timeline {
         self.page.json.write()
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.page.json.is_full()
+    }
+
     /// Follows a flush at the same time.
     pub(super) fn finish(&mut self, now: Instant) -> io::Result<()> {
-        let at: u64 = self.nanos(now);
-        let mut lanes: Vec<Lane> = Vec::new();
-        self.each_open(|_, lane, _| lanes.push(lane));
-        for lane in lanes {
-            (self.page.json).end(lane, at, &[("unfinished", Value::Number(1))]);
-        }
+        let at = self.nanos(now);
         self.page.json.finish(at, self.dropped)
     }
 }

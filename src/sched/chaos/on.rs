@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{env, hint, thread};
+use std::{hint, thread};
 
 use fastrand::Rng;
 
@@ -21,8 +21,8 @@ thread_local! {
 }
 
 pub(super) fn reseed() {
-    let text = env::var("GMP_CHAOS_SEED").unwrap_or_else(|_| "0".to_owned());
-    let Ok(seed) = text.trim().parse() else {
+    let text = crate::sys::variable("GMP_CHAOS_SEED").unwrap_or_else(|| "0".into());
+    let Ok(seed) = text.to_string_lossy().trim().parse() else {
         panic!("GMP_CHAOS_SEED has to be a whole number, not {text:?}");
     };
     SEED.store(seed, Relaxed);

@@ -27,7 +27,9 @@ use std::sync::Arc;
 
 #[cfg(all(tokio_unstable, feature = "taskdump"))]
 pub(crate) use os::function_start;
-pub(crate) use os::{Alarm, Sampler, ThreadRef, coarse_time, here, missing, read_words, symbols};
+pub(crate) use os::{
+    Alarm, Sampler, ThreadRef, coarse_time, forget_symbols, here, missing, read_words, symbols,
+};
 
 /// Why no stack can be had. It completes the sentence "Stacks are missing, because".
 pub(crate) type Missing = &'static str;

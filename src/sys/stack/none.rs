@@ -45,6 +45,8 @@ pub(crate) fn symbols(_: usize) -> Vec<Symbol> {
     Vec::new()
 }
 
+pub(crate) fn forget_symbols() {}
+
 pub(crate) fn missing() -> Option<Missing> {
     Some(WHY)
 }

@@ -1,6 +1,7 @@
 //! `GMP_DEBUG` and `GMP_TRACE`, each test with a process of its own as the program.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{self, Child, Command, Stdio};
 use std::sync::mpsc;
@@ -189,6 +190,11 @@ fn each_runtime_gets_a_file_of_its_own_and_leaves_another_processs_alone() {
     );
     assert!(has_poll(&file("out.3.json"), "second"));
     assert!(has_poll(&file("out.4.json"), "third"));
+    // The first was there already, for all to read.
+    for name in ["out.json", "out.2.json", "out.3.json"] {
+        let mode = fs::metadata(file(name)).unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o600, "{name}");
+    }
 }
 
 #[test]
@@ -277,4 +283,46 @@ fn no_thread_is_started_unasked_or_outlives_its_runtime() {
     // A trace has two more for its stacks, where those are taken.
     let threads = if cfg!(target_arch = "x86_64") { 6 } else { 4 };
     assert!(lines.contains(&format!("threads: {threads}")), "{lines:?}");
+}
+
+/// That function is what keeps a privileged program from obeying its caller.
+#[test]
+fn every_variable_is_read_through_one_function() {
+    let mut paths = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("src")];
+    let mut readers = Vec::new();
+    while let Some(path) = paths.pop() {
+        if let Ok(entries) = fs::read_dir(&path) {
+            paths.extend(entries.map(|it| it.unwrap().path()));
+        } else if fs::read_to_string(&path).unwrap().contains("env::var") {
+            readers.push(path);
+        }
+    }
+    assert!(
+        matches!(&readers[..], [one] if one.ends_with("sys/environment.rs")),
+        "use `sys::variable` in {readers:?}"
+    );
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn dumps_that_are_given_up_stop_even_while_another_goes_on() {
+    use futures::FutureExt;
+
+    crate::own_process::in_own_process(|| {
+        let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+        let runtime = Builder::new_current_thread().build().unwrap();
+        // A dump of a runtime that nothing runs waits for a second, so these would take 200.
+        runtime.spawn(std::future::pending::<()>());
+        runtime.block_on(task::yield_now());
+        let before = threads();
+        let dumps = [(); 200].map(|()| {
+            let mut dump = runtime.handle().dump().into_future();
+            assert!((&mut dump).now_or_never().is_none());
+            dump
+        });
+        let [kept, ..] = { dumps };
+        wait_until(|| threads() <= before + 1);
+        assert!(!runtime.block_on(kept).groups().is_empty());
+        wait_until(|| threads() == before);
+    });
 }

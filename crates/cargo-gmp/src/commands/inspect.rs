@@ -1,7 +1,6 @@
 //! `cargo gmp tasks`, `stalls` and `trace`, which look into a running process.
 
-use std::fs::File;
-use std::io::{self, BufRead, ErrorKind, Write};
+use std::io::{self, BufRead, BufWriter, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -11,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
 use crate::attach::{Answer, Process, plain};
+use crate::{report_file, view};
 
 /// Shows where each task of a running process waits, and its deadlocks
 ///
@@ -92,26 +92,41 @@ impl Trace {
         let ask = |runtime: &String| process.ask(&format!("trace {runtime}"));
         let answers: Vec<Answer> = runtimes.iter().map(ask).collect::<Result<_>>()?;
         let mut copies = Vec::new();
-        for (mut answer, number) in answers.into_iter().zip(1..) {
+        for (answer, number) in answers.into_iter().zip(1..) {
             let path = numbered(&output, number);
-            let mut file = File::create(&path).with_context(|| format!("cannot write {path:?}"))?;
+            let file = report_file::create(&path)?;
             stop_after(&answer, seconds)?;
-            copies.push((
-                thread::spawn(move || io::copy(&mut answer, &mut file)),
-                path,
-            ));
+            copies.push((thread::spawn(move || copy_trace(answer, file)), path));
         }
         eprintln!(
             "cargo gmp: recording process {} for {seconds} s",
             process.id
         );
         for (copy, path) in copies {
-            (copy.join().expect("a copy does not panic"))
-                .with_context(|| format!("cannot write {path:?}"))?;
+            let copied = copy.join().expect("a copy does not panic");
+            if copied.with_context(|| format!("cannot write {path:?}"))? {
+                eprintln!("cargo gmp: {path:?} has reached the limit of 1 GiB, and ends there");
+            }
             println!("{}", path.display());
         }
         Ok(())
     }
+}
+
+/// True if the trace has stopped at its limit.
+fn copy_trace(answer: Answer, file: impl Write) -> io::Result<bool> {
+    let (mut answer, mut file) = (answer.take(view::LARGEST), BufWriter::new(file));
+    let (mut line, mut is_full) = (Vec::new(), false);
+    while answer.read_until(b'\n', &mut line)? > 0 {
+        is_full |= line.starts_with(br#"{"ph":"M","name":"gmp_full""#);
+        file.write_all(&line)?;
+        line.clear();
+        // A command that is interrupted then leaves all that it has been sent.
+        if answer.get_ref().buffer().is_empty() {
+            file.flush()?;
+        }
+    }
+    file.flush().map(|()| is_full)
 }
 
 /// The process then sends what it has left, and hangs up.

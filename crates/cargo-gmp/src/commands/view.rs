@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use crate::report_file;
 use crate::view::{self, Trace};
 
 /// Turns a trace into a page for the browser
@@ -39,8 +40,7 @@ impl View {
             eprintln!("cargo gmp: {note}");
         }
         let title: &str = &input.file_name().unwrap_or_default().to_string_lossy();
-        fs::write(&output, view::page(trace, title))
-            .with_context(|| format!("cannot write {output:?}"))?;
+        report_file::write(&output, view::page(trace, title).as_ref())?;
         println!("{}", output.display());
         Ok(())
     }

@@ -5,5 +5,5 @@ mod read;
 mod trace;
 
 pub use page::page;
-pub use read::read;
+pub use read::{LARGEST, read};
 pub use trace::Trace;

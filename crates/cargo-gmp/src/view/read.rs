@@ -13,7 +13,7 @@ use serde::de::{Deserializer, SeqAccess, Visitor};
 use super::trace::{Ending, Trace};
 
 /// A file is read into memory whole, and its page has to open in a browser.
-const LARGEST: u64 = 1 << 30;
+pub const LARGEST: u64 = 1 << 30;
 
 /// The first event has to end within this many bytes.
 const HEAD: u64 = 4096;

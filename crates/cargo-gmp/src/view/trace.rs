@@ -82,6 +82,8 @@ pub struct Trace {
     pub(super) drops: Vec<u64>,
     dropped: u64,
     ending: Ending,
+    /// The recording has stopped at the limit on a file's size.
+    is_full: bool,
     wakes: HashMap<u64, Wake>,
     /// Spares an allocation for each label that is known already.
     scratch: Label,
@@ -100,6 +102,7 @@ impl Trace {
             ('M', _) if event.name == "thread_name" => {
                 self.lane(&event).name = event.args.name.clone();
             }
+            ('M', _) if event.name == "gmp_full" => self.is_full = true,
             ('C', _) if event.args.events > self.dropped => {
                 self.dropped = event.args.events;
                 self.drops.push(start);
@@ -183,7 +186,9 @@ impl Trace {
     pub fn notes(&self) -> Vec<String> {
         let end: f64 = self.end as f64 / 1e6;
         let ending: Option<String> = match self.ending {
-            Ending::Complete => None,
+            Ending::Complete => self.is_full.then(|| {
+                format!("The trace has stopped after {end:.1} ms, at its limit of 1 GiB.")
+            }),
             Ending::CutOff => Some(format!(
                 "The trace is cut off after {end:.1} ms: the program was killed, could not write, \
                  or still runs. All up to there is shown."

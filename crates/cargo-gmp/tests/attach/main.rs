@@ -2,12 +2,14 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod access;
+mod as_root;
 mod service;
 
+use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use std::{fs, process};
 
 use serde_json::Value;
 use service::{Service, Watched, cargo_gmp, fails, succeeds, wait_until};
@@ -65,6 +67,7 @@ fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
         command.current_dir(&folder);
         command
     };
+    fs::write(folder.path().join("out.json"), "for all to read").unwrap();
     let mut client = Watched::start(&mut trace("600"));
     client.line_with("recording process");
     fails(&mut trace("1"), "has a trace already");
@@ -79,6 +82,11 @@ fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
         (events.iter().map(stack)).any(|it| it.contains(&service::line_marked("stalls")))
     });
     wait_until(|| service.diagnostic_threads().is_empty());
+    succeeds(cargo_gmp().args(["view", "out.json"]).current_dir(&folder));
+    for name in ["out.json", "out.2.json", "out.html"] {
+        let found = fs::metadata(folder.path().join(name)).unwrap();
+        assert_eq!(found.permissions().mode() & 0o777, 0o600, "{name}");
+    }
     fails(trace("1").current_dir("/proc"), "cannot write");
 }
 
@@ -86,22 +94,22 @@ fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
 fn clients_that_stall_or_talk_nonsense_hold_up_nothing() {
     let mut service = Service::start(&[]);
     let _silent = service.connect();
+    let secret = service.secret();
     for nonsense in [
-        &b"gmp 2 tasks\n"[..],
-        b"gmp 1 stalls 0\n",
+        format!("gmp 3 {secret} tasks\n").as_bytes(),
+        format!("gmp 2 {secret} stalls 0\n").as_bytes(),
         b"\xff\n",
-        &[b'x'; 64],
+        &[b'x'; 4096],
     ] {
-        let (mut client, mut answer) = (service.connect(), String::new());
-        client.write_all(nonsense).unwrap();
-        client.read_to_string(&mut answer).unwrap();
+        let answer = service.answer(nonsense);
         assert!(answer.starts_with("refused "), "{answer}");
     }
     // This one asks for far more than a socket holds, and never reads it.
     let runtimes = succeeds(&mut service.command("tasks"));
     let first = runtimes.split([' ', ':']).nth(1).unwrap();
     let mut deaf = service.connect();
-    writeln!(deaf, "gmp 1 trace {first}").unwrap();
+    let request = format!("gmp 2 {secret} trace {first}\n");
+    deaf.write_all(request.as_bytes()).unwrap();
     deaf.read_exact(&mut [0; 4]).unwrap();
     service.serve("yield");
     assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));
@@ -146,32 +154,13 @@ fn a_process_that_cannot_be_asked_is_told_apart_and_unharmed() {
 }
 
 #[test]
-fn another_user_is_refused_by_the_client_and_by_the_process() {
-    // SAFETY: the call takes no arguments and cannot fail.
-    if unsafe { libc::geteuid() } != 0 {
-        return println!("only root can play another user");
-    }
-    const NOBODY: u32 = 65534;
-    let mut service = Service::start(&[]);
-    // The build folder may be closed to others.
-    let program = fs::File::open(env!("CARGO_BIN_EXE_cargo-gmp")).unwrap();
-    let mut client = process::Command::new("/proc/self/fd/0");
-    client
-        .stdin(program)
-        .args(["tasks", &service.id().to_string()])
-        .uid(NOBODY);
-    fails(&mut client, "is another user's");
-
-    let (mut answer, door) = (String::new(), service.door());
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // SAFETY: the bare call takes no pointer, and changes only this thread's user.
-            let status = unsafe { libc::syscall(libc::SYS_setresuid, -1, NOBODY, -1) };
-            assert_eq!(status, 0);
-            let mut client = std::os::unix::net::UnixStream::connect_addr(&door).unwrap();
-            client.read_to_string(&mut answer).unwrap();
-        });
-    });
-    assert!(answer.starts_with("refused only the process's own user"));
-    service.serve("nothing");
+#[ignore = "it measures memory: `cargo xtask attach`"]
+fn a_dump_leaves_little_memory_behind() {
+    let service = Service::start(&[]);
+    let before = service.anonymous_memory();
+    assert!(succeeds(&mut service.command("tasks")).contains("service.rs:"));
+    wait_until(|| service.diagnostic_threads().is_empty());
+    let after = service.anonymous_memory();
+    println!("{before} KiB before, {after} KiB after");
+    assert!(after < before + 2048);
 }

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fs, future, thread};
 
-use gmp::runtime::{Builder, Retake};
+use gmp::runtime::{Builder, Retake, Runtime};
 use gmp::sync::{Mutex, oneshot};
 use gmp::task::{self, yield_now};
 
@@ -57,11 +57,17 @@ fn play() {
         }
         .unwrap()
     };
-    let mut runtime = Some(build(
-        Builder::new_multi_thread()
-            .worker_threads(1)
-            .retake_from(Retake::All),
-    ));
+    if env::var_os("NOT_RUN").is_some() {
+        let runtime = build(&mut Builder::new_current_thread());
+        for order in io::stdin().lines() {
+            eprintln!("done");
+            if order.unwrap() == "run" {
+                runtime.block_on(future::pending::<()>());
+            }
+        }
+    }
+    let mut first = Builder::new_multi_thread();
+    let mut runtime = Some(build(first.worker_threads(1).retake_from(Retake::All)));
     let handle = runtime.as_ref().unwrap().handle().clone();
     if env::var_os("ONE_RUNTIME").is_none() {
         let second = build(Builder::new_current_thread().name("second"));
@@ -83,6 +89,7 @@ fn play() {
                     yield_now().await;
                 }
             })),
+            "default runtime" => drop(Runtime::new().unwrap()),
             "shut down" => drop(runtime.take()),
             _ => finish(handle.spawn(async {})),
         }
@@ -94,7 +101,7 @@ fn play() {
 /// A child that is killed when this is dropped.
 pub struct Watched {
     pub child: Child,
-    lines: Receiver<String>,
+    lines: std::sync::Mutex<Receiver<String>>,
 }
 
 impl Watched {
@@ -107,12 +114,17 @@ impl Watched {
         let (mut child, (sender, lines)) = (command.spawn().unwrap(), mpsc::channel());
         forward(child.stdout.take().unwrap(), sender.clone());
         forward(child.stderr.take().unwrap(), sender);
-        Watched { child, lines }
+        Watched {
+            child,
+            lines: lines.into(),
+        }
     }
 
     pub fn line_with(&mut self, wanted: &str) {
         wait_until(|| {
             self.lines
+                .get_mut()
+                .unwrap()
                 .recv_timeout(PATIENCE)
                 .expect(wanted)
                 .contains(wanted)
@@ -131,7 +143,13 @@ pub struct Service(Watched);
 
 impl Service {
     pub fn start(settings: &[(&str, &str)]) -> Service {
-        let mut command = Command::new(env::current_exe().unwrap());
+        Service::start_as(settings, |_| {})
+    }
+
+    pub fn start_as(settings: &[(&str, &str)], prepare: impl FnOnce(&mut Command)) -> Service {
+        // The build folder may be closed to other users.
+        let mut command = Command::new("/proc/self/exe");
+        prepare(&mut command);
         command.args(["--nocapture", "--ignored", "--exact", "service::play"]);
         for name in ["GMP_ATTACH", "GMP_DEBUG", "GMP_TRACE"] {
             command.env_remove(name);
@@ -157,14 +175,40 @@ impl Service {
         command
     }
 
-    pub fn door(&self) -> SocketAddr {
+    /// Anybody can learn this.
+    pub fn address(&self) -> SocketAddr {
         let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
         let name = &table[table.find(&format!("gmp-attach/{}/", self.id())).unwrap()..];
         SocketAddr::from_abstract_name(name.lines().next().unwrap()).unwrap()
     }
 
+    pub fn secret(&self) -> String {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap();
+        let mut links = entries.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
+        let link = links
+            .find(|it| it.starts_with("/memfd:gmp-attach"))
+            .unwrap();
+        link.to_str().unwrap().split(' ').nth(1).unwrap().to_owned()
+    }
+
+    /// All that it answers to those bytes.
+    pub fn answer(&self, request: impl AsRef<[u8]>) -> String {
+        let (mut client, mut answer) = (self.connect(), String::new());
+        // A refusal may come before the request has been read, and resets the connection.
+        let _refused = client.write_all(request.as_ref());
+        let _reset = client.read_to_string(&mut answer);
+        answer
+    }
+
+    /// What it has on the heap and on stacks, in KiB.
+    pub fn anonymous_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let mut words = status.split_whitespace().skip_while(|it| *it != "RssAnon:");
+        words.nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn connect(&self) -> UnixStream {
-        let stream = UnixStream::connect_addr(&self.door()).unwrap();
+        let stream = UnixStream::connect_addr(&self.address()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream
     }

@@ -7,7 +7,6 @@ use std::future::Future;
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll};
-use std::thread;
 use std::time::Duration;
 
 pub use capture::{Root, TraceMeta, trace_with};
@@ -15,6 +14,7 @@ pub use trace::{Backtrace, BacktraceFrame, BacktraceSymbol, Trace};
 
 use super::group::Seen;
 use super::{Dump, DumpFuture, TaskKind, TaskState};
+use crate::inspect::Background;
 use crate::observe::{leaf, waits};
 use crate::runtime::Handle;
 use crate::sched::Sched;
@@ -119,12 +119,12 @@ impl Handle {
 
 /// tokio's dump has the tasks that were spawned just before it. A task can be asked only after its
 /// first poll, so this waits for those polls, for up to an eighth of a second.
-pub(super) fn wait_for_first_polls(sched: &Sched) {
+pub(super) fn wait_for_first_polls(sched: &Sched, thread: &Background) {
     for doublings in 0..7 {
         let mut listed = 0;
         if sched.visit_all_gs(|_| Some(()), |(), _| listed += 1) <= listed {
             return;
         }
-        thread::sleep(Duration::from_millis(1 << doublings));
+        thread.pause(Duration::from_millis(1 << doublings));
     }
 }

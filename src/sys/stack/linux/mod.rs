@@ -175,6 +175,17 @@ pub(crate) fn symbols(address: usize) -> Vec<Symbol> {
     found
 }
 
+/// Gives the OS back the memory that [`symbols`] has taken.
+pub(crate) fn forget_symbols() {
+    backtrace::clear_symbol_cache();
+    // glibc would keep it in this thread's arena, which the program may never use.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointer, and any thread may make it.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;

@@ -9,6 +9,9 @@ pub(crate) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<
     options.open(path).map(Some)
 }
 
+/// A file has the access rights of its folder.
+pub(crate) fn make_private(_file: &File) {}
+
 pub(crate) fn wait_for_room(_file: &File, limit: Duration) {
     std::thread::sleep(limit);
 }
