@@ -17,6 +17,7 @@ mod sanitize;
 #[cfg(target_os = "linux")]
 mod service;
 mod soak;
+mod tool;
 mod toolchain;
 mod twin;
 
@@ -49,6 +50,14 @@ twin                      Run seeded random programs on gmp and on tokio, and co
     --only CLOCK          Only the programs whose clock is `paused`, or `real`.
     --keep-going          Go on after a difference.
     --gmp FOLDER          Test this checkout of gmp instead.
+twin --load               On Linux, run seeded services under load on both, and check gmp's bounds.
+    --seconds N, --seed S, --keep-going, --gmp FOLDER  As above.
+    --shrink SECONDS      Shrink a service that breaks a bound for so long, 120 by default.
+    --named               Instead: run the fixed services, and print their figures.
+    --show CASE           Instead: the same for one seed, shrunken seed or fixed service.
+    --list N              Instead: print the services of so many seeds.
+    --smoke               Instead: see that every kind of part runs, and judge no time.
+    --tokio               Hold tokio against itself, to see what chance alone breaks.
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
     --check               Only check that each mutation still applies.
