@@ -1,7 +1,7 @@
 //! The methods of every buffered reader.
 
 use std::future::Future;
-use std::io::{self, BufRead, ErrorKind};
+use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{mem, ptr};
@@ -108,14 +108,15 @@ pub(super) fn poll_until<R: AsyncBufRead + ?Sized>(
     bytes: &mut Vec<u8>,
 ) -> Poll<io::Result<()>> {
     loop {
-        let mut window: &[u8] = match ready!(reader.as_mut().poll_fill_buf(cx)) {
+        let window = match ready!(reader.as_mut().poll_fill_buf(cx)) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             outcome => outcome?,
         };
-        // std's search, which looks at many bytes in a step.
-        let used: usize = BufRead::read_until(&mut window, delimiter, bytes)?;
+        let found = memchr::memchr(delimiter, window);
+        let used = found.map_or(window.len(), |index| index + 1);
+        bytes.extend_from_slice(&window[..used]);
         reader.as_mut().consume(used);
-        if used == 0 || bytes.last() == Some(&delimiter) {
+        if used == 0 || found.is_some() {
             return Poll::Ready(Ok(()));
         }
     }
