@@ -126,6 +126,7 @@ impl Semaphore {
     }
 
     /// Tells whether [`Self::close`] has been called.
+    #[inline]
     pub fn is_closed(&self) -> bool {
         permits::is_closed(self.0.queue().word())
     }
