@@ -1,7 +1,8 @@
 //! Waits for a future on a thread that may block: what every `blocking_*` method calls.
 
+use std::cell::Cell;
 use std::future::Future;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -13,6 +14,42 @@ struct Unpark(Parker);
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
+    }
+}
+
+/// A parker, and the waker that unparks it.
+struct Sleeper(Arc<Unpark>, Waker);
+
+thread_local! {
+    /// Taken out while it is in use, so that a wait inside a wait gets its own.
+    static SPARE: Cell<Option<Sleeper>> = const { Cell::new(None) };
+}
+
+impl Sleeper {
+    #[inline]
+    fn take() -> Sleeper {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        spare.unwrap_or_else(|| {
+            let unpark = Arc::new(Unpark::default());
+            Sleeper(unpark.clone(), unpark.into())
+        })
+    }
+
+    #[inline]
+    fn put_back(self) {
+        let _unless_the_thread_exits = SPARE.try_with(|spare| spare.set(Some(self)));
+    }
+
+    /// A late wake from an earlier wait may end it, which costs one more poll.
+    fn sleep(&self) {
+        let parker = &self.0.0;
+        #[cfg(feature = "rt")]
+        {
+            crate::sched::before_parking();
+            crate::sched::spin_then_sleep(|| parker.has_token(), || parker.park());
+        }
+        #[cfg(not(feature = "rt"))]
+        parker.park();
     }
 }
 
@@ -28,15 +65,12 @@ pub(crate) fn blocking_wait<F: Future>(future: F) -> F::Output {
         "Cannot block the current thread from within a runtime. Await the async form of this \
          method, or call it inside `spawn_blocking`."
     );
-    let unpark = Arc::new(Unpark::default());
-    let waker = Waker::from(unpark.clone());
-    let mut future: Pin<&mut F> = pin!(future);
+    let (sleeper, mut future) = (Sleeper::take(), pin!(future));
     loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&sleeper.1)) {
+            sleeper.put_back();
             return output;
         }
-        #[cfg(feature = "rt")]
-        crate::sched::before_parking();
-        unpark.0.park();
+        sleeper.sleep();
     }
 }

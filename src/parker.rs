@@ -4,6 +4,7 @@
 //! of gmp's that came late would leave it set, and a sleep of gmp's would use up one of theirs.
 
 use std::sync::PoisonError;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 #[cfg(feature = "rt")]
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ enum State {
 pub(crate) struct Parker {
     state: Mutex<State>,
     notified: Condvar,
+    /// Whether the state is `Notified`, for a thread that spins and must not take the lock.
+    has_token: AtomicBool,
 }
 
 impl Parker {
@@ -32,7 +35,7 @@ impl Parker {
             *state = State::Asleep;
             state = (self.notified.wait(state)).unwrap_or_else(PoisonError::into_inner);
         }
-        *state = State::Awake;
+        self.set(&mut state, State::Awake);
     }
 
     /// The same for at most `limit`. It may also return for no reason.
@@ -44,13 +47,24 @@ impl Parker {
             let waited = self.notified.wait_timeout(state, limit);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
-        *state = State::Awake;
+        self.set(&mut state, State::Awake);
     }
 
     pub(crate) fn unpark(&self) {
-        let before = std::mem::replace(&mut *self.state.lock(), State::Notified);
+        let before = self.set(&mut self.state.lock(), State::Notified);
         if before == State::Asleep {
             self.notified.notify_one();
         }
+    }
+
+    /// Would a sleep end at once? It orders nothing, so the caller goes on to sleep.
+    #[cfg(all(feature = "rt", feature = "sync"))]
+    pub(crate) fn has_token(&self) -> bool {
+        self.has_token.load(Relaxed)
+    }
+
+    fn set(&self, state: &mut State, new: State) -> State {
+        self.has_token.store(new == State::Notified, Relaxed);
+        std::mem::replace(state, new)
     }
 }

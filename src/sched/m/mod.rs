@@ -7,6 +7,7 @@ pub(crate) mod shutdown_hold;
 pub(crate) mod spin;
 pub(crate) mod sysmon_sleep;
 pub(crate) mod template;
+pub(crate) mod wait;
 
 use std::sync::Arc;
 

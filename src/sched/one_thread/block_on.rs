@@ -3,13 +3,12 @@
 //! M0 runs none of a multi-thread runtime's Gs, since nothing could move the root away from a
 //! G that blocks.
 
+use std::cell::Cell;
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use super::without_driver;
 use crate::coop::{self, Budget, Yield};
@@ -18,11 +17,9 @@ use crate::parker::Parker;
 use crate::primitive::{AtomicU8, fence};
 use crate::sched::g::current::{self, Polling};
 use crate::sched::g::yielding;
-use crate::sched::m::cores::cores;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
-use crate::sched::m::spin::SpinPolicy;
+use crate::sched::m::wait::spin_then_sleep;
 use crate::sched::shared::current::with_current;
-use crate::sched::tuning::{Nanos, THREAD_WAKE};
 use crate::sched::worker::hand_off;
 use crate::unstable::UNSTABLE;
 
@@ -63,8 +60,8 @@ pub(crate) struct Root {
 }
 
 thread_local! {
-    /// Kept for each thread, since one `block_on` may wait only once, and so would learn nothing.
-    static SPIN: SpinPolicy = SpinPolicy::default();
+    /// The root of this thread's last `block_on`, if nothing has kept its waker.
+    static SPARE: Cell<Option<Root>> = const { Cell::new(None) };
 }
 
 impl Root {
@@ -106,16 +103,10 @@ impl Root {
         }
         hand_off::before_parking();
         let has_free_core = with_current(|sched| sched.is_ok_and(|sched| sched.has_free_core(0)));
-        let began = Instant::now();
-        if has_free_core && cores() > 1 && SPIN.with(SpinPolicy::should_spin) {
-            while !self.is_woken() && began.elapsed() < Duration::from_nanos(THREAD_WAKE) {
-                // The M that this root waits for may have been woken onto this very core.
-                thread::yield_now();
-            }
-            SPIN.with(|spin| spin.report(self.is_woken()));
+        match has_free_core {
+            true => spin_then_sleep(|| self.is_woken(), || self.sleep()),
+            false => self.sleep(),
         }
-        self.sleep();
-        SPIN.with(|spin| spin.slept(began.elapsed().as_nanos() as Nanos));
     }
 
     /// Parks until the root is woken, unless it has been.
@@ -136,9 +127,10 @@ impl Root {
 
 /// Polls `future` on this thread until it is done, and sleeps in between.
 pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
-    let root = Root::new(None);
+    let spare = SPARE.try_with(Cell::take).ok().flatten();
+    let root = spare.unwrap_or_else(|| Root::new(None));
     let _on_the_way_out = yielding::WakeDeferred;
-    without_driver(|| {
+    let output = without_driver(|| {
         loop {
             if let Poll::Ready(output) = root.poll(future.as_mut()) {
                 return output;
@@ -146,7 +138,12 @@ pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
             count_forced_yield();
             root.wait();
         }
-    })
+    });
+    // A waker that is still about would poll the next root for no reason.
+    if Arc::strong_count(&root.shared) == 2 {
+        let _unless_the_thread_exits = SPARE.try_with(|spare| spare.set(Some(root)));
+    }
+    output
 }
 
 /// For a root future that has no P to count on.

@@ -27,6 +27,7 @@ use crate::sched::g::ending::Ending;
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::g::registry::Executor;
 use crate::sched::g::{G, current, yielding};
+use crate::sched::m::wait::spin_then_sleep;
 use crate::sched::p::P;
 use crate::sched::p::meters::PMeters;
 use crate::sched::p::status::Status;
@@ -307,9 +308,21 @@ impl Driver {
         if self.has_work(root) {
             self.look_at_events();
         } else if !self.sched.clock.is_paused() || !self.advance_paused_clock(root) {
-            self.sleep(root);
+            self.wait(root);
         }
         self.sched.config.on_unpark.call();
+    }
+
+    /// Most closures end sooner than this thread could sleep and be woken.
+    fn wait(&self, root: &Root) {
+        if self.sched.closures.is_empty() {
+            return self.sleep(root);
+        }
+        let has_work = || self.has_work(root);
+        spin_then_sleep(has_work, || match has_work() {
+            true => self.look_at_events(),
+            false => self.sleep(root),
+        });
     }
 
     /// Moves a paused clock to the next timer, if nothing else can happen before that.

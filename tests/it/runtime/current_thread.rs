@@ -124,6 +124,24 @@ fn a_runtime_can_be_driven_from_one_of_its_own_closures() {
 }
 
 #[test]
+fn quick_closures_in_a_row_do_not_starve_timers_or_sockets() {
+    on(one_thread(), |runtime| {
+        runtime.block_on(async {
+            let waiter = gmp::spawn(async {
+                let socket = gmp::net::UdpSocket::bind("127.0.0.1:0").await?;
+                gmp::time::sleep(Duration::from_millis(5)).await;
+                socket.send_to(b"!", socket.local_addr()?).await?;
+                socket.recv(&mut [0]).await
+            });
+            while !waiter.is_finished() {
+                spawn_blocking(|| ()).await.unwrap();
+            }
+            assert_eq!(waiter.await.unwrap().unwrap(), 1);
+        });
+    });
+}
+
+#[test]
 fn a_local_runtime_runs_and_drops_tasks_that_are_not_send() {
     watchdog(|| {
         let (runtime, shared) = (LocalRuntime::new().unwrap(), Rc::new(Cell::new(0)));

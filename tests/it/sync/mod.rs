@@ -1,6 +1,7 @@
 //! The locks and channels, polled by hand or by another crate's executor.
 
 mod against_models;
+mod blocking;
 mod broadcast;
 mod budget;
 mod locks;
