@@ -181,10 +181,29 @@ pub(crate) fn with_wake_on_refusal<R>(wake: fn(&Waker), body: impl FnOnce() -> R
 /// Tells whether the current task may still complete an operation before it has to yield.
 ///
 /// Always `true` outside a runtime and under [`unconstrained`].
-#[cfg(feature = "rt")]
+#[cfg(any(feature = "rt", feature = "io-util"))]
 #[inline]
 pub fn has_budget_remaining() -> bool {
     STATE.with(|state| state.budget.get() != Budget::SPENT)
+}
+
+/// The units that the current poll has spent, unless it has no budget.
+#[cfg(feature = "fs")]
+#[inline]
+pub(crate) fn spent() -> Option<u8> {
+    OPERATIONS_PER_POLL.checked_sub(STATE.with(|state| state.budget.get().0))
+}
+
+/// Spends up to so many more units, for an operation that has done the work of several.
+#[cfg(feature = "io-util")]
+pub(crate) fn spend(units: usize) {
+    STATE.with(|state| {
+        let before = state.budget.get();
+        if before != Budget::UNLIMITED {
+            let left = usize::from(before.0).saturating_sub(units);
+            state.budget.set(Budget(left as u8));
+        }
+    });
 }
 
 /// Takes one unit of the task's budget, or wakes the task and answers `Pending` if it must yield.
@@ -247,7 +266,7 @@ pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 /// The wake must not wait for the end of the poll with nobody watching: the caller may be another
 /// executor's `block_on` inside that poll.
 #[cold]
-fn force_yield(cx: &mut Context<'_>) {
+pub(crate) fn force_yield(cx: &mut Context<'_>) {
     STATE.with(|state| {
         state.yielded.set(Some(Yield::Forced));
         state

@@ -53,7 +53,7 @@ impl File {
     /// Opens a file for reading.
     pub async fn open(path: impl AsRef<Path>) -> io::Result<File> {
         let path: PathBuf = path.as_ref().to_owned();
-        call(|| fs::File::open(path)).await.map(File::from_std)
+        call(|| fs::File::open(path).map(File::examined)).await
     }
 
     /// Opens a file for writing, after making it or emptying it.
@@ -85,6 +85,17 @@ impl File {
             last_write: LastWrite::default(),
             max_buf_size: MAX_BUFFER,
         }
+    }
+
+    /// A file that is ready for cached reads from the first. It blocks.
+    fn examined(std: fs::File) -> File {
+        let file = File::from_std(std);
+        file.idle_cursor().cached.examine(&file.std);
+        file
+    }
+
+    fn idle_cursor(&self) -> Held<Cursor> {
+        self.cursor.try_take().expect("the file is new")
     }
 
     /// Flushes, and waits until the contents and the metadata are on the disk.
@@ -126,11 +137,12 @@ impl File {
         consume_budget().await;
         let mut cursor: Held<Cursor> = self.take_cursor().await;
         let file: Arc<fs::File> = self.std.clone();
+        cursor.cached.rule_out();
         let std: fs::File = call(move || cursor.unread(&file).and(file.try_clone())).await?;
-        Ok(File {
-            max_buf_size: self.max_buf_size,
-            ..File::from_std(std)
-        })
+        let mut clone = File::from_std(std);
+        clone.max_buf_size = self.max_buf_size;
+        clone.idle_cursor().cached.rule_out();
+        Ok(clone)
     }
 
     /// Waits for what is under way, and returns std's file. Flush first to learn of an error.

@@ -6,16 +6,17 @@
 use std::fs;
 use std::io::{self, ErrorKind, IoSlice, Seek, SeekFrom};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::File;
+use super::cached::Cached;
 use crate::io::offload::{Held, Incoming, Outgoing, Report, Seat, abandoned};
-use crate::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf, impl_futures_io};
+use crate::io::{AsyncRead, AsyncSeek, AsyncWrite, ReadBuf, direct, impl_futures_io};
 
 /// What the calls that use the file's position leave for each other.
 #[derive(Default)]
 pub(super) struct Cursor {
+    pub(super) cached: Cached,
     incoming: Incoming,
     pub(super) outgoing: Outgoing,
     /// The latest seek's result, until it is reported or another operation follows it.
@@ -79,6 +80,21 @@ impl File {
         }
     }
 
+    fn poll_accept(
+        &mut self,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut cursor = ready!(self.poll_written(|| self.cursor.poll_take(cx)))?;
+        let accepted = cursor.outgoing.accept(bufs, self.max_buf_size);
+        if accepted == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        self.read_last = false;
+        let started = self.last_write.start(cursor, &self.std, accepted);
+        Poll::Ready(started.then_some(accepted).ok_or_else(abandoned))
+    }
+
     /// Apart from its generic caller, or each copy of that would have a kind of task of its own.
     fn send_unsent(&self, cursor: Held<Cursor>) -> bool {
         let file = self.std.clone();
@@ -92,6 +108,7 @@ impl AsyncRead for File {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        direct::note(buf.filled().as_ptr_range().end);
         while buf.remaining() > 0 {
             let mut cursor: Held<Cursor> = ready!(self.cursor.poll_take_in(Seat::Read, cx));
             self.read_last = true;
@@ -100,10 +117,19 @@ impl AsyncRead for File {
             if let Some(result) = cursor.incoming.deliver(buf) {
                 return Poll::Ready(result);
             }
-            let file: Arc<fs::File> = self.std.clone();
-            let len: usize = buf.remaining().min(self.max_buf_size);
+            let len = buf.remaining().min(self.max_buf_size);
+            let Cursor {
+                cached, incoming, ..
+            } = &mut *cursor;
+            if ready!(cached.poll_read(cx, &self.std, (buf, len), incoming)) {
+                break;
+            }
+            let file = self.std.clone();
             cursor.incoming.expect_fetch();
-            cursor.pass_to(move |cursor| cursor.incoming.fetch(&*file, len));
+            cursor.pass_to(move |cursor| {
+                cursor.cached.examine(&file);
+                cursor.incoming.fetch(&*file, len);
+            });
         }
         Poll::Ready(Ok(()))
     }
@@ -115,7 +141,8 @@ impl AsyncWrite for File {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+        direct::note(buf.as_ptr());
+        self.get_mut().poll_accept(cx, &[IoSlice::new(buf)])
     }
 
     fn poll_write_vectored(
@@ -123,15 +150,8 @@ impl AsyncWrite for File {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let this = self.get_mut();
-        let mut cursor = ready!(this.poll_written(|| this.cursor.poll_take(cx)))?;
-        let accepted = cursor.outgoing.accept(bufs, this.max_buf_size);
-        if accepted == 0 {
-            return Poll::Ready(Ok(0));
-        }
-        this.read_last = false;
-        let started = this.last_write.start(cursor, &this.std, accepted);
-        Poll::Ready(started.then_some(accepted).ok_or_else(abandoned))
+        direct::note_other();
+        self.get_mut().poll_accept(cx, bufs)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -140,6 +160,7 @@ impl AsyncWrite for File {
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut cursor = ready!(self.poll_written(|| self.cursor.poll_take(cx)))?;
+        cursor.outgoing.release_if_large();
         Poll::Ready(cursor.outgoing.check_all_written())
     }
 

@@ -8,6 +8,8 @@
 #[doc(no_inline)]
 pub use std::io::{Error, ErrorKind, Result, SeekFrom};
 
+#[cfg(any(feature = "fs", feature = "io-util", feature = "net"))]
+pub(crate) mod direct;
 #[cfg(any(
     feature = "fs",
     feature = "io-std",

@@ -43,6 +43,17 @@ mod probe;
 #[cfg(feature = "rt")]
 pub(crate) use {activity::Activity, activity::Wait, probe::ThreadProbe};
 
+#[cfg(feature = "fs")]
+#[cfg_attr(
+    all(target_os = "linux", target_pointer_width = "64"),
+    path = "cached_read/linux.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", target_pointer_width = "64")),
+    path = "cached_read/other.rs"
+)]
+pub(crate) mod cached_read;
+
 #[cfg(feature = "rt")]
 pub(crate) mod room;
 

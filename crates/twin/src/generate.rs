@@ -7,7 +7,7 @@
 use fastrand::Rng;
 
 use crate::program::{
-    Blocking, Flavor, Flow, OBJECTS, Op, Program, Root, Setup, Shared, Step, Time,
+    Blocking, File, Flavor, Flow, OBJECTS, Op, Program, Root, Setup, Shared, Step, Time,
 };
 use crate::vocabulary::{self, Body, Word};
 
@@ -156,6 +156,8 @@ impl Generator {
                 let allowed = matches!(self.setup.flavor, Flavor::Workers(_)) && !place.local;
                 allowed && threads_to_spare && !place.doomed
             }
+            // On a paused clock, no task runs during a step on a file.
+            Op::File(File::Relay) => !self.setup.is_paused(),
             Op::Shared(Shared::Local) => place.local,
             _ => true,
         }

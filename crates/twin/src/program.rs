@@ -93,7 +93,7 @@ ops! {
     Task { Spawn SpawnLocal Await Abort IsFinished }
     JoinSet { Spawn Next TryNext AbortAll DetachAll Shutdown Drop }
     Blocking { Call Detach Save }
-    File { Write Read Seek Flush SetLen Metadata }
+    File { Write Read Seek Flush SetLen Metadata Scan Relay }
     Duplex {
         Write WriteAll Buffered Read ReadExact ReadToEnd ReadUntil Copy CopyBuf
         Shutdown DropWriter DropReader
@@ -104,7 +104,7 @@ ops! {
     /// Steps that involve other tasks or threads, and end alike in whatever order those run.
     Shared {
         Child Local Beside Crowd Cancel Linger Closure InPlace Nap Mutex RwLock Semaphore
-        ViaMpsc ViaUnbounded ViaBroadcast ViaWatch ViaNotify ViaDuplex ViaPipe
+        ViaMpsc ViaUnbounded ViaBroadcast ViaWatch ViaNotify ViaDuplex ViaPipe ViaThread
     }
 }
 

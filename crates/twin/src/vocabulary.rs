@@ -115,6 +115,7 @@ pub fn files() -> Vec<Word> {
     theme! {
         5 File::Write[0, 1, 7, 5000]; 4 File::Read[0, 1, 7, 5000]; 4 File::Seek[0, 0, 3, 100];
         1 File::Flush; 1 File::SetLen[0, 5, 200]; 1 File::Metadata;
+        1 File::Scan[100, 5000, 70000]; 1 File::Relay[100, 8192, 70000, 600000];
     }
 }
 
@@ -167,6 +168,6 @@ pub fn shared() -> Vec<Word> {
         2 Shared::ViaMpsc[1, 5, 300], Apart; 1 Shared::ViaUnbounded[1, 5, 300], Apart;
         1 Shared::ViaBroadcast[1, 5, 300], Apart; 1 Shared::ViaWatch[1, 5, 300], Apart;
         1 Shared::ViaNotify[1, 5, 300], Apart; 1 Shared::ViaDuplex[1, 5, 300], Apart;
-        1 Shared::ViaPipe[1, 5, 300], Apart;
+        1 Shared::ViaPipe[1, 5, 300], Apart; 1 Shared::ViaThread[1, 5, 300], Apart;
     }
 }

@@ -6,10 +6,13 @@ use std::ops::Range;
 use super::Report;
 use crate::io::ReadBuf;
 
+/// A larger buffer is not kept for a stream that has slowed down, such as a stalled download's file.
+const LARGE: usize = 16 * 1024;
+
 /// What a read has fetched and no caller has been given yet.
 #[derive(Default)]
 pub(crate) struct Incoming {
-    /// As long as the longest read so far, so that it is zeroed once.
+    /// Kept from read to read, so that it is zeroed once.
     memory: Vec<u8>,
     unread: Range<usize>,
     /// An error, or `Ok` for the end of the stream.
@@ -32,16 +35,32 @@ impl Incoming {
         self.end = Report::Due;
     }
 
-    /// Reads up to `len` bytes. It blocks.
-    pub(crate) fn fetch(&mut self, mut source: impl Read, len: usize) {
-        if self.memory.len() < len {
-            self.memory = vec![0; len];
+    /// Holds the first bytes of a read, for a [`fetch`](Self::fetch) to go on from.
+    #[cfg(feature = "fs")]
+    pub(crate) fn keep(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            (self.memory, self.unread) = (bytes.to_vec(), 0..bytes.len());
         }
+    }
+
+    /// Keeps the unread bytes, which are at the start.
+    fn make_room(&mut self, len: usize) {
+        if self.memory.len() < len || self.memory.len() > LARGE.max(len.saturating_mul(16)) {
+            let before = std::mem::replace(&mut self.memory, vec![0; len]);
+            let kept = self.unread.len();
+            self.memory[..kept].copy_from_slice(&before[..kept]);
+        }
+    }
+
+    /// Reads up to `len` bytes, with any that were kept. It blocks.
+    pub(crate) fn fetch(&mut self, mut source: impl Read, len: usize) {
+        self.make_room(len);
+        let kept = self.unread.len();
         self.end = loop {
-            match source.read(&mut self.memory[..len]) {
-                Ok(0) => break Report::Made(Ok(())),
+            match source.read(&mut self.memory[kept..len]) {
+                Ok(0) if kept == 0 => break Report::Made(Ok(())),
                 Ok(read) => {
-                    self.unread = 0..read;
+                    self.unread = 0..kept + read;
                     break Report::None;
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -135,6 +154,14 @@ impl Outgoing {
     pub(crate) fn record(&mut self, result: io::Result<()>) {
         self.failure = result.as_ref().err().map(io::Error::kind);
         self.report = Report::Made(result);
+    }
+
+    /// For when all is written.
+    #[cfg(feature = "fs")]
+    pub(crate) fn release_if_large(&mut self) {
+        if self.bytes.capacity() > LARGE {
+            self.bytes = Vec::new();
+        }
     }
 
     pub(crate) fn has_unsent(&self) -> bool {

@@ -5,17 +5,21 @@ use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::DEFAULT_CAPACITY;
 use super::call::write_some;
-use super::read_ahead::ReadAhead;
+use super::read_ahead::{Feed, ReadAhead};
 use crate::coop;
+use crate::io::direct::{self, Moved};
 use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
 /// Copies all of `reader` to `writer`, flushes it, and tells how many bytes that was.
 ///
 /// It also flushes whenever it has to wait for the reader, reads ahead while it waits for the writer,
-/// and retries reads and writes that were `Interrupted`. Another error, or a cancellation, loses up
-/// to 8 KiB that were read and not written.
+/// and retries reads and writes that were `Interrupted`. Another error, or a cancellation, loses
+/// what was read and not written.
+///
+/// The buffer has 8 KiB. While a socket, a pipe or a file keeps it full, it grows to 256 KiB, and it
+/// shrinks again when either side waits for its peer. A write has more than 8 KiB only if `writer`
+/// passes its bytes on to one of those unchanged.
 ///
 /// ```
 /// # gmp::block_on(async {
@@ -28,7 +32,7 @@ where
     R: AsyncRead + Unpin + ?Sized,
     W: AsyncWrite + Unpin + ?Sized,
 {
-    let (mut pump, mut reader) = (Pump::default(), ReadAhead::new(reader, DEFAULT_CAPACITY));
+    let (mut pump, mut reader) = (Pump::default(), ReadAhead::new(reader, None));
     poll_fn(|cx| pump.poll_copy_ahead(cx, &mut reader, Pin::new(writer))).await?;
     Ok(pump.copied)
 }
@@ -42,7 +46,7 @@ where
     let mut pump: Pump = Pump::default();
     poll_fn(|cx| {
         let unit = ready!(coop::poll_proceed(cx));
-        let outcome = pump.poll_copy(cx, Pin::new(reader), Pin::new(writer));
+        let outcome = pump.poll_copy(cx, &mut OwnBuffer(reader), Pin::new(writer));
         if pump.last.reader_answered || pump.stage == Stage::Flushed {
             unit.made_progress();
         }
@@ -61,10 +65,10 @@ where
     A: AsyncRead + AsyncWrite + Unpin + ?Sized,
     B: AsyncRead + AsyncWrite + Unpin + ?Sized,
 {
-    copy_bidirectional_with_sizes(a, b, DEFAULT_CAPACITY, DEFAULT_CAPACITY).await
+    relay(ReadAhead::new(a, None), ReadAhead::new(b, None)).await
 }
 
-/// [`copy_bidirectional`] with buffers of these sizes.
+/// [`copy_bidirectional`] with buffers of these sizes, which never grow.
 ///
 /// # Panics
 /// If a size is zero.
@@ -86,8 +90,15 @@ where
         b_to_a_buf_size > 0,
         "`b_to_a_buf_size` must be greater than 0"
     );
-    let mut a = ReadAhead::new(a, a_to_b_buf_size);
-    let mut b = ReadAhead::new(b, b_to_a_buf_size);
+    let a = ReadAhead::new(a, Some(a_to_b_buf_size));
+    relay(a, ReadAhead::new(b, Some(b_to_a_buf_size))).await
+}
+
+async fn relay<A, B>(mut a: ReadAhead<'_, A>, mut b: ReadAhead<'_, B>) -> io::Result<(u64, u64)>
+where
+    A: AsyncRead + AsyncWrite + Unpin + ?Sized,
+    B: AsyncRead + AsyncWrite + Unpin + ?Sized,
+{
     let (mut forth, mut back): (Pump, Pump) = Default::default();
     let mut forth_leads: bool = false;
     poll_fn(|cx| {
@@ -107,6 +118,20 @@ where
         }
     })
     .await
+}
+
+struct OwnBuffer<'a, R: ?Sized>(&'a mut R);
+
+impl<R: AsyncBufRead + Unpin + ?Sized> Feed for OwnBuffer<'_, R> {
+    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        Pin::new(&mut *self.0).poll_fill_buf(cx)
+    }
+
+    fn note_write(&mut self, written: Poll<usize>, _: Moved) {
+        if let Poll::Ready(written) = written {
+            Pin::new(&mut *self.0).consume(written);
+        }
+    }
 }
 
 /// The progress of one direction.
@@ -140,15 +165,15 @@ enum Stage {
 }
 
 impl Pump {
-    fn poll_copy<R: AsyncBufRead + ?Sized, W: AsyncWrite + ?Sized>(
+    fn poll_copy<W: AsyncWrite + ?Sized>(
         &mut self,
         cx: &mut Context<'_>,
-        mut reader: Pin<&mut R>,
+        reader: &mut impl Feed,
         mut writer: Pin<&mut W>,
     ) -> Poll<io::Result<()>> {
         self.last = LastPoll::default();
         while self.stage == Stage::Copying {
-            let window = match reader.as_mut().poll_fill_buf(cx) {
+            let window = match reader.poll_window(cx) {
                 Poll::Ready(Err(error)) if error.kind() == ErrorKind::Interrupted => continue,
                 Poll::Ready(answer) => {
                     self.last.reader_answered = true;
@@ -165,8 +190,11 @@ impl Pump {
             if window.is_empty() {
                 self.stage = Stage::ReaderEnded;
             } else {
-                let written = ready!(self.poll_write(cx, writer.as_mut(), window))?;
-                reader.as_mut().consume(written);
+                let write = || self.poll_write(cx, writer.as_mut(), window);
+                let (written, moved) = direct::watch(window.as_ptr(), write);
+                let written = written?;
+                reader.note_write(written, moved);
+                ready!(written);
             }
         }
         if self.stage == Stage::ReaderEnded {
@@ -211,7 +239,7 @@ impl Pump {
     ) -> Poll<io::Result<()>> {
         let (unit, reads) = (ready!(coop::poll_proceed(cx)), reader.reads);
         reader.extend(cx).inspect_err(|_| unit.made_progress())?;
-        let outcome = self.poll_copy(cx, Pin::new(reader), writer);
+        let outcome = self.poll_copy(cx, reader, writer);
         // `reader_answered` would count bytes that an earlier poll has read.
         if reader.reads != reads || self.last.writer_advanced {
             unit.made_progress();

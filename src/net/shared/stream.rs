@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use socket2::Socket;
 
 use super::buffer::Transport;
-use crate::io::ReadBuf;
+use crate::io::{ReadBuf, direct};
 use crate::netpoll::{Interest, Source};
 use crate::sys::net::MOST_SLICES;
 
@@ -17,11 +17,12 @@ pub(in crate::net) fn poll_read(
     cx: &mut Context<'_>,
     buf: &mut ReadBuf<'_>,
 ) -> Poll<io::Result<()>> {
+    let start = buf.filled().as_ptr_range().end;
     source
         .poll_transfer(cx, Interest::READABLE, buf.remaining(), || {
             source.get_ref().receive(buf)
         })
-        .map_ok(drop)
+        .map_ok(|_| direct::note(start))
 }
 
 #[inline(always)]
@@ -31,7 +32,7 @@ pub(in crate::net) fn poll_write(
     buf: &[u8],
 ) -> Poll<io::Result<usize>> {
     source.poll_transfer(cx, Interest::WRITABLE, buf.len(), || {
-        source.get_ref().transmit(buf)
+        (source.get_ref().transmit(buf)).inspect(|_| direct::note(buf.as_ptr()))
     })
 }
 
@@ -46,6 +47,7 @@ pub(in crate::net) fn poll_write_vectored(
         .iter()
         .take(MOST_SLICES)
         .fold(0, |sum, buf| sum.saturating_add(buf.len()));
+    direct::note_other();
     source.poll_transfer(cx, Interest::WRITABLE, offered, || {
         source.get_ref().transmit_vectored(bufs)
     })

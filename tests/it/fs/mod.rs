@@ -1,5 +1,7 @@
 //! Files and directories, each test in a temporary directory of its own.
 
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod cached;
 mod file;
 mod paths;
 mod unflushed;

@@ -4,6 +4,8 @@ mod awkward;
 mod buffers;
 mod copy;
 mod copy_beside_tokio;
+#[cfg(unix)]
+mod copy_in_bulk;
 mod extensions;
 mod pipes;
 #[cfg(unix)]

@@ -2,13 +2,16 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Result, SeekFrom};
+use std::pin::Pin;
 use std::sync::OnceLock;
+use std::task::{Context, Poll};
 
 use super::api::fs;
 use super::api::io::{
-    self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt, DuplexStream,
+    self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt,
+    DuplexStream,
 };
-use super::api::net::unix::pipe;
+use super::api::net::{UnixStream, unix::pipe};
 use super::waking::without_yielding;
 use super::world::{Ends, Scope, Slot};
 use super::{Outcome, done, show};
@@ -127,10 +130,62 @@ async fn file_call(op: File, scope: Scope, step: &'static Step) -> Outcome {
         File::Seek => show_io(file.seek(SeekFrom::Start(step.amount.into())).await),
         File::Flush => show_io(file.flush().await),
         File::SetLen => show_io(file.set_len(step.amount.into()).await),
+        File::Scan => show_io(scan(scope, step).await),
+        File::Relay => show_io(relay(scope, step).await),
         File::Metadata => {
             // On tokio alone, `metadata` can overtake a write.
             let position = file.flush().await.and(file.stream_position().await);
             show((position.ok(), file.metadata().await.ok().map(|it| it.len())))
         }
+    }
+}
+
+/// A new file of bytes that differ, at its start.
+fn noise(scope: Scope, length: u32) -> Result<fs::File> {
+    let (mut file, mut bytes) = (scope.run.open("", None), vec![0; length as usize]);
+    fastrand::Rng::with_seed(length.into()).fill(&mut bytes);
+    std::io::Write::write_all(&mut file, &bytes)?;
+    std::io::Seek::rewind(&mut file)?;
+    Ok(file.into())
+}
+
+/// Reads a cached file through, and tells what each read gave.
+async fn scan(scope: Scope, step: &Step) -> Result<Vec<Outcome>> {
+    let (mut file, mut reads) = (noise(scope, step.amount * 13 / 2)?, Vec::new());
+    for _ in 0..8 {
+        reads.push(read(&mut file, step).await);
+    }
+    Ok(reads)
+}
+
+/// Copies a file through a socket, into a writer that counts on the size of tokio's writes.
+async fn relay(scope: Scope, step: &Step) -> Result<String> {
+    let (mut file, mut frames) = (noise(scope, step.amount)?, Frames(Vec::new()));
+    let (mut near, mut far) = UnixStream::pair()?;
+    let send = async {
+        io::copy(&mut file, &mut near).await?;
+        near.shutdown().await
+    };
+    futures::try_join!(send, io::copy(&mut far, &mut frames))?;
+    Ok(digest(&frames.0))
+}
+
+struct Frames(Vec<u8>);
+
+impl AsyncWrite for Frames {
+    fn poll_write(mut self: Pin<&mut Self>, _: &mut Context, frame: &[u8]) -> Poll<Result<usize>> {
+        if frame.len() > 8192 {
+            return Poll::Ready(Err(std::io::ErrorKind::InvalidInput.into()));
+        }
+        self.0.extend(frame);
+        Poll::Ready(Ok(frame.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Result<()>> {
+        self.poll_flush(cx)
     }
 }

@@ -164,6 +164,15 @@ pub async fn shared(op: Shared, scope: Scope, step: &'static Step) -> Outcome {
             let send = async move |n| tx.send(n).await.is_ok();
             stream!(scope, step, send, rx.recv().await)
         }
+        Shared::ViaThread => {
+            let channel = || mpsc::channel(scope.run.setup.capacity);
+            let ((tx, mut inbox), (outbox, mut rx)) = (channel(), channel());
+            std::thread::spawn(move || {
+                while (inbox.blocking_recv()).is_some_and(|n| outbox.blocking_send(n).is_ok()) {}
+            });
+            let send = async move |n| tx.send(n).await.is_ok();
+            stream!(scope, step, send, rx.recv().await)
+        }
         Shared::ViaUnbounded => {
             let (tx, mut rx) = mpsc::unbounded_channel();
             let send = async move |n| tx.send(n).is_ok();
