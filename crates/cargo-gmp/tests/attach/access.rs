@@ -67,8 +67,8 @@ fn a_forged_row_among_the_sockets_misleads_no_client() {
     let row = table.lines().find(|it| it.contains(&prefix)).unwrap();
     let inode = row.split_whitespace().nth(6).unwrap();
     // The table is in the order of a hash, so one of many comes before the true row.
-    let forge = |number| listen(format!("{number}\n0 0 0 0 0 0 {inode} @{prefix}forged"));
-    let _rows = Vec::from_iter((0..200).map(forge));
+    let forged = format!("\n0 0 0 0 0 0 {inode} @{prefix}forged");
+    let _rows = Vec::from_iter((0..=255).map(|byte| listen([&[byte], forged.as_bytes()].concat())));
     let forger = listen(format!("{prefix}forged"));
     thread::spawn(move || forger.accept()?.0.write_all(b"ok\nforged\n"));
     assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));
