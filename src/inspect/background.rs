@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::stack;
@@ -26,6 +27,22 @@ struct State {
 /// The thread and its owner each have one of these.
 #[derive(Clone, Default)]
 pub(crate) struct Background(Arc<(Mutex<State>, Condvar)>);
+
+impl Wake for Background {
+    fn wake(self: Arc<Self>) {
+        self.change(|state| state.nudged = true);
+    }
+}
+
+/// For an owner whose thread has to end with it.
+#[derive(Default)]
+pub(super) struct StopOnDrop(pub(super) Background);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
 
 struct Ending(Background);
 
@@ -76,9 +93,9 @@ impl Background {
         !state.stopped
     }
 
-    /// Cuts the thread's pause short.
-    pub(crate) fn nudge(&self) {
-        self.change(|state| state.nudged = true);
+    /// It cuts the thread's pause short.
+    pub(crate) fn waker(&self) -> Waker {
+        Waker::from(Arc::new(self.clone()))
     }
 
     pub(crate) fn is(&self, other: &Background) -> bool {

@@ -3,16 +3,17 @@
 //! Each has a thread only if it was asked for.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
-use super::timeline::Output;
-use super::{Background, Finding, Listener, Stage, Stall, attach, stall_log};
+use super::timeline::{self, Output};
+use super::{Background, Finding, Listener, Stage, Stall, attach, stall_log, watcher};
 use crate::first_panic::contain;
-use crate::observe::{Observer, Watch, print_line};
+use crate::observe::print_line;
 use crate::runtime::Handle;
 use crate::sched::{self, Census, P, Sched};
 use crate::sys;
@@ -37,7 +38,6 @@ pub(crate) struct Settings {
 pub(crate) struct Diagnostics {
     sched: Arc<Sched>,
     threads: Vec<Background>,
-    watch: Option<Watch>,
 }
 
 impl Diagnostics {
@@ -45,7 +45,6 @@ impl Diagnostics {
         Diagnostics {
             sched,
             threads: Vec::new(),
-            watch: None,
         }
     }
 
@@ -72,10 +71,8 @@ impl Diagnostics {
             self.threads.push(thread.finish_at_exit());
         }
         if !listeners.is_empty() {
-            let watch = self
-                .watch
-                .insert(Observer::watch_stalls(self.sched.clone(), listeners)?);
-            self.threads.push(watch.thread.clone().finish_at_exit());
+            let watcher = watcher::start(&self.sched, listeners)?;
+            self.threads.push(watcher.finish_at_exit());
         }
         if let Some(period) = keys.schedtrace {
             let sched: Arc<Sched> = self.sched.clone();
@@ -91,9 +88,7 @@ impl Diagnostics {
     fn start_trace_if_asked(&self) {
         static WARNED: Once = Once::new();
         let started: io::Result<()> = environment::trace_output().and_then(|output| match output {
-            Some(output) => (self.sched.observer)
-                .start_recording(self.sched.procs(), || Ok(output))
-                .map(drop),
+            Some(output) => timeline::start(&self.sched, || Ok(output)).map(drop),
             None => Ok(()),
         });
         if let Err(error) = started {
@@ -110,7 +105,8 @@ impl Diagnostics {
     pub(crate) fn finish(&self, limit: Option<Duration>) {
         self.threads.iter().for_each(Background::stop);
         let (began, limit) = (sys::now(), limit.unwrap_or(Duration::MAX));
-        self.sched.observer.close(limit);
+        self.sched.observer.closed.store(true, Relaxed);
+        timeline::close(&self.sched, limit);
         for thread in &self.threads {
             thread.wait(limit.min(PATIENCE).saturating_sub(began.elapsed()));
         }
@@ -196,9 +192,7 @@ impl Handle {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn start_trace(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        (self.sched.observer)
-            .start_recording(self.sched.procs(), || Output::create(path.as_ref()))
-            .map(drop)
+        timeline::start(&self.sched, || Output::create(path.as_ref())).map(drop)
     }
 
     /// Ends the timeline, if one was started, and blocks until its file is complete.
@@ -208,7 +202,7 @@ impl Handle {
     #[track_caller]
     pub fn stop_trace(&self) -> io::Result<()> {
         sched::block_in_place(std::panic::Location::caller(), || {
-            self.sched.observer.stop_recording(None)
+            timeline::stop(&self.sched, None)
         })
     }
 }

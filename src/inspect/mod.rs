@@ -42,14 +42,14 @@ mod stack;
 mod stall;
 mod stall_log;
 pub(crate) mod timeline;
-pub(crate) mod trail;
-pub(crate) mod watcher;
+mod trail;
+mod watcher;
 
-pub(crate) use background::Background;
+use background::Background;
 pub(crate) use diagnostics::{Diagnostics, Settings};
 pub use frame::Frame;
 use frame::{OneLine, short_site};
-pub(crate) use stack::Stack;
+use stack::Stack;
 pub use stall::Stall;
 pub use watcher::StallKind;
 use watcher::{Finding, Listener, Stage};

@@ -4,19 +4,17 @@
 //! and not by Ps, so it also sees a poll that has lost its P, or never had one.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use super::Background;
 use super::stack::Stack;
 use super::trail::{Moment, Trail};
-use crate::observe::slot::Reading;
-use crate::observe::track::{Hub, Track};
-use crate::observe::{Site, TaskId, names};
-use crate::primitive::lock;
+use crate::observe::{Reading, Site, Span, TaskId, ThreadRecord, names, thread};
+use crate::sched::Sched;
 use crate::sys::Activity;
 use crate::sys::stack::{Missing, Sampler};
 
@@ -25,11 +23,11 @@ const LOOKS_PER_THRESHOLD: u32 = 4;
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 
-/// Looks in a row at which nothing has run, before the watcher dozes.
+/// Looks in a row at which nothing has run, before the watcher sleeps.
 const QUIET_LOOKS: u32 = 8;
 
 /// A poll wakes the watcher without a fence, which could in principle fail. This backs it up.
-const LONGEST_DOZE: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// A poll is reported again when it has lasted this many times as long.
 const REPEAT_FACTOR: u32 = 10;
@@ -47,130 +45,123 @@ pub enum StallKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(super) enum Stage {
     First,
     Repeat,
     Ended,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Finding {
-    pub(crate) task: Option<TaskId>,
-    pub(crate) name: Option<Arc<str>>,
-    pub(crate) site: Site,
-    /// The number of its thread's track, and a moment within the poll.
-    pub(crate) seen: (u64, Instant),
-    pub(crate) held_for: Duration,
-    pub(crate) kind: StallKind,
-    pub(crate) stage: Stage,
+pub(super) struct Finding {
+    pub(super) task: Option<TaskId>,
+    pub(super) name: Option<Arc<str>>,
+    pub(super) site: Site,
+    /// The number of its thread, and a moment within the poll.
+    pub(super) seen: (u32, Instant),
+    pub(super) held_for: Duration,
+    pub(super) kind: StallKind,
+    pub(super) stage: Stage,
     /// Or else why there is none. No reason is known if the poll was too quick to be caught.
-    pub(crate) stack: Result<Arc<Stack>, Option<Missing>>,
+    pub(super) stack: Result<Arc<Stack>, Option<Missing>>,
     /// The long polls that sleep on the same futex as this one, itself included.
-    pub(crate) waiters: usize,
+    pub(super) waiters: usize,
 }
 
 impl Finding {
-    pub(crate) fn stack(&self) -> Option<&Stack> {
+    pub(super) fn stack(&self) -> Option<&Stack> {
         self.stack.as_deref().ok()
     }
 }
 
 /// Wants to hear of polls longer than `threshold`. It misses those that find its channel full.
-pub(crate) struct Listener {
-    pub(crate) threshold: Duration,
-    pub(crate) findings: SyncSender<Finding>,
+pub(super) struct Listener {
+    pub(super) threshold: Duration,
+    pub(super) findings: SyncSender<Finding>,
 }
 
 /// A poll that was in progress at the last look.
 struct Suspect {
-    reading: Reading,
+    trail: Trail,
     since: Moment,
     last_seen: Instant,
-    trail: Trail,
     /// A finding that waits for its stack.
     held_back: Option<Finding>,
     reported: Option<Finding>,
 }
 
-/// The suspects, by the number of their track.
-type Suspects = HashMap<u64, Suspect>;
+/// The suspects, by the number of their thread.
+type Suspects = HashMap<u32, Suspect>;
 
 /// Starts a watcher. It ends when it is stopped, or when the runtime has shut down.
-pub(crate) fn start(hub: &Arc<Hub>, listeners: Vec<Listener>) -> io::Result<Background> {
-    let hub = hub.clone();
-    Background::spawn("gmp-stalls", move |thread| {
-        lock(&hub.watchers).push(thread.clone());
-        watch(&hub, &listeners, thread);
-        lock(&hub.watchers).retain(|it| !it.is(thread));
-    })
+pub(super) fn start(sched: &Arc<Sched>, listeners: Vec<Listener>) -> io::Result<Background> {
+    let sched = sched.clone();
+    Background::spawn("gmp-stalls", move |own| watch(&sched, &listeners, own))
 }
 
-fn watch(hub: &Hub, listeners: &[Listener], thread: &Background) {
-    let shortest: Option<Duration> = listeners.iter().map(|it| it.threshold).min();
-    let pause: Duration = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
-    let mut suspects: Vec<Suspects> = listeners.iter().map(|_| Suspects::new()).collect();
-    let mut sampler = Sampler::default();
-    let (mut turns, mut quiet_looks): (u64, u32) = (0, 0);
-    // It says that it dozes one look before it does, so that a poll either hears it or is seen.
-    while thread.pause(match quiet_looks > QUIET_LOOKS {
-        true => LONGEST_DOZE.max(pause),
+fn watch(sched: &Sched, listeners: &[Listener], own: &Background) {
+    let shortest = listeners.iter().map(|it| it.threshold).min();
+    let pause = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
+    let mut suspects = Vec::from_iter(listeners.iter().map(|_| Suspects::new()));
+    let (mut sampler, waker) = (Sampler::default(), own.waker());
+    let (mut last_count, mut quiet_looks) = (0, 0_u32);
+    // It asks to be woken one look before it sleeps, so that a poll either wakes it or is seen.
+    while own.pause(match quiet_looks > QUIET_LOOKS {
+        true => LONGEST_SLEEP.max(pause),
         false => pause,
-    }) && !hub.closed.load(Relaxed)
+    }) && !sched.observer.closed.load(Relaxed)
     {
-        let tracks: Vec<Arc<Track>> = hub.tracks();
+        let (mut polls, count) = thread::in_spans(sched.id.get());
+        polls.retain(|(_, reading)| reading.span.work.can_stall());
         for (listener, suspects) in listeners.iter().zip(&mut suspects) {
-            listener.look(&tracks, suspects, &mut sampler);
+            listener.look(&polls, suspects, &mut sampler);
         }
-        let before: u64 =
-            std::mem::replace(&mut turns, tracks.iter().map(|it| it.slot.turn()).sum());
-        let quiet: bool = before == turns && suspects.iter().all(Suspects::is_empty);
-        quiet_looks = if quiet {
+        let is_quiet = mem::replace(&mut last_count, count) == count && polls.is_empty();
+        quiet_looks = if is_quiet {
             quiet_looks.saturating_add(1)
         } else {
             0
         };
-        // Only a poll lowers this, since another watcher may be dozing.
         if quiet_looks >= QUIET_LOOKS {
-            hub.watcher_dozes.store(true, Relaxed);
+            sched.observer.wake_at_next_poll(&waker);
         }
     }
-    for (listener, suspects) in listeners.iter().zip(suspects) {
-        (suspects.into_values()).for_each(|mut it| listener.close(&mut it));
+    for (listener, suspects) in listeners.iter().zip(&mut suspects) {
+        listener.look(&[], suspects, &mut sampler);
     }
 }
 
 impl Listener {
-    fn look(&self, tracks: &[Arc<Track>], suspects: &mut Suspects, sampler: &mut Sampler) {
-        let mut earlier = std::mem::take(suspects);
+    fn look(
+        &self,
+        polls: &[(Arc<ThreadRecord>, Reading)],
+        suspects: &mut Suspects,
+        sampler: &mut Sampler,
+    ) {
         let mut waiters: HashMap<usize, usize> = HashMap::new();
-        for futex in earlier.values().filter_map(|it| it.trail.futex()) {
+        for futex in suspects.values().filter_map(|it| it.trail.futex()) {
             *waiters.entry(futex).or_default() += 1;
         }
-        for track in tracks {
+        suspects.retain(|_, suspect| {
             // A time counts only if the poll was in progress both before and after it was taken.
             let now = Instant::now();
-            let Some(reading) = track.slot.read() else {
-                continue;
-            };
-            let suspect = match earlier.remove(&track.number) {
-                Some(mut same) if same.reading == reading => {
-                    same.last_seen = now;
-                    // A stack takes a few looks to get, and a poll may end soon after the threshold.
-                    if now - same.since.at >= self.threshold / 2 {
-                        same.trail.follow(track.id, &track.probe, sampler);
-                        self.split_if_moved(&mut same);
-                        self.examine(track, &mut same, &waiters);
-                    }
-                    same
-                }
-                other => {
-                    other.into_iter().for_each(|mut it| self.close(&mut it));
-                    Suspect::new(track, reading)
-                }
-            };
-            suspects.insert(track.number, suspect);
+            if polls.is_empty() || !suspect.trail.goes_on() {
+                suspect.trail.collect(sampler);
+                self.close(suspect);
+                return false;
+            }
+            suspect.last_seen = now;
+            // A stack takes a few looks to get, and a poll may end soon after the threshold.
+            if now - suspect.since.at >= self.threshold / 2 {
+                suspect.trail.follow(sampler);
+                self.split_if_moved(suspect);
+                self.examine(suspect, &waiters);
+            }
+            true
+        });
+        for (thread, reading) in polls {
+            let new = || Suspect::new(Trail::new(thread.clone(), *reading));
+            suspects.entry(thread.number).or_insert_with(new);
         }
-        earlier.values_mut().for_each(|it| self.close(it));
     }
 
     /// A poll that moves on, and stays for the threshold somewhere else, counts as a new one.
@@ -181,15 +172,15 @@ impl Listener {
             Some((StallKind::Sleeping, Ok(stack))) => Some(stack),
             _ => return,
         };
-        let now = suspect.last_seen;
-        if let Some(left) = (suspect.trail.left(place)).filter(|it| now - it.at >= self.threshold) {
+        let (now, left) = (suspect.last_seen, suspect.trail.left(place));
+        if let Some(left) = left.filter(|it| now.duration_since(it.at) >= self.threshold) {
             suspect.last_seen = left.at;
             self.close(suspect);
             (suspect.since, suspect.last_seen) = (left, now);
         }
     }
 
-    fn examine(&self, track: &Track, suspect: &mut Suspect, waiters: &HashMap<usize, usize>) {
+    fn examine(&self, suspect: &mut Suspect, waiters: &HashMap<usize, usize>) {
         let held_for = suspect.last_seen - suspect.since.at;
         let (stage, due) = match &suspect.reported {
             None => (Stage::First, self.threshold),
@@ -198,35 +189,36 @@ impl Listener {
         if held_for < due {
             return;
         }
-        let computed_for = (track.probe.cpu_time().zip(suspect.since.cpu))
-            .map(|(now, start)| now.saturating_sub(start));
-        let asleep = track.probe.is_asleep();
-        let Some(kind) = verdict(self.threshold, held_for, computed_for, asleep) else {
+        let (trail, probe) = (&suspect.trail, &suspect.trail.thread.probe);
+        let cpu = probe.cpu_time().zip(suspect.since.cpu);
+        let computed_for = cpu.map(|(now, start)| now.saturating_sub(start));
+        let Some(kind) = verdict(self.threshold, held_for, computed_for, probe.is_asleep()) else {
             return;
         };
-        let (trail, computes) = (&suspect.trail, kind == StallKind::Computing);
+        let (Span { task, site, .. }, futex) = (trail.reading.span, trail.futex());
         let finding = Finding {
-            task: suspect.reading.task,
-            name: suspect.reading.task.and_then(names::get),
-            site: suspect.reading.site,
-            seen: (track.number, suspect.last_seen),
+            task,
+            name: task.and_then(names::get),
+            site,
+            seen: (trail.thread.number, suspect.last_seen),
             held_for,
             kind,
             stage,
-            stack: trail.stack(computes),
-            waiters: (trail.futex().and_then(|it| waiters.get(&it))).map_or(1, |&count| count),
+            stack: Err(None),
+            waiters: futex.and_then(|it| waiters.get(&it).copied()).unwrap_or(1),
         };
         // The poll may have ended while the OS was being asked.
-        if track.slot.read() == Some(suspect.reading) {
+        if trail.goes_on() {
             suspect.held_back = Some(finding);
-            if !trail.expects(computes) {
+            if !trail.expects(kind == StallKind::Computing) {
                 self.report(suspect);
             }
         }
     }
 
     fn report(&self, suspect: &mut Suspect) {
-        if let Some(finding) = suspect.held_back.take() {
+        if let Some(mut finding) = suspect.held_back.take() {
+            finding.stack = suspect.trail.stack(finding.kind == StallKind::Computing);
             let _missed = self.findings.try_send(finding.clone());
             suspect.reported = Some(finding);
         }
@@ -245,13 +237,12 @@ impl Listener {
 }
 
 impl Suspect {
-    fn new(track: &Track, reading: Reading) -> Suspect {
-        let (at, cpu) = (Instant::now(), track.probe.cpu_time());
+    fn new(trail: Trail) -> Suspect {
+        let since = Moment::now(&trail.thread);
         Suspect {
-            reading,
-            since: Moment { at, cpu },
-            last_seen: at,
-            trail: Trail::default(),
+            trail,
+            since,
+            last_seen: since.at,
             held_back: None,
             reported: None,
         }

@@ -29,6 +29,10 @@ pub(crate) enum Event {
     Handoff {
         p: usize,
     },
+    /// It is about to run a blocking closure on its P.
+    Closure,
+    /// A poll has used up its budget.
+    ForcedYield,
     /// It has sent a task to the slow queue instead of polling it. So many wait there now.
     Slow {
         p: usize,
@@ -42,15 +46,21 @@ pub(crate) enum Event {
     },
 }
 
-/// A stretch of the user's code on the calling thread. Spans nest.
-#[derive(Clone, Copy, Debug)]
+impl Event {
+    /// The others are only counted.
+    #[inline(always)]
+    pub(super) fn is_on_timelines(self) -> bool {
+        !matches!(self, Event::Closure | Event::ForcedYield)
+    }
+}
+
+/// A stretch of the user's code on one thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
     pub(crate) work: Work,
     pub(crate) task: Option<TaskId>,
     /// Where the task was spawned, or else where the call was made.
     pub(crate) site: Site,
-    /// The P that counts this span among its polls.
-    pub(crate) p: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,13 +70,25 @@ pub(crate) enum Work {
     LocalPoll,
     /// A poll of the future in `block_on`, on a thread that also runs the tasks.
     RootPoll,
+    /// The same on a thread that runs no tasks. It holds nobody up, and is on no timeline.
+    BlockOn,
     Closure,
     BlockInPlace,
 }
 
 impl Work {
-    /// Has it said that it may block?
-    pub(super) fn is_announced(self) -> bool {
-        matches!(self, Work::Closure | Work::BlockInPlace)
+    /// In the order of their numbers.
+    pub(super) const ALL: [Work; 6] = [
+        Work::Poll,
+        Work::LocalPoll,
+        Work::RootPoll,
+        Work::BlockOn,
+        Work::Closure,
+        Work::BlockInPlace,
+    ];
+
+    /// Is it at fault if it takes long?
+    pub(crate) fn can_stall(self) -> bool {
+        matches!(self, Work::Poll | Work::LocalPoll | Work::RootPoll)
     }
 }

@@ -1,9 +1,14 @@
 //! All that running code calls in order to be seen. [`inspect`](crate::inspect) reads it.
 //!
+//! A thread that runs the user's code opens a [`Scope`], and begins a span in it for each poll or
+//! closure. That takes a few stores to the thread's own record, and one test of one flag. Whatever
+//! else happens goes to [`Observer::note`].
+//!
 //! | File | Job |
 //! |---|---|
 //! | [`event`], [`observer`] | What the scheduler reports, and to whom. |
-//! | [`track`], [`slot`], [`threads`], [`names`] | Where that is kept until it is read. |
+//! | [`thread`], [`slot`] | What each thread is doing. |
+//! | [`counters`], [`buffer`], [`names`] | Where the rest is kept until it is read. |
 //! | [`waits`], [`leaf`] | How a dump learns where a task waits. |
 //! | [`instrument`], [`histogram`] | What tokio's unstable API reports. |
 
@@ -13,6 +18,10 @@ pub(crate) mod leaf;
 pub(crate) mod waits;
 
 #[cfg(feature = "rt")]
+pub(crate) mod buffer;
+#[cfg(feature = "rt")]
+mod counters;
+#[cfg(feature = "rt")]
 mod event;
 #[cfg(feature = "rt")]
 pub(crate) mod histogram;
@@ -21,17 +30,17 @@ pub(crate) mod names;
 #[cfg(feature = "rt")]
 mod observer;
 #[cfg(feature = "rt")]
-pub(crate) mod slot;
+mod slot;
 #[cfg(feature = "rt")]
-pub(crate) mod threads;
-#[cfg(feature = "rt")]
-pub(crate) mod track;
+pub(crate) mod thread;
 
 #[cfg(feature = "rt")]
 pub(crate) use {
+    counters::{Counter, Counters},
     event::{Event, Site, Span, TaskId, Work},
-    observer::{Observer, Watch},
-    track::Entered,
+    observer::Observer,
+    slot::Reading,
+    thread::{OwnRecord, Scope, ThreadRecord},
 };
 
 /// Prints to stderr in one write. Unlike `eprintln!`, it does not panic if nobody reads that.

@@ -11,6 +11,7 @@ use futures_task::{FutureObj, Spawn, SpawnError};
 
 use super::{RuntimeMetrics, TryCurrentError, procs};
 use crate::inspect::dump::ShownRoot;
+use crate::observe::Work;
 use crate::observe::instrument::TaskKind;
 use crate::sched::{
     self, ExecutorId, Flavor, G, LARGE_FUTURE, Mode, NoRuntime, RuntimeGuard, Sched, SeedFor,
@@ -127,7 +128,8 @@ impl Handle {
         let _inside = self.go_inside(Mode::Async);
         let site = std::panic::Location::caller();
         with_pinned(future, |future| {
-            sched::block_on(pin!(ShownRoot::new(&self.sched, site, future)))
+            let root = ShownRoot::new(&self.sched, Work::BlockOn, site, future);
+            sched::block_on(pin!(root))
         })
     }
 

@@ -11,6 +11,7 @@ use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeMetrics};
 use crate::inspect::dump::ShownRoot;
 use crate::inspect::{Diagnostics, Settings};
+use crate::observe::Work;
 use crate::sched::{self, Config, Flavor, Mode, Sched};
 use crate::sys;
 use crate::task::JoinHandle;
@@ -115,7 +116,8 @@ impl Runtime {
         let _inside = self.handle.go_inside(Mode::Pinned);
         let site: &'static Location<'static> = Location::caller();
         with_pinned(future, |future| {
-            sched::drive(sched, pin!(ShownRoot::new(sched, site, future)), site)
+            let root = ShownRoot::new(sched, Work::RootPoll, site, future);
+            sched::drive(sched, pin!(root))
         })
     }
 

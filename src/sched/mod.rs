@@ -76,7 +76,7 @@ pub use config::Retake;
 pub(crate) use config::{Config, Flavor, Hook};
 pub(crate) use g::G;
 pub(crate) use g::current::{
-    Mode, ModeGuard, current_actor, current_g_id, enter_mode, is_own_waker, mode, whereabouts,
+    Mode, ModeGuard, current_actor, current_g_id, enter_mode, is_own_waker, mode,
 };
 pub(crate) use g::meta::next_id as unused_g_id;
 pub(crate) use g::meta::{ExecutorId, GId, GState};

@@ -94,7 +94,7 @@ pub(crate) use now::now;
 #[cfg(feature = "rt")]
 mod per_process;
 #[cfg(feature = "rt")]
-pub(crate) use per_process::PerProcess;
+pub(crate) use per_process::{PerProcess, process_id};
 
 #[cfg(feature = "io-std")]
 #[cfg_attr(target_os = "linux", path = "stdin/linux.rs")]

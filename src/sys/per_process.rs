@@ -1,7 +1,11 @@
 //! A static that a forked child does not share with its parent.
 
-use std::process;
 use std::sync::OnceLock;
+
+/// Zero where no process can fork. WebAssembly has no ids at all.
+pub(crate) fn process_id() -> u32 {
+    if cfg!(unix) { std::process::id() } else { 0 }
+}
 
 /// Holds one value for each process. A child inherits neither the threads behind its parent's
 /// value nor sole use of its descriptors, so it makes its own. The parent's stays, untouched.
@@ -19,7 +23,7 @@ impl<T: Default> PerProcess<T> {
     }
 
     pub(crate) fn get(&self) -> &T {
-        let process = process::id();
+        let process = process_id();
         let generation = self.0.get_or_init(|| {
             Box::new(Generation {
                 process,

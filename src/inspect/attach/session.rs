@@ -20,12 +20,12 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::runtimes;
+use crate::inspect::background::StopOnDrop;
 use crate::inspect::diagnostics::BACKLOG;
 use crate::inspect::dump::survey::Survey;
-use crate::inspect::stall_log;
-use crate::inspect::timeline::Output;
-use crate::inspect::{Background, Listener};
-use crate::observe::Observer;
+use crate::inspect::timeline::{self, Output};
+use crate::inspect::{Background, Listener, stall_log, watcher};
+use crate::sched::Sched;
 use crate::sys::attach::send;
 
 /// A trace takes one for each runtime, and some servers have a runtime for each core.
@@ -149,22 +149,21 @@ fn dump_each(client: &mut Client, thread: &Background) -> io::Result<()> {
 
 fn stalls(client: &mut Client, millis: u64) -> io::Result<()> {
     let (findings, found) = mpsc::sync_channel(BACKLOG);
-    let mut watches = Vec::new();
-    for sched in runtimes() {
+    let start = move |sched: &Arc<Sched>| {
         let listener = Listener {
             threshold: Duration::from_millis(millis),
             findings: findings.clone(),
         };
-        watches.push(Observer::watch_stalls(sched, vec![listener])?);
-    }
-    drop(findings);
-    client.say("ok")?;
+        watcher::start(sched, vec![listener]).map(StopOnDrop)
+    };
+    let watchers: Vec<StopOnDrop> = runtimes().iter().map(start).collect::<io::Result<_>>()?;
     let mut copy = client.clone();
     let log = Background::spawn("gmp-stall-log", move |_| {
+        let _gone = copy.say("ok");
         stall_log::print(&found, |report| drop(copy.say(report)));
     })?;
     client.wait_for_the_end();
-    drop(watches);
+    drop(watchers);
     log.wait(Duration::MAX);
     Ok(())
 }
@@ -172,10 +171,10 @@ fn stalls(client: &mut Client, millis: u64) -> io::Result<()> {
 fn trace(client: &mut Client, id: u64) -> io::Result<()> {
     let found = runtimes().into_iter().find(|it| it.id.get() == id);
     let sched = found.ok_or_else(|| io::Error::other("that runtime has shut down"))?;
-    let writer = sched.observer.start_recording(sched.procs(), || {
+    let writer = timeline::start(&sched, || {
         client.say("ok")?;
         Ok(Output::Client(Box::new(client.clone())))
     })?;
     client.wait_for_the_end();
-    sched.observer.stop_recording(Some(&writer))
+    timeline::stop(&sched, Some(&writer))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::group::{TaskState, Wait};
 use crate::inspect::{Background, Stack};
-use crate::observe::threads::Root;
+use crate::observe::thread::Root;
 use crate::observe::waits::question::{Askable, PollRecord, Question, RawWait};
 use crate::sched::{GRef, GState};
 use crate::sys::stack::Sample;

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use super::Dump;
 use super::survey::Survey;
 use crate::inspect::Background;
+use crate::inspect::background::StopOnDrop;
 use crate::primitive::lock;
 
 /// The future of an awaited [`Dump`].
@@ -18,7 +19,7 @@ pub struct DumpFuture {
     /// Until the first poll.
     plain: Option<Dump>,
     outcome: Arc<Mutex<Outcome>>,
-    thread: Background,
+    thread: StopOnDrop,
 }
 
 #[derive(Default)]
@@ -43,7 +44,7 @@ impl DumpFuture {
         DumpFuture {
             plain: Some(plain),
             outcome: Arc::default(),
-            thread: Background::default(),
+            thread: StopOnDrop::default(),
         }
     }
 }
@@ -72,17 +73,11 @@ impl Future for DumpFuture {
             drop(outcome);
             waker.into_iter().for_each(Waker::wake);
         };
-        if self.thread.clone().start("gmp-dump", work).is_ok() {
+        if self.thread.0.clone().start("gmp-dump", work).is_ok() {
             return Poll::Pending;
         }
         plain.survey = None;
         Poll::Ready(plain)
-    }
-}
-
-impl Drop for DumpFuture {
-    fn drop(&mut self) {
-        self.thread.stop();
     }
 }
 

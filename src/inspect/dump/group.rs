@@ -9,16 +9,15 @@ use std::time::Duration;
 
 use super::MOST_NAMES;
 use crate::inspect::{Frame, Stack};
-use crate::observe::threads::Call;
 use crate::observe::waits::{Actor, Reason, WaitKind};
-use crate::observe::{Site, TaskId};
+use crate::observe::{Site, TaskId, Work};
 use crate::task;
 
 /// Who runs the members of a [`TaskGroup`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum TaskKind {
-    /// A task of the runtime. A `LocalSet`'s task also counts as one during its first poll.
+    /// A task of the runtime.
     Task,
     /// A task of a `LocalSet` that was last polled inside the runtime.
     Local,
@@ -29,11 +28,12 @@ pub enum TaskKind {
 }
 
 impl TaskKind {
-    pub(super) fn of_call(call: Call) -> TaskKind {
-        match call.task {
-            None => TaskKind::Root,
-            Some(_) if call.may_block => TaskKind::Blocking,
-            Some(_) => TaskKind::Task,
+    pub(super) fn of(work: Work) -> TaskKind {
+        match work {
+            Work::Poll => TaskKind::Task,
+            Work::LocalPoll => TaskKind::Local,
+            Work::RootPoll | Work::BlockOn => TaskKind::Root,
+            Work::Closure | Work::BlockInPlace => TaskKind::Blocking,
         }
     }
 }
@@ -82,7 +82,7 @@ pub(super) struct Seen {
     pub(super) state: TaskState,
     pub(super) id: Option<TaskId>,
     pub(super) actor: Actor,
-    pub(super) site: Option<Site>,
+    pub(super) site: Site,
     pub(super) name: Option<Arc<str>>,
     pub(super) age: Option<Duration>,
     pub(super) waits: Vec<Wait>,
@@ -91,13 +91,13 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    pub(super) fn running(kind: TaskKind, site: impl Into<Option<Site>>) -> Seen {
+    pub(super) fn running(kind: TaskKind, site: Site) -> Seen {
         Seen {
             kind,
             state: TaskState::Running,
             id: None,
             actor: Actor::default(),
-            site: site.into(),
+            site,
             name: None,
             age: None,
             waits: Vec::new(),
@@ -133,9 +133,9 @@ impl TaskGroup {
         self.members[0].state
     }
 
-    /// The line of the spawn or the `block_on`. `None` for a closure, and during a first poll.
+    /// The line of the spawn or the `block_on`. It is always known.
     pub fn spawned_at(&self) -> Option<&'static Location<'static>> {
-        self.members[0].site
+        Some(self.members[0].site)
     }
 
     /// The ids of the tasks that were looked at, the longest wait first. A root has none.

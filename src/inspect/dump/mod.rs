@@ -7,11 +7,13 @@
 // |---|---|
 // | `future`, `survey` | The awaited form, and its steps. |
 // | `ask`, `root` | Has tasks and roots polled, to learn their stacks. |
+// | `busy` | Takes the stacks of the threads that are stuck. |
 // | `group`, `deadlock` | What is made of the answers. |
 // | `report` | That as text. |
 // | `taskdump` | That in tokio's types. |
 
 mod ask;
+mod busy;
 mod deadlock;
 mod future;
 mod group;
@@ -123,7 +125,7 @@ impl Handle {
                 GState::Running => &mut group.running,
             } += 1;
             let wanted: bool = group.names.len() < MOST_NAMES;
-            group.add_names(id.filter(|_| wanted).and_then(names::get));
+            group.add_names(wanted.then(|| names::get(id)).flatten());
         });
         // One line of generic code can have several addresses.
         let mut by_line: HashMap<Site, SpawnSite> = HashMap::new();

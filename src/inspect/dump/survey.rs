@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use super::ask::{Asker, Subject};
+use super::busy::{self, Busy};
 use super::deadlock::{self, Deadlock};
 use super::group::{self, Seen, TaskGroup, TaskKind, TaskState, Wait};
 use crate::inspect::{Background, Stack};
-use crate::observe::threads::{self, Busy};
 use crate::observe::waits::question::Askable;
 use crate::observe::waits::{Actor, ON, WaitKind, coarse};
-use crate::observe::{Site, names};
+use crate::observe::{Site, Span, Work, names, thread};
+use crate::primitive::lock;
 use crate::sched::{GRef, Sched};
 use crate::sys::stack::{self, Missing};
 
@@ -55,7 +56,7 @@ impl Survey {
         let subjects = Vec::from_iter(&subjects);
         let mut asker = Asker::new(thread, if ON { TIME_LIMIT } else { Duration::ZERO });
         let answers = asker.ask(&subjects);
-        let busy = threads::busy(sched.id.get(), thread);
+        let busy = busy::find(sched.id.get(), thread);
         let mut is_silent = vec![false; seen.len()];
         for (index, answer) in answers.into_iter().enumerate() {
             let task = &mut seen[index];
@@ -73,16 +74,7 @@ impl Survey {
         if thread.is_stopped() {
             return None;
         }
-        let listed = seen.len();
-        match busy {
-            Ok(busy) if ON => survey.add_busy(&mut seen, busy),
-            refused => {
-                survey.missing = survey.missing.or(refused.err());
-                sched.visit_first_polls(|site| seen.push(Seen::running(TaskKind::Task, site)));
-            }
-        }
-        let is_first_poll = |it: &&Seen| it.kind == TaskKind::Task;
-        let first_polls = seen[listed..].iter().filter(is_first_poll).count();
+        let first_polls = survey.add_busy(&mut seen, busy);
         survey.not_started = survey.not_started.saturating_sub(first_polls);
         let is_unexplained = |it: &(&Seen, bool)| it.1 && it.0.state != TaskState::Running;
         survey.silent = seen.iter().zip(is_silent).filter(is_unexplained).count();
@@ -120,13 +112,18 @@ impl Survey {
         let is_sampled = sites.values().any(|it| it.0 > quota);
         self.sample = is_sampled.then_some((picked.len(), listed));
 
-        let roots = threads::roots(sched.id.get()).into_iter().map(|root| {
-            let seen = Seen {
-                actor: root.actor,
-                ..Seen::running(TaskKind::Root, root.site)
-            };
-            (Subject::Root(root), seen)
-        });
+        let roots = thread::all()
+            .into_iter()
+            .flat_map(|it| lock(&it.roots).clone());
+        let roots = roots
+            .filter(|root| root.runtime == sched.id.get())
+            .map(|root| {
+                let seen = Seen {
+                    actor: root.actor,
+                    ..Seen::running(TaskKind::Root, root.site)
+                };
+                (Subject::Root(root), seen)
+            });
         let gs = picked.into_iter().map(|(g, is_local)| {
             let (id, site) = (g.meta().id, g.meta().site);
             let (size, picks) = sites[&address(site)];
@@ -151,15 +148,22 @@ impl Survey {
     }
 
     /// Gives each busy thread's stack to its task. A closure or a first poll is in no list yet.
-    fn add_busy(&mut self, seen: &mut Vec<Seen>, busy: Vec<Busy>) {
+    /// Returns the number of those first polls.
+    fn add_busy(&mut self, seen: &mut Vec<Seen>, busy: Vec<Busy>) -> usize {
+        let mut first_polls = 0;
         let places: HashMap<_, _> = seen.iter().map(|it| (it.actor, it.id)).zip(0..).collect();
         for thread in busy {
-            let id = thread.call.task;
+            let Span {
+                work,
+                task: id,
+                site,
+            } = thread.span;
             let index = places.get(&(thread.actor, id)).copied().unwrap_or_else(|| {
+                first_polls += usize::from(id.is_some() && work != Work::Closure);
                 seen.push(Seen {
                     id,
                     name: id.and_then(names::get),
-                    ..Seen::running(TaskKind::of_call(thread.call), None)
+                    ..Seen::running(TaskKind::of(work), site)
                 });
                 seen.len() - 1
             });
@@ -176,6 +180,7 @@ impl Survey {
             seen[index].state = TaskState::Running;
             seen[index].waits = thread.stack.iter().cloned().map(wait).collect();
         }
+        first_polls
     }
 }
 

@@ -9,8 +9,9 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use crate::inspect::Background;
+use crate::inspect::background::StopOnDrop;
 use crate::inspect::watcher::{self, Finding, Listener};
-use crate::observe::track::Hub;
+use crate::sched::Sched;
 
 /// A poll of twice this is all but sure to get its stack.
 const THRESHOLD: Duration = Duration::from_millis(5);
@@ -19,13 +20,13 @@ const THRESHOLD: Duration = Duration::from_millis(5);
 const BACKLOG: usize = 4096;
 
 pub(super) struct LongPolls {
-    watcher: Background,
+    watcher: StopOnDrop,
     /// Each has a stack, whose frames are known.
     pub(super) named: Receiver<Finding>,
 }
 
 impl LongPolls {
-    pub(super) fn start(hub: &Arc<Hub>) -> io::Result<LongPolls> {
+    pub(super) fn start(sched: &Arc<Sched>) -> io::Result<LongPolls> {
         let (findings, found) = mpsc::sync_channel::<Finding>(BACKLOG);
         let (forward, named) = mpsc::sync_channel(BACKLOG);
         Background::spawn("gmp-names", move |_| {
@@ -39,19 +40,13 @@ impl LongPolls {
             threshold: THRESHOLD,
             findings,
         };
-        let watcher = watcher::start(hub, vec![listener])?;
+        let watcher = StopOnDrop(watcher::start(sched, vec![listener])?);
         Ok(LongPolls { watcher, named })
     }
 
     /// Waits for the names of the last ones.
     pub(super) fn finish(self) -> Vec<Finding> {
-        self.watcher.stop();
+        drop(self.watcher);
         self.named.iter().collect()
-    }
-}
-
-impl Drop for LongPolls {
-    fn drop(&mut self) {
-        self.watcher.stop();
     }
 }

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use super::json::{Json, Lane, Phase, Value};
 use crate::inspect::{Finding, StallKind};
-use crate::observe::track::{Entry, Record};
+use crate::observe::buffer::{Entry, Record};
 use crate::observe::{Event, Site, Span, TaskId, Work};
 
 /// Tasks that may wait for their arrow's head. A cancelled task's never comes.
@@ -21,6 +21,7 @@ enum Subject {
     Span {
         span: Span,
         name: Option<Arc<str>>,
+        p: Option<usize>,
         arrow: Option<u64>,
     },
     Hold {
@@ -52,9 +53,9 @@ enum Holder {
 pub(super) struct Timeline {
     start: Instant,
     page: Page,
-    threads: BTreeMap<u64, Thread>,
-    /// The M of each track that has been one. A stack can be named after its thread has ended.
-    ms: HashMap<u64, u64>,
+    threads: BTreeMap<u32, Thread>,
+    /// The M of each thread that has been one. A stack can be named after its thread has ended.
+    ms: HashMap<u32, u64>,
     ps: Vec<Holder>,
     arrows: HashMap<TaskId, u64>,
     last_arrow: u64,
@@ -86,35 +87,35 @@ impl Timeline {
         timeline
     }
 
-    /// Comes before the track's first record.
-    pub(super) fn introduce(&mut self, track: u64, name: Option<&str>) {
-        self.threads.entry(track).or_insert_with(|| Thread {
+    /// Comes before the thread's first record.
+    pub(super) fn introduce(&mut self, number: u32, name: Option<&str>) {
+        self.threads.entry(number).or_insert_with(|| Thread {
             name: name.unwrap_or_default().to_owned(),
             m: None,
             spans: Vec::new(),
         });
     }
 
-    pub(super) fn tracks(&self) -> Vec<u64> {
+    pub(super) fn threads(&self) -> Vec<u32> {
         self.threads.keys().copied().collect()
     }
 
-    pub(super) fn forget(&mut self, track: u64) {
-        self.threads.remove(&track);
+    pub(super) fn forget(&mut self, number: u32) {
+        self.threads.remove(&number);
     }
 
     fn nanos(&self, at: Instant) -> u64 {
         at.saturating_duration_since(self.start).as_nanos() as u64
     }
 
-    /// The M of that track, and its open spans.
-    fn m(&mut self, track: u64) -> (u64, &mut Vec<Open>) {
-        let thread: &mut Thread = self.threads.get_mut(&track).expect("it was introduced");
+    /// The M of that thread, and its open spans.
+    fn m(&mut self, number: u32) -> (u64, &mut Vec<Open>) {
+        let thread: &mut Thread = self.threads.get_mut(&number).expect("it was introduced");
         let m: u64 = *thread.m.get_or_insert_with(|| {
             let m = self.ms.len() as u64;
             let name: String = format!("M{m} {}", thread.name);
             self.page.json.name_lane(Lane::M(m), name.trim_end());
-            self.ms.insert(track, m);
+            self.ms.insert(number, m);
             m
         });
         (m, &mut thread.spans)
@@ -141,37 +142,49 @@ impl Timeline {
         }
     }
 
-    pub(super) fn add(&mut self, track: u64, record: Record) -> io::Result<()> {
+    pub(super) fn add(&mut self, number: u32, record: Record) -> io::Result<()> {
         let at: u64 = self.nanos(record.at);
         match record.entry {
-            Entry::Begin(span, name) => self.begin(track, span, name, at),
+            Entry::Begin { span, name, p } => self.begin(number, span, name, p, at),
             Entry::End => {
-                let (m, spans): (u64, &mut Vec<Open>) = self.m(track);
+                let (m, spans): (u64, &mut Vec<Open>) = self.m(number);
                 let open: Open = spans.pop().expect("an end is kept with its beginning");
                 self.page.close(Lane::M(m), &open, at);
             }
-            Entry::Event(event) => self.event(track, event, at),
+            Entry::Event(event) => self.event(number, event, at),
         }
         self.page.json.write_in_chunks()
     }
 
-    fn begin(&mut self, track: u64, span: Span, name: Option<Arc<str>>, at: u64) {
+    fn begin(
+        &mut self,
+        number: u32,
+        span: Span,
+        name: Option<Arc<str>>,
+        p: Option<usize>,
+        at: u64,
+    ) {
         let woken: Option<TaskId> = (span.task)
             .filter(|_| matches!(span.work, Work::Poll | Work::LocalPoll | Work::Closure));
         let arrow: Option<u64> = woken.and_then(|task| self.arrows.remove(&task));
-        let (m, spans): (u64, &mut Vec<Open>) = self.m(track);
+        let (m, spans): (u64, &mut Vec<Open>) = self.m(number);
         spans.push(Open {
-            subject: Subject::Span { span, name, arrow },
+            subject: Subject::Span {
+                span,
+                name,
+                p,
+                arrow,
+            },
             since: at,
             is_written: false,
         });
-        if let Some(p) = span.p.filter(|&p| matches!(self.p(p), Holder::Unknown)) {
+        if let Some(p) = p.filter(|&p| matches!(self.p(p), Holder::Unknown)) {
             self.pass(p, Some(m), at);
         }
     }
 
-    fn event(&mut self, track: u64, event: Event, at: u64) {
-        let number = |count: usize| Value::Number(count as u64);
+    fn event(&mut self, number: u32, event: Event, at: u64) {
+        let count = |count: usize| Value::Number(count as u64);
         match event {
             Event::Wake(task) => {
                 if self.arrows.len() == MOST_ARROWS {
@@ -179,24 +192,25 @@ impl Timeline {
                 }
                 self.last_arrow += 1;
                 self.arrows.insert(task, self.last_arrow);
-                let m: u64 = self.m(track).0;
+                let m: u64 = self.m(number).0;
                 (self.page.json).wake(Lane::M(m), at, self.last_arrow, task.get());
             }
             Event::Acquire { p } => {
-                let m: u64 = self.m(track).0;
+                let m: u64 = self.m(number).0;
                 self.pass(p, Some(m), at);
             }
             Event::Release { p } => self.pass(p, None, at),
             Event::Steal { p, victim, tasks } => {
-                let details = [("from", number(victim)), ("tasks", number(tasks))];
+                let details = [("from", count(victim)), ("tasks", count(tasks))];
                 self.mark(p, "steal", at, &details);
             }
+            Event::Closure | Event::ForcedYield => {}
             Event::Overflow { p } => self.mark(p, "overflow", at, &[]),
             Event::Handoff { p } => self.mark(p, "handoff", at, &[]),
             Event::Slow { p, task, waiting } => {
                 let details = [
                     ("task", Value::Number(task.get())),
-                    ("tasks", number(waiting)),
+                    ("tasks", count(waiting)),
                 ];
                 self.mark(p, "slow", at, &details);
             }
@@ -209,8 +223,8 @@ impl Timeline {
 
     /// Marks a moment in a long poll with the stack that it had.
     pub(super) fn add_stack(&mut self, finding: &Finding) {
-        let (track, at) = finding.seen;
-        let (Some(&m), Some(stack)) = (self.ms.get(&track), finding.stack()) else {
+        let (number, at) = finding.seen;
+        let (Some(&m), Some(stack)) = (self.ms.get(&number), finding.stack()) else {
             return;
         };
         let doing = match finding.kind {
@@ -304,12 +318,17 @@ impl Page {
                 let name: String = format!("M{m}");
                 (self.json).event(lane, (&name, "hold"), phase, open.since, None, &details);
             }
-            Subject::Span { span, name, arrow } => {
+            Subject::Span {
+                span,
+                name,
+                p,
+                arrow,
+            } => {
                 let site: &str =
                     (self.sites.entry(address(span.site))).or_insert_with(|| span.site.to_string());
                 let details: [(&str, Value<'_>); 3] = [
                     ("task", span.task.map(TaskId::get).into()),
-                    ("p", span.p.map(|p| p as u64).into()),
+                    ("p", p.map(|p| p as u64).into()),
                     (
                         "site",
                         name.as_ref().map_or(Value::Absent, |_| Value::Text(site)),
@@ -330,7 +349,7 @@ fn category(work: Work) -> &'static str {
     match work {
         Work::Poll => "poll",
         Work::LocalPoll => "local",
-        Work::RootPoll => "root",
+        Work::RootPoll | Work::BlockOn => "root",
         Work::Closure => "blocking",
         Work::BlockInPlace => "in_place",
     }

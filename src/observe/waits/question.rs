@@ -8,22 +8,19 @@ use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
 pub(crate) use super::stand_in::RawWait;
 use super::{ON, coarse, stand_in};
+use crate::primitive::lock;
 
 const ASKED: u32 = !coarse::MASK;
 
 /// The open questions, by the address of their record.
 static OPEN: Mutex<HashMap<usize, Arc<Mutex<Answers>>, BuildHasherDefault<DefaultHasher>>> =
     Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Answers {
     /// Polls that are still to get a stand-in.

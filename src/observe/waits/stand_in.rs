@@ -5,10 +5,11 @@
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use super::{Reason, WaitKind};
+use crate::primitive::lock;
 use crate::sys::stack;
 
 /// A poll's later waits are left out. `join_all` polls up to 30 futures at once.
@@ -86,7 +87,7 @@ pub(super) fn explain(waker: &Waker, reason: impl FnOnce() -> Reason) {
 
 impl StandIn {
     fn waits(&self) -> MutexGuard<'_, Vec<RawWait>> {
-        self.waits.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.waits)
     }
 
     fn record(&self, kind: WaitKind) -> &Waker {

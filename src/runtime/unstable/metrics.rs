@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 use std::time::Duration;
 
+use crate::observe::Counter;
 use crate::observe::histogram::{Buckets, Histogram};
 use crate::runtime::RuntimeMetrics;
 
@@ -25,7 +26,7 @@ impl RuntimeMetrics {
     /// How often a task has been spawned or woken by the thread that held the worker.
     #[track_caller]
     pub fn worker_local_schedule_count(&self, worker: usize) -> u64 {
-        (self.p(worker)).total(|it| it.metrics.spawned.get() + it.meters.woken.get())
+        (self.p(worker)).total(|it| it.metrics.spawned.get() + Counter::get(&it.metrics.woken))
     }
 
     /// How often a task, or a future in `block_on`, had to yield because its budget was spent.
@@ -51,7 +52,7 @@ impl RuntimeMetrics {
     /// The tasks that the worker has taken from others.
     #[track_caller]
     pub fn worker_steal_count(&self, worker: usize) -> u64 {
-        self.p(worker).total(|it| it.meters.stolen.get())
+        self.p(worker).total(|it| Counter::get(&it.metrics.stolen))
     }
 
     /// A moving average of how long the worker's polls take, in which recent ones weigh most. As on

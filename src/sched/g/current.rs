@@ -1,16 +1,14 @@
 //! What this thread is polling, and whether the code on it may block.
 
 use std::cell::Cell;
-use std::mem::offset_of;
 use std::task::Waker;
 
 use super::meta::GId;
-use crate::observe::threads::{self, Whereabouts};
+use crate::observe::thread;
 use crate::observe::waits::Actor;
 
 /// Whether the code on this thread may block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
 pub(crate) enum Mode {
     /// It may: a plain thread, a blocking closure, or the inside of `block_in_place`.
     Blocking,
@@ -84,23 +82,7 @@ pub(crate) fn current_g_id() -> Option<GId> {
 /// Who takes a lock that is taken here and now.
 #[inline]
 pub(crate) fn current_actor() -> Actor {
-    current_g_id().map_or_else(threads::actor, Actor::task)
-}
-
-/// Where a dump finds what this thread is doing.
-pub(crate) fn whereabouts() -> Whereabouts {
-    THREAD.with(|thread| {
-        let polling = thread.polling.as_ptr().expose_provenance();
-        let mode = thread.mode.as_ptr().expose_provenance();
-        Whereabouts {
-            task: polling + offset_of!(Polling, id),
-            idle: (
-                polling + offset_of!(Polling, waker),
-                Polling::NO_WAKER.addr(),
-            ),
-            blocking: (mode, Mode::Blocking as u8),
-        }
-    })
+    current_g_id().map_or_else(thread::actor, Actor::task)
 }
 
 pub(crate) fn is_dropping_a_task() -> bool {

@@ -14,11 +14,11 @@ use loom::thread;
 
 use super::{model, spawn_with};
 use crate::coop::Budget;
+use crate::observe::Counter;
 use crate::primitive::{AtomicUsize, Mutex};
 use crate::sched::g::list::GList;
 use crate::sched::g::registry::{self, Executor};
 use crate::sched::g::{meta::ExecutorId, raw};
-use crate::sched::p::metrics::Counter;
 use crate::sched::ready::Executors;
 use crate::sched::{G, GRef, new_g};
 

@@ -22,9 +22,9 @@ use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
 use crate::netpoll::PollToken;
 use crate::observe::waits::coarse;
-use crate::observe::{Event, Work};
+use crate::observe::{Event, Scope, Work};
 use crate::sched::g::ending::Ending;
-use crate::sched::g::meta::{Meta, Site};
+use crate::sched::g::meta::Meta;
 use crate::sched::g::registry::Executor;
 use crate::sched::g::{G, current, yielding};
 use crate::sched::m::wait::spin_then_sleep;
@@ -45,6 +45,7 @@ pub(crate) struct Driver {
     pub(crate) sched: Arc<Sched>,
     own: Option<Box<DriverState>>,
     busy_since: Cell<Instant>,
+    scope: Scope,
 }
 
 /// Visits the `current_thread` runtime that this thread drives, if any.
@@ -54,11 +55,7 @@ pub(crate) fn with_driver<R>(visit: impl FnOnce(Option<&Driver>) -> R) -> R {
 }
 
 /// Runs `future` to its end, and the runtime's Gs meanwhile unless another thread does.
-pub(crate) fn drive<F: Future>(
-    sched: &Arc<Sched>,
-    mut future: Pin<&mut F>,
-    site: Site,
-) -> F::Output {
+pub(crate) fn drive<F: Future>(sched: &Arc<Sched>, mut future: Pin<&mut F>) -> F::Output {
     struct StopWaiting<'a>(&'a DriverSlot, &'a Waker);
     impl Drop for StopWaiting<'_> {
         fn drop(&mut self) {
@@ -70,7 +67,7 @@ pub(crate) fn drive<F: Future>(
     let _stop_waiting = StopWaiting(&sched.driver_slot, root.waker());
     loop {
         if let Some(driver) = Driver::take_over(sched, root.waker()) {
-            return driver.lend(|| driver.run(&root, future, site));
+            return driver.lend(|| driver.run(&root, future));
         }
         // Poll or wait, and then ask for the driver slot again. A poll uses up the root's wake,
         // which may have said that the slot is free. To sleep after it would leave no driver.
@@ -93,7 +90,7 @@ pub(crate) fn cancel_all_here(sched: &Arc<Sched>) {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.book_busy_time();
-        self.sched.observer.emit(|| Event::Release { p: 0 });
+        self.sched.observer.note(None, Event::Release { p: 0 });
         self.sched.driver_slot.give_back(self.own.take());
     }
 }
@@ -103,11 +100,12 @@ impl Driver {
     fn take_over(sched: &Arc<Sched>, waker: &Waker) -> Option<Driver> {
         let own = Some(sched.driver_slot.take(waker)?);
         sched.ps[0].meters.with(PMeters::note_holder);
-        sched.observer.emit(|| Event::Acquire { p: 0 });
+        sched.observer.note(None, Event::Acquire { p: 0 });
         Some(Driver {
             sched: sched.clone(),
             own,
             busy_since: Cell::new(sys::now()),
+            scope: Scope::enter(sched.id.get(), Work::Poll),
         })
     }
 
@@ -143,7 +141,7 @@ impl Driver {
 
     /// Queues a G of this runtime that was spawned or woken on this thread.
     pub(crate) fn put(&self, g: G) {
-        self.sched.observer.emit(|| Event::Wake(g.meta().id));
+        self.sched.observer.note(None, Event::Wake(g.meta().id));
         self.own().queue.borrow_mut().push_back(g);
         self.show_queue_len();
     }
@@ -153,7 +151,7 @@ impl Driver {
     pub(crate) fn note_wake(&self, meta: &Meta) {
         self.sched.meters.with(|meters| {
             meters.note_ready(meta);
-            self.status().meters.with(|own| own.woken.add(1));
+            self.status().metrics.woken.with(|it| it.add(1));
         });
     }
 
@@ -203,10 +201,9 @@ impl Driver {
         first_panic.resume();
     }
 
-    fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>, site: Site) -> F::Output {
+    fn run<F: Future>(&self, root: &Root, mut future: Pin<&mut F>) -> F::Output {
         loop {
             if root.is_woken() {
-                let _span = self.sched.observe_call(Work::RootPoll, site);
                 if let Poll::Ready(output) = root.poll(future.as_mut()) {
                     return output;
                 }
@@ -225,10 +222,6 @@ impl Driver {
     /// Polls up to `most` Gs, and returns how many there were.
     fn run_round(&self, most: usize) -> usize {
         let status = self.status();
-        let first = self
-            .own()
-            .first_poll
-            .get_or_init(|| self.sched.first_polls.add());
         coarse::update_now_and_then();
         self.obey_unhandled_panic();
         for polled in 0..most {
@@ -237,7 +230,7 @@ impl Driver {
             };
             self.show_queue_len();
             status.polls.add(1);
-            self.sched.execute_task(g, first, || Some(0));
+            self.sched.execute_task(g, &self.scope, || Some(0));
             self.count_forced_yield();
             self.obey_unhandled_panic();
         }
@@ -248,7 +241,8 @@ impl Driver {
     #[inline]
     fn count_forced_yield(&self) {
         if coop::take_yield() == Some(Yield::Forced) {
-            self.status().metrics.forced_yields.add(1);
+            let counters = &self.status().metrics;
+            self.sched.observer.note(counters, Event::ForcedYield);
         }
     }
 
@@ -384,10 +378,10 @@ impl Driver {
         hand_off::before_parking();
         self.book_busy_time();
         self.p().note_parked();
-        sched.observer.emit(|| Event::Release { p: 0 });
+        sched.observer.note(None, Event::Release { p: 0 });
         sleep(sched.netpoller().try_claim().expect("only the driver asks"));
         self.p().note_unparked();
-        sched.observer.emit(|| Event::Acquire { p: 0 });
+        sched.observer.note(None, Event::Acquire { p: 0 });
         self.busy_since.set(sys::now());
         self.wake_events();
     }

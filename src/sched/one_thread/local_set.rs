@@ -9,7 +9,7 @@ use super::cancel_all;
 use crate::coop::Budget;
 use crate::first_panic::contain;
 use crate::observe::waits::{self, WaitKind};
-use crate::observe::{Event, Work};
+use crate::observe::{Event, Scope, Work};
 use crate::primitive::Mutex;
 use crate::sched::g::G;
 use crate::sched::g::ending::Ending;
@@ -17,6 +17,7 @@ use crate::sched::g::list::GList;
 use crate::sched::g::meta::ExecutorId;
 use crate::sched::g::registry::{self, Executor};
 use crate::sched::scoped::Scoped;
+use crate::sched::shared::execute::execute;
 use crate::sched::shared::{Sched, observe};
 use crate::sched::tuning::POLLS_PER_CHECK;
 use crate::unstable::Unstable;
@@ -95,14 +96,13 @@ impl LocalTasks {
     /// Runs a round of Gs, and has `waker` woken when there are more to run.
     pub(crate) fn run_round(&self, waker: &Waker) {
         let observed = observe::current_if_observed();
-        self.host.store(observe::current_id(), Relaxed);
+        let host = observe::current_id();
+        self.host.store(host, Relaxed);
         self.lend(|| {
+            let scope = Scope::enter(host, Work::LocalPoll);
             std::iter::from_fn(|| (!self.must_shut_down()).then(|| self.pop())?)
                 .take(POLLS_PER_CHECK as usize)
-                .for_each(|g| match &observed {
-                    Some(sched) => sched.execute(g, Work::LocalPoll, || None),
-                    None => g.run(Budget::FULL),
-                });
+                .for_each(|g| execute(observed.as_deref(), g, &scope, Budget::FULL, || None));
         });
         if self.must_shut_down() {
             self.close();
@@ -149,7 +149,7 @@ impl Executor for LocalTasks {
         let mut state = self.state.lock();
         let observed = state.observed.as_ref().and_then(Weak::upgrade);
         if let Some(sched) = &observed {
-            sched.observer.emit(|| Event::Wake(g.meta().id));
+            sched.observer.note(None, Event::Wake(g.meta().id));
         }
         state.ready.push_back(g);
         let waker = state.waker.take();

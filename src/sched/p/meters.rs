@@ -9,17 +9,8 @@ use std::thread::{self, ThreadId};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::metrics::Counter;
+use crate::observe::Counter;
 use crate::observe::histogram::Histogram;
-
-/// Part of a P's leased status, so each has one writer.
-#[derive(Default)]
-pub(crate) struct HolderMeters {
-    /// Gs that were woken on the holder's thread.
-    pub(crate) woken: Counter,
-    /// Gs that the holder has taken from other Ps.
-    pub(crate) stolen: Counter,
-}
 
 #[derive(Default)]
 pub(crate) struct PMeters {

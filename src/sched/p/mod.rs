@@ -2,7 +2,6 @@
 
 pub(crate) mod detached;
 pub(crate) mod meters;
-pub(crate) mod metrics;
 pub(crate) mod ownership;
 pub(crate) mod rota;
 pub(crate) mod run_queue;
@@ -18,11 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::CachePadded;
 
 use self::meters::PMeters;
-use self::metrics::Counter;
 use self::ownership::{Lease, Ownership};
 use self::rota::Rota;
 use self::run_queue::Item;
 use self::status::Status;
+use crate::observe::Counter;
 use crate::primitive::Mutex;
 use crate::sched::g::G;
 use crate::timers::Wheel;

@@ -4,13 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::detached::Permit;
-use super::meters::HolderMeters;
-use super::metrics::{Counter, Metrics};
 use super::vitals::Vitals;
+use crate::observe::{Counter, Counters};
 use crate::primitive::Mutex;
 use crate::sched::blocking::mark::MarkCell;
 use crate::sched::blocking::queue::{Closure, Promised};
-use crate::unstable::Unstable;
 
 /// Each leased queue has its own status, so an M that has lost its P cannot write over the status
 /// of the new holder.
@@ -42,8 +40,7 @@ pub(crate) struct Status {
     /// the M takes it when it notices.
     pub(crate) permit: Mutex<Option<Permit>>,
     pub(crate) holder: Mutex<Option<Arc<Vitals>>>,
-    pub(crate) metrics: Metrics,
-    pub(crate) meters: Unstable<HolderMeters>,
+    pub(crate) metrics: Counters,
 }
 
 impl Status {

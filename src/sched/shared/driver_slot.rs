@@ -1,11 +1,9 @@
 //! The right to drive a `current_thread` runtime, which one thread has at a time.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::task::Waker;
 
-use super::observe::FirstPoll;
 use crate::netpoll::Batch;
 use crate::primitive::Mutex;
 use crate::sched::g::G;
@@ -19,7 +17,6 @@ pub(crate) struct DriverState {
     pub(crate) yielded: RefCell<Vec<Waker>>,
     pub(crate) batch: RefCell<Batch>,
     pub(crate) polls_since_global: Cell<u32>,
-    pub(crate) first_poll: OnceCell<Arc<FirstPoll>>,
 }
 
 pub(crate) struct DriverSlot(Mutex<Slot>);

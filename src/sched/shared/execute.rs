@@ -1,54 +1,49 @@
 //! Runs one G, and tells whoever watches. Every executor's polls go through here.
 
 use super::Sched;
-use super::observe::FirstPoll;
 use crate::coop::Budget;
-use crate::observe::{Span, Work};
+use crate::observe::{Scope, Span, Work};
 use crate::sched::g::G;
 
 impl Sched {
-    /// Runs `g` as that kind of `work`, on the P that `p` names.
+    /// Polls one of the runtime's own Gs, on the P that `p` names.
     #[inline(always)]
-    pub(crate) fn execute(&self, g: G, work: Work, p: impl FnOnce() -> Option<usize>) {
-        let budget = match work {
-            Work::Closure => Budget::UNLIMITED,
-            _ => Budget::FULL,
-        };
-        let run = |g: G| match self.observer.wants_spans() {
-            true => self.execute_in_span(g, work, p(), budget),
-            false => g.run(budget),
-        };
-        match work {
-            Work::Closure => self.with_closure_hook(g, run),
-            _ => run(g),
-        }
-    }
-
-    /// Polls one of the runtime's own Gs. One that no list has yet is shown to dumps in `first`.
-    #[inline(always)]
-    pub(crate) fn execute_task(&self, g: G, first: &FirstPoll, p: impl Fn() -> Option<usize>) {
+    pub(crate) fn execute_task(&self, g: G, scope: &Scope, p: impl Fn() -> Option<usize>) {
         let watched = self.before_poll(g.meta(), &p);
-        if g.meta().list_key().is_some() {
-            self.execute(g, Work::Poll, p);
-        } else {
-            first.0.store(Some(g.meta().site));
-            self.execute(g, Work::Poll, p);
-            first.0.store(None);
-        }
+        execute(Some(self), g, scope, Budget::FULL, p);
         if let Some(watched) = watched {
             self.after_poll(*watched);
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn execute_in_span(&self, g: G, work: Work, p: Option<usize>, budget: Budget) {
-        let _span = self.observer.enter(Span {
-            work,
-            task: Some(g.meta().id),
-            site: g.meta().site,
-            p,
-        });
-        g.run(budget);
+    pub(crate) fn execute_closure(&self, g: G, p: impl FnOnce() -> Option<usize>) {
+        let scope = Scope::enter(self.id.get(), Work::Closure);
+        self.with_closure_hook(g, |g| execute(Some(self), g, &scope, Budget::UNLIMITED, p));
     }
+}
+
+/// Runs `g` as a span in `scope`. A `LocalSet` may have no runtime to report that to.
+#[inline(always)]
+pub(crate) fn execute(
+    sched: Option<&Sched>,
+    g: G,
+    scope: &Scope,
+    budget: Budget,
+    p: impl FnOnce() -> Option<usize>,
+) {
+    let _in_span = scope.begin(Some(g.meta().id), g.meta().site);
+    match sched {
+        Some(sched) if sched.observer.is_on() => execute_observed(sched, g, scope, budget, p()),
+        _ => g.run(budget),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn execute_observed(sched: &Sched, g: G, scope: &Scope, budget: Budget, p: Option<usize>) {
+    let (work, task, site) = (scope.work, Some(g.meta().id), g.meta().site);
+    let _recorded = sched
+        .observer
+        .note_span(scope, Span { work, task, site }, p);
+    g.run(budget);
 }

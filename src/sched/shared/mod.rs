@@ -5,7 +5,7 @@
 pub(crate) mod closures;
 pub(crate) mod current;
 pub(crate) mod driver_slot;
-mod execute;
+pub(crate) mod execute;
 pub(crate) mod global_queue;
 pub(crate) mod lifecycle;
 pub(crate) mod meters;
@@ -24,7 +24,6 @@ use self::driver_slot::DriverSlot;
 use self::global_queue::GlobalQueue;
 use self::lifecycle::Lifecycle;
 use self::meters::Meters;
-use self::observe::FirstPolls;
 use self::threads::{MainOfM, Threads};
 use self::yield_watch::YieldWatch;
 use crate::netpoll::Netpoller;
@@ -61,7 +60,6 @@ pub(crate) struct Sched {
     pub(crate) clock: Arc<Clock>,
     pub(crate) observer: Observer,
     pub(crate) meters: Unstable<Meters>,
-    pub(in crate::sched) first_polls: FirstPolls,
     /// Every P that there has been, also those above the present limit.
     pub(in crate::sched) ps: boxcar::Vec<Arc<P>>,
     pub(in crate::sched) global: GlobalQueue<G>,
@@ -101,9 +99,8 @@ impl Sched {
         Ok(Sched {
             id,
             clock: Clock::new(one_thread, config.start_paused),
-            observer: Observer::default(),
+            observer: Observer::new(id.get()),
             meters: Meters::new(&config.unstable),
-            first_polls: FirstPolls::default(),
             ps: boxcar::Vec::new(),
             global: GlobalQueue::new(),
             list: GList::new(if one_thread {
@@ -263,7 +260,7 @@ impl Sched {
 
 impl Executor for Sched {
     fn submit(&self, g: G) {
-        self.observer.emit(|| Event::Wake(g.meta().id));
+        self.observer.note(None, Event::Wake(g.meta().id));
         self.submit_one(g);
     }
 

@@ -2,35 +2,15 @@
 //!
 //! Nothing here takes part in scheduling.
 
-use std::sync::{Arc, Weak};
-
-use crossbeam_utils::CachePadded;
-use crossbeam_utils::atomic::AtomicCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Sched, current};
-use crate::observe::{Entered, Observer, Span, Work};
-use crate::primitive::Mutex;
+use crate::observe::{OwnRecord, Span, Work, thread};
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::{GId, GState, Site};
 use crate::sched::g::raw::GRef;
 use crate::sched::g::registry;
-
-/// The spawn site of the G that a thread is polling, if the list of Gs does not have that one yet.
-#[derive(Default)]
-pub(crate) struct FirstPoll(pub(crate) CachePadded<AtomicCell<Option<Site>>>);
-
-#[derive(Default)]
-pub(crate) struct FirstPolls(Mutex<Vec<Weak<FirstPoll>>>);
-
-impl FirstPolls {
-    pub(crate) fn add(&self) -> Arc<FirstPoll> {
-        let new: Arc<FirstPoll> = Arc::default();
-        let mut all = self.0.lock();
-        all.retain(|first| first.strong_count() > 0);
-        all.push(Arc::downgrade(&new));
-        new
-    }
-}
 
 /// The Ps, Ms and closures by state. The counts are not read at one instant.
 pub(crate) struct Census {
@@ -44,26 +24,7 @@ pub(crate) struct Census {
     pub(crate) waiting_closures: usize,
 }
 
-impl AsRef<Observer> for Sched {
-    fn as_ref(&self) -> &Observer {
-        &self.observer
-    }
-}
-
 impl Sched {
-    /// Begins a span that is no G's poll, if anybody listens.
-    #[inline]
-    pub(crate) fn observe_call(&self, work: Work, site: Site) -> Option<Entered> {
-        self.observer.wants_spans().then(|| {
-            self.observer.enter(Span {
-                work,
-                task: current_g_id(),
-                site,
-                p: None,
-            })
-        })?
-    }
-
     pub(crate) fn census(&self) -> Census {
         let (_running, waiting_closures) = self.closures.running_and_waiting();
         let slow = self.slow();
@@ -83,19 +44,25 @@ impl Sched {
         }
     }
 
-    /// Shows `visit` each async G that has begun a poll and not ended, under no lock. One that is
-    /// in its first poll comes without its id.
-    pub(crate) fn visit_gs(&self, mut visit: impl FnMut(Site, Option<GId>, GState)) {
+    /// Shows `visit` each async G that has begun a poll and not ended, under no lock.
+    pub(crate) fn visit_gs(&self, mut visit: impl FnMut(Site, GId, GState)) {
+        // A G enters the list only when its first poll has ended.
+        let spans = thread::in_spans(self.id.get())
+            .0
+            .into_iter()
+            .map(|it| it.1.span);
+        let polls = spans.filter(|span| matches!(span.work, Work::Poll | Work::BlockInPlace));
+        let mut unlisted = BTreeMap::from_iter(polls.filter_map(|it| Some((it.task?, it.site))));
         self.list.visit(
             |g| Some((g.meta().site, g.meta().id, g.meta().state())),
-            |(site, id, state)| visit(site, Some(id), state),
+            |(site, id, state)| {
+                unlisted.remove(&id);
+                visit(site, id, state);
+            },
         );
-        self.visit_first_polls(|site| visit(site, None, GState::Running));
-    }
-
-    pub(crate) fn visit_first_polls(&self, visit: impl FnMut(Site)) {
-        let threads = self.first_polls.0.lock().clone();
-        (threads.iter().filter_map(|first| first.upgrade()?.0.load())).for_each(visit);
+        for (id, site) in unlisted {
+            visit(site, id, GState::Running);
+        }
     }
 
     /// As `GList::visit`, for the runtime and then its `LocalSet`s. `visit` gets true for those.
@@ -124,10 +91,37 @@ pub(crate) fn current_id() -> u64 {
 /// The current runtime, if anybody listens to it. A `LocalSet` has no observer of its own.
 #[inline]
 pub(crate) fn current_if_observed() -> Option<Arc<Sched>> {
-    current::with_current(|current| {
-        current
-            .ok()
-            .filter(|sched| sched.observer.wants_spans())
-            .cloned()
-    })
+    current::with_current(|current| current.ok().filter(|sched| sched.observer.is_on()).cloned())
+}
+
+/// Makes the call of a `block_in_place`. With its `site`, the call is no part of the poll around it.
+pub(crate) fn in_place<R>(site: Option<Site>, call: impl FnOnce() -> R) -> R {
+    /// The poll goes on, and a stall watcher may have gone to sleep during the call.
+    struct WakeWatchers;
+    impl Drop for WakeWatchers {
+        fn drop(&mut self) {
+            current_if_observed().inspect(|sched| sched.observer.wake_watchers());
+        }
+    }
+    let _afterwards = WakeWatchers;
+    let (runtime, task) = (current_id(), current_g_id());
+    let own = OwnRecord::get(runtime);
+    let outer = own.record().slot.read().map(|it| it.span);
+    let Some((site, outer)) = site.zip(outer) else {
+        return call();
+    };
+    // A dump still finds the task, the closure or the root as what it is.
+    let work = match outer.work {
+        Work::Poll => Work::BlockInPlace,
+        other => other,
+    };
+    let scope = own.enter(runtime, work);
+    let _in_span = scope.begin(outer.task, outer.site);
+    let span = Span {
+        work: Work::BlockInPlace,
+        task,
+        site,
+    };
+    let _recorded = current_if_observed().map(|it| it.observer.note_span(&scope, span, None));
+    call()
 }

@@ -213,7 +213,7 @@ fn retake(
     };
     holder.slice.flag(still.slice_began);
     p.retakes.add(1);
-    sched.observer.emit(|| Event::Retake { p: p.index, why });
+    sched.observer.note(None, Event::Retake { p: p.index, why });
     // The Gs that waited stay with the P. In the global queue they would have to wait all over.
     match lease.push_all(waiting) {
         Pushed::Spilled(gs) => sched.submit_batch(gs),

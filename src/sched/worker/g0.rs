@@ -14,8 +14,8 @@ use super::fairness::Fairness;
 use super::thief::Thief;
 use super::wakes::Wakes;
 use crate::netpoll::Batch;
-use crate::observe::Event;
 use crate::observe::waits::coarse;
+use crate::observe::{Event, Scope, Work};
 use crate::sched::config::Flavor;
 use crate::sched::g::meta::{ExecutorId, Site};
 use crate::sched::m::{Arrival, M};
@@ -24,7 +24,6 @@ use crate::sched::p::detached::Permit;
 use crate::sched::p::slice::Slice;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
-use crate::sched::shared::observe::FirstPoll;
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,
@@ -47,7 +46,7 @@ pub(crate) struct G0 {
     pub(crate) wakes: Wakes,
     pub(crate) call: Call,
     pub(crate) batch: RefCell<Batch>,
-    pub(crate) first_poll: Arc<FirstPoll>,
+    pub(crate) scope: Scope,
 }
 
 thread_local!(static G0_OF_THREAD: Scoped<G0> = const { Scoped::new() });
@@ -77,7 +76,7 @@ impl G0 {
             wakes: Wakes::default(),
             call: Call::new(polls_tasks),
             batch: RefCell::default(),
-            first_poll: sched.first_polls.add(),
+            scope: Scope::enter(sched.id.get(), Work::Poll),
         }
     }
 
@@ -140,7 +139,9 @@ impl G0 {
         held.p.meters.with(|meters| meters.note_holder());
         *held.status().holder.lock() = Some(self.m.vitals.clone());
         held.status().mark.set(self.call.mark());
-        (self.sched.observer).emit(|| Event::Acquire { p: held.p.index });
+        self.sched
+            .observer
+            .note(None, Event::Acquire { p: held.p.index });
         let now = self.sched.clock.nanos();
         held.status().alive_at.store(now, Relaxed);
         held.lease.hold();
@@ -171,7 +172,9 @@ impl G0 {
         self.book_busy_time(self.sched.clock.nanos());
         let mut held = self.held.take()?;
         if held.lease.release() {
-            (self.sched.observer).emit(|| Event::Release { p: held.p.index });
+            self.sched
+                .observer
+                .note(None, Event::Release { p: held.p.index });
             return Some(held);
         }
         let permit = held.status().permit.lock().take();

@@ -20,7 +20,7 @@ use super::g0::{G0, with_g0};
 use super::wakes::WakeTarget;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
-use crate::observe::{Event, Work};
+use crate::observe::Event;
 use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sched::blocking::queue::{Admission, Closure};
 use crate::sched::config::Flavor;
@@ -42,8 +42,8 @@ pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
     };
     g0.permit.replace(permit);
     g0.slice().flag(sched.clock.nanos());
-    held.status().metrics.handoffs.add(1);
-    sched.observer.emit(|| Event::Handoff { p: held.p.index });
+    let event = Event::Handoff { p: held.p.index };
+    sched.observer.note(&held.status().metrics, event);
     recruit.send(Job::Run(held, Arrival::MidPoll));
 }
 
@@ -103,15 +103,15 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     contain(yielding::wake_deferred);
     // The call gets a span of its own, unless it holds up tasks that are pinned to this thread.
     // An observer then has to see it as part of the poll.
-    let observed = observe::current_if_observed().filter(|_| current::mode() != Mode::Pinned);
+    let is_pinned = current::mode() == Mode::Pinned;
     let _mode = current::enter_mode(Mode::Blocking);
     with_g0(|g0| {
         let _in_place = g0.filter(|g0| g0.call.mark().is_none()).map(|g0| {
             begin_call_in_place(g0, site);
             InPlace(g0)
         });
-        let _span = observed.and_then(|sched| sched.observe_call(Work::BlockInPlace, site));
-        coop::with_budget(Budget::UNLIMITED, call)
+        let call = || coop::with_budget(Budget::UNLIMITED, call);
+        observe::in_place((!is_pinned).then_some(site), call)
     })
 }
 
@@ -181,7 +181,7 @@ fn closure_returned(g0: &G0) {
 
 /// Accepts a G whose one poll is a blocking call.
 pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
-    sched.observer.emit(|| Event::Wake(g.meta().id));
+    sched.observer.note(None, Event::Wake(g.meta().id));
     let site = sched.sites.key(g.meta().site);
     // The shutdown drops the tasks, and their destructors may have files to flush.
     // On `current_thread` they may also wait for a closure that starts others, as on tokio.
@@ -268,7 +268,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
         sched.advance_shutdown();
     }
     loop {
-        g0.with_p(|held| held.status().metrics.closures.add(1));
+        g0.with_p(|held| sched.observer.note(&held.status().metrics, Event::Closure));
         g0.count_poll();
         begin_call(
             g0,
@@ -278,7 +278,7 @@ pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
             },
         );
         let mode = current::enter_mode(Mode::Blocking);
-        sched.execute(closure.g, Work::Closure, || g0.p_index());
+        sched.execute_closure(closure.g, || g0.p_index());
         drop(mode);
         unmark(g0);
         g0.wakes.aim_at(WakeTarget::Next);

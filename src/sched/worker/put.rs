@@ -15,7 +15,7 @@ use crate::sched::tuning::{Nanos, TURN};
 /// Queues a G of this runtime that was spawned or woken on this thread.
 #[inline]
 pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
-    g0.sched.observer.emit(|| Event::Wake(g.meta().id));
+    g0.sched.observer.note(None, Event::Wake(g.meta().id));
     if after_own_poll {
         // Whether it has yielded, and so where it goes, is for the loop to decide.
         return g0.wakes.keep_for_requeue(g);
@@ -142,8 +142,8 @@ fn spill(g0: &G0, held: &HeldP, gs: Vec<G>) {
         // waker that blocks would put off the batch's end, and its wake, for ever.
         return g0.sched.submit_batch(gs);
     }
-    held.status().metrics.overflows.add(1);
-    (g0.sched.observer).emit(|| Event::Overflow { p: held.p.index });
+    let event = Event::Overflow { p: held.p.index };
+    g0.sched.observer.note(&held.status().metrics, event);
     g0.sched.global.push_overflow(gs);
     // Pairs with the fence in `Idle::look_again`.
     fence(SeqCst);

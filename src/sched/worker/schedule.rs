@@ -12,7 +12,6 @@ use super::park::park;
 use super::put::{demote_run_next, put_behind, put_next, wake_batch};
 use super::slow;
 use crate::coop::{self, Yield};
-use crate::observe::threads;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
@@ -24,7 +23,6 @@ use crate::sys::thread::count_sleeps;
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
     let _runtime = shared::current::enter(sched);
-    let _shown = threads::show(sched.id.get(), current::whereabouts);
     (sched.template).run_start_hook(|| sched.config.on_start.call_contained());
     let _seeded = sched.seed_thread(shared::meters::SeedFor::M);
     let g0 = G0::new(sched, m);
@@ -146,7 +144,7 @@ fn poll_g(g0: &G0, g: G) -> Option<G> {
         g.meta().mark_aborted();
     }
     let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
-    g0.sched.execute_task(g, &g0.first_poll, || g0.last_p());
+    g0.sched.execute_task(g, &g0.scope, || g0.last_p());
     if let Some(g) = timed {
         g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
     }

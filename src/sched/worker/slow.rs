@@ -71,7 +71,7 @@ fn enqueue(g0: &G0, waiter: SlowG, ticket: Ticket) -> Result<(), SlowG> {
     let admitted = spare.is_some().then(|| slow.admit(now)).flatten();
     let wants_sysmon = slow.must_wake_sysmon() || has_next && spare.is_none();
     drop(slow);
-    sched.observer.emit(|| Event::Slow { p, task, waiting });
+    sched.observer.note(None, Event::Slow { p, task, waiting });
     if let Some(sleeper) = spare {
         let job = admitted.map_or(Job::Nothing, |(waiter, place)| Job::Slow(waiter, place));
         Recruit::from_sleeper(sleeper, sched.netpoller()).send(job);

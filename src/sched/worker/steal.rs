@@ -97,13 +97,12 @@ fn steal_run_next(g0: &G0, victim: &P) -> bool {
 }
 
 fn count_steal(g0: &G0, held: &HeldP, victim: &P, tasks: usize) {
-    held.status().metrics.steals.add(1);
-    (held.status().meters).with(|it| it.stolen.add(tasks as u64));
-    g0.sched.observer.emit(|| Event::Steal {
+    let event = Event::Steal {
         p: held.p.index,
         victim: victim.index,
         tasks,
-    });
+    };
+    g0.sched.observer.note(&held.status().metrics, event);
 }
 
 /// Each of `0..count` once: from a random start, with a random stride that is coprime to `count`.

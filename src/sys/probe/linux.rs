@@ -1,15 +1,20 @@
 //! Asks Linux what another thread of this process is doing.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use super::Wait;
 
 /// Each answer is `None` if the thread has ended, or the system does not tell.
 pub(crate) struct ThreadProbe {
-    tid: libc::c_long,
-    clock: Option<libc::clockid_t>,
+    pub(super) tid: libc::pid_t,
+    pub(super) clock: Option<libc::clockid_t>,
+}
+
+pub(super) fn current_tid() -> libc::pid_t {
+    // SAFETY: this call takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
 }
 
 impl ThreadProbe {
@@ -18,10 +23,8 @@ impl ThreadProbe {
         // SAFETY: the thread named is the calling one, and `clock` is valid for a write.
         let status: libc::c_int =
             unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-        // SAFETY: this call takes no arguments and cannot fail.
-        let tid: libc::c_long = unsafe { libc::syscall(libc::SYS_gettid) };
         Self {
-            tid,
+            tid: current_tid(),
             clock: (status == 0).then_some(clock),
         }
     }
@@ -45,26 +48,43 @@ impl ThreadProbe {
 
     /// What the thread waits for. `None` if it is awake.
     pub(crate) fn wait(&self) -> Option<Wait> {
-        // A process that has changed its user may not read this file, but still `stat`.
-        match fs::read_to_string(format!("/proc/self/task/{}/syscall", self.tid)) {
-            Ok(line) => wait(&line),
+        // A process that has changed its user may not read that file, but still `stat`.
+        match self.sleep() {
+            Ok(sleep) => Some(sleep?.futex.map_or(Wait::Other, Wait::Lock)),
             Err(_) => (self.is_asleep() != Some(false)).then_some(Wait::Unknown),
         }
     }
+
+    /// Where the thread sleeps. `None` if it is awake.
+    pub(super) fn sleep(&self) -> io::Result<Option<Sleep>> {
+        Ok(parse_syscall(&self.read("syscall")?))
+    }
+
+    /// One of the thread's files in `/proc`.
+    pub(super) fn read(&self, file: &str) -> io::Result<String> {
+        let bytes = fs::read(format!("/proc/self/task/{}/{file}", self.tid))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
 }
 
-/// The line is `running`, or the number of the call and then its arguments in hex.
-fn wait(line: &str) -> Option<Wait> {
-    let mut words = line.split_whitespace();
-    let call: libc::c_long = words.next()?.parse().ok()?;
-    let address = words
-        .next()
-        .and_then(|word| usize::from_str_radix(word.get(2..)?, 16).ok());
-    Some(
-        address
-            .filter(|_| call == libc::SYS_futex)
-            .map_or(Wait::Other, Wait::Lock),
-    )
+#[allow(dead_code, reason = "only a build that takes stacks reads it all")]
+pub(super) struct Sleep {
+    /// The address of the futex that it sleeps on.
+    pub(super) futex: Option<usize>,
+    pub(super) sp: usize,
+    pub(super) pc: usize,
+}
+
+/// The line is `running`, or else the call's number and arguments, the stack pointer and the
+/// program counter. Outside a call, as in a page fault, the number is -1 and has no arguments.
+fn parse_syscall(line: &str) -> Option<Sleep> {
+    let (call, rest) = line.trim_end().split_once(' ')?;
+    let hex = |word: &str| Some(u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()? as usize);
+    let numbers: Vec<usize> = rest.split(' ').map(hex).collect::<Option<_>>()?;
+    let (arguments, &[sp, pc]) = numbers.split_last_chunk()?;
+    let is_futex = call.parse() == Ok(libc::SYS_futex);
+    let futex = arguments.first().copied().filter(|_| is_futex);
+    Some(Sleep { futex, sp, pc })
 }
 
 /// The line is `id (name) state` and then numbers. The name may have anything in it.
@@ -87,10 +107,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_futex_call_waits_for_a_lock() {
-        let futex = format!("{} 0x7f10 0x89 0x2\n", libc::SYS_futex);
-        let waits = ["running\n", "-1 0x7ffc 0x55aa\n", &futex].map(wait);
-        assert_eq!(waits, [None, Some(Wait::Other), Some(Wait::Lock(0x7f10))]);
+    fn each_form_of_the_syscall_line_is_understood() {
+        let parse = |line: &str| parse_syscall(line).map(|it| (it.sp, it.pc, it.futex));
+        assert_eq!(parse("running\n"), None);
+        assert_eq!(parse("-1 0x10 0x20\n"), Some((16, 32, None)));
+        let call = |number| format!("{number} 0xa 0x1 0x2 0x3 0x4 0x5 0x10 0x20\n");
+        assert_eq!(parse(&call(libc::SYS_futex)), Some((16, 32, Some(10))));
+        assert_eq!(parse(&call(libc::SYS_read)), Some((16, 32, None)));
     }
 
     #[test]

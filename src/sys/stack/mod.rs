@@ -27,9 +27,7 @@ use std::sync::Arc;
 
 #[cfg(all(tokio_unstable, feature = "taskdump"))]
 pub(crate) use os::function_start;
-pub(crate) use os::{
-    Alarm, Sampler, ThreadRef, coarse_time, forget_symbols, here, missing, read_words, symbols,
-};
+pub(crate) use os::{Sampler, StackSignal, coarse_time, forget_symbols, here, missing, symbols};
 
 /// Why no stack can be had. It completes the sentence "Stacks are missing, because".
 pub(crate) type Missing = &'static str;

@@ -1,9 +1,11 @@
 //! A build that takes no stacks.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Missing, Sample, Symbol};
+use crate::sys::ThreadProbe;
 
 const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
     true if cfg!(gmp_no_stacks) => "gmp was built with `--cfg gmp_no_stacks`",
@@ -13,31 +15,31 @@ const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")
     false => "gmp takes them only on Linux on x86-64",
 };
 
-#[derive(Clone, Copy)]
-pub(crate) struct ThreadRef;
+pub(crate) struct StackSignal<T>(PhantomData<T>);
 
-impl ThreadRef {
-    pub(crate) fn current() -> Self {
-        Self
+impl<T> StackSignal<T> {
+    /// # Safety
+    /// As in a build that takes stacks.
+    pub(crate) unsafe fn start(
+        _: &ThreadProbe,
+        _: Duration,
+        _: usize,
+        _: impl Fn() -> Option<T>,
+    ) -> Result<Self, Missing> {
+        Err(WHY)
     }
 }
-
-pub(crate) enum Alarm {}
 
 #[derive(Default)]
 pub(crate) struct Sampler(());
 
 impl Sampler {
-    pub(crate) fn sleeping(&mut self, _: ThreadRef) -> Result<Option<Sample>, Missing> {
+    pub(crate) fn sleeping(&mut self, _: &ThreadProbe) -> Result<Option<Sample>, Missing> {
         Err(WHY)
     }
 
-    pub(crate) fn set_alarm(&self, _: ThreadRef) -> Result<Alarm, Missing> {
-        Err(WHY)
-    }
-
-    pub(crate) fn collect(&mut self, alarm: &Alarm) -> Option<Sample> {
-        match *alarm {}
+    pub(crate) fn collect<T>(&mut self, _: &StackSignal<T>) -> Vec<(T, Sample)> {
+        Vec::new()
     }
 }
 
@@ -53,10 +55,6 @@ pub(crate) fn missing() -> Option<Missing> {
 
 pub(crate) fn here(_: usize) -> Arc<[usize]> {
     Arc::new([])
-}
-
-pub(crate) fn read_words<const N: usize>(_: [usize; N]) -> Result<[Option<usize>; N], Missing> {
-    Err(WHY)
 }
 
 pub(crate) fn coarse_time() -> Duration {

@@ -1,10 +1,10 @@
 //! Stacks on Linux on x86-64. They need `/proc`, and neither frame pointers nor any privilege.
 
-mod alarm;
 mod module;
+mod signal;
 mod unwind;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,30 +12,15 @@ use std::{mem, ptr};
 
 use self::unwind::{MOST_FRAMES, Registers, Unwinder};
 use super::{Missing, Sample, Symbol};
+use crate::sys::probe::{Sleep, ThreadProbe};
 
-pub(crate) use alarm::Alarm;
+pub(crate) use signal::StackSignal;
 
 const PROC_REFUSES: Missing = "the process cannot read its own threads in /proc. That is so when \
     /proc is not mounted, when the process has changed its user or is not dumpable, and when it \
     has no descriptor left";
 
 const PAGE: usize = 4096;
-
-/// A thread of this process, by the kernel's id.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ThreadRef(libc::pid_t);
-
-impl ThreadRef {
-    pub(crate) fn current() -> Self {
-        // SAFETY: this call takes no arguments and cannot fail.
-        Self(unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t)
-    }
-
-    fn read(self, file: &str) -> Result<String, Missing> {
-        let bytes = fs::read(format!("/proc/self/task/{}/{file}", self.0));
-        Ok(String::from_utf8_lossy(&bytes.map_err(|_| PROC_REFUSES)?).into_owned())
-    }
-}
 
 /// Reading through this file cannot fault, and is no data race. It is opened for each use, or a
 /// forked child that gives up its rights could still read its parent.
@@ -77,7 +62,7 @@ pub(crate) fn function_start(address: usize) -> usize {
 }
 
 /// The words at these addresses, which other threads may be writing or may have unmapped.
-pub(crate) fn read_words<const N: usize>(at: [usize; N]) -> Result<[Option<usize>; N], Missing> {
+fn read_words<const N: usize>(at: [usize; N]) -> Result<[Option<usize>; N], Missing> {
     let memory = open_memory()?;
     Ok(at.map(|address| {
         let mut bytes = [0; size_of::<usize>()];
@@ -105,13 +90,13 @@ pub(crate) struct Sampler(Unwinder);
 impl Sampler {
     /// The stack of a thread that sleeps, or `None` if it is awake. The result is nonsense if the
     /// thread runs during the call, which the caller can tell from its CPU time.
-    pub(crate) fn sleeping(&mut self, thread: ThreadRef) -> Result<Option<Sample>, Missing> {
-        let Some((registers, futex)) = parse_syscall(&thread.read("syscall")?) else {
+    pub(crate) fn sleeping(&mut self, thread: &ThreadProbe) -> Result<Option<Sample>, Missing> {
+        let Some(Sleep { futex, sp, pc }) = thread.sleep().map_err(|_| PROC_REFUSES)? else {
             return Ok(None);
         };
         let memory = open_memory()?;
         let (mut page, mut start, mut length) = ([0; PAGE], 0, 0);
-        let addresses = self.0.walk(registers, |address| {
+        let addresses = self.0.walk(Registers { pc, sp, bp: None }, |address| {
             let cached = address.checked_sub(start);
             (cached.and_then(|offset| word_at(&page[..length], offset))).or_else(|| {
                 (start, length) = (address, memory.read_at(&mut page, address as u64).ok()?);
@@ -121,31 +106,18 @@ impl Sampler {
         Ok(Some(Sample { addresses, futex }))
     }
 
-    /// Has a thread copy its own stack at the next tick of the kernel's that finds it running.
-    pub(crate) fn set_alarm(&self, thread: ThreadRef) -> Result<Alarm, Missing> {
-        Alarm::set(thread)
+    /// The stacks that the signal's thread has copied since the last call, with their labels.
+    pub(crate) fn collect<T: Send + 'static>(
+        &mut self,
+        signal: &StackSignal<T>,
+    ) -> Vec<(T, Sample)> {
+        let walk = |(label, registers, stack): (T, Registers, Vec<u8>)| {
+            let read = |address: usize| word_at(&stack, address.checked_sub(registers.sp)?);
+            let (addresses, futex) = (self.0.walk(registers, read), None);
+            (label, Sample { addresses, futex })
+        };
+        signal.take().into_iter().map(walk).collect()
     }
-
-    /// The stack that the alarm's thread has copied, if it has by now.
-    pub(crate) fn collect(&mut self, alarm: &Alarm) -> Option<Sample> {
-        let (registers, stack) = alarm.take()?;
-        let read = |address: usize| word_at(&stack, address.checked_sub(registers.sp)?);
-        Some(Sample {
-            addresses: self.0.walk(registers, read),
-            futex: None,
-        })
-    }
-}
-
-/// The line is `running`, or else the call's number and arguments, the stack pointer and the
-/// program counter. Outside a call, as in a page fault, the number is -1 and has no arguments.
-fn parse_syscall(line: &str) -> Option<(Registers, Option<usize>)> {
-    let (call, rest) = line.trim_end().split_once(' ')?;
-    let hex = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-    let numbers: Vec<usize> = rest.split(' ').map(hex).collect::<Option<_>>()?;
-    let (arguments, &[sp, pc]) = numbers.split_last_chunk()?;
-    let futex = (arguments.first().copied()).filter(|_| call.parse() == Ok(libc::SYS_futex));
-    Some((Registers { pc, sp, bp: None }, futex))
 }
 
 /// The functions at an address of a [`Sample`], the innermost first. There is at least one.
@@ -184,20 +156,4 @@ pub(crate) fn forget_symbols() {
     unsafe {
         libc::malloc_trim(0)
     };
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_form_of_the_syscall_line_is_understood() {
-        let parse = |line| parse_syscall(line).map(|(it, futex)| (it.sp, it.pc, futex));
-        assert_eq!(parse("running\n"), None);
-        assert_eq!(parse("-1 0x10 0x20\n"), Some((16, 32, None)));
-        let arguments = "0xa 0x1 0x2 0x3 0x4 0x5 0x10 0x20\n";
-        let (futex, read) = (format!("202 {arguments}"), format!("0 {arguments}"));
-        assert_eq!(parse(&futex), Some((16, 32, Some(10))));
-        assert_eq!(parse(&read), Some((16, 32, None)));
-    }
 }

@@ -1,8 +1,10 @@
-//! The counts that only onlookers read.
+//! The counts behind `RuntimeMetrics`.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::Event;
 use crate::primitive::AtomicU64;
+use crate::unstable::Unstable;
 
 /// A count with one writer at a time, which therefore needs no read-modify-write.
 #[derive(Default)]
@@ -23,7 +25,7 @@ impl Counter {
 
 /// What a P's holders have done.
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub(crate) struct Counters {
     pub(crate) spawned: Counter,
     pub(crate) ended: Counter,
     /// Blocking closures that have run on the P. Each is counted here before it counts as a poll.
@@ -33,4 +35,25 @@ pub(crate) struct Metrics {
     pub(crate) handoffs: Counter,
     pub(crate) forced_yields: Counter,
     pub(crate) busy_nanos: Counter,
+    /// Gs that were woken on the holder's thread.
+    pub(crate) woken: Unstable<Counter>,
+    /// Gs that the holder has taken from other Ps.
+    pub(crate) stolen: Unstable<Counter>,
+}
+
+impl Counters {
+    #[inline(always)]
+    pub(super) fn count(&self, event: Event) {
+        match event {
+            Event::Steal { tasks, .. } => {
+                self.steals.add(1);
+                self.stolen.with(|it| it.add(tasks as u64));
+            }
+            Event::Overflow { .. } => self.overflows.add(1),
+            Event::Handoff { .. } => self.handoffs.add(1),
+            Event::Closure => self.closures.add(1),
+            Event::ForcedYield => self.forced_yields.add(1),
+            _ => {}
+        }
+    }
 }
