@@ -143,8 +143,8 @@ pub struct MappedMutexGuard<'a, T: ?Sized> {
 
 /// An [`OwnedMutexGuard`] narrowed to a part `U` of the value.
 ///
-/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
-/// further `map` must not pick what it borrows, since the new guard could outlive that.
+/// It can be mapped further if `U` is `T` or is `'static`. Otherwise the new guard could outlive
+/// what `U` borrows.
 #[must_use = "dropping it unlocks at once"]
 #[clippy::has_significant_drop]
 pub struct OwnedMappedMutexGuard<T: ?Sized, U: ?Sized = T> {
@@ -208,7 +208,7 @@ impl<'a, T: ?Sized> MappedMutexGuard<'a, T> {
 }
 
 impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
-    narrowing!(<S, F> &mut U => S, OwnedMappedMutexGuard<T, S>, |this, data| OwnedMappedMutexGuard {
+    narrowing!(<S, F> &mut U => S, OwnedMappedMutexGuard<T, S>, within T, |this, data| OwnedMappedMutexGuard {
         lock: into_lock!(this),
         data,
     });

@@ -40,12 +40,13 @@ pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
 
 /// An [`RwLockReadGuard`] that keeps its lock alive. `U` is the part of the value that it shows.
 ///
-/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
-/// further `map` must not pick what it borrows, since the new guard could outlive that.
+/// It can be mapped further if `U` is `T` or is `'static`. Otherwise the new guard could outlive
+/// what `U` borrows.
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockReadGuard<T: ?Sized, U: ?Sized = T> {
     lock: Arc<RwLock<T>>,
-    data: *const U,
+    /// Never written through. A `*const` would be covariant, and let a subtype forget a borrow.
+    data: *mut U,
 }
 
 /// An [`RwLockWriteGuard`] that keeps its lock alive.
@@ -56,8 +57,8 @@ pub struct OwnedRwLockWriteGuard<T: ?Sized> {
 
 /// An [`OwnedRwLockWriteGuard`] narrowed to a part `U` of the value.
 ///
-/// As with tokio's, the compiler misses one misuse: if `U` holds a borrow that `T` does not, a
-/// further `map` must not pick what it borrows, since the new guard could outlive that.
+/// It can be mapped further if `U` is `T` or is `'static`. Otherwise the new guard could outlive
+/// what `U` borrows.
 #[clippy::has_significant_drop]
 pub struct OwnedRwLockMappedWriteGuard<T: ?Sized, U: ?Sized = T> {
     lock: Arc<RwLock<T>>,
@@ -201,7 +202,7 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockReadGuard<T, U> {
         &this.lock
     }
 
-    narrowing!(<F, V> &U => V, OwnedRwLockReadGuard<T, V>,
+    narrowing!(<F, V> &U => V, OwnedRwLockReadGuard<T, V>, within T,
         |this, data| OwnedRwLockReadGuard { lock: into_lock!(this), data });
 }
 
@@ -209,7 +210,7 @@ impl<T: ?Sized> OwnedRwLockWriteGuard<T> {
     fn keep_reading<U: ?Sized>(self, data: *const U) -> OwnedRwLockReadGuard<T, U> {
         let reader: OwnedRwLockReadGuard<T, U> = OwnedRwLockReadGuard {
             lock: into_lock!(self),
-            data,
+            data: data.cast_mut(),
         };
         reader.lock.semaphore.downgrade(reader.lock.max_readers - 1);
         reader
@@ -237,6 +238,6 @@ impl<T: ?Sized, U: ?Sized> OwnedRwLockMappedWriteGuard<T, U> {
         &this.lock
     }
 
-    narrowing!(<F, V> &mut U => V, OwnedRwLockMappedWriteGuard<T, V>,
+    narrowing!(<F, V> &mut U => V, OwnedRwLockMappedWriteGuard<T, V>, within T,
         |this, data| OwnedRwLockMappedWriteGuard { lock: into_lock!(this), data });
 }

@@ -127,3 +127,30 @@ fn a_reader_limit_out_of_range_is_refused() {
     let limit = (u32::MAX >> 3).to_string();
     assert!(panic_message(|| RwLock::with_max_readers((), u32::MAX)).contains(&limit));
 }
+
+#[test]
+fn owned_guards_map_borrowed_values_once_and_static_parts_again() {
+    use gmp::sync::{
+        OwnedMappedMutexGuard as Mapped, OwnedMutexGuard, OwnedRwLockMappedWriteGuard as Write,
+        OwnedRwLockReadGuard as Read, OwnedRwLockWriteGuard,
+    };
+    fn first<T>(whole: Read<(T, u8)>) -> Read<(T, u8), T> {
+        Read::map(whole, |pair| &pair.0)
+    }
+    fn again<T: ?Sized, U: AsRef<str> + 'static>(part: Read<T, U>) -> Read<T, str> {
+        Read::map(part, |text| text.as_ref())
+    }
+    let local = String::from("local");
+    let borrowing = std::sync::Arc::new(gmp::sync::RwLock::new((&local[..], 7)));
+    assert_eq!(*first(borrowing.clone().try_read_owned().unwrap()), "local");
+    let whole = OwnedRwLockWriteGuard::into_mapped(borrowing.try_write_owned().unwrap());
+    let number = Write::map(whole, |pair| &mut pair.1);
+    assert_eq!(*Write::map(number, std::slice::from_mut), [7]);
+
+    let owning = std::sync::Arc::new(gmp::sync::RwLock::new((local.clone(), 7)));
+    assert_eq!(&*again(first(owning.try_read_owned().unwrap())), "local");
+
+    let mutex = std::sync::Arc::new(gmp::sync::Mutex::new((&local, vec![1, 2])));
+    let list = OwnedMutexGuard::map(mutex.try_lock_owned().unwrap(), |pair| &mut pair.1);
+    assert_eq!(*Mapped::try_map(list, |it| it.last_mut()).unwrap(), 2);
+}
