@@ -29,6 +29,7 @@ fn watch(key: usize) -> Watch {
         key,
         interest: Interest::READABLE,
         may_half_close: false,
+        hears_urgent_data: false,
     }
 }
 

@@ -27,14 +27,25 @@ use crate::primitive::{AtomicU64, Mutex, MutexGuard};
 use crate::sys::Ready;
 use crate::sys::poller::Watch;
 
-/// The low byte of each word is a [`Ready`] and this flag. The rest is the tick.
+/// The low byte of each word is a [`Ready`] and these flags. The rest is the tick.
 const SHUT_DOWN: u64 = 1 << 7;
+const HAS_HAD_URGENT_DATA: u64 = 1 << 6;
 const TICK: u64 = 1 << 8;
+
+/// A cell with no guests keeps the memory for this many.
+#[cfg(feature = "net")]
+const KEPT_SEATS: usize = 16;
 
 /// The states that a descriptor had at one moment. Clearing it leaves later events alone.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadyEvent {
     pub(crate) ready: Ready,
+    /// It stays set, since reads still end at the mark after the urgent byte has been taken.
+    #[cfg_attr(
+        not(feature = "net"),
+        expect(dead_code, reason = "only sockets have it")
+    )]
+    pub(super) has_had_urgent_data: bool,
     tick: u64,
     shut_down: bool,
 }
@@ -130,7 +141,7 @@ impl Readiness {
     pub(super) fn occupy(&self, watch: Watch, assumed: Ready) {
         let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
         occupant.watch = Some(watch);
-        self.publish(assumed);
+        self.publish(assumed, false);
     }
 
     /// Ignores the descriptor's events from here on, and drops the wakers that were left.
@@ -147,6 +158,7 @@ impl Readiness {
         let tick: u64 = reported / TICK;
         ReadyEvent {
             ready: (Ready::from_bits(reported as u8) - self.disproved_at(tick)) & wanted,
+            has_had_urgent_data: reported & HAS_HAD_URGENT_DATA != 0,
             tick,
             shut_down: reported & SHUT_DOWN != 0,
         }
@@ -164,9 +176,10 @@ impl Readiness {
 
     /// Starts a new tick with these states. The caller holds the lock.
     #[inline]
-    fn publish(&self, ready: Ready) {
+    fn publish(&self, ready: Ready, has_had_urgent_data: bool) {
         let old: u64 = self.reported.load(Relaxed);
-        let new: u64 = ((old / TICK + 1) * TICK) | (old & SHUT_DOWN) | u64::from(ready.bits());
+        let flags = (old & SHUT_DOWN) | (u64::from(has_had_urgent_data) * HAS_HAD_URGENT_DATA);
+        let new: u64 = ((old / TICK + 1) * TICK) | flags | u64::from(ready.bits());
         self.reported.store(new, Release);
     }
 
@@ -212,11 +225,17 @@ impl Readiness {
         let Some(watch) = occupant.watch.as_ref().filter(|watch| watch.key == key) else {
             return;
         };
-        let mut known: Ready = self.now(Ready::ALL).ready | ready;
+        let before = self.now(Ready::ALL);
+        // A TCP stream hears of urgent data, but only a descriptor that has asked shows it as a state.
+        let unasked = Ready::URGENT - watch.interest.satisfied_by();
+        let mut known: Ready = before.ready | (ready - unasked);
         if !rearm(watch, known) {
             known |= Ready::READABLE | Ready::WRITABLE | Ready::ERROR;
         }
-        self.publish(known);
+        self.publish(
+            known,
+            before.has_had_urgent_data || ready.meets(Ready::URGENT),
+        );
         occupant.take_wakers(known, wakers);
     }
 
@@ -290,6 +309,9 @@ impl Readiness {
         if occupant.guests.is_empty() {
             // Or each event would walk over the empty seats of the largest crowd so far.
             occupant.guests.clear();
+            if occupant.guests.capacity() > KEPT_SEATS {
+                occupant.guests.shrink_to_fit();
+            }
         }
         drop(occupant);
         drop(guest);

@@ -25,10 +25,15 @@ use {crate::coop, std::task::Context, std::task::ready};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code, reason = "which kinds there are depends on the features")]
 pub(crate) enum Kind {
-    /// A connected stream socket. A short transfer shows that the next would block, which saves
-    /// the call that would find that out. A closed direction stays closed.
+    /// A TCP connection. A short transfer shows that the next would block, which saves the call
+    /// that would find that out. Once it has had urgent data, at which a read ends, only a short
+    /// write does. A closed direction stays closed.
     #[cfg(feature = "net")]
     Stream,
+    /// The same for a Unix socket, where a short read proves nothing: it also ends at passed
+    /// descriptors, at another sender's credentials, and at the end of a packet.
+    #[cfg(feature = "net")]
+    LocalStream,
     /// A pipe, a datagram socket, a listener or a pidfd. A short read may just be one packet.
     /// `WouldBlock` disproves even "closed": a FIFO can get a new peer, and a datagram's error
     /// passes.
@@ -41,6 +46,23 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// The kind of a stream that is connected to `peer`.
+    #[cfg(feature = "net")]
+    pub(crate) fn of_stream_to(peer: &socket2::SockAddr) -> Kind {
+        match peer.is_ipv4() || peer.is_ipv6() {
+            true => Kind::Stream,
+            false => Kind::LocalStream,
+        }
+    }
+
+    fn is_tcp(self) -> bool {
+        match self {
+            #[cfg(feature = "net")]
+            Kind::Stream => true,
+            _ => false,
+        }
+    }
+
     /// What gmp registers for one direction, such as a pipe or a pidfd, has no half to close.
     fn may_half_close(self, interest: Interest) -> bool {
         let is_known = matches!(self, Kind::Discrete | Kind::Own);
@@ -119,6 +141,7 @@ impl<T: Pollable> Source<T> {
                 key,
                 interest,
                 may_half_close: kind.may_half_close(interest),
+                hears_urgent_data: kind.is_tcp(),
             },
             Err(error) => return Err((io, error)),
         };

@@ -53,7 +53,7 @@ impl Ready {
     };
 
     /// `PRIORITY`, for the code that every OS shares.
-    pub(super) const URGENT: Ready = Ready(1 << 4);
+    pub(crate) const URGENT: Ready = Ready(1 << 4);
 
     pub(crate) const CLOSED: Ready = Ready(Ready::READ_CLOSED.0 | Ready::WRITE_CLOSED.0);
 

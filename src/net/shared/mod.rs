@@ -50,7 +50,7 @@ pub(super) async fn connect(socket: Socket, peer: SockAddr) -> io::Result<Source
         _ => {}
     }
     // Not sooner: the OS reports a socket that is not yet connecting as closed.
-    let source: Source<Socket> = register(socket, Kind::Stream, Ready::EMPTY)?;
+    let source: Source<Socket> = register(socket, Kind::of_stream_to(&peer), Ready::EMPTY)?;
     poll_fn(|cx| source.poll_ready(cx, Interest::WRITABLE)).await?;
     source.get_ref().take_error()?.map_or(Ok(source), Err)
 }
@@ -100,8 +100,11 @@ macro_rules! accept_methods {
 
         /// A client has often sent its request by the time it is accepted, so reading is tried.
         fn welcome((socket, peer): (Socket, SockAddr)) -> io::Result<($stream, $address)> {
-            let source: Source<Socket> =
-                register(socket, Kind::Stream, Ready::READABLE | Ready::WRITABLE)?;
+            let source: Source<Socket> = register(
+                socket,
+                Kind::of_stream_to(&peer),
+                Ready::READABLE | Ready::WRITABLE,
+            )?;
             Ok(($stream { source }, Address::from_os(peer)?))
         }
     };

@@ -53,10 +53,10 @@ impl UnixStream {
         let (first, second): (Socket, Socket) = sys::net::socket_pair(Type::STREAM)?;
         Ok((
             UnixStream {
-                source: register(first, Kind::Stream, Ready::WRITABLE)?,
+                source: register(first, Kind::LocalStream, Ready::WRITABLE)?,
             },
             UnixStream {
-                source: register(second, Kind::Stream, Ready::WRITABLE)?,
+                source: register(second, Kind::LocalStream, Ready::WRITABLE)?,
             },
         ))
     }
@@ -81,7 +81,11 @@ impl AsRef<UnixStream> for UnixStream {
     }
 }
 
-impl_socket!(UnixStream, std::os::unix::net::UnixStream, Kind::Stream);
+impl_socket!(
+    UnixStream,
+    std::os::unix::net::UnixStream,
+    Kind::LocalStream
+);
 impl_read!(UnixStream, self => self.source);
 impl_write!(UnixStream, self => self.source, shutdown: stream::finish(&self.source));
 

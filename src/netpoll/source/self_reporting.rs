@@ -40,6 +40,7 @@ impl<T> Source<T> {
             key,
             interest: Interest::READABLE | Interest::WRITABLE,
             may_half_close: false,
+            hears_urgent_data: false,
         };
         netpoller
             .descriptors

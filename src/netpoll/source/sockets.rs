@@ -34,14 +34,22 @@ impl Registration {
             };
             let full: usize = requested.min(HUGE_TRANSFER);
             let short: bool = matches!(outcome, Ok(moved) if 0 < moved && moved < full);
-            // The end of the stream may be right behind these bytes, so it must be a state of its
-            // own, which clearing leaves.
-            let is_stream = self.kind == Kind::Stream && Poller::REPORTS_HALF_CLOSE;
-            let fills_a_pipe = self.kind == Kind::Discrete && interest.is_writable();
-            if short && (is_stream || fills_a_pipe) {
+            if short && self.learns_from_short_transfer(interest, event) {
                 self.clear(event);
             }
             return Poll::Ready(outcome);
+        }
+    }
+
+    #[inline(always)]
+    fn learns_from_short_transfer(&self, interest: Interest, event: ReadyEvent) -> bool {
+        match self.kind {
+            // The end of the stream may be right behind these bytes, so it must be a state of its
+            // own, which clearing leaves.
+            Kind::Stream | Kind::LocalStream if !Poller::REPORTS_HALF_CLOSE => false,
+            Kind::Stream => interest.is_writable() || !event.has_had_urgent_data,
+            Kind::LocalStream | Kind::Discrete => interest.is_writable(),
+            _ => false,
         }
     }
 

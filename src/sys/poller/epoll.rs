@@ -29,7 +29,8 @@ const LONGEST_TIMER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub(crate) struct Poller {
     epoll: polling::Poller,
     notifier: OwnedFd,
-    timer: OwnedFd,
+    /// `None` where a sandbox refuses one. Waits are then rounded up to whole milliseconds.
+    timer: Option<OwnedFd>,
     created: Instant,
     /// When the timer was last set to fire, in nanoseconds since `created`. Only `wait` uses it.
     timer_due: AtomicU64,
@@ -43,19 +44,18 @@ impl Poller {
     pub(crate) fn new() -> io::Result<Poller> {
         let epoll: polling::Poller = polling::Poller::new()?;
         // SAFETY: neither call takes a pointer, and each returns a new descriptor or -1.
-        let (notifier, timer): (OwnedFd, OwnedFd) = unsafe {
+        let (notifier, timer) = unsafe {
+            let own = |result| check(result).map(|new| OwnedFd::from_raw_fd(new));
             (
-                OwnedFd::from_raw_fd(check(libc::eventfd(
-                    0,
-                    libc::EFD_CLOEXEC | libc::EFD_NONBLOCK,
-                ))?),
-                OwnedFd::from_raw_fd(check(libc::timerfd_create(
+                own(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK))?,
+                own(libc::timerfd_create(
                     libc::CLOCK_MONOTONIC,
                     libc::TFD_CLOEXEC,
-                ))?),
+                ))
+                .ok(),
             )
         };
-        for own in [&notifier, &timer] {
+        for own in timer.iter().chain([&notifier]) {
             // SAFETY: the descriptor outlives the epoll instance, which is the first field to drop.
             unsafe { epoll.add_with_mode(own, Event::readable(OWN_KEY), PollMode::Edge)? };
         }
@@ -83,7 +83,10 @@ impl Poller {
         let flags: c_int = EPOLLET
             | flag(EPOLLIN | EPOLLRDHUP, watch.interest.is_readable())
             | flag(EPOLLOUT, watch.interest.is_writable())
-            | flag(EPOLLPRI, watch.interest.is_urgent());
+            | flag(
+                EPOLLPRI,
+                watch.interest.is_urgent() || watch.hears_urgent_data,
+            );
         let mut event: libc::epoll_event = libc::epoll_event {
             events: flags as u32,
             u64: watch.key as u64,
@@ -140,7 +143,7 @@ impl Poller {
         list.reserve(limit);
         let timeout: c_int = match block {
             Block::Never => 0,
-            Block::Until(deadline) => self.set_timer(deadline)?,
+            Block::Until(deadline) => self.set_timer(deadline),
             Block::Forever => -1,
         };
         // SAFETY: the list has room for `limit` events, and the kernel fills as many as it returns.
@@ -161,11 +164,11 @@ impl Poller {
     ///
     /// A timer that is still to fire, and no later than needed, is left alone. A server whose
     /// timeouts keep moving away thus sets it once for each timeout period, not for each request.
-    fn set_timer(&self, deadline: Instant) -> io::Result<c_int> {
+    fn set_timer(&self, deadline: Instant) -> c_int {
         let now: Instant = Instant::now();
         let delay: Duration = deadline.saturating_duration_since(now).min(LONGEST_TIMER);
         if delay.is_zero() {
-            return Ok(0);
+            return 0;
         }
         let elapsed: u64 = (now - self.created).as_nanos() as u64;
         let due: u64 = elapsed + delay.as_nanos() as u64;
@@ -174,13 +177,18 @@ impl Poller {
             let mut setting: libc::itimerspec = unsafe { mem::zeroed() };
             setting.it_value.tv_sec = delay.as_secs() as _;
             setting.it_value.tv_nsec = delay.subsec_nanos() as _;
-            // SAFETY: `setting` is valid for the call, and the old setting is not asked for.
-            check(unsafe {
-                libc::timerfd_settime(self.timer.as_raw_fd(), 0, &setting, ptr::null_mut())
-            })?;
+            let is_set = self.timer.as_ref().is_some_and(|timer| {
+                // SAFETY: `setting` is valid for the call, and the old setting is not asked for.
+                unsafe {
+                    libc::timerfd_settime(timer.as_raw_fd(), 0, &setting, ptr::null_mut()) == 0
+                }
+            });
+            if !is_set {
+                return c_int::try_from(delay.as_nanos().div_ceil(1_000_000)).unwrap_or(c_int::MAX);
+            }
             self.timer_due.store(due, Relaxed);
         }
-        Ok(-1)
+        -1
     }
 }
 

@@ -42,4 +42,7 @@ pub(crate) struct Watch {
     /// It may be a socket, whose peer can end its stream and leave the other direction open.
     #[allow(dead_code, reason = "only Linux reports that")]
     pub(crate) may_half_close: bool,
+    /// Its events are to tell of urgent data, whatever the interest.
+    #[allow(dead_code, reason = "only Linux reports that")]
+    pub(crate) hears_urgent_data: bool,
 }

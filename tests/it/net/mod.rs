@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod async_fd;
+#[cfg(target_os = "linux")]
+mod boundaries;
 mod lookup;
 #[cfg(windows)]
 mod named_pipe;
