@@ -5,7 +5,7 @@ use std::net::ToSocketAddrs as _;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::{io, option, vec};
 
-use crate::task::spawn_blocking;
+use crate::runtime::abandon::call_until_abandoned;
 use sealed::{Sealed, Target, Token};
 
 /// Something that names one or more socket addresses.
@@ -17,8 +17,9 @@ pub trait ToSocketAddrs: Sealed {}
 
 /// Resolves `host` to its addresses, in the order in which to try them.
 ///
-/// A name is looked up by the system's resolver, in a [`spawn_blocking`] closure. Dropping the
-/// future does not stop a look-up that has begun.
+/// A name is looked up by the system's resolver, which counts as one blocking closure. Once the
+/// future is dropped, a look-up that has not begun never does, and one that has does not hold up the
+/// runtime's shutdown.
 ///
 /// ```
 /// # gmp::block_on(async {
@@ -48,10 +49,10 @@ async fn resolve_target(target: Target) -> io::Result<Addresses> {
         Target::Many(addresses) => (None, addresses),
         Target::Name(host, port) => {
             let look_up = move || match port {
-                Some(port) => (host, port).to_socket_addrs(),
+                Some(port) => (host.as_str(), port).to_socket_addrs(),
                 None => host.to_socket_addrs(),
             };
-            (None, spawn_blocking(look_up).await??.collect())
+            (None, call_until_abandoned(look_up).await??.collect())
         }
     };
     Ok(first.into_iter().chain(rest))

@@ -17,6 +17,8 @@
 //! **current-thread** flavour runs its tasks on the thread that is inside `block_on`, so there a
 //! task that blocks holds up the others.
 
+#[cfg(feature = "net")]
+pub(crate) mod abandon;
 mod builder;
 mod current;
 #[cfg(feature = "rt-multi-thread")]

@@ -150,6 +150,8 @@ impl Drop for Runtime {
         // The tasks' destructors may want the runtime.
         let entered = sched::enter(sched);
         sched::shut_down(sched);
+        #[cfg(feature = "net")]
+        super::abandon::release_closures();
         drop(entered);
         if self.patience == Some(Duration::ZERO) {
             return;
