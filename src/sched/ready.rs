@@ -97,7 +97,7 @@ impl Dispatch for Executors {
 
     fn ended(meta: &Meta, panicked: bool) {
         let Some(id) = meta.executor() else { return };
-        let unlist = |list: &GList| meta.list_key().into_iter().for_each(|key| list.remove(key));
+        let unlist = |list: &GList| list.remove(meta);
         let hook = with_role(id, |role| match role {
             Role::Worker(g0) => {
                 unlist(&g0.sched.list);

@@ -2,12 +2,14 @@
 //!
 //! Each handle is polled once on arrival, with a waker that stands for its key. That waker posts
 //! the key to an inbox, so the owner polls only handles that have something to give. Keys and their
-//! wakers are reused, and a key that is posted late costs one idle poll.
+//! wakers are reused, and a key that is posted late costs one idle poll. Once a burst has
+//! passed, the members that stay get the lowest keys, and the memory of the others goes back.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::future::Future;
 use std::mem;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -18,10 +20,16 @@ use crate::coop::{self, Budget};
 
 pub(super) type Outcome<T> = Result<(Id, T), JoinError>;
 
+/// A queue with room for no more members than this keeps it.
+const KEPT_CAPACITY: usize = 256;
+
+/// A larger one is compacted once it is this many times too large.
+const SPARSE: usize = 16;
+
 pub(super) struct JoinQueue<T> {
     members: Slab<Member<T>>,
-    /// The waker for each key that has ever been in use.
-    wakers: Vec<Waker>,
+    /// The waker for each key that has been in use, and what is inside it.
+    wakers: Vec<(Waker, Arc<PostKey>)>,
     /// Keys taken from the inbox, all at once so that a burst costs one lock.
     collected: VecDeque<usize>,
     inbox: Arc<Inbox>,
@@ -50,7 +58,8 @@ impl Inbox {
 }
 
 struct PostKey {
-    key: usize,
+    /// Read and changed under the inbox's lock, so that it is always the member's present key.
+    key: AtomicUsize,
     inbox: Arc<Inbox>,
 }
 
@@ -61,7 +70,7 @@ impl Wake for PostKey {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let mut posted: MutexGuard<'_, Posted> = self.inbox.lock();
-        posted.keys.push_back(self.key);
+        posted.keys.push_back(self.key.load(Relaxed));
         let owner: Option<Waker> = posted.owner.take();
         drop(posted);
         if let Some(owner) = owner {
@@ -100,17 +109,18 @@ impl<T: 'static> JoinQueue<T> {
     pub(super) fn push(&mut self, mut handle: JoinHandle<T>) {
         let key: usize = self.members.vacant_key();
         if key == self.wakers.len() {
-            let inbox: Arc<Inbox> = self.inbox.clone();
-            self.wakers.push(Arc::new(PostKey { key, inbox }).into());
+            let (key, inbox) = (AtomicUsize::new(key), self.inbox.clone());
+            let post = Arc::new(PostKey { key, inbox });
+            self.wakers.push((post.clone().into(), post));
         }
-        match poll_handle(&mut handle, &self.wakers[key]) {
+        match poll_handle(&mut handle, &self.wakers[key].0) {
             Poll::Pending => {
                 self.members.insert(Member::Running(handle));
             }
             Poll::Ready(outcome) => {
                 self.members
                     .insert(Member::Done(Box::new(Mutex::new(outcome))));
-                self.wakers[key].wake_by_ref();
+                self.wakers[key].0.wake_by_ref();
             }
         }
     }
@@ -123,9 +133,33 @@ impl<T: 'static> JoinQueue<T> {
             }
             let key: usize = self.collected.pop_front()?;
             if let Some(outcome) = self.take_if_done(key) {
+                let room = self.wakers.len();
+                if room > KEPT_CAPACITY && self.members.len() < room / SPARSE {
+                    self.compact();
+                }
                 return Some(outcome);
             }
         }
+    }
+
+    /// Moves the members to the lowest keys, each with its waker and its place in the order.
+    #[cold]
+    fn compact(&mut self) {
+        let mut posted = self.inbox.lock();
+        let mut moves = HashMap::new();
+        self.members.compact(|_, from, to| {
+            self.wakers.swap(from, to);
+            self.wakers[to].1.key.store(to, Relaxed);
+            moves.insert(from, to);
+            true
+        });
+        for keys in [&mut self.collected, &mut posted.keys] {
+            (keys.iter_mut()).for_each(|key| *key = moves.get(key).copied().unwrap_or(*key));
+            keys.shrink_to_fit();
+        }
+        drop(posted);
+        self.wakers.truncate(self.members.len());
+        self.wakers.shrink_to_fit();
     }
 
     /// Empties the inbox, or leaves `owner` there if it is empty.
@@ -143,7 +177,7 @@ impl<T: 'static> JoinQueue<T> {
     fn take_if_done(&mut self, key: usize) -> Option<Outcome<T>> {
         let mut outcome: Option<Outcome<T>> = None;
         if let Member::Running(handle) = self.members.get_mut(key)? {
-            match poll_handle(handle, &self.wakers[key]) {
+            match poll_handle(handle, &self.wakers[key].0) {
                 Poll::Ready(joined) => outcome = Some(joined),
                 Poll::Pending => return None,
             }

@@ -8,21 +8,50 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crossbeam_utils::CachePadded;
 use slab::Slab;
 
-use super::meta::ListKey;
+use super::meta::{ListKey, Meta};
 use super::raw::GRef;
 use crate::primitive::{AtomicU64, Mutex};
 
-/// A shard that has become empty gives its memory back if it has room for more Gs than this.
-const KEPT_CAPACITY: usize = 1 << 16;
+/// A shard with room for no more Gs than this keeps it.
+const KEPT_CAPACITY: usize = 1 << 14;
+
+/// A larger shard is compacted once it is this many times too large.
+const SPARSE: usize = 16;
 
 /// Entries that a visit looks at for each time that it takes a lock: some tens of microseconds.
 const VISIT_STRIDE: usize = 256;
 
-/// `None` once closed.
-type Shard = Mutex<Option<Slab<GRef>>>;
+#[derive(Default)]
+struct Shard {
+    gs: Slab<GRef>,
+    is_closed: bool,
+    /// Visits under way. They go by index, and would miss a G that moved.
+    visits: usize,
+}
+
+impl Shard {
+    /// Gives back the memory of a burst. That moves Gs, so an index counts only under the lock.
+    #[inline]
+    fn compact_if_sparse(&mut self) {
+        let capacity = self.gs.capacity();
+        if capacity > KEPT_CAPACITY && self.gs.len() < capacity / SPARSE && self.visits == 0 {
+            self.compact();
+        }
+    }
+
+    #[cold]
+    fn compact(&mut self) {
+        self.gs.compact(|g, _, index| {
+            let key = g.meta().list_key().expect("a listed G has a key");
+            let index = index as u32;
+            g.meta().set_list_key(ListKey { index, ..key });
+            true
+        });
+    }
+}
 
 pub(crate) struct GList {
-    shards: Box<[CachePadded<Shard>]>,
+    shards: Box<[CachePadded<Mutex<Shard>>]>,
     /// Gs that were spawned, and that ended, on threads with no P to count them on.
     spawned: CachePadded<AtomicU64>,
     ended: CachePadded<AtomicU64>,
@@ -30,7 +59,7 @@ pub(crate) struct GList {
 
 impl GList {
     pub(crate) fn new(shards: usize) -> Self {
-        let shard = |_| CachePadded::new(Mutex::new(Some(Slab::new())));
+        let shard = |_| CachePadded::new(Mutex::new(Shard::default()));
         Self {
             shards: (0..shards.min(u8::MAX.into())).map(shard).collect(),
             spawned: CachePadded::default(),
@@ -42,12 +71,12 @@ impl GList {
     #[must_use]
     pub(crate) fn insert(&self, g: &GRef, p_index: usize) -> bool {
         let shard = p_index % self.shards.len();
-        let mut slab = self.shards[shard].lock();
-        let Some(slab) = slab.as_mut() else {
+        let mut locked = self.shards[shard].lock();
+        if locked.is_closed {
             return false;
-        };
-        let key = u32::try_from(slab.vacant_key()).expect("at most 2^32 tasks for each P");
-        slab.insert(g.clone());
+        }
+        let key = u32::try_from(locked.gs.vacant_key()).expect("at most 2^32 tasks for each P");
+        locked.gs.insert(g.clone());
         g.meta().set_list_key(ListKey {
             shard: shard as u8,
             index: key,
@@ -55,22 +84,26 @@ impl GList {
         true
     }
 
-    /// Removes a G, from inside its last poll. That poll holds a reference of its own, so letting
-    /// go of the list's runs no destructor.
-    pub(crate) fn remove(&self, key: ListKey) {
-        if let Some(slab) = self.shards[usize::from(key.shard)].lock().as_mut() {
-            slab.remove(key.index as usize);
-            if slab.is_empty() && slab.capacity() > KEPT_CAPACITY {
-                *slab = Slab::new();
-            }
+    /// Removes a G if it is listed, from inside its last poll. That poll holds a reference of its
+    /// own, so letting go of the list's runs no destructor.
+    #[inline]
+    pub(crate) fn remove(&self, meta: &Meta) {
+        let Some(key) = meta.list_key() else { return };
+        let mut shard = self.shards[usize::from(key.shard)].lock();
+        if let Some(key) = meta.list_key().filter(|_| !shard.is_closed) {
+            shard.gs.remove(key.index as usize);
+            shard.compact_if_sparse();
         }
     }
 
     /// Admits no more Gs, and aborts the ones that it has. That only puts them in a queue.
     pub(crate) fn close(&self) {
         for shard in &self.shards {
-            let slab = shard.lock().take();
-            slab.into_iter().flatten().for_each(|(_, g)| g.abort());
+            let mut shard = shard.lock();
+            shard.is_closed = true;
+            let gs = std::mem::take(&mut shard.gs);
+            drop(shard);
+            gs.into_iter().for_each(|(_, g)| g.abort());
         }
     }
 
@@ -82,15 +115,21 @@ impl GList {
         mut visit: impl FnMut(T),
     ) {
         for shard in &self.shards {
-            let places = shard.lock().as_ref().map_or(0, Slab::capacity);
+            let mut locked = shard.lock();
+            locked.visits += 1;
+            let places = locked.gs.capacity();
+            drop(locked);
             for start in (0..places).step_by(VISIT_STRIDE) {
-                let slab = shard.lock();
+                let locked = shard.lock();
                 let found: Vec<T> = (start..start + VISIT_STRIDE)
-                    .filter_map(|key| read(slab.as_ref()?.get(key)?))
+                    .filter_map(|key| read(locked.gs.get(key)?))
                     .collect();
-                drop(slab);
+                drop(locked);
                 found.into_iter().for_each(&mut visit);
             }
+            let mut locked = shard.lock();
+            locked.visits -= 1;
+            locked.compact_if_sparse();
         }
     }
 

@@ -17,7 +17,7 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use super::block_on::Root;
-use super::{DRIVER, cancel_all, without_driver};
+use super::{DRIVER, KEPT_CAPACITY, cancel_all, shrink_if_sparse, without_driver};
 use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
 use crate::netpoll::PollToken;
@@ -117,7 +117,13 @@ impl Driver {
             }
         }
         fn wake_refused(waker: &Waker) {
-            with_driver(|driver| driver.map_or_else(|| waker.wake_by_ref(), |it| it.defer(waker)));
+            // To defer a combinator's waker takes a thread to watch it. Only a paused clock, whose
+            // programs repeat step by step, is worth that for a spent budget.
+            let defers = |it: &&Driver| current::is_own_waker(waker) || it.sched.clock.is_paused();
+            with_driver(|driver| match driver.filter(defers) {
+                Some(driver) => driver.defer(waker),
+                None => waker.wake_by_ref(),
+            });
         }
         DRIVER.with(|slot| {
             slot.lend(self, || {
@@ -192,12 +198,14 @@ impl Driver {
         }
     }
 
-    /// Wakes those that have yielded, the last one first.
+    /// Ends a round: wakes those that have yielded, the last one first.
     fn wake_yielded(&self) {
         yielding::forget_deferred();
         let mut first_panic = FirstPanic::default();
         std::iter::from_fn(|| self.own().yielded.borrow_mut().pop())
             .for_each(|waker| first_panic.wake(waker));
+        self.own().yielded.borrow_mut().shrink_to(KEPT_CAPACITY);
+        shrink_if_sparse(&mut self.own().queue.borrow_mut());
         first_panic.resume();
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use super::cancel_all;
+use super::{cancel_all, shrink_if_sparse};
 use crate::coop::Budget;
 use crate::first_panic::contain;
 use crate::observe::waits::{self, WaitKind};
@@ -115,6 +115,7 @@ impl LocalTasks {
         waits::note(waker, || WaitKind::Task);
         let mut state = self.state.lock();
         state.observed = observed.as_ref().map(Arc::downgrade);
+        shrink_if_sparse(&mut state.ready);
         if state.ready.is_empty() {
             let _dropped_after_the_lock = state.waker.replace(new);
             drop(state);

@@ -5,9 +5,14 @@ pub(crate) mod block_on;
 pub(crate) mod current_thread;
 pub(crate) mod local_set;
 
+use std::collections::VecDeque;
+
 use crate::sched::g::G;
 use crate::sched::scoped::Scoped;
 use current_thread::Driver;
+
+/// A queue with room for no more entries than this keeps it.
+const KEPT_CAPACITY: usize = 1 << 12;
 
 thread_local!(static DRIVER: Scoped<Driver> = const { Scoped::new() });
 
@@ -25,5 +30,13 @@ fn cancel_all(any_alive: impl Fn() -> bool, pop: impl Fn() -> Option<G>) {
             // Another thread has woken one, and is about to queue it.
             None => std::thread::yield_now(),
         }
+    }
+}
+
+/// Gives back the memory that a burst has left in a run queue. It is called once for each round.
+#[inline]
+fn shrink_if_sparse(queue: &mut VecDeque<G>) {
+    if queue.capacity() > KEPT_CAPACITY && queue.len() < queue.capacity() / 8 {
+        queue.shrink_to(KEPT_CAPACITY.max(2 * queue.len()));
     }
 }

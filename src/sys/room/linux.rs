@@ -141,9 +141,14 @@ fn cgroup_memory(root: &Path, cgroups: &str) -> Option<Shortage> {
         NAMES.iter().find_map(|&[limit, usage, active, inactive]| {
             let number = |file| field(&read(folder.join(file)), "");
             let limit = number(limit).filter(|&limit| limit < UNLIMITED)?;
-            // The kernel drops cached files before it kills anything.
+            // The kernel drops cached files, and their names and inodes, before it kills anything.
             let stat = read(folder.join("memory.stat"));
             let cached = field(&stat, active)? + field(&stat, inactive)?;
+            // Version 1 does not say how much of the kernel's memory it can reclaim. To count all of
+            // it as free is the lesser error, since little else grows that large.
+            let slab = field(&stat, "slab_reclaimable ");
+            let slab = slab.or_else(|| number("memory.kmem.usage_in_bytes"));
+            let cached = cached + slab.unwrap_or(0);
             short_of(
                 Resource::Memory,
                 number(usage)?.saturating_sub(cached),
@@ -202,6 +207,30 @@ mod tests {
                 [8, 9].map(|more| cgroup_threads(root.path(), cgroups, more).map(|it| it.limit));
             assert_eq!(limits, [None, Some(64)]);
         }
+    }
+
+    #[test]
+    fn reclaimable_slab_does_not_count_as_memory_in_use() {
+        let is_short = |slab: u64| {
+            let stat = format!("active_file 0\ninactive_file 0\nslab_reclaimable {slab}\n");
+            let new = tree(&[
+                ("memory.max", "800\n"),
+                ("memory.current", "790\n"),
+                ("memory.stat", &stat),
+            ]);
+            let old = tree(&[
+                ("memory/memory.limit_in_bytes", "800\n"),
+                ("memory/memory.usage_in_bytes", "790\n"),
+                ("memory/memory.kmem.usage_in_bytes", &slab.to_string()),
+                (
+                    "memory/memory.stat",
+                    "total_active_file 0\ntotal_inactive_file 0\n",
+                ),
+            ]);
+            [(new, "0::/\n"), (old, "3:memory:/\n")]
+                .map(|(root, cgroups)| cgroup_memory(root.path(), cgroups).is_some())
+        };
+        assert_eq!([89, 90].map(is_short), [[true; 2], [false; 2]]);
     }
 
     #[test]

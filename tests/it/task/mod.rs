@@ -2,6 +2,7 @@
 
 mod abort;
 pub mod allocations;
+mod bursts;
 mod local_set;
 mod panics;
 mod spawn;
