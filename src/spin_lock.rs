@@ -144,7 +144,7 @@ impl Backoff {
         } else if round < SPIN_ROUNDS {
             (0..1 << round).for_each(|_| spin_loop());
         } else {
-            std::thread::sleep(NAP);
+            crate::sys::pause(NAP);
         }
         self.round = round.saturating_add(1);
     }

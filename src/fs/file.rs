@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use super::file_io::Cursor;
 use super::last_write::LastWrite;
@@ -156,7 +156,7 @@ impl File {
             // Only a call whose future was dropped can still have the file, and it tells nobody
             // when it ends.
             let pause = || {
-                thread::sleep(Duration::from_millis(1));
+                crate::sys::pause(Duration::from_millis(1));
                 Ok(())
             };
             let _: io::Result<()> = call(pause).await;

@@ -91,6 +91,11 @@ pub(crate) use now::HAS_CLOCK;
 #[cfg(feature = "rt")]
 pub(crate) use now::now;
 
+#[cfg(any(feature = "rt", feature = "sync"))]
+mod pause;
+#[cfg(any(feature = "rt", feature = "sync"))]
+pub(crate) use pause::pause;
+
 #[cfg(feature = "rt")]
 mod per_process;
 #[cfg(feature = "rt")]

@@ -54,8 +54,13 @@ const SANITIZERS: [Sanitizer; 2] = [
     },
 ];
 
-/// These run cargo on packages of their own, so no sanitized code is at work in them.
-const ALWAYS_SKIPPED: [&str; 2] = ["macros::packages::", "diagnostics::shim::"];
+const ALWAYS_SKIPPED: [&str; 3] = [
+    // These run cargo on packages of their own, so no sanitized code is at work in them.
+    "macros::packages::",
+    "diagnostics::shim::",
+    // These refuse system calls that the sanitizers' own libraries need.
+    "faults::sandbox::",
+];
 
 pub fn run(names: &[&str]) -> Result {
     let known = |name: &str| SANITIZERS.iter().any(|sanitizer| sanitizer.name == name);

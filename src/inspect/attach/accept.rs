@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::session::{self, PATIENCE};
@@ -93,7 +92,7 @@ fn run(acceptor: &Weak<Acceptor>) {
                 false => session::refuse(&stream, STRANGER),
             }
         } else {
-            thread::sleep(PAUSE);
+            crate::sys::pause(PAUSE);
         }
         let patient = silent.drain(..).filter(|it| it.1.elapsed() < PATIENCE);
         silent = patient

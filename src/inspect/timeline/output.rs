@@ -6,7 +6,6 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::inspect::Background;
@@ -138,7 +137,7 @@ impl TraceFile {
         let began = Instant::now();
         match &self.file {
             Some(file) => sys::output::wait_for_room(file, LOOK_PERIOD),
-            None => thread::sleep(LOOK_PERIOD),
+            None => sys::pause(LOOK_PERIOD),
         }
         began.elapsed()
     }

@@ -66,7 +66,7 @@ fn run(sched: &Arc<Sched>) {
         } else {
             // Sleep, and do not park: each new list unparks this thread, and two checks in quick
             // succession could take a brief sleep for a poll that is stuck.
-            std::thread::sleep(YIELD_CHECK_PERIOD);
+            crate::sys::pause(YIELD_CHECK_PERIOD);
             lists.retain(|list| list.upgrade().is_some_and(|list| list.check()));
         }
     }

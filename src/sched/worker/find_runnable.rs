@@ -139,7 +139,7 @@ fn pause(g0: &G0, since: Nanos) {
 /// Sleeps for a moment with the P in hand, still counted as spinning.
 fn nap(g0: &G0) {
     g0.with_p(|held| held.status().naps.add(1));
-    thread::sleep(Duration::from_nanos(THREAD_WAKE));
+    crate::sys::pause(Duration::from_nanos(THREAD_WAKE));
     g0.with_p(|held| held.status().naps.add(1));
 }
 

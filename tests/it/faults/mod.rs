@@ -8,6 +8,8 @@ mod odd_futures;
 mod overload;
 mod panics;
 mod peers;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod sandbox;
 mod shutdown;
 #[cfg(target_os = "linux")]
 mod signals;
