@@ -63,6 +63,12 @@ mod primitive;
 #[cfg(any(feature = "rt", feature = "macros"))]
 mod random;
 
+#[cfg(any(
+    feature = "net",
+    all(unix, any(feature = "process", feature = "signal"))
+))]
+mod seats;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod spin_lock;
 

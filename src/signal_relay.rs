@@ -270,10 +270,11 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        drop(
-            self.relay
-                .hub
-                .with_signal(self.signal, |signal| signal.seats.remove(self.seat)),
-        );
+        let waker = self.relay.hub.with_signal(self.signal, |signal| {
+            let waker = signal.seats.remove(self.seat);
+            crate::seats::shrink_if_sparse(&mut signal.seats);
+            waker
+        });
+        drop(waker);
     }
 }

@@ -32,10 +32,6 @@ const SHUT_DOWN: u64 = 1 << 7;
 const HAS_HAD_URGENT_DATA: u64 = 1 << 6;
 const TICK: u64 = 1 << 8;
 
-/// A cell with no guests keeps the memory for this many.
-#[cfg(feature = "net")]
-const KEPT_SEATS: usize = 16;
-
 /// The states that a descriptor had at one moment. Clearing it leaves later events alone.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadyEvent {
@@ -309,10 +305,8 @@ impl Readiness {
         if occupant.guests.is_empty() {
             // Or each event would walk over the empty seats of the largest crowd so far.
             occupant.guests.clear();
-            if occupant.guests.capacity() > KEPT_SEATS {
-                occupant.guests.shrink_to_fit();
-            }
         }
+        crate::seats::shrink_if_sparse(&mut occupant.guests);
         drop(occupant);
         drop(guest);
     }

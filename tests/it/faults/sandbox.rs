@@ -24,7 +24,7 @@ const CALLS: &[(&str, libc::c_long)] = calls! {
     SYS_gettid SYS_getpid SYS_clock_gettime SYS_getrusage SYS_sched_yield SYS_prctl
     SYS_getpriority SYS_sched_getscheduler SYS_waitid
     SYS_prlimit64 SYS_getuid SYS_getdents64
-    SYS_close_range
+    SYS_close_range SYS_preadv2 SYS_uname
     SYS_memfd_create SYS_getrandom SYS_geteuid
     SYS_flock SYS_fchmod SYS_ftruncate SYS_readlink SYS_timer_create SYS_timer_settime SYS_timer_delete
     SYS_nanosleep SYS_clock_nanosleep

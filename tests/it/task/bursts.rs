@@ -1,9 +1,9 @@
-//! The memory of a burst of tasks goes back, also while a few of them stay.
+//! The memory of a burst of tasks or waiters goes back, also while a few of them stay.
 
 use std::collections::BTreeSet;
 
 use gmp::sync::oneshot;
-use gmp::task::{JoinSet, LocalSet, yield_now};
+use gmp::task::{JoinSet, LocalSet, unconstrained, yield_now};
 
 use super::allocations::bytes_held;
 use crate::sched::tools::*;
@@ -91,5 +91,32 @@ fn spending_the_budget_under_a_combinator_starts_no_thread() {
         run(runtime, work());
         LocalSet::new().block_on(runtime, work());
         assert_eq!(runtime.metrics().num_threads(), 0);
+    });
+}
+
+#[test]
+fn a_crowd_that_has_waited_for_one_socket_or_signal_leaves_little() {
+    async fn kept_by<F: Future>(wait: impl Fn() -> F) -> isize {
+        let mut stays = Box::pin(wait());
+        assert!(futures::poll!(&mut stays).is_pending());
+        let before = bytes_held();
+        let mut crowd = Vec::from_iter((0..5000).map(|_| Box::pin(unconstrained(wait()))));
+        for waiter in &mut crowd {
+            assert!(futures::poll!(waiter).is_pending());
+        }
+        drop(crowd);
+        bytes_held() - before
+    }
+    on(one_thread(), |runtime| {
+        runtime.block_on(async {
+            let socket = gmp::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
+            assert!(kept_by(|| socket.readable()).await < 4096);
+            #[cfg(unix)]
+            {
+                use gmp::signal::unix::{SignalKind, signal};
+                let listen = || async { signal(SignalKind::window_change()).unwrap().recv().await };
+                assert!(kept_by(listen).await < 4096);
+            }
+        });
     });
 }
