@@ -37,10 +37,6 @@ const TICK: u64 = 1 << 8;
 pub(crate) struct ReadyEvent {
     pub(crate) ready: Ready,
     /// It stays set, since reads still end at the mark after the urgent byte has been taken.
-    #[cfg_attr(
-        not(feature = "net"),
-        expect(dead_code, reason = "only sockets have it")
-    )]
     pub(super) has_had_urgent_data: bool,
     tick: u64,
     shut_down: bool,
