@@ -51,6 +51,10 @@
 
 mod coop;
 
+#[cfg_attr(feature = "explore", path = "explore/on/mod.rs")]
+#[cfg_attr(not(feature = "explore"), path = "explore/off.rs")]
+mod explore;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 
@@ -80,6 +84,9 @@ mod unstable;
 // What running code calls in order to be seen.
 
 mod observe;
+
+#[cfg(any(feature = "io-util", feature = "rt"))]
+mod torn;
 
 // Event sources. They know wakers and clocks, and nothing of the scheduler.
 

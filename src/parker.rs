@@ -30,6 +30,7 @@ pub(crate) struct Parker {
 impl Parker {
     /// Sleeps until [`unpark`](Self::unpark), unless that was called since the last sleep.
     pub(crate) fn park(&self) {
+        crate::explore::wait_until(None, || *self.state.lock() == State::Notified);
         let mut state = self.state.lock();
         while *state != State::Notified {
             *state = State::Asleep;

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use crate::explore;
 use crate::primitive::{AtomicBool, AtomicUsize, UnsafeCell, const_fn, spin_loop, yield_thread};
 
 /// Rounds of spinning, each twice as long as the last. Backing off lets the holder's core do
@@ -54,11 +55,13 @@ impl<T> SpinLock<T> {
     #[cfg(feature = "sync")]
     #[inline]
     pub(crate) fn word(&self) -> usize {
+        explore::point_at(&self.locked);
         self.word.load(Acquire)
     }
 
     #[inline]
     pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
+        explore::point_at(&self.locked);
         if !try_take(&self.locked) {
             take_contended(&self.locked);
         }
@@ -82,6 +85,7 @@ impl<T> SpinLock<T> {
 
     #[inline]
     fn guard(&self) -> SpinGuard<'_, T> {
+        explore::after_lock();
         SpinGuard {
             locked: &self.locked,
             #[cfg(feature = "sync")]
@@ -138,6 +142,7 @@ impl Backoff {
 
     #[cold]
     pub(crate) fn wait(&mut self) {
+        explore::give_way();
         let round = self.round;
         if cfg!(all(test, loom)) || (SPIN_ROUNDS..SPIN_ROUNDS + YIELD_ROUNDS).contains(&round) {
             yield_thread();
@@ -224,7 +229,9 @@ impl<T> DerefMut for SpinGuard<'_, T> {
 impl<T> Drop for SpinGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        let address = std::ptr::from_ref(self.locked);
         self.locked.store(false, Release);
+        explore::after_unlock(address);
     }
 }
 

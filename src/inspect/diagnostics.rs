@@ -51,6 +51,9 @@ impl Diagnostics {
     /// Fails only if the OS refuses a thread for stall reports or the scheduler's line.
     pub(crate) fn start(&mut self, settings: &Settings) -> io::Result<()> {
         let keys: DebugKeys = environment::debug_keys();
+        if keys.torn {
+            crate::torn::turn_on();
+        }
         let mut listeners: Vec<Listener> = Vec::new();
         if let Some(callback) = settings.on_stall.clone() {
             let threshold: Duration = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
@@ -82,6 +85,8 @@ impl Diagnostics {
         }
         self.start_trace_if_asked();
         attach::offer(&self.sched);
+        #[cfg(feature = "explore")]
+        super::explored::offer(&self.sched);
         Ok(())
     }
 

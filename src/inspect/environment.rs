@@ -21,6 +21,7 @@ pub(super) struct DebugKeys {
     pub(super) stalls: Option<Duration>,
     /// The time between two lines.
     pub(super) schedtrace: Option<Duration>,
+    pub(super) torn: bool,
 }
 
 pub(super) fn debug_keys() -> DebugKeys {
@@ -30,8 +31,8 @@ pub(super) fn debug_keys() -> DebugKeys {
     if !mistakes.is_empty() {
         WARNED.call_once(|| {
             print_line(&format!(
-                "gmp: warning: ignoring {} in GMP_DEBUG. The valid keys are stalls, stalls=MS and \
-                 schedtrace=MS, with commas between them. MS is a number of milliseconds, at least 1.",
+                "gmp: warning: ignoring {} in GMP_DEBUG. The valid keys are stalls, stalls=MS, \
+                 schedtrace=MS and torn, with commas between them. MS is a number of milliseconds, at least 1.",
                 mistakes.join(", ")
             ));
         });
@@ -50,6 +51,7 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
         });
         match setting {
             None if item == "stalls" => keys.stalls = Some(DEFAULT_STALL_THRESHOLD),
+            None if item == "torn" => keys.torn = true,
             Some(("stalls", threshold)) => keys.stalls = Some(threshold),
             Some(("schedtrace", period)) => keys.schedtrace = Some(period),
             _ => mistakes.push(format!("{item:?}")),
@@ -133,6 +135,7 @@ mod tests {
             let expected = DebugKeys {
                 stalls: stalls.map(Duration::from_millis),
                 schedtrace: schedtrace.map(Duration::from_millis),
+                torn: false,
             };
             let (keys, wrong) = parse(text);
             assert_eq!((keys, wrong.len()), (expected, mistakes), "{text}");

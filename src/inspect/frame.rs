@@ -64,6 +64,16 @@ impl Frame {
         self.0.line
     }
 
+    /// Its file and line, if those are known.
+    #[cfg(feature = "explore")]
+    pub(super) fn place(&self) -> Option<String> {
+        let (file, line) = (self.file()?, self.line()?);
+        Some(format!(
+            "{}:{line}",
+            OneLine(in_dependency(file).unwrap_or(file))
+        ))
+    }
+
     /// Its function. Line tables alone give an `async fn` no name, so then its place is added.
     pub(super) fn title(&self) -> String {
         let name = self.function().filter(|it| !it.starts_with('{'));

@@ -37,6 +37,8 @@ mod background;
 mod diagnostics;
 pub mod dump;
 mod environment;
+#[cfg(feature = "explore")]
+mod explored;
 mod frame;
 mod stack;
 mod stall;

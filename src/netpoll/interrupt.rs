@@ -22,6 +22,10 @@ impl InterruptFlag {
         self.0.fetch_or(RAISED, SeqCst) == WAITING
     }
 
+    pub(super) fn is_raised(&self) -> bool {
+        self.0.load(SeqCst) & RAISED != 0
+    }
+
     /// Returns whether the wait may block. Only the token's holder calls it, and then `end_wait`.
     #[must_use]
     pub(super) fn begin_wait(&self) -> bool {

@@ -244,6 +244,11 @@ impl PollToken<'_> {
     /// Like `poll`, but first blocks until an event, an interrupt or `deadline`. It may end early.
     #[inline(always)]
     pub(crate) fn wait(&mut self, batch: &mut Batch, max_events: usize, deadline: Option<Instant>) {
+        // An explored thread waits in the explorer, by its clock, and then only looks.
+        let has_news = || self.0.interrupt.is_raised() || self.0.has_pending_events();
+        if crate::explore::wait_until(deadline, has_news) {
+            self.0.interrupt();
+        }
         let block: Block = if self.0.interrupt.begin_wait() {
             deadline.map_or(Block::Forever, Block::Until)
         } else {

@@ -19,7 +19,7 @@ use super::readiness::{Readiness, ReadyEvent, Seat};
 use crate::sys::poller::{Pollable, RawDescriptor, Watch};
 use crate::sys::{Interest, Ready};
 #[cfg(any(feature = "net", all(unix, feature = "process")))]
-use {crate::coop, std::task::Context, std::task::ready};
+use {crate::coop, crate::torn, std::task::Context, std::task::ready};
 
 /// What the outcome of an operation proves about a descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,6 +163,8 @@ impl<T: Pollable> Source<T> {
                 netpoller,
                 watch,
                 kind,
+                #[cfg(any(feature = "net", all(unix, feature = "process")))]
+                calls: torn::Stream::new(),
             },
             io,
         })
@@ -211,6 +213,8 @@ pub(crate) struct Registration {
     netpoller: Arc<Netpoller>,
     watch: Watch,
     kind: Kind,
+    #[cfg(any(feature = "net", all(unix, feature = "process")))]
+    calls: torn::Stream,
 }
 
 // A panic in an operation or a waker leaves the cell whole.
@@ -262,6 +266,10 @@ impl Registration {
         cx: &mut Context<'_>,
         interest: Interest,
     ) -> Poll<io::Result<ReadyEvent>> {
+        self.calls.note_use(match interest.is_writable() {
+            true => torn::Direction::Write,
+            false => torn::Direction::Read,
+        });
         let unit = ready!(coop::poll_proceed(cx));
         let outcome: io::Result<ReadyEvent> = ready!(self.poll_ready_with(cx.waker(), interest));
         unit.made_progress();
@@ -293,7 +301,9 @@ impl Registration {
         event: ReadyEvent,
         operation: impl FnOnce() -> io::Result<R>,
     ) -> Option<io::Result<R>> {
-        match operation() {
+        let outcome = operation();
+        crate::explore::point();
+        match outcome {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 self.clear(event);
                 None

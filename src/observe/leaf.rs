@@ -40,6 +40,7 @@ pub(crate) fn are_caught() -> bool {
 /// For the top of each operation's `poll`. `coop::poll_proceed` includes it.
 #[inline(always)]
 pub(crate) fn proceed(cx: &mut Context<'_>) -> Poll<()> {
+    crate::explore::point();
     if are_caught() {
         stop(cx.waker());
         return Poll::Pending;

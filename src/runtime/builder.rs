@@ -41,6 +41,8 @@ impl Builder {
             retake: Retake::All,
             max_retaken_threads: retake::DEFAULT_MAX_THREADS,
             follows_cores: false,
+            #[cfg(feature = "explore")]
+            is_for_test: false,
             local_to: None,
             max_blocking_threads: 512,
             keep_alive: Duration::from_secs(10),
@@ -79,6 +81,12 @@ impl Builder {
     fn set(&mut self, change: impl FnOnce(&mut Config)) -> &mut Self {
         change(&mut self.config);
         self
+    }
+
+    #[cfg(feature = "explore")]
+    #[doc(hidden)]
+    pub fn for_test_attribute(&mut self) -> &mut Self {
+        self.set(|config| config.is_for_test = true)
     }
 
     /// Turns on both I/O and timers.

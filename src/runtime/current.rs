@@ -36,7 +36,7 @@ impl std::error::Error for TryCurrentError {}
 /// ends, although another thread may have taken over that worker. So two threads can see the same
 /// index at once.
 pub fn worker_index() -> Option<usize> {
-    sched::worker_index()
+    sched::explored::worker_index().or_else(sched::worker_index)
 }
 
 /// Tells whether an I/O operation failed because its runtime has shut down.

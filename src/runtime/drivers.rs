@@ -49,6 +49,7 @@ pub(crate) fn try_current_netpoller() -> Option<Arc<Netpoller>> {
 #[inline]
 #[track_caller]
 pub(crate) fn current_wheel() -> WheelRef {
+    crate::explore::point();
     driver(
         |sched| {
             sched

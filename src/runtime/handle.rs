@@ -181,10 +181,15 @@ impl Handle {
 
     /// Which scheduler the runtime has.
     pub fn runtime_flavor(&self) -> RuntimeFlavor {
-        match self.sched.config.flavor {
-            Flavor::CurrentThread => RuntimeFlavor::CurrentThread,
-            Flavor::MultiThread => RuntimeFlavor::MultiThread,
+        match (self.sched.config.flavor, self.explored_workers()) {
+            (Flavor::CurrentThread, None) => RuntimeFlavor::CurrentThread,
+            _ => RuntimeFlavor::MultiThread,
         }
+    }
+
+    /// The workers of a multi-thread runtime that is being explored, and has none underneath.
+    pub(super) fn explored_workers(&self) -> Option<usize> {
+        sched::explored::of(&self.sched)?.multi_thread_workers()
     }
 
     /// The runtime's id.

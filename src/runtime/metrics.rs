@@ -45,7 +45,7 @@ impl RuntimeMetrics {
     /// The number of workers. Only [`Handle::set_max_procs`] changes it. While the process may use
     /// fewer cores than at the start, some of them stay idle.
     pub fn num_workers(&self) -> usize {
-        self.sched().workers()
+        (self.handle.explored_workers()).unwrap_or_else(|| self.sched().workers())
     }
 
     /// The tasks that have been spawned and have not ended. Blocking closures and the tasks of a

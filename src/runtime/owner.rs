@@ -8,11 +8,11 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::handle::with_pinned;
-use super::{EnterGuard, Handle, RuntimeMetrics};
+use super::{EnterGuard, Handle, RuntimeFlavor, RuntimeMetrics};
 use crate::inspect::dump::ShownRoot;
 use crate::inspect::{Diagnostics, Settings};
 use crate::observe::Work;
-use crate::sched::{self, Config, Flavor, Mode, Sched};
+use crate::sched::{self, Config, Mode, Sched, explored};
 use crate::sys;
 use crate::task::JoinHandle;
 
@@ -48,7 +48,7 @@ impl Runtime {
                 "`on_work_available` requires `build_event_loop` or `build_local_event_loop`"
             );
         });
-        let sched: Arc<Sched> = sched::start(config)?;
+        let sched: Arc<Sched> = explored::start(config, sched::start)?;
         #[cfg(feature = "time")]
         if (sched.config.unstable.get()).is_some_and(|it| it.timers_elapse_at_shutdown) {
             (sched.clock.elapses_at_shutdown)
@@ -110,14 +110,17 @@ impl Runtime {
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let sched: &Arc<Sched> = &self.handle.sched;
-        if sched.config.flavor == Flavor::MultiThread {
+        if self.handle.runtime_flavor() == RuntimeFlavor::MultiThread {
             return self.handle.block_on(future);
         }
         let _inside = self.handle.go_inside(Mode::Pinned);
         let site: &'static Location<'static> = Location::caller();
         with_pinned(future, |future| {
-            let root = ShownRoot::new(sched, Work::RootPoll, site, future);
-            sched::drive(sched, pin!(root))
+            let root = pin!(ShownRoot::new(sched, Work::RootPoll, site, future));
+            match explored::with_workers(sched) {
+                Some(explored) => explored.block_on(root),
+                None => sched::drive(sched, root),
+            }
         })
     }
 
@@ -149,7 +152,10 @@ impl Drop for Runtime {
         let sched: &Arc<Sched> = &self.handle.sched;
         // The tasks' destructors may want the runtime.
         let entered = sched::enter(sched);
-        sched::shut_down(sched);
+        let explored = explored::of(sched);
+        if !explored.as_ref().is_some_and(|it| it.shut_down()) {
+            sched::shut_down(sched);
+        }
         #[cfg(feature = "net")]
         super::abandon::release_closures();
         drop(entered);
@@ -159,7 +165,10 @@ impl Drop for Runtime {
         if sched::mode() == Mode::Blocking {
             sched::before_parking();
             let began = sys::now();
-            sched::join_threads(sched, self.patience);
+            match explored {
+                Some(explored) => explored.join_threads(self.patience),
+                None => sched::join_threads(sched, self.patience),
+            }
             self.diagnostics.finish(
                 self.patience
                     .map(|all| all.saturating_sub(sys::now() - began)),

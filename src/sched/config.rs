@@ -67,6 +67,9 @@ pub(crate) struct Config {
     pub(crate) max_retaken_threads: usize,
     /// Nobody has set `procs`, so fewer Ps run while the process may use fewer cores.
     pub(crate) follows_cores: bool,
+    /// A test attribute has built it, so it may be explored as if it had several workers.
+    #[cfg(feature = "explore")]
+    pub(crate) is_for_test: bool,
     /// The thread that a `LocalRuntime` is bound to.
     pub(crate) local_to: Option<std::thread::ThreadId>,
 

@@ -11,6 +11,7 @@
 //! | Folder | Job |
 //! |---|---|
 //! | [`spawn`](mod@spawn), [`ready`], [`start_stop`] | The ways in. Only these choose among the executors. |
+//! | [`explored`] | The executor of `cargo gmp test --explore`. |
 //! | [`one_thread`] | `block_on`, the `current_thread` runtime and `LocalSet`. |
 //! | [`sysmon`] | The thread that takes a P from an M that is stuck. |
 //! | [`worker`] | What an M does: `schedule`, `find_runnable`, `park`, `hand_off`. |
@@ -52,6 +53,9 @@ mod blocking;
 #[cfg_attr(not(gmp_chaos), path = "chaos/off.rs")]
 mod chaos;
 mod config;
+#[cfg_attr(feature = "explore", path = "explored/on.rs")]
+#[cfg_attr(not(feature = "explore"), path = "explored/off.rs")]
+pub(crate) mod explored;
 mod g;
 mod m;
 mod one_thread;

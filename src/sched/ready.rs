@@ -63,6 +63,9 @@ impl Dispatch for Executors {
     /// Where every wake ends up.
     #[inline]
     fn ready(g: G, after_own_poll: bool) {
+        let Some(g) = super::explored::intercept(g, after_own_poll) else {
+            return;
+        };
         let id = (g.meta().executor()).expect("a G that has been pending has an executor");
         with_role(id, |role| match role {
             Role::Worker(g0) => {

@@ -56,6 +56,10 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
     let g = sched.note_spawn(g);
     chaos::race_window();
     g.meta().set_executor(sched.id);
+    if let Some(explored) = super::explored::with_workers(sched) {
+        explored.spawn(g);
+        return Vec::new();
+    }
     let holds_p = with_role(sched.id, |role| match role {
         Role::Worker(g0) => {
             if g0

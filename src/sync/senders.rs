@@ -21,6 +21,7 @@ impl Senders {
     /// Whoever reads zero also sees all that was sent. Pairs with [`Self::remove_strong`].
     #[inline]
     pub(super) fn strong(&self) -> usize {
+        crate::explore::point_at(self);
         self.strong.load(Acquire)
     }
 
@@ -36,6 +37,7 @@ impl Senders {
     /// Tells whether that was the last one, which then sees all that the others sent.
     #[inline]
     pub(super) fn remove_strong(&self) -> bool {
+        crate::explore::point_at(self);
         self.strong.fetch_sub(1, AcqRel) == 1
     }
 
@@ -49,6 +51,7 @@ impl Senders {
 
     /// Adds a strong sender, unless the last one has gone.
     pub(super) fn upgrade(&self) -> bool {
+        crate::explore::point_at(self);
         self.strong
             .fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count + 1))
             .is_ok()

@@ -70,6 +70,9 @@ mod environment;
 #[cfg(feature = "rt")]
 pub(crate) use environment::variable;
 
+#[cfg(feature = "explore")]
+pub(crate) mod sleepers;
+
 #[cfg(feature = "rt")]
 pub(crate) mod stack;
 

@@ -21,11 +21,14 @@ pub struct AbortHandle(pub(super) GRef);
 impl AbortHandle {
     /// Cancels the task, as [`JoinHandle::abort`](super::JoinHandle::abort) does.
     pub fn abort(&self) {
+        crate::explore::point();
         self.0.abort();
+        crate::explore::point();
     }
 
     /// True once the task has ended and its future has been dropped.
     pub fn is_finished(&self) -> bool {
+        crate::explore::point();
         self.0.is_finished()
     }
 

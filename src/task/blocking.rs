@@ -43,7 +43,7 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
-    settle(sched::spawn_closure(sched, g));
+    settle(spawn_closure(sched, g));
     handle
 }
 
@@ -76,7 +76,7 @@ where
 fn launch_on_current(g: G) -> bool {
     let launched: Result<Result<(), Refused>, (G, NoRuntime)> =
         sched::with_current(|current| match current {
-            Ok(sched) => Ok(sched::spawn_closure(sched, g)),
+            Ok(sched) => Ok(spawn_closure(sched, g)),
             Err(why) => Err((g, why)),
         });
     match launched {
@@ -85,6 +85,14 @@ fn launch_on_current(g: G) -> bool {
             g.cancel();
             why.panic()
         }
+    }
+}
+
+#[inline]
+pub(super) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
+    match sched::explored::of(sched) {
+        Some(explored) => explored.spawn_closure(g),
+        None => sched::spawn_closure(sched, g),
     }
 }
 
@@ -132,5 +140,6 @@ where
         "cannot call `block_in_place` from a `current_thread` runtime or from within a `LocalSet`; \
          use `spawn_blocking` there"
     );
-    crate::sched::block_in_place(std::panic::Location::caller(), f)
+    let call = || sched::explored::block_in_place(f);
+    sched::block_in_place(std::panic::Location::caller(), call)
 }

@@ -167,7 +167,7 @@ impl<'a> Builder<'a> {
         };
         let label = label::<F>(TaskKind::Closure, self.name);
         let (g, task) = self.register(new_closure(tagged, label));
-        settle(sched::spawn_closure(&handle.sched, g));
+        settle(super::blocking::spawn_closure(&handle.sched, g));
         Ok(task)
     }
 }

@@ -49,7 +49,7 @@ impl<T> JoinHandle<T> {
     /// A poll in progress runs on, and the task may still complete in it. A blocking closure can
     /// only be cancelled before it has started. Await the handle to know that the task is gone.
     pub fn abort(&self) {
-        GRef::of(self.join()).abort();
+        self.abort_handle().abort();
     }
 
     /// A handle that can cancel the task, and can be cloned.
@@ -60,6 +60,7 @@ impl<T> JoinHandle<T> {
 
     /// True once the task has ended and its future has been dropped.
     pub fn is_finished(&self) -> bool {
+        crate::explore::point();
         self.join().is_finished()
     }
 

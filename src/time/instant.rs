@@ -25,13 +25,15 @@ impl Instant {
     /// Reads the current runtime's clock, or the OS's outside a runtime.
     #[inline]
     pub fn now() -> Instant {
+        crate::explore::point();
+        let without_runtime = || crate::explore::now().unwrap_or_else(StdInstant::now);
         // Where there is no clock, std's panic is better than a time that stands still.
         if cfg!(feature = "test-util") && crate::sys::HAS_CLOCK {
             Instant(crate::runtime::with_clock(|clock| {
-                clock.map_or_else(StdInstant::now, |clock| clock.now())
+                clock.map_or_else(without_runtime, |clock| clock.now())
             }))
         } else {
-            Instant(StdInstant::now())
+            Instant(without_runtime())
         }
     }
 

@@ -53,7 +53,7 @@ impl Setting {
     fn read(&self) -> u64 {
         let run: u64 = self
             .running_since
-            .map_or(0, |since| saturating_nanos(since.elapsed()));
+            .map_or(0, |since| saturating_nanos(now() - since));
         self.nanos.saturating_add(run).min(NEVER - 1)
     }
 }
@@ -61,7 +61,7 @@ impl Setting {
 impl Clock {
     /// A clock that reads zero now.
     pub(crate) fn new(pausable: bool, start_paused: bool) -> Arc<Clock> {
-        let origin = sys::now();
+        let origin = now();
         Arc::new(Clock {
             origin,
             pausable,
@@ -201,7 +201,7 @@ impl Clock {
             if setting.running_since.is_some() {
                 return Err(ClockError::NotPaused);
             }
-            setting.running_since = Some(Instant::now());
+            setting.running_since = Some(now());
             self.mode.store(RESUMED, Relaxed);
             Ok(())
         })
@@ -246,7 +246,7 @@ impl Clock {
         if self.mode.load(Relaxed) != REAL {
             return None;
         }
-        let now = sys::now();
+        let now = now();
         // If another thread has paused the clock meanwhile, `now` may lie past where it stopped.
         // Pairs with the store in `pause`.
         (self.mode.load(SeqCst) == REAL).then_some(now)
@@ -283,6 +283,12 @@ impl fmt::Display for ClockError {
             }
         })
     }
+}
+
+/// The OS's time, unless a test is being explored.
+#[inline]
+fn now() -> Instant {
+    crate::explore::now().unwrap_or_else(sys::now)
 }
 
 #[inline]

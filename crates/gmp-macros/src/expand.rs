@@ -95,6 +95,8 @@ fn run(entry: Entry, options: &Options, future: TokenStream) -> TokenStream {
             .worker_threads
             .map(|count| quote!(.worker_threads(#count))),
         options.start_paused.then(|| quote!(.start_paused(true))),
+        (cfg!(feature = "explore") && entry == Entry::Test && options.flavor != Flavor::Local)
+            .then(|| quote!(.for_test_attribute())),
         options.name.as_ref().map(|name| quote!(.name(#name))),
     ]
     .into_iter()

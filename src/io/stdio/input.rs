@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::reader::Reader;
 use crate::io::offload::{Guest, Incoming, MAX_BUFFER};
 use crate::io::{AsyncRead, ReadBuf, impl_futures_io};
-use crate::sched;
 use crate::task::spawn_blocking;
+use crate::{sched, torn};
 
 /// The process's standard input. [`stdin`] returns it.
 ///
@@ -54,6 +54,8 @@ impl AsyncRead for Stdin {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        static CALLS: torn::Stream = torn::Stream::new();
+        CALLS.note_use(torn::Direction::Read);
         let holder = ClockHolder::around(cx.waker());
         let cx = &mut Context::from_waker(holder.as_ref().unwrap_or(cx.waker()));
         let mut has_ordered = false;

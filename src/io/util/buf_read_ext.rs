@@ -50,6 +50,7 @@ pub trait AsyncBufReadExt: AsyncBufRead {
     ///
     /// A line that is not UTF-8 is `InvalidData`, and is dropped. Cancelling leaves `buf` as it was
     /// and loses the part that was read; [`lines`](Self::lines) does not.
+    #[track_caller]
     fn read_line<'a>(&'a mut self, buf: &'a mut String) -> Call<'a, Self, ReadLine<'a>>
     where
         Self: Unpin,
@@ -61,6 +62,7 @@ pub trait AsyncBufReadExt: AsyncBufRead {
                 text: buf,
             },
         )
+        .reads("read_line", true)
     }
 
     /// Shows the buffered bytes, after fetching more if there were none. Cancel safe.
@@ -152,6 +154,10 @@ impl<R: AsyncBufRead + ?Sized> Operation<R> for ReadLine<'_> {
         // What came before an I/O error is kept too, if it is text.
         let appended: io::Result<usize> = text::append(self.text, mem::take(&mut self.bytes));
         Poll::Ready(read.and(appended))
+    }
+
+    fn moved(&mut self) -> usize {
+        self.bytes.len()
     }
 }
 

@@ -7,6 +7,8 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
+use crate::torn::{Direction, Watch};
+
 /// The arguments and the progress of one method call on a stream of type `S`.
 pub trait Operation<S: ?Sized> {
     /// What the method gives on success.
@@ -15,6 +17,11 @@ pub trait Operation<S: ?Sized> {
     /// Gets as far as the stream allows.
     fn poll(&mut self, stream: Pin<&mut S>, cx: &mut Context<'_>)
     -> Poll<io::Result<Self::Output>>;
+
+    /// The bytes that it has moved, if cancelling it would leave no trace of them.
+    fn moved(&mut self) -> usize {
+        0
+    }
 }
 
 pin_project! {
@@ -27,11 +34,34 @@ pin_project! {
     pub struct Call<'a, S: ?Sized, O> {
         stream: &'a mut S,
         operation: O,
+        watch: Watch,
     }
 }
 
 pub(super) fn call<S: ?Sized, O>(stream: &mut S, operation: O) -> Call<'_, S, O> {
-    Call { stream, operation }
+    Call {
+        stream,
+        operation,
+        watch: Watch::default(),
+    }
+}
+
+impl<S: ?Sized, O> Call<'_, S, O> {
+    /// Has `GMP_DEBUG=torn` watch the call. It `can_tear` if it is not cancel safe.
+    #[inline]
+    #[track_caller]
+    pub(super) fn reads(self, method: &'static str, can_tear: bool) -> Self {
+        let watch = Watch::new(method, Direction::Read, can_tear);
+        Call { watch, ..self }
+    }
+
+    /// The same. Each write needs it, to tell it from a flush.
+    #[inline]
+    #[track_caller]
+    pub(super) fn writes(self, method: &'static str, can_tear: bool) -> Self {
+        let watch = Watch::new(method, Direction::Write, can_tear);
+        Call { watch, ..self }
+    }
 }
 
 impl<S: ?Sized + Unpin, O: Operation<S>> Future for Call<'_, S, O> {
@@ -40,7 +70,12 @@ impl<S: ?Sized + Unpin, O: Operation<S>> Future for Call<'_, S, O> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        this.operation.poll(Pin::new(&mut **this.stream), cx)
+        let entered = this.watch.enter();
+        let outcome = this.operation.poll(Pin::new(&mut **this.stream), cx);
+        if let Some(entered) = entered {
+            entered.leave(outcome.is_ready(), this.operation.moved());
+        }
+        outcome
     }
 }
 

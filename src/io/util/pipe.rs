@@ -11,6 +11,7 @@ use crate::coop::{self, RestoreOnPending};
 use crate::io::{AsyncRead, AsyncWrite, ReadBuf, impl_futures_io};
 use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::primitive::Mutex;
+use crate::torn::{self, Direction};
 
 /// A pipe in memory whose two ends are one value: it reads back what was written to it.
 ///
@@ -32,6 +33,7 @@ pub struct SimplexStream {
     closed: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
+    calls: torn::Stream,
 }
 
 /// The wakers that a step took out of a pipe, to be dealt with once it is unlocked.
@@ -84,6 +86,7 @@ impl SimplexStream {
             closed: false,
             reader: None,
             writer: None,
+            calls: torn::Stream::new(),
         }
     }
 
@@ -93,6 +96,7 @@ impl SimplexStream {
         waker: &Waker,
         released: &mut Released,
     ) -> Poll<io::Result<()>> {
+        self.calls.note_use(Direction::Read);
         let (front, back): (&[u8], &[u8]) = self.bytes.as_slices();
         let copied: usize = buf.put_prefix(front) + buf.put_prefix(back);
         if copied > 0 {
@@ -110,6 +114,7 @@ impl SimplexStream {
         waker: &Waker,
         released: &mut Released,
     ) -> Poll<io::Result<usize>> {
+        self.calls.note_use(Direction::Write);
         if self.closed {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }

@@ -18,11 +18,13 @@ macro_rules! read_numbers {
         ///
         /// It fails and cancels like [`read_exact`](Self::read_exact), so only a number of one
         /// byte is cancel safe.
-        fn $name(&mut self) -> Call<'_, Self, ReadNumber<$number, { size_of::<$number>() }>>
+        #[track_caller]
+    fn $name(&mut self) -> Call<'_, Self, ReadNumber<$number, { size_of::<$number>() }>>
         where
             Self: Unpin,
         {
             call(self, ReadNumber { bytes: [0; size_of::<$number>()], done: 0, decode: <$number>::$decode })
+                .reads(stringify!($name), size_of::<$number>() > 1)
         }
     )*};
 }
@@ -63,11 +65,13 @@ pub trait AsyncReadExt: AsyncRead {
     /// Fills all of `buf` and tells its length, or fails with `UnexpectedEof`.
     ///
     /// After an error or a cancellation, there is no telling how much was read.
+    #[track_caller]
     fn read_exact<'a>(&'a mut self, buf: &'a mut [u8]) -> Call<'a, Self, ReadExact<'a>>
     where
         Self: Unpin,
     {
-        call(self, ReadExact { buf, done: 0 })
+        let can_tear = buf.len() > 1;
+        call(self, ReadExact { buf, done: 0 }).reads("read_exact", can_tear)
     }
 
     /// Appends the rest of the stream to `buf`, and tells how long that was.
@@ -84,12 +88,13 @@ pub trait AsyncReadExt: AsyncRead {
     ///
     /// Bytes that are not UTF-8 are `InvalidData`. After an error or a cancellation, `dst` is as
     /// it was and what was read is lost.
+    #[track_caller]
     fn read_to_string<'a>(&'a mut self, dst: &'a mut String) -> Call<'a, Self, ReadToString<'a>>
     where
         Self: Unpin,
     {
         let bytes: ReadToEnd<'a> = ReadToEnd::new(Appender::owned(text::scratch_for(dst)));
-        call(self, ReadToString { bytes, text: dst })
+        call(self, ReadToString { bytes, text: dst }).reads("read_to_string", true)
     }
 
     /// A reader that goes on with `next` when this one ends.
@@ -196,6 +201,10 @@ impl<R: AsyncRead + ?Sized> Operation<R> for ReadExact<'_> {
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         poll_fill(reader, cx, self.buf, &mut self.done)
     }
+
+    fn moved(&mut self) -> usize {
+        self.done
+    }
 }
 
 #[derive(Debug)]
@@ -211,6 +220,10 @@ impl<R: AsyncRead + ?Sized, T, const SIZE: usize> Operation<R> for ReadNumber<T,
     #[inline]
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
         poll_fill(reader, cx, &mut self.bytes, &mut self.done).map_ok(|_| (self.decode)(self.bytes))
+    }
+
+    fn moved(&mut self) -> usize {
+        self.done
     }
 }
 
@@ -276,5 +289,9 @@ impl<R: AsyncRead + ?Sized> Operation<R> for ReadToString<'_> {
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         ready!(self.bytes.poll(reader, cx))?;
         Poll::Ready(text::append(self.text, mem::take(self.bytes.bytes.edit())))
+    }
+
+    fn moved(&mut self) -> usize {
+        self.bytes.bytes.size().0
     }
 }

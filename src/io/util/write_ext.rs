@@ -17,11 +17,13 @@ macro_rules! write_numbers {
         #[doc = concat!("Writes ", $kind, " `", stringify!($number), "`.")]
         ///
         /// It fails and cancels like [`write_all`](Self::write_all).
-        fn $name(&mut self, n: $number) -> Call<'_, Self, WriteAll<[u8; size_of::<$number>()]>>
+        #[track_caller]
+    fn $name(&mut self, n: $number) -> Call<'_, Self, WriteAll<[u8; size_of::<$number>()]>>
         where
             Self: Unpin,
         {
             call(self, WriteAll { bytes: n.$encode(), done: 0 })
+                .writes(stringify!($name), size_of::<$number>() > 1)
         }
     )*};
 }
@@ -40,14 +42,16 @@ macro_rules! write_numbers {
 /// ```
 pub trait AsyncWriteExt: AsyncWrite {
     /// Writes a prefix of `src` and tells its length. Cancel safe.
+    #[track_caller]
     fn write<'a>(&'a mut self, src: &'a [u8]) -> Call<'a, Self, Write<'a>>
     where
         Self: Unpin,
     {
-        call(self, Write(src))
+        call(self, Write(src)).writes("write", false)
     }
 
     /// Writes a prefix of the concatenation of `bufs` and tells its length. Cancel safe.
+    #[track_caller]
     fn write_vectored<'a, 'b>(
         &'a mut self,
         bufs: &'a [IoSlice<'b>],
@@ -55,21 +59,23 @@ pub trait AsyncWriteExt: AsyncWrite {
     where
         Self: Unpin,
     {
-        call(self, WriteVectored(bufs))
+        call(self, WriteVectored(bufs)).writes("write_vectored", false)
     }
 
     /// Writes a prefix of `src`, advances past it, and tells its length. Cancel safe.
+    #[track_caller]
     fn write_buf<'a, B>(&'a mut self, src: &'a mut B) -> Call<'a, Self, WriteBuf<'a, B>>
     where
         Self: Sized + Unpin,
         B: Buf,
     {
-        call(self, WriteBuf(src))
+        call(self, WriteBuf(src)).writes("write_buf", false)
     }
 
     /// Writes all of `src`. It fails with `WriteZero` if the writer stops taking bytes.
     ///
     /// After an error or a cancellation, there is no telling how much was written.
+    #[track_caller]
     fn write_all<'a>(&'a mut self, src: &'a [u8]) -> Call<'a, Self, WriteAll<&'a [u8]>>
     where
         Self: Unpin,
@@ -81,15 +87,17 @@ pub trait AsyncWriteExt: AsyncWrite {
                 done: 0,
             },
         )
+        .writes("write_all", src.len() > 1)
     }
 
     /// Like [`write_all`](Self::write_all), but cancel safe: `src` always holds what is left.
+    #[track_caller]
     fn write_all_buf<'a, B>(&'a mut self, src: &'a mut B) -> Call<'a, Self, WriteAllBuf<'a, B>>
     where
         Self: Sized + Unpin,
         B: Buf,
     {
-        call(self, WriteAllBuf(WriteBuf(src)))
+        call(self, WriteAllBuf(WriteBuf(src))).writes("write_all_buf", false)
     }
 
     /// Waits until all that was written has reached its destination. Cancel safe.
@@ -195,6 +203,10 @@ impl<W: AsyncWrite + ?Sized, T: AsRef<[u8]>> Operation<W> for WriteAll<T> {
             self.done += ready!(write_some(|| writer.as_mut().poll_write(cx, rest)))?;
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn moved(&mut self) -> usize {
+        self.done
     }
 }
 

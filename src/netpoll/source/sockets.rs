@@ -60,6 +60,7 @@ impl Registration {
         interest: Interest,
         operation: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<R> {
+        crate::explore::point();
         let event: ReadyEvent = self.cell().now(interest.satisfied_by());
         if event.ready.is_empty() {
             return Err(WouldBlock.into());

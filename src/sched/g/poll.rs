@@ -46,6 +46,8 @@ impl<D: Dispatch, F: Future> Future for TaskFuture<D, F> {
         // SAFETY: a `TaskFuture` is made only in `G`'s constructors, and polled only by that task.
         let g = unsafe { GRef::from_own_waker(cx.waker()) };
         let own = traced::waker(g);
+        // SAFETY: the data of a G's own waker suits the functions of any other G's.
+        let own = unsafe { crate::explore::task_poll(&own) };
         let (future, record) = (self.project().future, &g.meta().record);
         match record.begin_poll_unless_asked() {
             true => poll::<D, F>(future, g, &mut Context::from_waker(&own)),

@@ -87,18 +87,20 @@ impl Root {
     }
 
     pub(crate) fn poll<F: Future>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
+        // SAFETY: each root's waker is made from an `Arc<RootWaker>`.
+        let waker = unsafe { crate::explore::root_poll(&self.waker) };
         self.shared.state.swap(POLLED, Acquire);
         coarse::update_now_and_then();
         let _polling = current::enter_poll(Polling::root(&self.waker));
         coop::with_budget(Budget::FULL, || {
-            coop::without_flags(|| future.poll(&mut Context::from_waker(&self.waker)))
+            coop::without_flags(|| future.poll(&mut Context::from_waker(&waker)))
         })
     }
 
     /// Blocks until the root is woken.
     pub(crate) fn wait(&self) {
         yielding::wake_deferred();
-        if self.is_woken() {
+        if self.is_woken() || crate::explore::wait_until(None, || self.is_woken()) {
             return;
         }
         hand_off::before_parking();

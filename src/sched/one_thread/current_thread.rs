@@ -363,6 +363,7 @@ impl Driver {
         self.sched.clock.is_paused()
             && self.p().wheel.next_deadline() != NEVER
             && self.sched.closures.is_empty()
+            && !crate::sched::explored::of(&self.sched).is_some_and(|it| it.has_closures())
     }
 
     fn sleep(&self, root: &Root) {

@@ -57,6 +57,7 @@ impl<T, const BOUNDED: bool> Inbox<T, BOUNDED> {
 
     #[inline]
     pub(super) fn try_recv(&mut self) -> Result<T, TryRecvError> {
+        crate::explore::point();
         self.recv(None)
     }
 

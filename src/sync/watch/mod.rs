@@ -75,6 +75,7 @@ impl<T> Shared<T> {
     }
 
     fn read(&self) -> RwLockReadGuard<'_, T> {
+        crate::explore::point_at(self);
         self.value.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -167,6 +168,7 @@ impl<T> Sender<T> {
     where
         F: FnOnce(&mut T) -> bool,
     {
+        crate::explore::point_at(&*self.0);
         let mut value: RwLockWriteGuard<'_, T> =
             self.0.value.write().unwrap_or_else(PoisonError::into_inner);
         let modified: bool = modify(&mut value);
@@ -209,6 +211,7 @@ impl<T> Sender<T> {
 
     /// How many receivers there are.
     pub fn receiver_count(&self) -> usize {
+        crate::explore::point_at(&*self.0);
         // Pairs with the drop of a receiver, so that `closed` comes after all that they did.
         self.0.receivers.load(Acquire)
     }

@@ -121,7 +121,7 @@ fn a_bad_key_or_value_gets_one_warning_that_lists_the_valid_keys() {
             bad.split(',')
                 .all(|item| warning.contains(&format!("{item:?}")))
         );
-        assert!(warning.contains("valid keys are stalls, stalls=MS and schedtrace=MS"));
+        assert!(warning.contains("valid keys are stalls, stalls=MS, schedtrace=MS and torn"));
     }
 }
 

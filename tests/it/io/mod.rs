@@ -10,6 +10,8 @@ mod extensions;
 mod pipes;
 #[cfg(unix)]
 mod stdio;
+#[cfg(unix)]
+mod torn;
 
 /// The tools need no runtime, so their tests run on another crate's executor.
 fn run(test: impl AsyncFnOnce() -> std::io::Result<()> + Send + 'static) {
