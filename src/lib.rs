@@ -30,6 +30,38 @@
 //! and files that crate's traits. With `--cfg tokio_unstable` gmp has tokio's unstable API too, and
 //! the features `schedule-latency`, `taskdump` and `tracing` add what they add there.
 //!
+//! # New code
+//!
+//! Libraries such as axum and reqwest name tokio, so they need the patch. Your own code can name `gmp`
+//! as well, for what it adds. `gmp::` and `tokio::` are then the same types and one runtime.
+//!
+//! ```toml
+//! [dependencies]
+//! gmp = { path = "path/to/gmp" }
+//! axum = "0.8"
+//! reqwest = { version = "0.13", default-features = false }
+//!
+//! [patch.crates-io]
+//! tokio = { path = "path/to/gmp/crates/tokio-shim" }
+//!
+//! [target.'cfg(any())'.dev-dependencies]
+//! gmp-guard = { path = "path/to/gmp/crates/gmp-guard" }
+//! ```
+//!
+//! ```ignore
+//! use axum::{Router, routing::get};
+//!
+//! #[gmp::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let listener = gmp::net::TcpListener::bind("127.0.0.1:0").await?;
+//!     let url = format!("http://{}/", listener.local_addr()?);
+//!     let app = Router::new().route("/", get(async || "hello"));
+//!     gmp::spawn(axum::serve(listener, app).into_future());
+//!     println!("{}", reqwest::get(url).await?.text().await?);
+//!     Ok(())
+//! }
+//! ```
+//!
 //! # What gmp adds
 //!
 //! | Item | Use |

@@ -57,8 +57,11 @@ impl Scale {
                 most,
             } => {
                 let width_at = |nanos: u64| 1_u64 << nanos.ilog2().saturating_sub(precision);
+                let first = least - least % width_at(least);
+                // As in tokio, some bucket has two edges, however low `most` is.
+                let most = most.max(first.saturating_add(1));
                 let next = |&edge: &u64| (edge < most).then(|| edge.saturating_add(width_at(edge)));
-                successors(Some(least - least % width_at(least)), next).collect()
+                successors(Some(first), next).collect()
             }
         }
     }
@@ -130,7 +133,8 @@ mod tests {
             (log(0, 5, 33), &[4, 8, 16, 32, 64]),
             (log(1, 1, 12), &[1, 2, 3, 4, 6, 8, 12]),
             (log(2, 45, 70), &[40, 48, 56, 64, 80]),
-            (log(2, 45, 3), &[40]),
+            (log(2, 45, 3), &[40, 48]),
+            (log(0, 64, 64), &[64, 128]),
             (log(0, 1 << 62, MAX), &[1 << 62, 1 << 63, MAX]),
         ] {
             assert_eq!(scale.edges(), edges, "{scale:?}");

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::{Result, files};
 
 /// The tokio whose API gmp offers.
-pub const TOKIO_VERSION: &str = "1.55.0";
+pub const TOKIO_VERSION: &str = "1.55.1";
 
 /// What turns on the API that tokio calls unstable.
 pub const UNSTABLE: &str = "--cfg tokio_unstable";
@@ -70,11 +70,15 @@ pub fn published(name: &str, version: &str) -> Result<PathBuf> {
     Ok(Path::new(text(&found["manifest_path"])).with_file_name(""))
 }
 
-/// The lines of a manifest that put the shim in tokio's place.
+/// The lines of a manifest that put the shim in tokio's place, whatever the lock file holds.
 pub fn patch() -> String {
     // A JSON string is a TOML string too.
-    let path: Value = shim().to_string_lossy().into();
-    format!("[patch.crates-io]\ntokio.path = {path}\n")
+    let [shim, guard] = [shim(), shim().with_file_name("gmp-guard")]
+        .map(|path| Value::from(path.to_string_lossy()));
+    format!(
+        "[patch.crates-io]\ntokio.path = {shim}\n\
+         [target.'cfg(any())'.dev-dependencies]\ngmp-guard.path = {guard}\n"
+    )
 }
 
 /// The id of the workspace's one tokio, which must be the registry's if `real`, or else the shim.

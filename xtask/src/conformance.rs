@@ -368,6 +368,10 @@ fn manifest(pass: &Pass, files: &[&str], real_tokio: bool) -> String {
         [&["full", "test-util"], pass.features].concat(),
         pass.dependencies,
     );
+    let version = match real_tokio {
+        true => format!("={TOKIO_VERSION}"),
+        false => "1".to_owned(),
+    };
     // One test reads the manifest and looks for the home page.
     let mut manifest: String = format!(
         r#"[workspace]
@@ -384,7 +388,7 @@ incremental = false
 [features]
 default = {default:?}
 {features}[dependencies]
-tokio = {{ version = "={TOKIO_VERSION}", features = {of_tokio:?} }}{DEPENDENCIES}{more}"#
+tokio = {{ version = "{version}", features = {of_tokio:?} }}{DEPENDENCIES}{more}"#
     );
     manifest.extend(
         files
@@ -402,12 +406,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn prefixes_pick_from_1479_tests_and_296_unstable_ones() {
+    fn prefixes_pick_from_1483_tests_and_296_unstable_ones() {
         let counts = |prefixes: &[&str], only| {
             let passes = select(prefixes, only).unwrap();
             Vec::from_iter(passes.iter().map(|(_, it)| it.values().sum::<usize>()))
         };
-        assert_eq!(counts(&[], None), [1479, 296]);
+        assert_eq!(counts(&[], None), [1483, 296]);
         assert_eq!(counts(&[], Some("unstable")), [296]);
         assert_eq!(counts(&["buffered", "tracing_time"], None), [1, 1]);
         assert!(select(&["udp", "misspelt"], None).is_err());

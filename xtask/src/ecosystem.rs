@@ -87,8 +87,8 @@ fn parse(arguments: &[&str], known: &[String]) -> Result<(Vec<String>, u32)> {
                 .ok_or("`--times` takes a whole number above 0")?;
         } else if known.contains(&argument) {
             names.push(argument);
-        } else if argument == "--suites" {
-            return Err("`--suites` goes with no other argument".into());
+        } else if argument == "--suites" || argument == "--recipe" {
+            return Err(format!("`{argument}` goes with no other argument").into());
         } else if argument == "--apps" {
             return Err("`--apps` goes first".into());
         } else {

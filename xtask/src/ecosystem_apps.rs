@@ -20,7 +20,7 @@ struct App {
     skipped: &'static [&'static str],
 }
 
-const APPS: [App; 5] = [
+const APPS: [App; 6] = [
     App {
         name: "bore-cli",
         version: "0.5.0",
@@ -44,6 +44,12 @@ const APPS: [App; 5] = [
     App {
         name: "pueue",
         version: "3.4.1",
+        skipped: &[],
+    },
+    // Its build script runs `cargo tree`.
+    App {
+        name: "static-web-server",
+        version: "2.44.1",
         skipped: &[],
     },
 ];

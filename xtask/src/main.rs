@@ -5,8 +5,10 @@ mod bounded;
 mod cargo;
 mod conformance;
 mod cross;
+mod drift;
 mod ecosystem;
 mod ecosystem_apps;
+mod ecosystem_recipe;
 mod ecosystem_suites;
 mod features;
 mod files;
@@ -34,8 +36,11 @@ conformance [PREFIX]...   Run tokio's own tests on gmp: all, or the files that s
     --timeout SECONDS     The time for one file, 45 by default.
     --tokio               Run them on the real tokio.
     --stable, --unstable  Only those without, or those with, `--cfg tokio_unstable`.
+drift                     List the features, items and tests of the newest tokio that gmp lacks.
+    --since VERSION       List the tests that are new since this release instead.
 ecosystem [NAME]...       Run the programs in ecosystem/ on gmp: all, or those named.
     --times N             Run each so many times.
+ecosystem --recipe        Run the README's recipe for new code.
 ecosystem --suites        Run the tests of tokio-util and tokio-stream on gmp.
 ecosystem --apps [NAME]...  Adopt gmp in published applications, and run their tests: all, or those named.
 loom [WORD]...            Run the loom models: all, or those with a word in their path.
@@ -84,6 +89,9 @@ fn main() -> ExitCode {
             Ok(())
         }
         ["conformance", ref rest @ ..] => conformance::run(rest),
+        ["drift"] => drift::run(None),
+        ["drift", "--since", version] => drift::run(Some(version)),
+        ["ecosystem", "--recipe"] => ecosystem_recipe::run(),
         ["ecosystem", "--suites"] => ecosystem_suites::run(),
         ["ecosystem", "--apps", ref names @ ..] => ecosystem_apps::run(names),
         ["ecosystem", ref rest @ ..] => ecosystem::run(rest),

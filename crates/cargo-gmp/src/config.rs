@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use toml::{Table, Value};
 
-use crate::patch;
+use crate::entry::PATCH;
 
 /// One source of settings.
 struct Layer {
@@ -50,7 +50,7 @@ impl Config {
 
     /// Where tokio is patched, if anywhere.
     pub fn tokio_patch(&self) -> Option<&str> {
-        let patches_tokio = |layer: &&Layer| patch::find(&layer.table).is_some();
+        let patches_tokio = |layer: &&Layer| PATCH.find(&layer.table).is_some();
         self.layers
             .iter()
             .find(patches_tokio)

@@ -122,7 +122,7 @@ impl Package {
         }
     }
 
-    fn is_shim(&self) -> bool {
+    pub fn is_shim(&self) -> bool {
         self.name == "tokio" && self.dependencies.iter().any(|name| name == "gmp")
     }
 

@@ -8,10 +8,11 @@
 //! view/                                  from a trace file to a page
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
-//! patch  user_files                      editing the user's manifest and lock file
-//! load_report  thread_count              figures that a run's exit does not give
-//! project  mirror  shim  lock            the user's files, and the copies that Cargo may write to
-//! arguments  cargo  config  files  job   the command line, Cargo, the disk, child processes
+//! user_files                             writing the user's manifests and lock file
+//! load_report  running                   figures that a run's exit does not give
+//! mirror  source  shim                   the copy that Cargo may write to, and the gmp for it
+//! project  config  entry  edits  lock    what the user's files say, and planned changes
+//! arguments  cargo  files  job           the command line, Cargo, the disk, child processes
 //! ```
 
 #![cfg_attr(not(unix), allow(unused))]
@@ -24,7 +25,12 @@ mod attach;
 mod cargo;
 #[cfg(unix)]
 mod commands;
+#[cfg(unix)]
 mod config;
+#[cfg(unix)]
+mod edits;
+#[cfg(unix)]
+mod entry;
 #[cfg(unix)]
 mod files;
 #[cfg(unix)]
@@ -36,20 +42,22 @@ mod lock;
 mod measure;
 #[cfg(unix)]
 mod mirror;
-mod patch;
 #[cfg(unix)]
 mod program;
+#[cfg(unix)]
 mod project;
 #[cfg(unix)]
 mod report_file;
+#[cfg(unix)]
+mod running;
 #[cfg(unix)]
 mod shim;
 #[cfg(unix)]
 mod side;
 #[cfg(unix)]
-mod table;
+mod source;
 #[cfg(unix)]
-mod thread_count;
+mod table;
 #[cfg(unix)]
 mod user_files;
 #[cfg(unix)]

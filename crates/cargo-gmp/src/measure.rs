@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,27 +15,36 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::job::{Exit, GLANCE, Job};
 use crate::load_report::LoadReport;
 use crate::program::Program;
-use crate::thread_count;
+use crate::running;
 
 /// How long a server has to end after SIGTERM.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Load {
-    /// A shell command.
-    pub command: String,
+    /// Shell commands, which run at the same time.
+    pub commands: Vec<String>,
+    /// How long they run unmeasured first.
+    pub warm_up: Duration,
     pub port: u16,
     /// How long the server may take to open the port.
     pub patience: Duration,
 }
 
 pub struct Run {
-    /// Of the program, or of the load command if there is one.
+    /// Of the program, or until the last load has ended.
     pub wall: Duration,
+    /// Since the warm-up, if the system can tell.
+    pub cpu: Option<Duration>,
     pub exit: Exit,
     pub peak_threads: Option<u64>,
-    /// What the load command printed.
-    pub load_output: Option<String>,
-    pub load: LoadReport,
+    /// In the order of [`Load::commands`].
+    pub loads: Vec<Loaded>,
+}
+
+/// What came of one load command.
+pub struct Loaded {
+    pub output: String,
+    pub report: LoadReport,
 }
 
 /// Runs `program` once. All output goes to files whose names start with `logs`.
@@ -53,14 +62,14 @@ pub fn run(
     }
     let job = start_logged(&mut command, &log)?;
     let (ended, peak_threads) =
-        thread_count::peak_during(job.id(), || run_to_end(job, &log, "the program"));
+        running::peak_threads_during(job.id(), || run_to_end(job, &log, "the program"));
     let (wall, exit) = ended?;
     Ok(Run {
         wall,
+        cpu: Some(exit.cpu),
         exit,
         peak_threads,
-        load_output: None,
-        load: LoadReport::default(),
+        loads: Vec::new(),
     })
 }
 
@@ -89,12 +98,22 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
         thread::sleep(GLANCE);
     }
 
-    let load_log: PathBuf = log.with_extension("load.log");
-    let mut shell: Command = Command::new("/bin/sh");
-    shell.args(["-c", &load.command]);
-    let job = start_logged(&mut shell, &load_log)?;
-    let (loaded, peak_threads) = thread_count::peak_during(server.id(), || {
-        run_to_end(job, &load_log, "the load command")
+    let commands: Vec<(&str, PathBuf)> = (load.commands.iter().zip(1..))
+        .map(|(command, number)| {
+            (
+                command.as_str(),
+                log.with_extension(format!("load-{number}.log")),
+            )
+        })
+        .collect();
+    let warm_until = Instant::now() + load.warm_up;
+    let warmed = together(&commands, |command, log| warm_up(command, log, warm_until));
+    let cpu_before = match load.warm_up.is_zero() {
+        true => Some(Duration::ZERO),
+        false => running::cpu_so_far(server.id()),
+    };
+    let (loaded, peak_threads) = running::peak_threads_during(server.id(), || {
+        warmed.and_then(|_| together(&commands, apply))
     });
 
     // A crash of the server explains a failure of the load, so it is reported first.
@@ -106,17 +125,55 @@ fn run_server(command: &mut Command, load: &Load, log: &Path) -> Result<Run> {
         exit.status,
         tail(log)
     );
-    let (wall, _): (Duration, Exit) = loaded?;
-    let output: Vec<u8> =
-        fs::read(&load_log).with_context(|| format!("cannot read {}", load_log.display()))?;
-    let output = String::from_utf8_lossy(&output).into_owned();
+    let (walls, loads): (Vec<Duration>, Vec<Loaded>) = loaded?.into_iter().unzip();
     Ok(Run {
-        wall,
+        wall: walls.into_iter().max().unwrap_or_default(),
+        cpu: cpu_before.map(|before| exit.cpu.saturating_sub(before)),
         exit,
         peak_threads,
-        load: LoadReport::read(&output),
-        load_output: Some(output),
+        loads,
     })
+}
+
+/// Calls `each` for every command and its log, all at once.
+fn together<T: Send>(
+    commands: &[(&str, PathBuf)],
+    each: impl Fn(&str, &Path) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = (commands.iter())
+            .map(|(command, log)| scope.spawn(|| each(command, log)))
+            .collect();
+        (threads.into_iter())
+            .map(|thread| thread.join().expect("running a load does not panic"))
+            .collect()
+    })
+}
+
+/// Keeps a load running until `end`, and then stops it.
+fn warm_up(command: &str, log: &Path, end: Instant) -> Result<()> {
+    while Instant::now() < end {
+        let mut job = start_load(command, log)?;
+        while job.try_wait()?.is_none() && Instant::now() < end {
+            thread::sleep(GLANCE);
+        }
+        if job.try_wait()?.is_some() {
+            run_to_end(job, log, "the load command")?;
+        }
+    }
+    Ok(())
+}
+
+fn apply(command: &str, log: &Path) -> Result<(Duration, Loaded)> {
+    let (wall, _) = run_to_end(start_load(command, log)?, log, "the load command")?;
+    let output = fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
+    let output = String::from_utf8_lossy(&output).into_owned();
+    let report = LoadReport::read(&output);
+    Ok((wall, Loaded { output, report }))
+}
+
+fn start_load(command: &str, log: &Path) -> Result<Job> {
+    start_logged(Command::new("/bin/sh").args(["-c", command]), log)
 }
 
 /// Whether `status` is what [`Job::stop`] brings about. Shells' habit is 128 plus the signal.

@@ -70,29 +70,48 @@ pub struct Built {
 
 impl Built {
     pub fn by(cargo: &mut Command) -> Result<Built> {
+        Built::until(cargo, |_| false)
+    }
+
+    /// The same, but it ends Cargo at the first sign of a real tokio.
+    pub fn without_tokio_by(cargo: &mut Command) -> Result<Built> {
+        Built::until(cargo, |artifact| real_tokio(artifact).is_some())
+    }
+
+    fn until(cargo: &mut Command, is_fatal: fn(&Value) -> bool) -> Result<Built> {
         cargo.arg("--message-format=json-render-diagnostics");
         let mut job = Job::start(cargo.stdout(Stdio::piped()))?;
-        let messages = job.take_stdout().context("cargo has no output")?;
-        let artifacts = (BufReader::new(messages).split(b'\n').map_while(Result::ok))
-            .filter_map(|line| serde_json::from_slice::<Value>(&line).ok())
-            .filter(|message| message["reason"] == "compiler-artifact")
-            .collect();
-        Ok(Built {
-            succeeded: job.wait()?.status.success(),
-            artifacts,
-        })
+        let output = job.take_stdout().context("cargo has no output")?;
+        let messages = (BufReader::new(output).split(b'\n').map_while(Result::ok))
+            .filter_map(|line| serde_json::from_slice::<Value>(&line).ok());
+        let mut built = Built {
+            succeeded: false,
+            artifacts: Vec::new(),
+        };
+        for artifact in messages.filter(|message| message["reason"] == "compiler-artifact") {
+            built.artifacts.push(artifact);
+            if built.artifacts.last().is_some_and(is_fatal) {
+                return Ok(built);
+            }
+        }
+        built.succeeded = job.wait()?.status.success();
+        Ok(built)
     }
 
     pub fn has_gmp(&self) -> bool {
         (self.artifacts.iter()).any(|artifact| artifact["target"]["name"] == "gmp")
     }
 
-    pub fn has_real_tokio(&self) -> bool {
-        (self.artifacts.iter()).any(|artifact| {
-            let id = cargo::text(&artifact["package_id"]);
-            id.starts_with("registry+") && id.contains("#tokio@1.")
-        })
+    /// The version of a real tokio 1 that was compiled.
+    pub fn real_tokio(&self) -> Option<&str> {
+        self.artifacts.iter().find_map(real_tokio)
     }
+}
+
+fn real_tokio(artifact: &Value) -> Option<&str> {
+    let id = cargo::text(&artifact["package_id"]).strip_prefix("registry+")?;
+    let (_, version) = id.split_once("#tokio@")?;
+    version.starts_with("1.").then_some(version)
 }
 
 /// The error for a build that failed on `side`. For gmp's, it has succeeded on tokio's.

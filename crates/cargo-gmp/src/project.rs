@@ -16,6 +16,8 @@ pub struct Project {
     pub manifest: PathBuf,
     /// The root of the workspace, where `Cargo.lock` belongs.
     pub root: PathBuf,
+    /// The manifest of each package in the workspace. Those that name tokio come first.
+    pub members: Vec<PathBuf>,
     pub target: PathBuf,
     /// The user's options that bear on every call of Cargo, and not only on the build.
     pub cargo_options: Vec<String>,
@@ -51,7 +53,16 @@ impl Project {
         };
         let default_runs = (cargo::list(&metadata["packages"]).iter())
             .filter_map(|package| package["default_run"].as_str().map(String::from));
+        let mut members = Vec::from_iter(cargo::list(&metadata["packages"]));
+        members.sort_by_key(|package| {
+            let mut dependencies = cargo::list(&package["dependencies"]).iter();
+            !dependencies.any(|dependency| dependency["name"] == "tokio")
+        });
+        let members = members
+            .iter()
+            .map(|it| cargo::text(&it["manifest_path"]).into());
         Ok(Project {
+            members: members.collect(),
             manifest,
             root: cargo::text(&metadata["workspace_root"]).into(),
             target,
@@ -59,6 +70,14 @@ impl Project {
             config: Config::read(&line.config),
             default_runs: default_runs.collect(),
         })
+    }
+
+    pub fn root_manifest(&self) -> PathBuf {
+        self.root.join("Cargo.toml")
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.root.join("Cargo.lock")
     }
 
     /// Where we keep what belongs to this project alone, since projects may share a target folder.

@@ -5,15 +5,17 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, bail};
-use semver::{Version, VersionReq};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use semver::VersionReq;
 use serde_json::Value;
 
+use crate::edits::Edits;
+use crate::entry::{self, GUARD, PATCH};
 use crate::lock::{Lock, Package};
 use crate::mirror::Mirror;
 use crate::project::Project;
-use crate::shim::{self, Source};
-use crate::{cargo, files};
+use crate::source::Source;
+use crate::{cargo, files, shim};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtime {
@@ -34,8 +36,8 @@ pub struct Side<'a> {
     pub runtime: Runtime,
     pub project: &'a Project,
     mirror: Mirror<'a>,
-    /// Cargo's options that put gmp in.
-    patch: Vec<String>,
+    /// [`Patch::option`].
+    patch: Option<String>,
 }
 
 /// The project as it is, and on gmp with every other dependency at the same version if possible.
@@ -46,34 +48,72 @@ pub struct Sides<'a> {
     _exclusive: File,
 }
 
+/// The project as plain Cargo would resolve it.
+pub struct Baseline<'a> {
+    side: Side<'a>,
+    pub lock: Lock,
+    /// The highest folder that had to be mirrored.
+    top: &'a Path,
+    exclusive: File,
+}
+
+/// What puts gmp in.
+pub struct Patch {
+    /// The patch is in the manifest, so that a Cargo which a build script starts has it too.
+    pub edits: Edits,
+    /// For a patch that has to win over one in the user's configuration.
+    pub option: Option<String>,
+    /// The shim's.
+    pub version: String,
+}
+
 impl<'a> Sides<'a> {
     pub fn prepare(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
-        Sides::with_patch(project, source, |_| {
-            Ok(vec![shim::write(&project.scratch().join("shim"), source)?])
-        })
+        let baseline = Baseline::unguarded(project, source)?;
+        // The version that the project has now meets all its requirements, `~` and `=` too.
+        let version = baseline.tokio_version().to_owned();
+        let key = shim::write(&project.scratch().join("shim"), &version, source)?;
+        let mut edits = baseline.edits();
+        edits.change(&project.root_manifest(), |text| {
+            PATCH.set(text, &format!("{{ {key} }}"))
+        })?;
+        let option = Some(shim::option(&key));
+        baseline.beside(
+            Patch {
+                edits,
+                option,
+                version,
+            },
+            source,
+        )
     }
+}
 
-    /// The gmp side's lock file is then the one that a patch in the manifest needs.
-    pub fn prepare_adoption(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
-        Sides::with_patch(project, source, |mirror| {
-            // What an earlier gmp had to update, this one may not.
-            files::remove(&mirror.lock_file())?;
-            Ok(source.patch_options())
-        })
-    }
-
-    fn with_patch(
-        project: &'a Project,
-        source: &Source,
-        patch: impl FnOnce(&Mirror<'_>) -> Result<Vec<String>>,
-    ) -> Result<Sides<'a>> {
-        let exclusive: File = files::lock(&project.scratch())?;
+impl<'a> Baseline<'a> {
+    /// Without any guard, which would fail where a shim of another version can serve.
+    pub fn unguarded(project: &'a Project, source: &Source) -> Result<Baseline<'a>> {
         eprintln!("cargo gmp: resolving dependencies, with gmp from {source}");
+        let root = entry::read(&project.root_manifest())?;
+        ensure!(
+            (root.get("replace").and_then(|it| it.as_table())).is_none_or(|it| it.is_empty()),
+            "{} has a [replace] table, and Cargo allows no [patch] beside one. \
+             Turn its entries into patches",
+            project.root_manifest().display()
+        );
+        let mut edits = Edits::default();
+        for member in &project.members {
+            edits.change(member, |text| GUARD.remove(text))?;
+        }
+        Baseline::resolve(project, edits)
+    }
 
-        let tokio: Side<'a> = Side::new(project, Runtime::Tokio);
-        let (top, original): (&Path, Lock) = tokio.resolve_as_it_is()?;
-        if original.tokios().next().is_none() {
-            match original.named("tokio").next() {
+    /// Fails unless the project resolves with `edits`, and has a tokio 1.
+    pub fn resolve(project: &'a Project, edits: Edits) -> Result<Baseline<'a>> {
+        let exclusive = files::lock(&project.scratch())?;
+        let side = Side::new(project, Runtime::Tokio, edits, None);
+        let (top, lock) = side.resolve_as_it_is()?;
+        if lock.tokios().next().is_none() {
+            match lock.named("tokio").next() {
                 Some(Package { version, .. }) => bail!(
                     "this project uses tokio {version}, and gmp stands in for tokio 1. \
                      Move it to tokio 1 first"
@@ -85,31 +125,62 @@ impl<'a> Sides<'a> {
                 ),
             }
         }
+        Ok(Baseline {
+            side,
+            lock,
+            top,
+            exclusive,
+        })
+    }
 
-        let mut gmp = Side::new(project, Runtime::Gmp);
-        gmp.patch = patch(&gmp.mirror)?;
-        gmp.mirror.link_up_to(top)?;
-        let patched: Lock = gmp.resolve_patched(&original, source)?;
-        let moved: String = original.moved_in(&patched).join(", ");
+    pub fn edits(&self) -> Edits {
+        self.side.mirror.edits.clone()
+    }
+
+    pub fn tokio_version(&self) -> &str {
+        let tokio = self.lock.tokios().next();
+        &tokio.expect("`resolve` has seen one").version
+    }
+
+    /// The dependencies on tokio that the shim in gmp's repository cannot meet, in words.
+    pub fn obstacles(&self) -> Result<Vec<String>> {
+        self.side.obstacles(shim::VERSION)
+    }
+
+    /// Has the gmp side forget which packages an earlier gmp had to update.
+    pub fn start_afresh(&self) -> Result<()> {
+        let mirror = Mirror::new(self.side.project, Runtime::Gmp.name(), Edits::default());
+        files::remove(&mirror.lock_file())
+    }
+
+    pub fn beside(self, patch: Patch, source: &Source) -> Result<Sides<'a>> {
+        let gmp = Side::new(self.side.project, Runtime::Gmp, patch.edits, patch.option);
+        gmp.mirror.link_up_to(self.top)?;
+        let patched = gmp.resolve_patched(&self, &patch.version, source)?;
+        let moved = self.lock.moved_in(&patched).join(", ");
         if !moved.is_empty() {
             eprintln!("warning: on gmp, these dependencies have other versions: {moved}");
         }
         Ok(Sides {
-            tokio,
+            tokio: self.side,
             gmp,
-            _exclusive: exclusive,
+            _exclusive: self.exclusive,
         })
     }
 }
 
 impl<'a> Side<'a> {
-    fn new(project: &'a Project, runtime: Runtime) -> Side<'a> {
-        let mirror: Mirror<'a> = Mirror::new(project, runtime.name());
+    fn new(
+        project: &'a Project,
+        runtime: Runtime,
+        edits: Edits,
+        patch: Option<String>,
+    ) -> Side<'a> {
         Side {
             runtime,
             project,
-            mirror,
-            patch: Vec::new(),
+            mirror: Mirror::new(project, runtime.name(), edits),
+            patch,
         }
     }
 
@@ -156,7 +227,7 @@ impl<'a> Side<'a> {
     fn resolve_as_it_is(&self) -> Result<(&'a Path, Lock)> {
         let mut top: &Path = self.project.extent();
         self.mirror.link_up_to(top)?;
-        let users: Option<String> = files::read(&self.project.root.join("Cargo.lock"))?;
+        let users: Option<String> = files::read(&self.project.lock_file())?;
         self.seed(users.as_deref())?;
         loop {
             let error: anyhow::Error = match self.update(&["--workspace"]) {
@@ -169,7 +240,7 @@ impl<'a> Side<'a> {
             match top.parent() {
                 Some(parent) if missing => top = parent,
                 _ => bail!(
-                    "the project's dependencies do not resolve, even without gmp. \
+                    "the project's dependencies do not resolve as they are. \
                      Fix it so that `cargo build` works: {error}"
                 ),
             }
@@ -177,7 +248,13 @@ impl<'a> Side<'a> {
         }
     }
 
-    fn resolve_patched(&self, original: &Lock, source: &Source) -> Result<Lock> {
+    fn resolve_patched(
+        &self,
+        baseline: &Baseline<'_>,
+        version: &str,
+        source: &Source,
+    ) -> Result<Lock> {
+        let original = &baseline.lock;
         if let Source::Git { .. } = source {
             // The branch may have moved since the last time.
             files::remove(&self.mirror.lock_file())?;
@@ -189,14 +266,14 @@ impl<'a> Side<'a> {
         if let Some(lock) = self.update(&["--workspace"]).ok().filter(Lock::is_on_gmp) {
             return Ok(lock);
         }
-        if let Some(lock) = self.unlock(original, &[])? {
+        if let Some(lock) = self.unlock(original, &[], version)? {
             return Ok(lock);
         }
         let newest: Lock = self.update(&[""; 0]).with_context(|| {
             format!("the project's dependencies do not resolve with gmp from {source}")
         })?;
         if !newest.is_on_gmp() {
-            let error: anyhow::Error = self.why_tokio_stays();
+            let error: anyhow::Error = self.why_tokio_stays(&newest, version);
             files::remove(&self.mirror.lock_file())?;
             return Err(error);
         }
@@ -209,7 +286,7 @@ impl<'a> Side<'a> {
         shared.retain(|package| below_gmp.contains(package.name.as_str()));
         let mut best = newest.text.clone();
         for suspects in [shared, outdated] {
-            if let Some(lock) = self.unlock_fewest(original, suspects)? {
+            if let Some(lock) = self.unlock_fewest(original, suspects, version)? {
                 best = lock.text;
                 break;
             }
@@ -221,8 +298,13 @@ impl<'a> Side<'a> {
     /// The lock file with some of `packages` updated, none of which the patch can do without.
     ///
     /// It tries to keep half of them at a time, then a quarter, and at last each alone.
-    fn unlock_fewest(&self, original: &Lock, mut packages: Vec<&Package>) -> Result<Option<Lock>> {
-        let Some(mut best) = self.unlock(original, &packages)? else {
+    fn unlock_fewest(
+        &self,
+        original: &Lock,
+        mut packages: Vec<&Package>,
+        version: &str,
+    ) -> Result<Option<Lock>> {
+        let Some(mut best) = self.unlock(original, &packages, version)? else {
             return Ok(None);
         };
         let mut step = packages.len();
@@ -232,7 +314,7 @@ impl<'a> Side<'a> {
             while start < packages.len() {
                 let end = packages.len().min(start + step);
                 let fewer = [&packages[..start], &packages[end..]].concat();
-                match self.unlock(original, &fewer)? {
+                match self.unlock(original, &fewer, version)? {
                     Some(lock) => (best, packages) = (lock, fewer),
                     None => start = end,
                 }
@@ -242,24 +324,29 @@ impl<'a> Side<'a> {
     }
 
     /// The lock file with only tokio and `packages` updated, if that lets the patch in.
-    fn unlock(&self, original: &Lock, packages: &[&Package]) -> Result<Option<Lock>> {
+    fn unlock(
+        &self,
+        original: &Lock,
+        packages: &[&Package],
+        version: &str,
+    ) -> Result<Option<Lock>> {
         files::write(&self.mirror.lock_file(), &original.text)?;
         let names: Vec<String> = packages
             .iter()
             .filter_map(|it| it.specification())
             .collect();
-        // With no name, Cargo would update everything.
-        if !names.is_empty() && self.update(&names).is_err() {
+        let tokios = original.tokios().filter_map(Package::specification);
+        let with_tokio = Vec::from_iter(tokios.chain(names.iter().cloned()));
+        // With no name, Cargo would update everything. A guard allows no step that keeps tokio.
+        if !names.is_empty() && self.update(&names).is_err() && self.update(&with_tokio).is_err() {
             return Ok(None);
         }
         let lock = self.lock()?;
-        let tokio = lock.tokios().find_map(Package::specification);
-        let lock = match tokio {
+        let real = lock.tokios().filter(|tokio| !tokio.is_shim());
+        let lock = match real.filter_map(Package::specification).next() {
             // Without `--precise`, Cargo would sooner keep a real tokio than move what gmp needs.
-            Some(tokio) => self
-                .update(&[tokio, format!("--precise={}", shim::version())])
-                .ok(),
-            None => Some(lock),
+            Some(tokio) => self.update(&[tokio, format!("--precise={version}")]).ok(),
+            None => self.update(&["--workspace"]).ok(),
         };
         Ok(lock.filter(Lock::is_on_gmp))
     }
@@ -287,43 +374,63 @@ impl<'a> Side<'a> {
         self.lock()
     }
 
-    /// Names the dependencies on tokio that the patch cannot meet.
-    fn why_tokio_stays(&self) -> anyhow::Error {
-        let offered: Version = shim::version();
-        let mut command: Command = self.cargo("metadata");
-        let metadata: Value =
-            match cargo::ask_json(command.args(["--format-version=1", "--all-features"])) {
-                Ok(metadata) => metadata,
-                Err(error) => return error.context("some dependency keeps the real tokio"),
-            };
-        let mut reasons: Vec<String> = Vec::new();
-        for package in cargo::list(&metadata["packages"]) {
-            let name: &str = cargo::text(&package["name"]);
-            let is_member: bool =
-                cargo::list(&metadata["workspace_members"]).contains(&package["id"]);
-            let counts = |dependency: &&Value| -> bool {
+    /// Why Cargo has passed over the patch, and made `lock`.
+    fn why_tokio_stays(&self, lock: &Lock, version: &str) -> anyhow::Error {
+        match self.obstacles(version) {
+            Ok(reasons) if !reasons.is_empty() => anyhow!(
+                "gmp stands in for the tokio of crates.io, but\n  {}\n\
+                 Change that dependency, or use another release of the package",
+                reasons.join("\n  ")
+            ),
+            // Told which version to take, Cargo names the conflict.
+            _ => {
+                let tokio = lock.tokios().filter_map(Package::specification);
+                let precise = Vec::from_iter(tokio.chain([format!("--precise={version}")]));
+                let why = self.update(&precise).err();
+                why.unwrap_or_else(|| anyhow!("cargo gives no reason"))
+                    .context("the project does not resolve with gmp in tokio's place")
+            }
+        }
+    }
+
+    /// The dependencies on tokio 1 that a shim of `version` cannot meet, in words.
+    fn obstacles(&self, version: &str) -> Result<Vec<String>> {
+        let version = version.parse()?;
+        let metadata = cargo::ask_json(
+            self.cargo("metadata")
+                .args(["--format-version=1", "--all-features"]),
+        )?;
+        let packages = cargo::list(&metadata["packages"]);
+        let is_tokio = |id: &Value| {
+            let is_it =
+                |it: &Value| it["name"] == "tokio" && cargo::text(&it["version"]).starts_with("1.");
+            packages.iter().any(|it| it["id"] == *id && is_it(it))
+        };
+        // A package also lists the optional dependencies that nothing turns on.
+        let users: Vec<&Value> = (cargo::list(&metadata["resolve"]["nodes"]).iter())
+            .filter(|node| cargo::list(&node["dependencies"]).iter().any(is_tokio))
+            .map(|node| &node["id"])
+            .collect();
+        let mut reasons = Vec::new();
+        for package in packages.iter().filter(|it| users.contains(&&it["id"])) {
+            let name = cargo::text(&package["name"]);
+            let is_member = cargo::list(&metadata["workspace_members"]).contains(&package["id"]);
+            let counts = |dependency: &&Value| {
                 dependency["name"] == "tokio" && (is_member || dependency["kind"] != "dev")
             };
             for dependency in cargo::list(&package["dependencies"]).iter().filter(counts) {
-                let wanted: &str = cargo::text(&dependency["req"]);
+                let wanted: VersionReq = cargo::text(&dependency["req"]).parse()?;
+                let is_for_tokio_0 = wanted.comparators.iter().all(|it| it.major == 0);
                 if !cargo::text(&dependency["source"]).ends_with("crates.io-index") {
                     reasons.push(format!(
                         "{name} takes tokio from somewhere other than crates.io"
                     ));
-                } else if VersionReq::parse(wanted).is_ok_and(|wanted| !wanted.matches(&offered)) {
+                } else if !wanted.matches(&version) && !is_for_tokio_0 {
                     reasons.push(format!("{name} needs tokio {wanted}"));
                 }
             }
         }
         reasons.dedup();
-        if reasons.is_empty() {
-            reasons.push("a package asks for a feature that only another tokio has".into());
-        }
-        anyhow!(
-            "gmp stands in for tokio {offered} from crates.io, but\n  {}\n\
-             Relax the requirement, use a release of that package that accepts tokio {offered}, \
-             or install a newer cargo-gmp",
-            reasons.join("\n  ")
-        )
+        Ok(reasons)
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::load_report::LoadReport;
 use crate::measure::Run;
 
 struct Figure {
@@ -9,112 +10,107 @@ struct Figure {
     /// Its name in JSON, with the unit.
     key: &'static str,
     /// A figure that some run lacks gets no line.
-    read: fn(&Run) -> Option<f64>,
+    read: Read,
     show: fn(f64) -> String,
     more_is_better: bool,
-    /// Whether it needs what the load command printed.
-    from_load: bool,
+}
+
+/// Where a figure comes from.
+enum Read {
+    /// What one load command printed.
+    Load(fn(&LoadReport) -> Option<f64>),
+    Run(fn(&Run) -> Option<f64>),
 }
 
 static FIGURES: [Figure; 12] = [
     Figure {
         title: "requests/s",
         key: "requests_per_second",
-        read: |run| run.load.rate,
+        read: Read::Load(|load| load.rate),
         show: whole,
         more_is_better: true,
-        from_load: true,
     },
     Figure {
         title: "latency p50",
         key: "latency_p50_seconds",
-        read: |run| run.load.p50,
+        read: Read::Load(|load| load.p50),
         show: seconds,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "latency p90",
         key: "latency_p90_seconds",
-        read: |run| run.load.p90,
+        read: Read::Load(|load| load.p90),
         show: seconds,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "latency p99",
         key: "latency_p99_seconds",
-        read: |run| run.load.p99,
+        read: Read::Load(|load| load.p99),
         show: seconds,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "slowest request",
         key: "slowest_request_seconds",
-        read: |run| run.load.slowest,
+        read: Read::Load(|load| load.slowest),
         show: seconds,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "errors",
         key: "errors",
-        read: |run| run.load.errors,
+        read: Read::Load(|load| load.errors),
         show: whole,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "CPU per request",
         key: "cpu_per_request_seconds",
-        read: |run| {
-            let requests = run.load.rate.filter(|rate| *rate > 0.0)? * run.wall.as_secs_f64();
-            Some(run.exit.cpu.as_secs_f64() / requests)
-        },
+        read: Read::Run(|run| {
+            // Several loads have requests of different weights.
+            let [load] = &run.loads[..] else { return None };
+            let requests = load.report.rate.filter(|rate| *rate > 0.0)? * run.wall.as_secs_f64();
+            Some(run.cpu?.as_secs_f64() / requests)
+        }),
         show: seconds,
         more_is_better: false,
-        from_load: true,
     },
     Figure {
         title: "wall time",
         key: "wall_seconds",
-        read: |run| Some(run.wall.as_secs_f64()),
+        read: Read::Run(|run| Some(run.wall.as_secs_f64())),
         show: seconds,
         more_is_better: false,
-        from_load: false,
     },
     Figure {
         title: "CPU time",
         key: "cpu_seconds",
-        read: |run| Some(run.exit.cpu.as_secs_f64()),
+        read: Read::Run(|run| Some(run.cpu?.as_secs_f64())),
         show: seconds,
         more_is_better: false,
-        from_load: false,
     },
     Figure {
         title: "peak memory",
         key: "peak_memory_bytes",
-        read: |run| Some(run.exit.peak_bytes as f64),
+        read: Read::Run(|run| Some(run.exit.peak_bytes as f64)),
         show: |bytes| format!("{:.1} MiB", bytes / (1024.0 * 1024.0)),
         more_is_better: false,
-        from_load: false,
     },
     Figure {
         title: "peak threads",
         key: "peak_threads",
-        read: |run| Some(run.peak_threads? as f64),
+        read: Read::Run(|run| Some(run.peak_threads? as f64)),
         show: whole,
         more_is_better: false,
-        from_load: false,
     },
     Figure {
         title: "context switches",
         key: "context_switches",
-        read: |run| Some(run.exit.context_switches as f64),
+        read: Read::Run(|run| Some(run.exit.context_switches as f64)),
         show: whole,
         more_is_better: false,
-        from_load: false,
     },
 ];
 
@@ -166,39 +162,46 @@ impl Row {
     }
 }
 
-pub struct Table {
+/// The figures of one load, or those of the program.
+struct Section {
     rows: Vec<Row>,
-    runs: usize,
-    /// The figures that the load's output did not give in every run.
-    unread: Vec<&'static Figure>,
+    /// The titles of the figures that some run lacks.
+    unread: Vec<&'static str>,
 }
 
-impl Table {
-    /// Each side needs at least one run.
-    pub fn new(tokio: &[Run], gmp: &[Run]) -> Table {
+pub struct Table {
+    /// Each with its command.
+    loads: Vec<(String, Section)>,
+    program: Section,
+    runs: usize,
+}
+
+impl Section {
+    /// Of the load with this index, or else of the program.
+    fn new(sides: [&[Run]; 2], load: Option<usize>) -> Section {
         let (mut rows, mut unread) = (Vec::new(), Vec::new());
         for figure in &FIGURES {
-            let read = |runs: &[Run]| runs.iter().map(figure.read).collect::<Option<Vec<f64>>>();
-            match (read(tokio), read(gmp)) {
-                (Some(on_tokio), Some(on_gmp)) => rows.push(Row {
+            let read = |run: &Run| match (&figure.read, load) {
+                (Read::Load(read), Some(index)) => Some(read(&run.loads[index].report)),
+                (Read::Run(read), None) => Some(read(run)),
+                _ => None,
+            };
+            match sides.map(|runs| runs.iter().filter_map(read).collect::<Option<Vec<f64>>>()) {
+                // The figure belongs in another section.
+                [Some(none), _] if none.is_empty() => {}
+                [Some(on_tokio), Some(on_gmp)] => rows.push(Row {
                     figure,
                     tokio: Spread::of(on_tokio.clone()),
                     gmp: Spread::of(on_gmp.clone()),
                     values: [on_tokio, on_gmp],
                 }),
-                _ if figure.from_load && tokio[0].load_output.is_some() => unread.push(figure),
-                _ => {}
+                _ => unread.push(figure.title),
             }
         }
-        Table {
-            rows,
-            runs: tokio.len(),
-            unread,
-        }
+        Section { rows, unread }
     }
 
-    pub fn print(&self) {
-        print_line(["", "tokio", "spread", "gmp", "spread", "ratio", ""]);
+    fn print(&self) {
         for row @ Row {
             figure, tokio, gmp, ..
         } in &self.rows
@@ -219,6 +222,35 @@ impl Table {
                 },
             ]);
         }
+    }
+}
+
+impl Table {
+    /// Each side needs at least one run, and each run a report for each of `commands`.
+    pub fn new(tokio: &[Run], gmp: &[Run], commands: &[String]) -> Table {
+        let load = |(index, command): (usize, &String)| {
+            (command.clone(), Section::new([tokio, gmp], Some(index)))
+        };
+        Table {
+            loads: commands.iter().enumerate().map(load).collect(),
+            program: Section::new([tokio, gmp], None),
+            runs: tokio.len(),
+        }
+    }
+
+    pub fn print(&self) {
+        print_line(["", "tokio", "spread", "gmp", "spread", "ratio", ""]);
+        let is_mixed = self.loads.len() > 1;
+        for ((command, section), number) in self.loads.iter().zip(1..) {
+            if is_mixed {
+                println!("\nLoad {number}: {command}");
+            }
+            section.print();
+        }
+        if is_mixed {
+            println!("\nThe server, under all loads");
+        }
+        self.program.print();
         println!(
             "\nRuns on each side: {}. Figures are medians, and spread is half the range of the runs.\n\
              A ratio above 1 favours gmp.",
@@ -229,38 +261,55 @@ impl Table {
     /// What a reader of the figures has to know about them.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if !self.unread.is_empty() {
-            let titles: Vec<&str> = self.unread.iter().map(|figure| figure.title).collect();
-            warnings.push(format!(
-                "Left out, since the load's output does not give them in every run: {}. \
-                 compare reads the report of one `wrk --latency`, `oha --no-tui`, `hey` or `ab`.",
-                titles.join(", ")
-            ));
-        }
-        let errors = self.rows.iter().find(|row| row.figure.key == "errors");
-        if let Some(row) = errors.filter(|row| row.tokio.most + row.gmp.most > 0.0) {
-            let [tokio, gmp] = row.values.each_ref().map(|runs| runs.iter().sum::<f64>());
-            warnings.push(format!(
-                "Requests failed: in all, {tokio} on tokio and {gmp} on gmp. \
-                 The other figures may count them, or leave them out."
-            ));
+        for ((_, Section { rows, unread }), number) in self.loads.iter().zip(1..) {
+            let which = match self.loads.len() {
+                1 => String::new(),
+                _ => format!("Load {number}: "),
+            };
+            if !unread.is_empty() {
+                warnings.push(format!(
+                    "{which}Left out, since the load's output does not give them in every run: {}. \
+                     compare reads the report of one `wrk --latency`, `oha --no-tui`, `hey` or `ab`.",
+                    unread.join(", ")
+                ));
+            }
+            let errors = rows.iter().find(|row| row.figure.key == "errors");
+            if let Some(row) = errors.filter(|row| row.tokio.most + row.gmp.most > 0.0) {
+                let [tokio, gmp] = row.values.each_ref().map(|runs| runs.iter().sum::<f64>());
+                warnings.push(format!(
+                    "{which}Requests failed: in all, {tokio} on tokio and {gmp} on gmp. \
+                     The other figures may count them, or leave them out."
+                ));
+            }
         }
         warnings
     }
 
-    /// An object with a key for each figure.
-    pub fn to_json(&self) -> Value {
-        let figure = |row: &Row| {
-            let value = json!({
-                "tokio": { "median": row.tokio.median, "runs": row.values[0] },
-                "gmp": { "median": row.gmp.median, "runs": row.values[1] },
-                "ratio": row.ratio(),
-                "runs_overlap": overlap(&row.tokio, &row.gmp),
-            });
-            (row.figure.key, value)
-        };
-        self.rows.iter().map(figure).collect()
+    /// An object with a key for each figure of the program, and for those of a sole load.
+    pub fn figures_json(&self) -> Value {
+        match &self.loads[..] {
+            [(_, load)] => to_json(load.rows.iter().chain(&self.program.rows)),
+            _ => to_json(&self.program.rows),
+        }
     }
+
+    pub fn loads_json(&self) -> Value {
+        let load = |(command, section): &(String, Section)| json!({ "command": command, "figures": to_json(&section.rows) });
+        self.loads.iter().map(load).collect()
+    }
+}
+
+fn to_json<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Value {
+    let figure = |row: &Row| {
+        let value = json!({
+            "tokio": { "median": row.tokio.median, "runs": row.values[0] },
+            "gmp": { "median": row.gmp.median, "runs": row.values[1] },
+            "ratio": row.ratio(),
+            "runs_overlap": overlap(&row.tokio, &row.gmp),
+        });
+        (row.figure.key, value)
+    };
+    rows.into_iter().map(figure).collect()
 }
 
 fn ratio(above: &Spread, below: &Spread) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! The user's `Cargo.toml` and `Cargo.lock`. Only `adopt` writes to them, and only through here.
+//! The user's manifests and lock file. Only `adopt` writes to them, and only through here.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use crate::files;
 
 /// A file, and what it held when we began.
+#[derive(Clone)]
 pub struct UserFile {
     /// With links resolved, so that a link is still one afterwards.
     pub path: PathBuf,
@@ -45,8 +46,12 @@ impl UserFile {
             return Ok(());
         }
         let Some(text) = text else {
-            return files::remove(&self.path);
+            files::remove(&self.path)?;
+            // The folders that were made for it go too. The first that holds anything else stays.
+            let _ = self.path.ancestors().skip(1).try_for_each(fs::remove_dir);
+            return Ok(());
         };
+        files::create_folder(&self.path.with_file_name(""))?;
         let draft = self.path.with_extension("gmp-draft");
         files::remove(&draft)?;
         let replace = || -> io::Result<()> {
@@ -75,7 +80,7 @@ fn is_read_only(path: &Path) -> bool {
 }
 
 /// Runs `change`, which sets `files`. If it fails they are put back. Ctrl-C waits until then.
-pub fn change_together(files: [&UserFile; 2], change: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn change_together(files: &[&UserFile], change: impl FnOnce() -> Result<()>) -> Result<()> {
     let _held = HeldSignals::new();
     for file in files {
         ensure!(

@@ -14,6 +14,8 @@ edition = '2021'
 tokio = { version = '1', features = ['macros', 'rt-multi-thread'] }
 [patch.crates-io]
 tokio.path = 'ROOT/crates/tokio-shim'
+[target.'cfg(any())'.dev-dependencies]
+gmp-guard.path = 'ROOT/crates/gmp-guard'
 [profile.dev]
 debug = false
 [workspace]

@@ -14,10 +14,6 @@ use crate::support::watchdog;
 struct Script {
     rng: Rng,
     log: Vec<String>,
-    /// While the last flush is pending, `copy_buf` of tokio 1.55.0 reads on past the end.
-    /// That of 1.55.1 does not, nor does gmp's, so for `copy_buf` that flush never waits.
-    last_flush_may_wait: bool,
-    has_ended: bool,
 }
 
 struct Stream<'a>(&'a RefCell<Script>);
@@ -26,15 +22,13 @@ impl Stream<'_> {
     /// How many of `offered` bytes the call moves.
     fn answer(&self, call: &str, offered: usize) -> Poll<io::Result<usize>> {
         let script = &mut *self.0.borrow_mut();
-        let may_wait = script.last_flush_may_wait || !script.has_ended;
         let answer = match script.rng.u8(..20) {
             0 => Poll::Ready(Ok(0)),
             1 => Poll::Ready(Err(ErrorKind::BrokenPipe.into())),
             2 => Poll::Ready(Err(ErrorKind::Interrupted.into())),
-            3..12 if may_wait => Poll::Pending,
+            3..12 => Poll::Pending,
             _ => Poll::Ready(Ok(script.rng.usize(1..9).min(offered))),
         };
-        script.has_ended |= call == "read" && matches!(answer, Poll::Ready(Ok(0)));
         script.log.push(format!("{call} {offered}: {answer:?}"));
         answer
     }
@@ -85,8 +79,6 @@ macro_rules! side {
                 let script = RefCell::new(Script {
                     rng,
                     log: Vec::new(),
-                    last_flush_may_wait: !is_buffered,
-                    has_ended: false,
                 });
                 let (mut from, mut to) = (Stream(&script), Stream(&script));
                 let mut copying = pin!(async {

@@ -146,7 +146,7 @@ fn gmp_is_found_behind_the_shim() {
         "[patch.crates-io]\ntokio.path = 'ROOT/crates/tokio-shim'",
     );
     // With gmp's default features, so that it need not be checked anew.
-    let tokio = "tokio = { version = '1', features = ['parking_lot'] }";
+    let tokio = "tokio = { version = '1.999', features = ['parking_lot'] }";
     workspace.member("features", "gmp.path = 'ROOT'", "");
     workspace.member(
         "patched",

@@ -33,8 +33,7 @@ fn build_side(side: &str, patched: bool) -> Result<PathBuf> {
     let package: PathBuf = cargo::scratch("service").join(side);
     let mut manifest: String = fs::read_to_string(source.join("Cargo.toml"))?;
     if patched {
-        let shim: Value = cargo::shim().to_string_lossy().into();
-        manifest += &format!("\n[patch.crates-io]\ntokio = {{ path = {shim} }}\n");
+        manifest += &cargo::patch();
     }
     fs::create_dir_all(package.join("src"))?;
     fs::create_dir_all(package.join("examples"))?;

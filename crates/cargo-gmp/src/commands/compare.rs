@@ -15,8 +15,8 @@ use crate::files;
 use crate::measure::{self, Load, Run};
 use crate::program::Program;
 use crate::project::Project;
-use crate::shim::SourceOption;
 use crate::side::Sides;
+use crate::source::SourceOption;
 use crate::table::{self, Table};
 
 /// Builds the program on tokio and on gmp, and measures both
@@ -29,9 +29,12 @@ pub struct Compare {
     /// Runs on each side
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=1000))]
     runs: u16,
-    /// For a server: a shell command that loads it, and then ends
+    /// For a server: a shell command that loads it, and then ends. Several run at once
     #[arg(long, value_name = "COMMAND", requires = "port")]
-    load: Option<String>,
+    load: Vec<String>,
+    /// Run the loads for so long before each measured run
+    #[arg(long, value_name = "SECONDS", requires = "load", default_value_t = 0, value_parser = value_parser!(u16).range(..=3600))]
+    warm_up: u16,
     /// With --load: the loopback port that the server opens
     #[arg(long, requires = "load", value_parser = value_parser!(u16).range(1..))]
     port: Option<u16>,
@@ -61,8 +64,9 @@ struct CargoRun {
 
 impl Compare {
     pub fn run(self) -> Result<()> {
-        let load = self.load.zip(self.port).map(|(command, port)| Load {
-            command,
+        let load = self.port.map(|port| Load {
+            commands: self.load.clone(),
+            warm_up: Duration::from_secs(self.warm_up.into()),
             port,
             patience: Duration::from_secs(self.wait.into()),
         });
@@ -91,11 +95,12 @@ impl Compare {
             self.runs,
             &logs,
         )?;
-        let table = Table::new(&results[0], &results[1]);
+        let table = Table::new(&results[0], &results[1], &self.load);
         if self.json {
             let report = json!({
                 "links": { "tokio": programs[0].proof, "gmp": programs[1].proof },
-                "figures": table.to_json(),
+                "figures": table.figures_json(),
+                "loads": table.loads_json(),
                 "warnings": table.warnings(),
                 "logs": logs.to_string_lossy(),
             });
@@ -172,17 +177,16 @@ fn hint_if_endless() -> mpsc::Sender<()> {
 }
 
 fn report(programs: &[Program; 2], results: &[Vec<Run>; 2], table: &Table) {
-    let mut loaded: bool = false;
     for (program, runs) in programs.iter().zip(results) {
-        if let Some(output) = runs.last().and_then(|run| run.load_output.as_ref()) {
+        let last = runs.last().into_iter().flat_map(|run| &run.loads);
+        for (load, number) in last.zip(1..) {
             println!(
-                "\nThe load command's last run on {}:",
+                "\nThe last run of load {number} on {}:",
                 program.runtime.name()
             );
-            for line in output.lines() {
+            for line in load.output.lines() {
                 println!("    {line}");
             }
-            loaded = true;
         }
     }
     println!();
@@ -195,11 +199,18 @@ fn report(programs: &[Program; 2], results: &[Vec<Run>; 2], table: &Table) {
     }
     println!();
     table.print();
-    if loaded {
+    let loads = results[0][0].loads.len();
+    if loads > 0 {
         println!(
-            "Wall time is the load command's. CPU time, memory, threads and switches are the server's:"
+            "Wall time is the load's. CPU time, memory, threads and switches are the server's:"
         );
         println!("if the load runs for a fixed time, weigh them against the requests served.");
+    }
+    if loads == 1 {
+        println!(
+            "One kind of request often ties. gmp gains most where quick ones run beside slow ones:\n\
+             give each kind a --load of its own, and add --warm-up 2."
+        );
     }
     for warning in table.warnings() {
         println!("{warning}");

@@ -7,8 +7,8 @@ use clap::Args;
 
 use crate::arguments::CargoLine;
 use crate::project::Project;
-use crate::shim::SourceOption;
 use crate::side::Sides;
+use crate::source::SourceOption;
 
 #[derive(Args)]
 pub struct Forward {

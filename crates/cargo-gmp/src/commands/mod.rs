@@ -5,6 +5,7 @@ mod compare;
 mod forward;
 mod inspect;
 mod install;
+mod verify;
 mod view;
 
 use std::env;
@@ -21,6 +22,7 @@ use crate::arguments;
 pub enum Subcommand {
     Compare(compare::Compare),
     Adopt(adopt::Adopt),
+    Verify(verify::Verify),
     /// Runs the program on gmp, with the options of `cargo run`
     Run(forward::Forward),
     /// Runs the tests on gmp, with the options of `cargo test`
@@ -56,6 +58,7 @@ impl Subcommand {
         match self {
             Subcommand::Compare(it) => it.run(),
             Subcommand::Adopt(it) => it.run(),
+            Subcommand::Verify(it) => it.run(),
             Subcommand::Run(it) => it.become_cargo("run"),
             Subcommand::Test(it) => it.become_cargo("test"),
             Subcommand::Build(it) => it.become_cargo("build"),

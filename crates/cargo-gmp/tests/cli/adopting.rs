@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::sandbox::{Sandbox, eventually};
 
-fn both_files(sandbox: &Sandbox) -> [String; 2] {
+pub fn both_files(sandbox: &Sandbox) -> [String; 2] {
     ["app/Cargo.toml", "app/Cargo.lock"].map(|file| sandbox.read(file))
 }
 
@@ -17,7 +17,7 @@ fn refuses(sandbox: &Sandbox, arguments: &[&str], phrases: &[&str]) {
 }
 
 #[track_caller]
-fn runs_on(sandbox: &Sandbox, runtime: &str) {
+pub fn runs_on(sandbox: &Sandbox, runtime: &str) {
     sandbox
         .cargo(&["run", "--locked"])
         .succeeds_with(&[&format!("on {runtime} with")]);
@@ -44,7 +44,7 @@ fn only_what_gmp_needs_is_updated_and_undo_gives_every_byte_back() {
 
     sandbox.run(&["adopt"]).succeeds_with(&[
         "+ [patch.crates-io]\n  + tokio = { path = ",
-        "Cargo.lock\n  b 1.0.0 -> 1.1.0\n  tokio 1.40.0 -> 1.55.0 (gmp)\n  added gmp 0.1.0\n",
+        "Cargo.lock\n  b 1.0.0 -> 1.1.0\n  tokio 1.40.0 -> 1.999.0 (gmp)\n  added gmp 0.1.0, gmp-guard 0.1.0\n",
         "a folder of this machine",
     ]);
     let after = both_files(&sandbox);
@@ -105,7 +105,8 @@ fn the_patch_goes_to_the_root_of_the_workspace_beside_the_others() {
         "tokio = { path = \"gmp/crates/tokio-shim\" }\n# Our",
     );
     assert_eq!(sandbox.read("real.toml"), patched);
-    assert_eq!(sandbox.read("app/Cargo.toml"), member);
+    let guard = "gmp-guard = { path = \"../gmp/crates/gmp-guard\" }";
+    assert!(sandbox.read("app/Cargo.toml").contains(guard));
     assert!(sandbox.path("Cargo.toml").is_symlink());
     let mode = fs::metadata(sandbox.path("real.toml"))
         .unwrap()
@@ -116,7 +117,34 @@ fn the_patch_goes_to_the_root_of_the_workspace_beside_the_others() {
 
     sandbox.run(&["adopt", "--undo"]).succeeds_with(&[]);
     assert_eq!(sandbox.read("real.toml"), root);
+    assert_eq!(sandbox.read("app/Cargo.toml"), member);
     assert!(!sandbox.path("Cargo.lock").exists());
+
+    sandbox.write("real.toml", &root.replace("'gmp'", ""));
+    refuses(&sandbox, &["adopt"], &["Add \"gmp\" to `exclude`"]);
+}
+
+#[test]
+fn undo_gives_back_a_manifest_however_it_was_saved() {
+    let sandbox = Sandbox::new();
+    let plain = sandbox.read("app/Cargo.toml");
+    let odd = plain.replace(" = ", "\t=   ").replace("[dep", "  [ dep");
+    for (manifest, needs_record) in [
+        (
+            format!("\u{feff}{}", odd.replace('\n', "\r\n").trim_end()),
+            false,
+        ),
+        (odd.replacen('\n', "\r\n", 2) + "\n\n \t", false),
+        (plain + "[patch.crates-io]\n", true),
+    ] {
+        sandbox.write("app/Cargo.toml", &manifest);
+        sandbox.run(&["adopt"]).succeeds_with(&[]);
+        if !needs_record {
+            fs::remove_dir_all(sandbox.path("app/target")).unwrap();
+        }
+        sandbox.run(&["adopt", "--undo"]).succeeds_with(&[]);
+        assert_eq!(sandbox.read("app/Cargo.toml"), manifest);
+    }
 }
 
 #[test]
@@ -179,11 +207,9 @@ fn each_obstacle_is_named_and_both_files_stay() {
     refuses(&sandbox, &["adopt"], &["builds on tokio but not on gmp"]);
 
     sandbox.write("app/src/main.rs", "fn main() {}");
-    sandbox.publish_tokio("1.99.0");
     let fork = "tokio = '1'\n[patch.crates-io]\ntokio.path = '../registry/tokio-1.40.0'";
     for (dependencies, phrase) in [
         ("= broken", "Cargo cannot read the project"),
-        ("tokio = '1.99'", "app needs tokio ^1.99"),
         ("[dev-dependencies]\ntokio = '1'", "--all-targets"),
         (
             "tokio = '1'\n[replace]\n'a:1.0.0'.path = 'a'",

@@ -12,6 +12,8 @@ fn bad_arguments_are_refused_before_anything_is_built() {
         (&["compare", "--runs=1", "--runs=2"], "multiple times"),
         (&["compare", "--port=70000"], "not in 1..=65535"),
         (&["compare", "--load=true"], "not provided:\n  --port"),
+        (&["compare", "--warm-up=1"], "  --load <COMMAND>\n"),
+        (&["verify", "--release"], "does not go with"),
         (&["compare", "--wait=1"], "  --load <COMMAND>\n"),
         (&["compare", "--gmp-env=GMP_DEBUG"], "takes NAME=VALUE"),
         (&["adopt", "--locked"], "has to update Cargo.lock"),
@@ -60,11 +62,11 @@ fn there_must_be_a_project_that_resolves_and_builds() {
     sandbox.app("unheard-of = '1'");
     sandbox
         .run(&["run"])
-        .fails_with(&["even without gmp", "unheard-of"]);
+        .fails_with(&["do not resolve as they are", "unheard-of"]);
     sandbox.app("lost.path = '../lost'");
     sandbox
         .run(&["run"])
-        .fails_with(&["even without gmp", "lost"]);
+        .fails_with(&["do not resolve as they are", "lost"]);
     sandbox.app("= broken");
     sandbox
         .run(&["run"])
@@ -94,20 +96,8 @@ fn the_program_must_use_tokio_1() {
 }
 
 #[test]
-fn whoever_needs_another_tokio_is_named() {
+fn whoever_takes_tokio_from_elsewhere_is_named() {
     let sandbox = Sandbox::new();
-    sandbox.app("tokio = '=1.40.0'");
-    sandbox
-        .run(&["run"])
-        .fails_with(&["app needs tokio =1.40.0", "Relax"]);
-
-    sandbox.publish_tokio("1.99.0");
-    sandbox.publish("modern", "1.0.0", "[dependencies]\ntokio = '1.99'", "");
-    sandbox.app("tokio = '1'\nmodern = '1'");
-    sandbox
-        .run(&["run"])
-        .fails_with(&["modern needs tokio ^1.99", "tokio 1.55.0"]);
-
     sandbox.app("tokio.path = '../registry/tokio-1.40.0'");
     sandbox
         .run(&["run"])

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use crate::sandbox::Sandbox;
 
@@ -124,8 +123,31 @@ fn a_program_is_installed_on_gmp_or_not_at_all() {
     install(&["tool"]).succeeds_with(&[]);
     says("tool", "on gmp");
     install(&["tool"]).fails_with(&["installed already", "--force"]);
-    install(&["pinned"]).fails_with(&["nothing was installed", "another than 1.55.0"]);
-    assert!(!sandbox.path("root/bin/pinned").exists());
+    install(&["pinned"]).succeeds_with(&["needs tokio 1.40.0"]);
+    says("pinned", "on gmp");
+
+    // gmp is compiled, but for the build script alone.
+    sandbox.app("[build-dependencies]\ntokio = '1'");
+    sandbox.write("app/build.rs", "fn main() { tokio::start() }");
+    sandbox.write("app/src/main.rs", "fn main() {}");
+    install(&["--path=.", "--force"]).fails_with(&["no runtime of gmp's"]);
+    says("app", "on gmp");
+
+    sandbox.publish("shared", "1.0.0", "", "");
+    sandbox.publish("shared", "1.1.0", "", "");
+    sandbox.write(
+        "gmp/Cargo.toml",
+        &(sandbox.read("gmp/Cargo.toml") + "[dependencies]\nshared = '=1.1.0'"),
+    );
+    sandbox.publish(
+        "clash",
+        "1.0.0",
+        "[dependencies]\ntokio = '1'\nshared = '=1.0.0'",
+        "",
+    );
+    sandbox.write("registry/clash-1.0.0/src/main.rs", "fn main() {}");
+    install(&["clash"]).has(1, &[]);
+    assert!(!sandbox.path("root/bin/clash").exists());
 }
 
 #[test]
@@ -221,29 +243,13 @@ fn gmp_may_come_from_git_and_follows_the_branch() {
     git(&["commit", "-m", "First"]);
     git(&["tag", "first"]);
     run("").succeeds_with(&["on gmp with"]);
-    sandbox.write("gmp/src/lib.rs", r#"pub const NAME: &str = "newer";"#);
+    sandbox.write(
+        "gmp/src/lib.rs",
+        &sandbox
+            .read("gmp/src/lib.rs")
+            .replace("\"gmp\"", "\"newer\""),
+    );
     git(&["commit", "-am", "Second"]);
     run("").succeeds_with(&["on newer with"]);
     run("#first").succeeds_with(&["on gmp with"]);
-}
-
-/// The one test with the real runtimes. It keeps its builds, so that it is slow only once.
-#[test]
-fn by_default_the_real_gmp_replaces_the_real_tokio() {
-    let sandbox = Sandbox::new();
-    fs::remove_file(sandbox.path(".cargo/config.toml")).unwrap();
-    sandbox.app("tokio = { version = '=1.55.0', features = ['sync'] }");
-    sandbox.write(
-        "app/src/main.rs",
-        r#"fn main() {
-            let name = std::any::type_name::<tokio::sync::Notify>();
-            std::fs::write(name.split("::").next().unwrap(), "").unwrap();
-        }"#,
-    );
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("real-runtimes");
-    let mut command = sandbox.bare("app", &["compare", "--runs=1", "--", "run", "--target-dir"]);
-    sandbox
-        .outcome(command.arg(target))
-        .succeeds_with(&["links tokio v1.55.0", "links gmp v"]);
-    assert!(sandbox.path("app/tokio").exists() && sandbox.path("app/gmp").exists());
 }

@@ -6,5 +6,7 @@ mod adopting;
 mod bad_input;
 mod building;
 mod measuring;
+mod real;
 mod sandbox;
+mod staying;
 mod view;

@@ -160,6 +160,78 @@ fn a_server_is_loaded_on_each_side_and_its_troubles_are_named() {
 }
 
 #[test]
+fn several_loads_run_at_once_and_each_has_its_own_figures() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/src/main.rs", SERVER);
+    let port = listener().1;
+    // Opening a pipe waits for its other end, so neither load can end without the other.
+    sandbox
+        .outcome(sandbox.command("mkfifo", "app").arg("meet"))
+        .succeeds_with(&[]);
+    let quick =
+        "echo > meet; grep -q gmp serving && echo Requests/sec: 900 || echo Requests/sec: 9";
+    let slow = "cat meet; echo Requests/sec: 7";
+    let mut command = sandbox.cargo_gmp("app", &["compare", "--runs=1", "--port", &port]);
+    command.args([
+        "--load", quick, "--load", slow, "--json", "--", "run", "--", &port,
+    ]);
+    let outcome = sandbox.outcome(&mut command).succeeds_with(&[]);
+    let report: serde_json::Value =
+        serde_json::from_str(&outcome.text[outcome.text.find("{\n").unwrap()..]).unwrap();
+    let ratio = |load: usize| &report["loads"][load]["figures"]["requests_per_second"]["ratio"];
+    assert_eq!([ratio(0), ratio(1)], [100.0, 1.0]);
+    assert_eq!(report["loads"][1]["command"], slow);
+    assert!(report["figures"]["cpu_per_request_seconds"].is_null());
+
+    let loads = [
+        "--load=echo Requests/sec: 5",
+        "--load=echo Failed requests: 3",
+    ];
+    let arguments = [
+        &["compare", "--runs=1", "--port", &port],
+        &loads[..],
+        &["--", "run", "--", &port],
+    ];
+    sandbox.run(&arguments.concat()).succeeds_with(&[
+        "Load 1: echo Requests/sec: 5\nrequests/s ",
+        "Load 2: echo Failed requests: 3\nerrors ",
+        "Load 2: Requests failed: in all, 3 on tokio",
+    ]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn neither_the_warm_ups_report_nor_its_cpu_time_counts() {
+    let sandbox = Sandbox::new();
+    // It spends 300 ms of CPU time before it opens its port.
+    let burn = r#"fn main() {
+        let ticks = || std::fs::read_to_string("/proc/self/stat").unwrap().split(' ').skip(13).take(2)
+            .map(|it| it.parse::<u32>().unwrap()).sum::<u32>();
+        while ticks() < 30 {}
+        let _ = std::fs::remove_file("warm");"#;
+    sandbox.write("app/src/main.rs", &SERVER.replace("fn main() {", burn));
+    let port = listener().1;
+    // Its first run against each server would never end.
+    let load = "if test -e warm; then echo Requests/sec: 5; else : > warm; echo Requests/sec: 1; sleep 9999; fi";
+    let arguments = [
+        "compare",
+        "--json",
+        "--runs=1",
+        "--warm-up=3",
+        "--load",
+        load,
+    ];
+    let mut command = sandbox.cargo_gmp("app", &arguments);
+    let outcome = sandbox.outcome(command.args(["--port", &port, "--", "run", "--", &port]));
+    let text = outcome.succeeds_with(&[]).text;
+    let report: serde_json::Value =
+        serde_json::from_str(&text[text.find("{\n").unwrap()..]).unwrap();
+    let figure = |name: &str| report["figures"][name]["gmp"]["median"].as_f64().unwrap();
+    assert_eq!(figure("requests_per_second"), 5.0);
+    assert!(figure("cpu_seconds") < 0.2, "{text}");
+}
+
+#[test]
 fn json_has_every_run_and_only_the_gmp_side_gets_its_variables() {
     let sandbox = Sandbox::new();
     let threads = r#"fn main() {

@@ -2,7 +2,7 @@
 //! Each runtime is one constant that says its name.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,8 +10,13 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const PRINT_RUNTIME: &str = r#"fn main() {
+    tokio::start();
     println!("on {} with {:?}", tokio::NAME, std::env::args().skip(1).collect::<Vec<_>>());
 }"#;
+
+/// `install` knows the real one by this variable.
+const GMP: &str = r#"pub const NAME: &str = "gmp";
+pub fn start() { let _ = std::env::var_os(std::hint::black_box("GMP_DEBUG")); }"#;
 
 pub struct Sandbox {
     _folder: TempDir,
@@ -46,18 +51,24 @@ impl Sandbox {
 
         let shim: toml::Table = include_str!("../../shim/manifest.toml").parse().unwrap();
         let features = shim["features"].as_table().unwrap().keys();
+        let features = features.map(String::as_str).chain(["stacks"]);
         let features: String = features.map(|name| format!("{name} = []\n")).collect();
         sandbox.package("gmp", "gmp", "0.1.0", &format!("[features]\n{features}"));
-        sandbox.write("gmp/src/lib.rs", r#"pub const NAME: &str = "gmp";"#);
+        sandbox.write("gmp/src/lib.rs", GMP);
 
-        sandbox.write(
-            "gmp/crates/tokio-shim/Cargo.toml",
-            include_str!("../../shim/manifest.toml"),
-        );
-        sandbox.write(
-            "gmp/crates/tokio-shim/src/lib.rs",
-            include_str!("../../shim/lib.rs"),
-        );
+        for file in [
+            "tokio-shim/Cargo.toml",
+            "tokio-shim/src/lib.rs",
+            "gmp-guard/Cargo.toml",
+            "gmp-guard/fitted/Cargo.toml",
+            "gmp-guard/src/lib.rs",
+        ] {
+            let real = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);
+            sandbox.write(
+                &format!("gmp/crates/{file}"),
+                &fs::read_to_string(real).unwrap(),
+            );
+        }
 
         sandbox.app("tokio = '1.40'");
         sandbox.write("app/src/main.rs", PRINT_RUNTIME);
@@ -103,7 +114,7 @@ impl Sandbox {
     }
 
     pub fn publish_tokio(&self, version: &str) {
-        let library = r#"pub const NAME: &str = "tokio";"#;
+        let library = r#"pub const NAME: &str = "tokio"; pub fn start() {}"#;
         self.publish("tokio", version, "", library);
     }
 
