@@ -55,8 +55,10 @@ impl Frame {
     }
 
     /// The path of its source, as the compiler recorded it. `None` without line tables.
+    ///
+    /// For a build by `cargo gmp` it is the path of your own file, and not that of the link to it.
     pub fn file(&self) -> Option<&str> {
-        self.0.file.as_deref()
+        self.0.file.as_deref().map(outside_mirror)
     }
 
     /// The line that it is at. `None` without line tables.
@@ -74,7 +76,7 @@ impl Frame {
         ))
     }
 
-    /// Its function. Line tables alone give an `async fn` no name, so then its place is added.
+    /// Its function. Line tables alone give an inlined `async fn` no name, so then its place is added.
     pub(super) fn title(&self) -> String {
         let name = self.function().filter(|it| !it.starts_with('{'));
         name.map_or_else(|| self.to_string(), str::to_owned)
@@ -93,8 +95,8 @@ impl Frame {
 
     /// Is it of gmp, of std or of the C library?
     pub(super) fn is_folded(&self) -> bool {
-        let by_path =
-            (self.file()).is_some_and(|file| FOLDED_PATHS.iter().any(|it| file.contains(it)));
+        let by_path = (self.0.file.as_ref())
+            .is_some_and(|file| FOLDED_PATHS.iter().any(|it| file.contains(it)));
         self.is_in_c_library()
             || by_path
             || self
@@ -151,6 +153,15 @@ fn in_dependency(file: &str) -> Option<&str> {
     in_registry().or_else(|| Some(file.split_once("/git/checkouts/")?.1))
 }
 
+/// `cargo gmp` builds in `…/gmp/project-ID/target/package/gmp`, a folder of links that stands for `/`.
+fn outside_mirror(file: &str) -> &str {
+    let original = || {
+        let (_id, below) = file.rsplit_once("/gmp/project-")?.1.split_once('/')?;
+        below.strip_prefix("target/package/gmp")
+    };
+    original().unwrap_or(file)
+}
+
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.function() {
@@ -167,7 +178,11 @@ impl fmt::Display for Frame {
 /// A spawn site on one line. In a dependency its path begins at the crate's folder.
 pub(crate) fn short_site(site: Site) -> OneLine<String> {
     let whole = site.to_string();
-    OneLine(in_dependency(&whole).unwrap_or(&whole).to_owned())
+    OneLine(
+        in_dependency(&whole)
+            .unwrap_or(outside_mirror(&whole))
+            .to_owned(),
+    )
 }
 
 /// Displays a value with its control characters escaped.
@@ -234,6 +249,16 @@ mod tests {
             ("{async_fn#0}<app::get::{closure#0}>", "", "{async_fn#0}"),
             ("call", registry, "call at axum-0.8.1/src/serve.rs:16"),
             ("a\nb", "\u{1b}.rs", r"a\nb at \u{1b}.rs:16"),
+            (
+                "get",
+                "/a/target/gmp/project-1f/target/package/gmp/a/b.rs",
+                "get at /a/b.rs:16",
+            ),
+            (
+                "get",
+                "/gmp/project-x/b.rs",
+                "get at /gmp/project-x/b.rs:16",
+            ),
             ("", "", "app+0x10"),
         ] {
             assert_eq!(Frame::made_up(function, file, 16).to_string(), shown);

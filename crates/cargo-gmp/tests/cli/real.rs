@@ -1,21 +1,24 @@
 //! The tests with the real runtimes. They keep their builds, so that they are slow only once.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::sandbox::Sandbox;
 
 fn with_the_real_registry() -> (Sandbox, PathBuf) {
     let sandbox = Sandbox::new();
-    fs::remove_file(sandbox.path(".cargo/config.toml")).unwrap();
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("real-runtimes");
+    sandbox.write(
+        ".cargo/config.toml",
+        "profile.dev = { debug = 'line-tables-only', incremental = false }",
+    );
     (sandbox, target)
 }
 
 #[test]
 fn a_fresh_project_on_the_newest_tokio_is_compared_and_adopted() {
     let (sandbox, target) = with_the_real_registry();
-    sandbox.app("");
+    // The tests share a target folder, so their programs need different names.
+    sandbox.package("app", "fresh", "0.1.0", "");
     sandbox
         .cargo(&["add", "tokio", "--features=sync"])
         .succeeds_with(&[]);

@@ -2,6 +2,7 @@
 
 mod module;
 mod signal;
+mod symbol_table;
 mod unwind;
 
 use std::fs::File;
@@ -141,8 +142,19 @@ pub(crate) fn symbols(address: usize) -> Vec<Symbol> {
             ..bare.clone()
         });
     });
-    if found.is_empty() {
-        found.push(bare);
+    match found.last_mut() {
+        None => found.push(bare),
+        // Only the outermost function has a symbol. The others were inlined into it.
+        Some(Symbol {
+            function: Some(name),
+            ..
+        }) if name.starts_with('{') => {
+            let file = module::containing(at, |it| Some(it.file()));
+            if let Some(whole) = file.and_then(|file| symbol_table::function_at(&file, offset)) {
+                *name = whole;
+            }
+        }
+        Some(_) => {}
     }
     found
 }

@@ -1,6 +1,7 @@
 //! The program and its shared libraries, as the loader has mapped them.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::path::PathBuf;
 use std::{env, ptr, slice};
 
 /// It exists only while the loader is kept from unmapping it.
@@ -19,6 +20,14 @@ impl Module<'_> {
             false => self.path.to_string_lossy().into_owned().into(),
         };
         (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
+    }
+
+    /// Where its file can be read. `/proc` still has a program that was deleted or replaced.
+    pub(super) fn file(&self) -> PathBuf {
+        match self.path.is_empty() {
+            true => "/proc/self/exe".into(),
+            false => self.path.to_string_lossy().into_owned().into(),
+        }
     }
 
     pub(super) fn offset(&self, address: usize) -> usize {
