@@ -47,6 +47,21 @@ pub async fn clients_of_one(job: Job, clients: u64) {
     assert_eq!(sum(tasks).await, job.items);
 }
 
+/// Each caller has an actor of its own. A pair does best on one core, and the pairs on all.
+pub async fn callers_with_actors(job: Job) {
+    const CALLERS: u64 = 32;
+    let items = job.share(CALLERS);
+    let callers = spawn_each(CALLERS, |_| async move {
+        let (actor, requests) = mpsc::channel(64);
+        start(serve(requests, job.work));
+        for item in 0..items {
+            assert_eq!(ask(&actor, item).await, item);
+        }
+        items
+    });
+    assert_eq!(sum(callers).await, job.items);
+}
+
 /// Each message carries the channel for its answer.
 pub async fn oneshot_rally(job: Job) {
     struct Ball(u64, oneshot::Sender<Ball>);

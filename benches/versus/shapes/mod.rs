@@ -192,6 +192,30 @@ pub const ALL: &[Shape] = &[
         |job| in_task(job, net::proxy),
     ),
     Shape::new(
+        "own-actors",
+        "32 callers each ask an actor of their own",
+        1,
+        (32, 0.3, 0.55),
+        |job| in_task(job, actors::callers_with_actors),
+    )
+    .judged(Figure::Wall, 1.0),
+    Shape::new(
+        "pool-and-cache",
+        "64 handlers share a cache and a pool of eight",
+        1,
+        (64, 0.4, 0.6),
+        |job| in_task(job, pools::pool_and_cache),
+    )
+    .judged(Figure::Wall, 1.0),
+    Shape::new(
+        "stream-stages",
+        "A stream passes through six tasks",
+        1,
+        (1, 0.6, 3.2),
+        |job| in_task(job, pipelines::stream_stages),
+    )
+    .judged(Figure::Wall, 1.0),
+    Shape::new(
         "ordered-stream",
         "main maps a stream through tasks, eight at a time",
         100,

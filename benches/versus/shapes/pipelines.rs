@@ -30,6 +30,26 @@ pub async fn chain(job: Job, stages: u64) {
     assert_eq!(last.recv().await, None);
 }
 
+/// Six tasks in a row, which each read a channel as a stream, and map it into the next channel.
+pub async fn stream_stages(job: Job) {
+    const STAGES: u64 = 6;
+    let mut items = stream::iter(0..job.items).boxed();
+    for _ in 0..STAGES {
+        let (output, mut next) = mpsc::channel(64);
+        let mut mapped = items.map(move |item| job.work.on(item) + 1);
+        start(async move {
+            while let Some(item) = mapped.next().await {
+                output.send(item).await.unwrap();
+            }
+        });
+        items = stream::poll_fn(move |cx| next.poll_recv(cx)).boxed();
+    }
+    let total = items
+        .fold(0, |total, item| async move { total + item })
+        .await;
+    assert_eq!(total, sum_below(job.items) + STAGES * job.items);
+}
+
 /// Four tasks produce, and the caller works on what they send.
 pub async fn gather(job: Job) {
     const PRODUCERS: u64 = 4;

@@ -189,6 +189,37 @@ pub async fn connection_pool(job: Job) {
     assert_eq!(sum(handlers).await, job.items);
 }
 
+/// 64 handlers look in one cache. On a miss, one in four, they take one of eight connections for
+/// the query, and store what it gives.
+pub async fn pool_and_cache(job: Job) {
+    const HANDLERS: u64 = 64;
+    const CONNECTIONS: usize = 8;
+    const SLOTS: usize = 256;
+    const REQUESTS_PER_KEY: u64 = 4;
+    let shared = Arc::new((Semaphore::new(CONNECTIONS), Mutex::new([None; SLOTS])));
+    let each = job.share(HANDLERS);
+    let handlers = spawn_each(HANDLERS, |handler| {
+        let shared = shared.clone();
+        async move {
+            let (pool, cache) = &*shared;
+            for request in 0..each {
+                let key = request / REQUESTS_PER_KEY * HANDLERS + handler;
+                let slot = key as usize % SLOTS;
+                if cache.lock().await[slot] != Some(key) {
+                    let connection = pool.acquire().await.unwrap();
+                    // The query's round trip.
+                    rt::task::yield_now().await;
+                    drop(connection);
+                    cache.lock().await[slot] = Some(key);
+                }
+                assert_eq!(job.work.on(key), key);
+            }
+            each
+        }
+    });
+    assert_eq!(sum(handlers).await, job.items);
+}
+
 /// A simulation whose eight parts all finish one step before any starts the next.
 pub async fn phases(job: Job) {
     const PARTS: u64 = 8;
