@@ -13,6 +13,7 @@ mod ecosystem_suites;
 mod features;
 mod files;
 mod floors;
+mod gauge;
 mod loom;
 mod mutate;
 mod sanitize;
@@ -63,6 +64,13 @@ twin --load               On Linux, run seeded services under load on both, and 
     --list N              Instead: print the services of so many seeds.
     --smoke               Instead: see that every kind of part runs, and judge no time.
     --tokio               Hold tokio against itself, to see what chance alone breaks.
+count [OPERATION[@WORKERS]]...  Count instructions under callgrind, and hold them to the record.
+    --profile             Show gmp's instructions by function instead.
+    --record              Make these counts the record.
+lines [WORKLOAD]...       Find the cache lines that all Ps write, though their tasks share nothing.
+ramp [--simulated]        Time how soon a burst has 64 or 192 idle workers at work, beside tokio.
+quota                     As root, time quick requests beside computing under a CPU quota of one core.
+                          These four need Linux on x86-64, and take `--gmp FOLDER`.
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
     --check               Only check that each mutation still applies.
@@ -98,6 +106,10 @@ fn main() -> ExitCode {
         ["loom", ref words @ ..] => loom::run(words),
         ["soak", ref rest @ ..] => soak::run(rest),
         ["twin", ref rest @ ..] => twin::run(rest),
+        ["count", ref rest @ ..] => gauge::count::run(rest),
+        ["lines", ref rest @ ..] => gauge::lines::run(rest),
+        ["ramp", ref rest @ ..] => gauge::ramp::run(rest),
+        ["quota", ref rest @ ..] => gauge::quota::run(rest),
         ["sanitize", ref names @ ..] => sanitize::run(names),
         ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross", ref rest @ ..] => cross::run(rest),
