@@ -43,10 +43,15 @@ pub fn run(arguments: &[&str]) -> Result {
         executables.extend(build.executables);
     }
 
+    // The axum program turns it on a service.
+    let tool = ["build", "--package=cargo-gmp"];
+    let tool = cargo::build(&mut cargo::command(cargo::root(), &tool))?;
+    let tool = Path::new(tool.executables.get("cargo-gmp").ok_or(&*tool.report)?);
+
     let mut failed: Vec<&str> = Vec::new();
     for name in &names {
         let start: Instant = Instant::now();
-        match repeat(&executables[&format!("with-{name}")], times, &target) {
+        match repeat(&executables[&format!("with-{name}")], tool, times, &target) {
             Ok(()) => println!(
                 "{name:12} {times} of {times} runs pass, in {:.1?}",
                 start.elapsed()
@@ -105,13 +110,17 @@ fn parse(arguments: &[&str], known: &[String]) -> Result<(Vec<String>, u32)> {
     ))
 }
 
-fn repeat(program: &Path, times: u32, folder: &Path) -> Result {
+fn repeat(program: &Path, tool: &Path, times: u32, folder: &Path) -> Result {
     for number in 1..=times {
         let Ended {
             status,
             stdout,
             stderr,
-        } = bounded::run(&mut Command::new(program), TIME_LIMIT, folder)?;
+        } = bounded::run(
+            Command::new(program).env("CARGO_GMP", tool),
+            TIME_LIMIT,
+            folder,
+        )?;
         let how: String = match status {
             Some(status) if status.success() => continue,
             Some(status) => format!("ends with {status}"),

@@ -2,18 +2,23 @@
 //!
 //! All that is done to a process that is not on gmp is to read about it in `/proc`.
 //!
-//! The name of the process's socket, and the secret that it asks for, stand in one of the links in
-//! `/proc/PID/fd`. So the kernel decides who may attach. Any user can take a name that is free, so
-//! the kernel is also asked who has answered, before anything is sent or believed.
+//! The process has a pipe for rings, and makes two more for each request. They are opened through
+//! `/proc/PID/fd`, where the name of a memfd says which they are. So the kernel decides who may
+//! attach, and no other process can answer. `src/inspect/attach` in gmp is the other side.
+//!
+//! The process may be another user's, so nothing that it names or sends is trusted.
 
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::Duration;
-use std::{fs, process, thread};
+use std::time::{Duration, Instant};
+use std::{process, thread};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 /// After this the user is told why an answer may be late.
 const EXPECTED: Duration = Duration::from_secs(2);
@@ -24,17 +29,35 @@ const WHY_SILENT: &str = "It answers when one of its runtimes looks at its socke
     the one thread of a current_thread runtime is stuck or outside block_on, or with no descriptor \
     or thread to spare. GMP_DEBUG=stalls finds a stuck thread";
 
+/// The process may lose a ring.
+const RING_PERIOD: Duration = Duration::from_secs(1);
+
+/// The time that a process has to finish its answer. It may have to read its debug information.
+const TIME_TO_FINISH: Duration = Duration::from_secs(120);
+
+/// A longer line comes in pieces.
+const LONGEST_LINE: u64 = 1 << 20;
+
+/// Opens a path without any effect on what it leads to.
+#[cfg(target_os = "linux")]
+const O_PATH: i32 = libc::O_PATH;
+#[cfg(not(target_os = "linux"))]
+const O_PATH: i32 = 0;
+
 /// A process on gmp that this user may ask.
 #[derive(Clone)]
 pub struct Process {
     pub id: u32,
-    /// Its socket's abstract name.
-    socket: String,
-    secret: String,
+    folder: PathBuf,
+    /// How the links of its memfds begin.
+    prefix: String,
 }
 
-/// What a process sends after it has accepted a request.
-pub type Answer = BufReader<UnixStream>;
+/// The lines that a process sends after it has accepted a request, each with its newline.
+pub struct Answer {
+    text: Option<BufReader<File>>,
+    stop: File,
+}
 
 impl Process {
     pub fn find(id: u32) -> Result<Process> {
@@ -54,65 +77,136 @@ impl Process {
             Some(&("T" | "t")) => bail!("process {id} is stopped. Let it go on first"),
             _ => {}
         }
-        let links = links(&folder).map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied => anyhow!(
+        // In a container it knows itself by another id. It may also hold its parent's pipe.
+        let own_id = field("NStgid:").pop().map_or(id.to_string(), str::to_owned);
+        let prefix = format!("/memfd:gmp-attach/{own_id}/");
+        let process = Process { id, folder, prefix };
+        match process.pipes("bell") {
+            Ok(Some(_)) => Ok(process),
+            Ok(None) => bail!("process {id} {}", why_no_bell(&process.folder)),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
                 "process {id} is another user's, has changed its user, or has capabilities that \
-                 you lack: it runs as uid {}. Only those who may read /proc/{id}/fd can attach",
+                 you lack: it runs as uid {}. Only those who may open /proc/{id}/fd can attach",
                 field("Uid:").get(1).unwrap_or(&"?")
             ),
-            _ => anyhow!("process {id} has ended"),
-        })?;
-        // In a container it knows itself by another id. It may also hold its parent's socket.
-        let own_id = (field("NStgid:").pop()).map_or(id.to_string(), str::to_owned);
-        let prefix = format!("/memfd:gmp-attach/{own_id}/");
-        let found = links.iter().find_map(|link| {
-            let (random, secret) = link.strip_prefix(&prefix)?.split_once(' ')?;
-            Some(Process {
-                id: field("Tgid:").first()?.parse().ok()?,
-                socket: format!("gmp-attach/{own_id}/{random}"),
-                secret: secret.strip_suffix(" (deleted)")?.to_owned(),
-            })
-        });
-        let found = found.ok_or_else(|| anyhow!("process {id} {}", why_no_socket(&folder)))?;
-        let network = |id| fs::read_link(format!("/proc/{id}/ns/net")).ok();
-        ensure!(
-            network(id) == network(process::id()),
-            "process {id} is in another network namespace. Run this in its container, or after \
-             `nsenter --net --target {id}`"
-        );
-        Ok(found)
+            Err(_) => bail!("process {id} has ended"),
+        }
     }
 
     /// `src/inspect/attach/session.rs` in gmp lists the requests.
     pub fn ask(&self, request: &str) -> Result<Answer> {
         let (id, process, request) = (self.id, self.clone(), request.to_owned());
-        // On a thread, since even `connect` waits while the process's queue is full.
         let (done, outcome) = mpsc::channel();
         thread::spawn(move || done.send(process.ask_and_wait(&request)).is_ok());
         let outcome = outcome.recv_timeout(EXPECTED).or_else(|_| {
             eprintln!("cargo gmp: waiting for process {id}. {WHY_SILENT}.");
             outcome.recv_timeout(PATIENCE)
         });
-        outcome.map_err(|_| anyhow!("process {id} does not answer"))?
-    }
-
-    fn ask_and_wait(&self, request: &str) -> Result<Answer> {
-        let id = self.id;
-        let (stream, listener) =
-            connect(&self.socket).with_context(|| format!("cannot reach process {id}"))?;
-        ensure!(
-            listener == id,
-            "another process has answered in the place of process {id}, so nothing was asked"
-        );
-        // A refusal may have closed the connection already, and can still be read.
-        let _refused = (&stream).write_all(format!("gmp 2 {} {request}\n", self.secret).as_bytes());
-        let (mut answer, mut head) = (BufReader::new(stream), String::new());
-        let _hung_up = answer.by_ref().take(1024).read_line(&mut head);
+        let outcome = outcome.map_err(|_| anyhow!("process {id} does not answer"))?;
+        let (head, answer) = outcome.map_err(|it| anyhow!("cannot reach process {id}: {it}"))?;
         match head.trim_end().strip_prefix("refused ") {
             Some(why) => bail!("process {id} refuses: {}", plain(why)),
             None if head == "ok\n" => Ok(answer),
-            None => bail!("process {id} has hung up. It has ended, or has no thread to spare"),
+            None => bail!("process {id} has hung up"),
         }
+    }
+
+    /// Also returns the answer's first line.
+    fn ask_and_wait(&self, request: &str) -> io::Result<(String, Answer)> {
+        let (key, mut next_ring) = (RandomState::new().hash_one(()), Instant::now());
+        loop {
+            if Instant::now() >= next_ring {
+                let bell = self.pipes("bell")?.and_then(|mut pipes| pipes.pop());
+                let bell = bell.ok_or_else(|| io::Error::other("its runtimes have shut down"))?;
+                self.open(&bell, true)?.write_all(&key.to_le_bytes())?;
+                next_ring = Instant::now() + RING_PERIOD;
+            }
+            thread::sleep(Duration::from_millis(5));
+            let pipes = self.pipes(&key.to_string())?.unwrap_or_default();
+            let [input, output] = &pipes[..] else {
+                continue;
+            };
+            // The process may have given up on these pipes meanwhile.
+            let (Ok(text), Ok(mut stop)) = (self.open(output, false), self.open(input, true))
+            else {
+                continue;
+            };
+            let _given_up = stop.write_all(format!("gmp 2 {request}\n").as_bytes());
+            let text = Some(BufReader::new(text));
+            let mut answer = Answer { text, stop };
+            if let Some(head) = answer.next().transpose()? {
+                return Ok((String::from_utf8_lossy(&head).into_owned(), answer));
+            }
+        }
+    }
+
+    /// Each `DESCRIPTOR:INODE` in the name of the process's memfd with that key.
+    fn pipes(&self, key: &str) -> io::Result<Option<Vec<String>>> {
+        let prefix = format!("{}{key} ", self.prefix);
+        for entry in fs::read_dir(self.folder.join("fd"))?.flatten() {
+            // To list the links takes fewer rights than to read them.
+            let link = match fs::read_link(entry.path()) {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
+                link => link.unwrap_or_default(),
+            };
+            let pipes = link.to_str().and_then(|it| it.strip_prefix(&prefix));
+            if let Some(pipes) = pipes.and_then(|it| it.strip_suffix(" (deleted)")) {
+                return Ok(Some(pipes.split(' ').map(str::to_owned).collect()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Opens a descriptor only if it is the pipe that was named. It could be any file by now.
+    fn open(&self, pipe: &str, for_writing: bool) -> io::Result<File> {
+        let (descriptor, inode) = pipe.split_once(':').unwrap_or_default();
+        let descriptor: u32 = descriptor.parse().map_err(io::Error::other)?;
+        let path = self.folder.join(format!("fd/{descriptor}"));
+        let held = File::options().read(true).custom_flags(O_PATH).open(path)?;
+        let path = format!("/proc/self/fd/{}", held.as_raw_fd());
+        if fs::read_link(&path)? != Path::new(&format!("pipe:[{inode}]")) {
+            return Err(io::Error::other("what it offers is no pipe"));
+        }
+        File::options()
+            .read(!for_writing)
+            .write(for_writing)
+            .open(path)
+    }
+}
+
+impl Answer {
+    /// The process then sends what it has left. One that goes on for long ends this program.
+    pub fn stop_after(&self, seconds: u16) -> Result<()> {
+        let mut stop = self.stop.try_clone()?;
+        thread::spawn(move || {
+            thread::sleep(Duration::from_secs(seconds.into()));
+            thread::spawn(move || stop.write_all(b"stop\n"));
+            thread::sleep(TIME_TO_FINISH);
+            eprintln!("error: the process does not end its answer");
+            process::exit(1)
+        });
+        Ok(())
+    }
+
+    /// Would the next line have to be waited for?
+    pub fn is_drained(&self) -> bool {
+        self.text.as_ref().is_none_or(|it| it.buffer().is_empty())
+    }
+}
+
+impl Iterator for Answer {
+    type Item = io::Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut line = Vec::new();
+        let text = self.text.as_mut()?;
+        let read = text.take(LONGEST_LINE).read_until(b'\n', &mut line);
+        // A zero byte ends the answer.
+        if matches!(read, Ok(0)) || line.ends_with(b"\0\n") {
+            self.text = None;
+            return None;
+        }
+        Some(read.map(|_| line))
     }
 }
 
@@ -129,20 +223,7 @@ fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
-/// What the process's descriptors stand for. To list them takes fewer rights than to read them.
-fn links(folder: &Path) -> io::Result<Vec<String>> {
-    let mut links = Vec::new();
-    for entry in fs::read_dir(folder.join("fd"))?.flatten() {
-        match fs::read_link(entry.path()) {
-            Ok(target) => links.push(target.to_string_lossy().into_owned()),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
-            Err(_closed_meanwhile) => {}
-        }
-    }
-    Ok(links)
-}
-
-fn why_no_socket(folder: &Path) -> &'static str {
+fn why_no_bell(folder: &Path) -> &'static str {
     let environment = read(&folder.join("environ")).unwrap_or_default();
     let setting = environment
         .split('\0')
@@ -162,34 +243,4 @@ fn why_no_socket(folder: &Path) -> &'static str {
         "is not on gmp, or has no runtime at the moment that was built with the feature `net` \
          and `enable_all`. `cargo gmp run` starts a tokio program on gmp"
     }
-}
-
-/// Also returns the id of the process that listens.
-#[cfg(target_os = "linux")]
-fn connect(name: &str) -> io::Result<(UnixStream, u32)> {
-    use std::os::fd::AsRawFd;
-    use std::os::linux::net::SocketAddrExt;
-    use std::os::unix::net::SocketAddr;
-
-    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
-    let mut peer = libc::ucred {
-        pid: 0,
-        uid: 0,
-        gid: 0,
-    };
-    let (place, mut size) = (
-        (&raw mut peer).cast(),
-        size_of_val(&peer) as libc::socklen_t,
-    );
-    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
-    // SAFETY: the pointers are valid for the sizes that are given.
-    match unsafe { libc::getsockopt(stream.as_raw_fd(), level, option, place, &mut size) } {
-        0 => Ok((stream, peer.pid as u32)),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn connect(_: &str) -> io::Result<(UnixStream, u32)> {
-    Err(ErrorKind::Unsupported.into())
 }

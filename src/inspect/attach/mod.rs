@@ -1,32 +1,66 @@
 //! Lets `cargo gmp` ask a running process for its tasks, its stalls or a timeline.
 //!
-//! The process has one listening socket, which lies in the netpoller of each runtime that has one.
-//! So until somebody connects it costs no thread and no wake-up. A runtime's thread that finds a
-//! connection only starts the one thread that accepts, so no client can keep a worker.
+//! The process has one pipe, the *bell*, which lies in the netpoller of each runtime that has one.
+//! So until a client rings it costs no thread and no wake-up. A ring is a key of eight bytes, for
+//! which the process starts a thread. [`sys::attach`](crate::sys::attach) says who can ring.
+//!
+//! A ring may be lost, at a limit or for want of a thread. A client repeats it until it is answered.
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`accept`] | Lets in the clients that may attach. |
-//! | [`session`] | Answers one of them. |
+//! | [`client`] | Opens the pipes for one request and its answer. |
+//! | [`session`] | Answers it. |
 
-mod accept;
+mod client;
 mod session;
 
-use std::os::unix::net::UnixListener;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Poll, Wake, Waker};
 
-use self::accept::Acceptor;
 use super::environment;
 use crate::netpoll::{Interest, Kind, Source};
 use crate::primitive::lock;
 use crate::sched::Sched;
-use crate::sys::PerProcess;
+use crate::sys::{PerProcess, attach};
+
+/// What a pipe holds by default. No more is read for one event, so that none can keep a worker.
+const MOST_BYTES: u64 = 1 << 16;
+
+struct Bell {
+    _label: OwnedFd,
+    /// Without a writer, the pipe would be ready for ever.
+    _write_end: File,
+    read_end: Arc<File>,
+}
+
+impl Bell {
+    fn open() -> io::Result<Arc<Bell>> {
+        let [read_end, write_end] = attach::pipe()?;
+        Ok(Arc::new(Bell {
+            _label: attach::label("bell", &[&write_end])?,
+            _write_end: write_end,
+            read_end: Arc::new(read_end),
+        }))
+    }
+
+    /// The latest rings come first, since those that have waited may be of clients that have gone.
+    fn answer(&self) {
+        let mut rings = Vec::new();
+        let _emptied = (&*self.read_end).take(MOST_BYTES).read_to_end(&mut rings);
+        let keys = rings.rchunks(8).filter_map(|it| it.try_into().ok());
+        let mut keys = Vec::from_iter(keys.map(u64::from_le_bytes));
+        keys.dedup();
+        keys.into_iter().for_each(session::start);
+    }
+}
 
 #[derive(Default)]
 struct Process {
-    /// Its socket closes with the last runtime that listens to it.
-    acceptor: Weak<Acceptor>,
+    /// It closes with the last runtime that listens to it.
+    bell: Weak<Bell>,
     runtimes: Vec<Weak<Sched>>,
 }
 
@@ -53,30 +87,30 @@ pub(super) fn offer(sched: &Arc<Sched>) {
     if !sched.config.io_enabled {
         return;
     }
-    let Some(acceptor) = process.acceptor.upgrade().or_else(|| Acceptor::open().ok()) else {
+    let Some(bell) = process.bell.upgrade().or_else(|| Bell::open().ok()) else {
         return;
     };
-    process.acceptor = Arc::downgrade(&acceptor);
+    process.bell = Arc::downgrade(&bell);
     drop(process);
-    let (netpoller, listener) = (sched.netpoller(), acceptor.socket.listener.clone());
-    if let Ok(source) = Source::new(netpoller.clone(), listener, Interest::READABLE, Kind::Own) {
+    let (netpoller, pipe) = (sched.netpoller(), bell.read_end.clone());
+    if let Ok(source) = Source::new(netpoller.clone(), pipe, Interest::READABLE, Kind::Own) {
         netpoller.discount_one_source();
-        Arc::new(OnConnection { source, acceptor }).wake();
+        Arc::new(OnRing { source, bell }).wake();
     }
 }
 
 /// It is its own source's waker, and so lives until the netpoller shuts down.
-struct OnConnection {
-    source: Source<Arc<UnixListener>>,
-    acceptor: Arc<Acceptor>,
+struct OnRing {
+    source: Source<Arc<File>>,
+    bell: Arc<Bell>,
 }
 
-impl Wake for OnConnection {
+impl Wake for OnRing {
     fn wake(self: Arc<Self>) {
         let waker = Waker::from(self.clone());
         while let Poll::Ready(Ok(event)) = self.source.poll_ready_with(&waker, Interest::READABLE) {
+            self.bell.answer();
             self.source.clear(event);
-            self.acceptor.start();
         }
     }
 }

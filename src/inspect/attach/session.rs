@@ -1,24 +1,23 @@
-//! One connection from `cargo gmp`, on a thread of its own.
+//! One request from `cargo gmp`, on a thread of its own.
 //!
-//! The client sends one line in one write: `gmp 2`, the secret, and a request. The answer is a line,
-//! `ok` or else `refused` and the reason, and then text until the connection closes.
+//! The client sends one line in one write: `gmp 2` and the request. The answer is a line, `ok` or
+//! else `refused` and the reason, and then text. The client says stop by sending anything more.
 //!
 //! | Request | Text |
 //! |---|---|
-//! | `tasks` | The awaited dump of each runtime, unless the client stops sending. |
+//! | `tasks` | The awaited dump of each runtime, unless it says stop. |
 //! | `runtimes` | Their ids, one on each line. |
-//! | `stalls MS` | Reports of polls longer than that, until the client stops sending. |
-//! | `trace ID` | That runtime's timeline, until the client stops sending. |
+//! | `stalls MS` | Reports of polls longer than that, until it says stop. |
+//! | `trace ID` | That runtime's timeline, until it says stop. |
 //!
-//! A client that is killed has stopped sending too, so nothing stays switched on.
+//! A client that is killed has said stop too, so nothing stays switched on.
 
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use super::client::Client;
 use super::runtimes;
 use crate::inspect::background::StopOnDrop;
 use crate::inspect::diagnostics::BACKLOG;
@@ -26,82 +25,64 @@ use crate::inspect::dump::survey::Survey;
 use crate::inspect::timeline::{self, Output};
 use crate::inspect::{Background, Listener, stall_log, watcher};
 use crate::sched::Sched;
-use crate::sys::attach::send;
+
+/// Rings whose client has not asked yet. Each takes a thread and four descriptors.
+static WAITING: Limit = Limit::new(8);
 
 /// A trace takes one for each runtime, and some servers have a runtime for each core.
-const MOST_SESSIONS: usize = 256;
+static SESSIONS: Limit = Limit::new(256);
 
-/// A client that takes longer to ask, or to read on, is dropped.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+struct Limit {
+    free: AtomicUsize,
+}
 
-static SESSIONS: AtomicUsize = AtomicUsize::new(0);
+struct Permit(&'static Limit);
 
-/// Counts among the sessions while it lives.
-struct Session(Client);
+impl Limit {
+    const fn new(most: usize) -> Limit {
+        let free = AtomicUsize::new(most);
+        Limit { free }
+    }
 
-impl Drop for Session {
+    fn take(&'static self) -> Option<Permit> {
+        let taken = self
+            .free
+            .fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1));
+        taken.ok().map(|_| Permit(self))
+    }
+}
+
+impl Drop for Permit {
     fn drop(&mut self) {
-        SESSIONS.fetch_sub(1, Relaxed);
+        self.0.free.fetch_add(1, Relaxed);
     }
 }
 
-/// Dropping any copy, or a write that fails, ends the connection for all.
-#[derive(Clone)]
-struct Client(Arc<UnixStream>);
-
-impl Write for Client {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        send(&self.0, bytes).inspect_err(|_| self.close())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-impl Client {
-    fn close(&self) {
-        let _closed_already = self.0.shutdown(Shutdown::Both);
-    }
-
-    fn say(&mut self, text: &str) -> io::Result<()> {
-        self.write_all(format!("{text}\n").as_bytes())
-    }
-
-    fn wait_for_the_end(&self) {
-        let _ended = (&*self.0).read(&mut [0]);
-    }
-}
-
-/// It does not block: a connection on which nothing has been sent has room for a refusal.
-pub(super) fn refuse(stream: &UnixStream, why: &str) {
-    let _gone = send(stream, format!("refused {why}\n").as_bytes());
-}
-
-/// For a client that has shown the secret.
-pub(super) fn start(stream: UnixStream, request: &str) {
-    let others = SESSIONS.fetch_add(1, Relaxed);
-    let (mut session, request) = (Session(Client(Arc::new(stream))), request.to_owned());
-    if others >= MOST_SESSIONS {
-        return refuse(&session.0.0, "too many clients are attached to it");
-    }
+/// Answers a ring. It does not block.
+pub(super) fn start(key: u64) {
+    let Some(waiting) = WAITING.take() else {
+        return;
+    };
     let _refused_a_thread = Background::spawn("gmp-attach", move |_| {
-        let session = &mut session;
-        if let Err(why) = serve(&mut session.0, &request) {
-            refuse(&session.0.0, &why.to_string());
+        let Ok((mut client, request)) = Client::accept(key) else {
+            return;
+        };
+        let session = SESSIONS.take();
+        let outcome = match session {
+            Some(_) => {
+                drop(waiting);
+                serve(&mut client, &request)
+            }
+            None => Err(io::Error::other("too many clients are attached to it")),
+        };
+        if let Err(why) = outcome {
+            let _gone = client.say(&format!("refused {why}"));
         }
     });
 }
 
 fn serve(client: &mut Client, request: &str) -> io::Result<()> {
-    client.0.set_nonblocking(false)?;
-    client.0.set_write_timeout(Some(PATIENCE))?;
+    let request = request.strip_prefix("gmp 2 ").unwrap_or_default();
     let words = Vec::from_iter(request.split_ascii_whitespace());
     let number = words.get(1).and_then(|it| it.parse::<u64>().ok());
     match (&words[..], number) {

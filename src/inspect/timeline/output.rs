@@ -3,7 +3,7 @@
 //! The file may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
 //! waits for that, and not for long once somebody waits for the thread.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -69,10 +69,7 @@ pub(crate) struct TraceFile {
 impl TraceFile {
     fn create(path: &Path) -> io::Result<TraceFile> {
         let open = || -> io::Result<Option<File>> {
-            let mut options = OpenOptions::new();
-            options.write(true).create(true).truncate(false);
-            let opened = sys::output::open(&mut options, path)?;
-            let Some(file) = opened else {
+            let Some(file) = sys::output::open(path)? else {
                 return Ok(None);
             };
             if file.metadata()?.is_file() {
@@ -124,7 +121,7 @@ impl TraceFile {
 
     fn try_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() {
-            self.file = sys::output::open(OpenOptions::new().write(true), &self.path)?;
+            self.file = sys::output::open(&self.path)?;
         }
         self.file
             .as_ref()

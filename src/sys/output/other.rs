@@ -1,11 +1,13 @@
 //! Stands in where a file cannot be written without blocking.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-pub(crate) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false);
     options.open(path).map(Some)
 }
 

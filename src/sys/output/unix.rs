@@ -1,29 +1,50 @@
 //! Writes to a file that only its owner may read. If it is a FIFO or a terminal, nothing here
 //! depends on its reader.
 
-use std::fs::{File, OpenOptions, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 const OWNER_ONLY: u32 = 0o600;
 
-/// Opens `path` in non-blocking mode. `None` for a FIFO that has no reader yet.
-pub(crate) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<Option<File>> {
+/// Opens `path` for writing in non-blocking mode, or creates it. `None` for a FIFO that has no
+/// reader yet.
+///
+/// It refuses what another user has put at that path. That user could read such a file, or have a
+/// link lead to any file that this process may write.
+pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
+    let found = path.symlink_metadata().ok();
+    found.iter().try_for_each(check_owner)?;
+    let is_link = found.is_some_and(|it| it.is_symlink());
+    let flags = libc::O_NONBLOCK | if is_link { 0 } else { libc::O_NOFOLLOW };
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false);
     let is_fifo = || path.metadata().is_ok_and(|it| it.file_type().is_fifo());
-    match options
-        .mode(OWNER_ONLY)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
-    {
+    match options.mode(OWNER_ONLY).custom_flags(flags).open(path) {
         Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => Ok(None),
+        // It may have been replaced since the first look.
+        Ok(file) if !is_link => check_owner(&file.metadata()?).map(|()| Some(file)),
         opened => opened.map(Some),
     }
 }
 
-/// For a file that was there already. Another user's keeps the mode that its owner has chosen.
+fn check_owner(found: &Metadata) -> io::Result<()> {
+    // SAFETY: the call takes no arguments and cannot fail.
+    let is_ours = [0, unsafe { libc::geteuid() }].contains(&found.uid());
+    let is_hard_link = found.is_file() && found.nlink() > 1;
+    match is_ours && !is_hard_link || found.file_type().is_char_device() {
+        true => Ok(()),
+        false => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it is another user's, or a hard link; remove it first",
+        )),
+    }
+}
+
+/// For a file that was there already. One of root's keeps the mode that root has chosen.
 pub(crate) fn make_private(file: &File) {
     let _not_ours = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
 }

@@ -25,7 +25,7 @@ const CALLS: &[(&str, libc::c_long)] = calls! {
     SYS_getpriority SYS_sched_getscheduler SYS_waitid
     SYS_prlimit64 SYS_getuid SYS_getdents64
     SYS_close_range SYS_preadv2 SYS_uname
-    SYS_memfd_create SYS_getrandom SYS_geteuid
+    SYS_pipe2 SYS_memfd_create SYS_geteuid
     SYS_flock SYS_fchmod SYS_ftruncate SYS_readlink SYS_timer_create SYS_timer_settime SYS_timer_delete
     SYS_nanosleep SYS_clock_nanosleep
 };

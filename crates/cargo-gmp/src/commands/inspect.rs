@@ -1,16 +1,17 @@
 //! `cargo gmp tasks`, `stalls` and `trace`, which look into a running process.
 
-use std::io::{self, BufRead, BufWriter, ErrorKind, Read, Write};
-use std::net::Shutdown;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
 use crate::attach::{Answer, Process, plain};
 use crate::{report_file, view};
+
+/// A process serves no more requests at a time.
+const MOST_RUNTIMES: usize = 256;
 
 /// Shows where each task of a running process waits, and its deadlocks
 ///
@@ -24,7 +25,7 @@ pub struct Tasks {
 
 /// Prints the stacks of a running process's polls that block or compute
 ///
-/// It sees polls that begin from now on; `cargo gmp tasks` shows one that is stuck already.
+/// For a poll that is stuck already, the time counts from now.
 #[derive(Args)]
 pub struct Stalls {
     /// The id of the process
@@ -68,7 +69,7 @@ impl Stalls {
         let answer = Process::find(pid)?.ask(&format!("stalls {threshold}"))?;
         eprintln!("cargo gmp: watching process {pid} for polls of {threshold} ms or more");
         if let Some(seconds) = seconds {
-            stop_after(&answer, seconds)?;
+            answer.stop_after(seconds)?;
         }
         print(answer)
     }
@@ -85,7 +86,8 @@ impl Trace {
         let output = output.unwrap_or_else(|| format!("gmp-{pid}.json").into());
         let runtimes: Vec<String> = process
             .ask("runtimes")?
-            .lines()
+            .take(MOST_RUNTIMES)
+            .map(text)
             .collect::<io::Result<_>>()?;
         ensure!(!runtimes.is_empty(), "its runtimes have shut down");
         // All are asked first, so that a refusal empties no file.
@@ -95,7 +97,7 @@ impl Trace {
         for (answer, number) in answers.into_iter().zip(1..) {
             let path = numbered(&output, number);
             let file = report_file::create(&path)?;
-            stop_after(&answer, seconds)?;
+            answer.stop_after(seconds)?;
             copies.push((thread::spawn(move || copy_trace(answer, file)), path));
         }
         eprintln!(
@@ -114,36 +116,31 @@ impl Trace {
 }
 
 /// True if the trace has stopped at its limit.
-fn copy_trace(answer: Answer, file: impl Write) -> io::Result<bool> {
-    let (mut answer, mut file) = (answer.take(view::LARGEST), BufWriter::new(file));
-    let (mut line, mut is_full) = (Vec::new(), false);
-    while answer.read_until(b'\n', &mut line)? > 0 {
+fn copy_trace(mut answer: Answer, file: impl Write) -> io::Result<bool> {
+    let (mut file, mut size, mut is_full) = (BufWriter::new(file), 0, false);
+    while let Some(line) = answer.next().transpose()? {
+        size += line.len() as u64;
+        if size > view::LARGEST {
+            return Err(io::Error::other("the process sends more than 1 GiB"));
+        }
         is_full |= line.starts_with(br#"{"ph":"M","name":"gmp_full""#);
         file.write_all(&line)?;
-        line.clear();
         // A command that is interrupted then leaves all that it has been sent.
-        if answer.get_ref().buffer().is_empty() {
+        if answer.is_drained() {
             file.flush()?;
         }
     }
     file.flush().map(|()| is_full)
 }
 
-/// The process then sends what it has left, and hangs up.
-fn stop_after(answer: &Answer, seconds: u16) -> Result<()> {
-    let stream = answer.get_ref().try_clone()?;
-    thread::spawn(move || {
-        thread::sleep(Duration::from_secs(seconds.into()));
-        stream.shutdown(Shutdown::Write)
-    });
-    Ok(())
+fn text(line: io::Result<Vec<u8>>) -> io::Result<String> {
+    Ok(plain(
+        String::from_utf8_lossy(&line?).trim_end_matches('\n'),
+    ))
 }
 
-fn print(answer: Answer) -> Result<()> {
-    let mut lines = answer.split(b'\n');
-    let print =
-        |line: Vec<u8>| writeln!(io::stdout(), "{}", plain(&String::from_utf8_lossy(&line)));
-    match lines.try_for_each(|line| print(line?)) {
+fn print(mut answer: Answer) -> Result<()> {
+    match answer.try_for_each(|line| writeln!(io::stdout(), "{}", text(line)?)) {
         // As after `| head`.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("the report is cut off"),

@@ -1,97 +1,94 @@
-//! Who is answered, and whom the tool believes.
+//! Who is answered, and what the tool believes.
 
-use std::io::{Read, Write};
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{fs, thread};
+use std::thread;
 
-use crate::service::{Service, Watched, cargo_gmp, fails, succeeds};
+use crate::service::{Service, Watched, cargo_gmp, fails, succeeds, wait_until};
 
-fn listen(name: impl AsRef<[u8]>) -> UnixListener {
-    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
+fn descriptors(service: &Service) -> Vec<String> {
+    let entries = fs::read_dir(format!("/proc/{}/fd", service.id())).unwrap();
+    let links = entries.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
+    links.map(|it| it.display().to_string()).collect()
+}
+
+/// Anybody could connect to one, queue up before a client, and pass descriptors.
+#[test]
+fn a_process_opens_no_socket_for_its_clients() {
+    let links = descriptors(&Service::start(&[]));
+    assert!(
+        !links.iter().any(|it| it.starts_with("socket:")),
+        "{links:?}"
+    );
 }
 
 #[test]
-fn the_right_user_is_refused_without_the_secret() {
-    let service = Service::start(&[]);
-    let secret = service.secret();
-    assert!(
-        service
-            .answer(format!("gmp 2 {secret} runtimes\n"))
-            .starts_with("ok\n")
-    );
-    let (start, longer) = (&secret[..secret.len() - 1], format!("{secret}0"));
-    for guess in ["", start, &format!("{start}x"), &longer] {
-        let answer = service.answer(format!("gmp 2 {guess} runtimes\n"));
-        assert!(answer.starts_with("refused the request lacks"), "{answer}");
-    }
-    assert!(
-        service
-            .answer("gmp 1 tasks\n")
-            .contains("Install the cargo-gmp")
-    );
-    assert_ne!(secret, Service::start(&[]).secret());
-    let public = fs::read("/proc/net/unix").unwrap();
-    assert!(!String::from_utf8_lossy(&public).contains(&secret));
-}
-
-#[test]
-fn a_client_is_answered_behind_connections_that_have_queued_up() {
+fn a_client_is_answered_among_rings_that_have_queued_up() {
     let mut service = Service::start(&[("NOT_RUN", "1")]);
-    (0..100).for_each(|_| drop(service.connect()));
+    let before = descriptors(&service).len();
+    (0..300).for_each(|key| service.ring(key));
     let mut client = Watched::start(&mut service.command("tasks"));
     client.line_with("waiting for process");
+    (300..600).for_each(|key| service.ring(key));
     service.serve("run");
+    wait_until(|| {
+        assert!(service.diagnostic_threads().len() < 30);
+        client.child.try_wait().unwrap().is_some()
+    });
     client.line_with("Runtime ");
+    wait_until(|| descriptors(&service).len() == before);
 }
 
 #[test]
-fn connections_that_send_nothing_share_a_thread_and_lock_nobody_out() {
-    let service = Service::start(&[]);
-    let descriptors = || fs::read_dir(format!("/proc/{}/fd", service.id())).unwrap();
-    let before = descriptors().count();
-    let _silent = [(); 300].map(|()| service.connect());
-    assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));
-    assert!(service.diagnostic_threads().len() <= 3);
-    assert!(descriptors().count() < before + 32);
+fn an_answer_ends_though_a_forked_child_has_its_pipe() {
+    let mut service = Service::start(&[]);
+    let mut client = Watched::start(service.command("stalls").args(["--seconds", "2"]));
+    client.line_with("watching process");
+    service.serve("fork");
+    assert!(client.wait().success());
+    wait_until(|| service.diagnostic_threads().is_empty());
 }
 
 /// `/proc/net/unix` prints names as they are, so one with a newline reads as a further socket.
 #[test]
 fn a_forged_row_among_the_sockets_misleads_no_client() {
+    let listen = |name: &[u8]| {
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
+    };
     let service = Service::start(&[]);
-    let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
-    let prefix = format!("gmp-attach/{}/", service.id());
-    let row = table.lines().find(|it| it.contains(&prefix)).unwrap();
-    let inode = row.split_whitespace().nth(6).unwrap();
-    // The table is in the order of a hash, so one of many comes before the true row.
-    let forged = format!("\n0 0 0 0 0 0 {inode} @{prefix}forged");
-    let _rows = Vec::from_iter((0..=255).map(|byte| listen([&[byte], forged.as_bytes()].concat())));
-    let forger = listen(format!("{prefix}forged"));
+    let links = descriptors(&service);
+    let socket = links.iter().find_map(|it| it.strip_prefix("socket:["));
+    let inode = socket.unwrap_or("0").trim_end_matches(']');
+    let name = format!("gmp-attach/{}/forged", service.id());
+    // The table is in the order of a hash, so one of many comes before any true row.
+    let row = format!("\n0 0 0 0 0 0 {inode} @{name}");
+    let _rows = Vec::from_iter((0..=255).map(|byte| listen(&[&[byte], row.as_bytes()].concat())));
+    let forger = listen(name.as_bytes());
     thread::spawn(move || forger.accept()?.0.write_all(b"ok\nforged\n"));
     assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));
 }
 
+/// The process may only read the file, and the tool may write it.
 #[test]
-fn a_client_sends_nothing_to_another_process_than_the_one_that_was_named() {
+fn a_client_opens_no_file_that_a_process_passes_off_as_its_pipe() {
+    let file = tempfile::NamedTempFile::new().unwrap();
     let mut sleep = Command::new("sleep");
+    sleep.arg("600").stdin(File::open(&file).unwrap());
     // SAFETY: the closure allocates nothing, and the name ends in a zero byte.
     unsafe {
-        sleep.arg("600").pre_exec(|| {
+        sleep.pre_exec(|| {
             let mut name = [0; 64];
-            write!(&mut name[..], "gmp-attach/{}/taken secret", libc::getpid())?;
+            write!(&mut name[..], "gmp-attach/{}/bell 0:1", libc::getpid())?;
             libc::syscall(libc::SYS_memfd_create, name.as_ptr(), 0);
             Ok(())
         })
     };
-    let named = Watched::start(&mut sleep);
-    let id = named.child.id().to_string();
-    let other = listen(format!("gmp-attach/{id}/taken"));
-    fails(
-        cargo_gmp().args(["tasks", &id]),
-        "another process has answered",
-    );
-    assert_eq!(other.accept().unwrap().0.read(&mut [0]).unwrap(), 0);
+    let process = Watched::start(&mut sleep);
+    let id = process.child.id().to_string();
+    fails(cargo_gmp().args(["tasks", &id]), "is no pipe");
+    assert_eq!(fs::read(&file).unwrap(), b"");
 }

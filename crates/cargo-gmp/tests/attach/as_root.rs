@@ -1,6 +1,9 @@
 //! What only root can set up: other users, and programs with more rights than their callers.
 
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::io::{Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{PermissionsExt, chown, lchown, symlink};
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{fs, io, thread};
@@ -54,13 +57,22 @@ fn on_a_thread(change: fn() -> io::Result<()>, body: impl FnOnce() + Send) {
     thread::scope(|scope| drop(scope.spawn(|| change().map(|()| body()).unwrap())));
 }
 
-/// The client that `change` makes gets nothing from the tool, nor in any version of the protocol.
+/// The client that `change` makes gets nothing: by the tool, by a pipe, or by any socket.
 fn assert_kept_out(service: &Service, change: fn() -> io::Result<()>) {
     on_a_thread(change, || {
-        assert!(fs::read_link(format!("/proc/{}/fd/0", service.id())).is_err());
-        for request in ["gmp 1 tasks\n", &format!("gmp 2 {:032} tasks\n", 0)] {
-            let answer = service.answer(request);
-            assert!(answer.starts_with("refused "), "{answer}");
+        let open = |number| fs::File::open(format!("/proc/{}/fd/{number}", service.id()));
+        assert!((0..64).all(|number| open(number).is_err()));
+        let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
+        let prefix = format!("@gmp-attach/{}/", service.id());
+        for name in table
+            .split_whitespace()
+            .filter(|it| it.starts_with(&prefix))
+        {
+            let address = SocketAddr::from_abstract_name(&name[1..]).unwrap();
+            let (mut stream, mut answer) = (UnixStream::connect_addr(&address).unwrap(), vec![]);
+            let _refused = stream.write_all(b"gmp 1 tasks\n");
+            let _reset = stream.read_to_end(&mut answer);
+            assert!(!answer.starts_with(b"ok"));
         }
     });
     fails(&mut tool_of(service, change), "is another user's");
@@ -72,15 +84,11 @@ fn owners_service() -> Service {
 
 #[test]
 #[ignore = "it needs root: `cargo xtask attach`"]
-fn the_own_user_and_root_are_served_and_another_user_is_not_even_with_the_secret() {
+fn the_own_user_and_root_are_served_and_another_user_is_not() {
     let service = owners_service();
     succeeds(&mut service.command("tasks"));
     succeeds(tool_of(&service, || Ok(())).uid(OWNER).gid(OWNER));
     assert_kept_out(&service, become_stranger);
-    let request = format!("gmp 2 {} tasks\n", service.secret());
-    on_a_thread(become_stranger, || {
-        assert!(service.answer(request).starts_with("refused only the"));
-    });
 }
 
 #[test]
@@ -105,6 +113,40 @@ fn nobody_in_a_user_namespace_does_not_take_a_stranger_for_itself() {
     };
     let service = Service::start_as(&[], |command| _ = before_exec(command, enter));
     assert_kept_out(&service, become_stranger);
+    succeeds(&mut service.command("tasks"));
+}
+
+#[test]
+#[ignore = "it needs root: `cargo xtask attach`"]
+fn a_process_in_another_network_namespace_is_reached() {
+    // SAFETY: the call takes no pointer.
+    let enter = || match unsafe { libc::unshare(libc::CLONE_NEWNET) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    };
+    let service = Service::start_as(&[], |command| _ = before_exec(command, enter));
+    succeeds(&mut service.command("tasks"));
+}
+
+#[test]
+#[ignore = "it needs root: `cargo xtask attach`"]
+fn no_trace_goes_to_a_file_or_a_link_that_another_user_has_planted() {
+    let folder = tempfile::tempdir().unwrap();
+    let [roots, file, link, hard] =
+        ["roots", "file", "link", "hard"].map(|it| folder.path().join(it));
+    fs::write(&roots, "kept").unwrap();
+    fs::write(&file, "kept").unwrap();
+    symlink(&roots, &link).unwrap();
+    fs::hard_link(&roots, &hard).unwrap();
+    lchown(&file, Some(STRANGER), None).unwrap();
+    lchown(&link, Some(STRANGER), None).unwrap();
+    for planted in [file, link, hard] {
+        let planted = planted.to_str().unwrap();
+        let service = Service::start(&[("GMP_TRACE", planted), ("ONE_RUNTIME", "1")]);
+        let options = ["--seconds", "1", "--output", planted];
+        fails(service.command("trace").args(options), "another user's");
+        assert_eq!(fs::read_to_string(planted).unwrap(), "kept");
+    }
 }
 
 /// A real id that differs from the effective one marks a program as a set-user-id bit does.

@@ -7,7 +7,7 @@ mod as_root;
 mod service;
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -93,23 +93,20 @@ fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
 #[test]
 fn clients_that_stall_or_talk_nonsense_hold_up_nothing() {
     let mut service = Service::start(&[]);
-    let _silent = service.connect();
-    let secret = service.secret();
     for nonsense in [
-        format!("gmp 3 {secret} tasks\n").as_bytes(),
-        format!("gmp 2 {secret} stalls 0\n").as_bytes(),
+        &b"gmp 3 tasks\n"[..],
+        b"gmp 2 stalls 0\n",
         b"\xff\n",
         &[b'x'; 4096],
     ] {
-        let answer = service.answer(nonsense);
+        let answer = service.ask(nonsense).1.lines().next().unwrap().unwrap();
         assert!(answer.starts_with("refused "), "{answer}");
     }
-    // This one asks for far more than a socket holds, and never reads it.
+    fs::write(&service.pipes("bell").unwrap()[0], "odd").unwrap();
+    // This one asks for far more than a pipe holds, and never reads it.
     let runtimes = succeeds(&mut service.command("tasks"));
     let first = runtimes.split([' ', ':']).nth(1).unwrap();
-    let mut deaf = service.connect();
-    let request = format!("gmp 2 {secret} trace {first}\n");
-    deaf.write_all(request.as_bytes()).unwrap();
+    let (_open, mut deaf) = service.ask(format!("gmp 2 trace {first}\n"));
     deaf.read_exact(&mut [0; 4]).unwrap();
     service.serve("yield");
     assert!(succeeds(&mut service.command("tasks")).contains("Runtime "));

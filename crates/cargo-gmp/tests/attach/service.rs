@@ -1,8 +1,8 @@
 //! A process to attach to, which does what it is told on its stdin.
 
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::{self, Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -44,12 +44,26 @@ async fn hang() {
     thread::sleep(2 * PATIENCE); // hangs
 }
 
+/// The child keeps copies of all descriptors for as long as this process lives.
+fn fork_for_good() {
+    // SAFETY: the child only makes system calls, and never returns.
+    unsafe {
+        if libc::fork() == 0 {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL, 0, 0, 0);
+            libc::sleep(2 * PATIENCE.as_secs() as u32);
+            libc::_exit(0);
+        }
+    }
+}
+
 #[test]
 #[ignore = "it is the service that the other tests start"]
 fn play() {
     if env::var_os(MARK).is_none() {
         return;
     }
+    // SAFETY: the call takes no pointer. A program may have left this signal deadly.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     let build = |builder: &mut Builder| {
         match env::var_os("NO_IO") {
             Some(_) => builder.build(),
@@ -90,6 +104,7 @@ fn play() {
                 }
             })),
             "default runtime" => drop(Runtime::new().unwrap()),
+            "fork" => fork_for_good(),
             "shut down" => drop(runtime.take()),
             _ => finish(handle.spawn(async {})),
         }
@@ -118,6 +133,11 @@ impl Watched {
             child,
             lines: lines.into(),
         }
+    }
+
+    pub fn wait(&mut self) -> process::ExitStatus {
+        wait_until(|| self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
     }
 
     pub fn line_with(&mut self, wanted: &str) {
@@ -175,29 +195,41 @@ impl Service {
         command
     }
 
-    /// Anybody can learn this.
-    pub fn address(&self) -> SocketAddr {
-        let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap()).into_owned();
-        let name = &table[table.find(&format!("gmp-attach/{}/", self.id())).unwrap()..];
-        SocketAddr::from_abstract_name(name.lines().next().unwrap()).unwrap()
+    /// The paths of the pipes in the name of its memfd with that key.
+    pub fn pipes(&self, key: &str) -> Option<Vec<String>> {
+        let folder = format!("/proc/{}/fd", self.id());
+        let prefix = format!("/memfd:gmp-attach/{}/{key} ", self.id());
+        fs::read_dir(&folder).unwrap().find_map(|entry| {
+            let link = fs::read_link(entry.ok()?.path()).ok()?;
+            let pipes = link.to_str()?.strip_prefix(&prefix)?.split(' ');
+            let path = |pipe: &str| Some(format!("{folder}/{}", pipe.split_once(':')?.0));
+            Some(pipes.filter_map(path).collect())
+        })
     }
 
-    pub fn secret(&self) -> String {
-        let entries = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap();
-        let mut links = entries.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
-        let link = links
-            .find(|it| it.starts_with("/memfd:gmp-attach"))
-            .unwrap();
-        link.to_str().unwrap().split(' ').nth(1).unwrap().to_owned()
+    pub fn ring(&self, key: u64) {
+        fs::write(&self.pipes("bell").unwrap()[0], key.to_le_bytes()).unwrap();
     }
 
-    /// All that it answers to those bytes.
-    pub fn answer(&self, request: impl AsRef<[u8]>) -> String {
-        let (mut client, mut answer) = (self.connect(), String::new());
-        // A refusal may come before the request has been read, and resets the connection.
-        let _refused = client.write_all(request.as_ref());
-        let _reset = client.read_to_string(&mut answer);
-        answer
+    /// Sends those bytes as a request. Returns the pipes to it and from it.
+    pub fn ask(&self, request: impl AsRef<[u8]>) -> (File, BufReader<File>) {
+        let (key, mut opened) = (RandomState::new().hash_one(()), None);
+        let try_once = || {
+            let pipes = self.pipes(&key.to_string())?;
+            let mut answer = BufReader::new(File::open(&pipes[1]).ok()?);
+            let mut input = File::options().write(true).open(&pipes[0]).ok()?;
+            input.write_all(request.as_ref()).ok()?;
+            (!answer.fill_buf().ok()?.is_empty()).then_some((input, answer))
+        };
+        let mut tries = 0..;
+        wait_until(|| {
+            if tries.next().unwrap() % 500 == 0 {
+                self.ring(key);
+            }
+            opened = try_once();
+            opened.is_some()
+        });
+        opened.unwrap()
     }
 
     /// What it has on the heap and on stacks, in KiB.
@@ -205,12 +237,6 @@ impl Service {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let mut words = status.split_whitespace().skip_while(|it| *it != "RssAnon:");
         words.nth(1).unwrap().parse().unwrap()
-    }
-
-    pub fn connect(&self) -> UnixStream {
-        let stream = UnixStream::connect_addr(&self.address()).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream
     }
 
     /// The names of gmp's threads, but for those that every runtime has.

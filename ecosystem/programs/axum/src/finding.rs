@@ -33,28 +33,18 @@ async fn start(debug: &str) -> Result<(Child, String)> {
     Ok((service, stdout.next_line().await?.context("no address")?))
 }
 
-/// What `cargo gmp tasks` prints. That command has tests of its own.
-#[cfg(target_os = "linux")]
-fn tasks(process: u32) -> Result<String> {
-    use std::io::{Read, Write};
-    use std::os::linux::net::SocketAddrExt;
-    use std::os::unix::net::{SocketAddr, UnixStream};
-
-    let table = String::from_utf8_lossy(&std::fs::read("/proc/net/unix")?).into_owned();
-    let start = table.find(&format!("gmp-attach/{process}/"));
-    let name = start
-        .and_then(|at| table[at..].lines().next())
-        .context("no socket")?;
-    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
-    stream.write_all(b"gmp 1 tasks\n")?;
-    let mut text = String::new();
-    stream.read_to_string(&mut text)?;
-    Ok(text)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn tasks(_: u32) -> Result<String> {
-    anyhow::bail!("only Linux can attach")
+/// What a subcommand of `cargo gmp` prints for the service.
+async fn cargo_gmp(subcommand: &str, service: &Child, options: &[&str]) -> Result<String> {
+    let process = service.id().context("the service has ended")?.to_string();
+    let mut tool = Command::new(env::var_os("CARGO_GMP").unwrap_or("cargo-gmp".into()));
+    let output = tool
+        .args([subcommand, &process])
+        .args(options)
+        .output()
+        .await;
+    let output = output.context("set CARGO_GMP to the path of cargo-gmp")?;
+    ensure!(output.status.success(), "{output:?}");
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 pub async fn a_running_service_tells_of_its_deadlock_and_its_leak(client: &Client) -> Result<()> {
@@ -67,9 +57,8 @@ pub async fn a_running_service_tells_of_its_deadlock_and_its_leak(client: &Clien
     for _ in 0..200 {
         get("subscribe").await?;
     }
-    let process = service.id().context("the service has ended")?;
     loop {
-        let text = tokio::task::spawn_blocking(move || tasks(process)).await??;
+        let text = cargo_gmp("tasks", &service, &[]).await?;
         println!("{text}");
         let has = |start: &str, marks: &[&str]| {
             let names_all = |part: &str| marks.iter().all(|it| part.contains(&line_marked(it)));
