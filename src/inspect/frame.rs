@@ -120,6 +120,18 @@ impl Frame {
         self.file().is_some_and(|it| in_dependency(it).is_none())
     }
 
+    /// Without line tables: is it of the crate that has the program's name?
+    #[allow(dead_code, reason = "only a build that takes stacks has profiles")]
+    pub(super) fn is_in_main_crate(&self) -> bool {
+        let program = self.0.module.replace('-', "_");
+        self.file().is_none() && self.function().and_then(crate_of) == Some(&program)
+    }
+
+    /// In a dependency, the path from the crate's folder on.
+    pub(super) fn short_file(&self) -> Option<&str> {
+        self.file().map(|file| in_dependency(file).unwrap_or(file))
+    }
+
     /// The crate or library that it is in, as far as that can be told.
     pub(super) fn origin(&self) -> &str {
         let folder = (self.file().and_then(in_dependency)).and_then(|it| it.split('/').next());
@@ -168,8 +180,8 @@ impl fmt::Display for Frame {
             Some(function) => write!(f, "{}", OneLine(function))?,
             None => write!(f, "{}+{:#x}", OneLine(&self.0.module), self.0.offset)?,
         }
-        if let Some(file) = self.file() {
-            write!(f, " at {}", OneLine(in_dependency(file).unwrap_or(file)))?;
+        if let Some(file) = self.short_file() {
+            write!(f, " at {}", OneLine(file))?;
         }
         self.line().map_or(Ok(()), |line| write!(f, ":{line}"))
     }

@@ -13,6 +13,12 @@ use crate::sys::stack::{self, Sample};
 /// Lines that a stack is shown in, at the most.
 const MOST_LINES: usize = 24;
 
+/// The innermost frames of dependencies that each get a line, above the program's own.
+const INNERMOST: usize = 3;
+
+/// The same if the stack has none of the program's own.
+const INNERMOST_WITHOUT_OWN: usize = 10;
+
 /// Crates that are named in the line for a run of dependencies' frames.
 const MOST_ORIGINS: usize = 4;
 
@@ -51,7 +57,8 @@ struct Named {
     has_lines: bool,
 }
 
-fn frames_at(address: usize) -> Arc<[Frame]> {
+/// All of them, the innermost first.
+pub(super) fn frames_at(address: usize) -> Arc<[Frame]> {
     let known = lock(&NAMED).get(&address).cloned();
     known.unwrap_or_else(|| {
         HAS_NAMED.set(true);
@@ -130,21 +137,28 @@ impl Stack {
         self.telling().enumerate().map(describe).collect()
     }
 
-    /// The stack for a person to read. Dependencies' frames between the program's own are summed
-    /// up, all but the one that the program has called last.
+    /// The stack for a person to read. Dependencies' frames are summed up, but for the innermost
+    /// ones, which tell what the thread is doing, and the one that the program has called last.
     pub(crate) fn lines(&self) -> Vec<String> {
         let frames = self.frames();
         let mut lines: Vec<String> = match frames.iter().position(Frame::is_own) {
-            None => frames.iter().map(Frame::to_string).collect(),
+            // Any of them may be the program's own.
+            None if !self.named().has_lines => frames.iter().map(Frame::to_string).collect(),
+            None => {
+                let (innermost, rest) = frames.split_at(frames.len().min(INNERMOST_WITHOUT_OWN));
+                innermost
+                    .chunks(1)
+                    .chain([rest])
+                    .filter_map(sum_up)
+                    .collect()
+            }
             Some(first_own) => {
                 let (inner, outer) = frames.split_at(first_own);
                 let (deep, called) = inner.split_at(first_own.saturating_sub(1));
+                let (innermost, deep) = deep.split_at(deep.len().min(INNERMOST));
                 let runs = outer.chunk_by(|a, b| !a.is_own() && !b.is_own());
-                [deep, called]
-                    .into_iter()
-                    .chain(runs)
-                    .filter_map(sum_up)
-                    .collect()
+                let parts = innermost.chunks(1).chain([deep, called]).chain(runs);
+                parts.filter_map(sum_up).collect()
             }
         };
         if lines.len() > MOST_LINES {
@@ -219,16 +233,27 @@ mod tests {
     #[test]
     fn the_programs_own_frames_stand_out() {
         let (sha, own, axum) = (("round", SHA, 1), ("get", "app.rs", 7), ("poll", AXUM, 2));
-        let stack = Stack::made_up(&[sha, sha, sha, own, own, axum, sha, axum]);
+        let stack = Stack::made_up(&[sha, sha, sha, sha, axum, axum, own, own, axum, sha, axum]);
         let expected = [
-            "... 2 frames in sha2-1.0.0",
             "round at sha2-1.0.0/src/lib.rs:1",
+            "round at sha2-1.0.0/src/lib.rs:1",
+            "round at sha2-1.0.0/src/lib.rs:1",
+            "... 2 frames in sha2-1.0.0, axum-0.8.0",
+            "poll at axum-0.8.0/src/lib.rs:2",
             "get at app.rs:7",
             "get at app.rs:7",
             "... 3 frames in axum-0.8.0, sha2-1.0.0",
         ];
         assert_eq!(stack.lines(), expected);
         assert_eq!(Stack::made_up(&[own; 500]).lines().len(), MOST_LINES);
+    }
+
+    #[test]
+    fn without_any_of_those_the_dependencys_innermost_do() {
+        let (sha, axum) = (("round", SHA, 1), ("poll", AXUM, 2));
+        let lines = Stack::made_up(&[[sha; 10], [axum; 10], [axum; 10]].concat()).lines();
+        assert_eq!(lines[..10], ["round at sha2-1.0.0/src/lib.rs:1"; 10]);
+        assert_eq!(lines[10..], ["... 20 frames in axum-0.8.0"]);
     }
 
     #[test]

@@ -93,6 +93,20 @@ impl Process {
         }
     }
 
+    /// The CPU time of all its threads so far, or zero if it has ended.
+    pub fn cpu_seconds(&self) -> f64 {
+        let line = read(&self.folder.join("stat")).unwrap_or_default();
+        // After the name come the state and ten numbers, and then the user and the system time.
+        let times = line
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace();
+        let ticks: f64 = times.skip(11).take(2).flat_map(str::parse::<f64>).sum();
+        // SAFETY: the call takes no pointer.
+        ticks / unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64
+    }
+
     /// `src/inspect/attach/session.rs` in gmp lists the requests.
     pub fn ask(&self, request: &str) -> Result<Answer> {
         let (id, process, request) = (self.id, self.clone(), request.to_owned());

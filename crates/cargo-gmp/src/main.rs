@@ -5,7 +5,7 @@
 //! ```text
 //! commands/                              the subcommands
 //! attach  report_file                    reaching a running process, and keeping what it tells
-//! view/                                  from a trace file to a page
+//! view/  profile/                        from a trace file to a page, and from samples to a profile
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
 //! user_files                             writing the user's manifests and lock file
@@ -42,6 +42,8 @@ mod lock;
 mod measure;
 #[cfg(unix)]
 mod mirror;
+#[cfg(unix)]
+mod profile;
 #[cfg(unix)]
 mod program;
 #[cfg(unix)]

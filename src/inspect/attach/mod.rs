@@ -1,4 +1,4 @@
-//! Lets `cargo gmp` ask a running process for its tasks, its stalls or a timeline.
+//! Lets `cargo gmp` ask a running process for its tasks, its stalls, a profile or a timeline.
 //!
 //! The process has one pipe, the *bell*, which lies in the netpoller of each runtime that has one.
 //! So until a client rings it costs no thread and no wake-up. A ring is a key of eight bytes, for
@@ -10,8 +10,10 @@
 //! |---|---|
 //! | [`client`] | Opens the pipes for one request and its answer. |
 //! | [`session`] | Answers it. |
+//! | [`profile`] | Takes a CPU profile for it. |
 
 mod client;
+mod profile;
 mod session;
 
 use std::fs::File;

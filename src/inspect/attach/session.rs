@@ -8,6 +8,7 @@
 //! | `tasks` | The awaited dump of each runtime, unless it says stop. |
 //! | `runtimes` | Their ids, one on each line. |
 //! | `stalls MS` | Reports of polls longer than that, until it says stop. |
+//! | `profile` | A CPU [`profile`] of the time until it says stop. |
 //! | `trace ID` | That runtime's timeline, until it says stop. |
 //!
 //! A client that is killed has said stop too, so nothing stays switched on.
@@ -18,7 +19,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::client::Client;
-use super::runtimes;
+use super::{profile, runtimes};
 use crate::inspect::background::StopOnDrop;
 use crate::inspect::diagnostics::BACKLOG;
 use crate::inspect::dump::survey::Survey;
@@ -87,6 +88,7 @@ fn serve(client: &mut Client, request: &str) -> io::Result<()> {
     let number = words.get(1).and_then(|it| it.parse::<u64>().ok());
     match (&words[..], number) {
         (["tasks"], _) => tasks(client),
+        (["profile"], _) => profile::run(client),
         (["runtimes"], _) => {
             client.say("ok")?;
             (runtimes().iter()).try_for_each(|sched| client.say(&sched.id.to_string()))

@@ -5,6 +5,7 @@ mod compare;
 mod forward;
 mod inspect;
 mod install;
+mod profile;
 mod verify;
 mod view;
 
@@ -36,6 +37,7 @@ pub enum Subcommand {
     Install(install::Install),
     Tasks(inspect::Tasks),
     Stalls(inspect::Stalls),
+    Profile(profile::Profile),
     Trace(inspect::Trace),
     View(view::View),
 }
@@ -67,6 +69,7 @@ impl Subcommand {
             Subcommand::Install(it) => it.run(),
             Subcommand::Tasks(it) => it.run(),
             Subcommand::Stalls(it) => it.run(),
+            Subcommand::Profile(it) => it.run(),
             Subcommand::Trace(it) => it.run(),
             Subcommand::View(it) => it.run(),
         }

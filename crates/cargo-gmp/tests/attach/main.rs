@@ -1,4 +1,4 @@
-//! `cargo gmp tasks`, `stalls` and `trace`, turned on a copy of this test that plays a service.
+//! `cargo gmp tasks`, `stalls`, `profile` and `trace`, turned on a copy of this test that plays a service.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -88,6 +88,39 @@ fn a_trace_is_whole_and_one_whose_client_is_killed_ends() {
         assert_eq!(found.permissions().mode() & 0o777, 0o600, "{name}");
     }
     fails(trace("1").current_dir("/proc"), "cannot write");
+}
+
+#[test]
+fn a_profile_names_functions_and_tasks_and_interrupts_no_call() {
+    let (mut service, folder) = (Service::start(&[]), tempfile::tempdir().unwrap());
+    service.serve("compute");
+    let profile = |seconds: &str| {
+        let mut command = service.command("profile");
+        command.args(["--seconds", seconds, "--output", "v1.2"]);
+        command.current_dir(&folder);
+        command
+    };
+    wait_until(|| {
+        let text = succeeds(&mut profile("1"));
+        let is_under = |task: &str, function: &str| {
+            let mut lines = text.lines().skip_while(|it| !it.contains(task)).skip(1);
+            lines.next().is_some_and(|it| it.contains(function))
+        };
+        is_under("%  \"short\\t\"", "spin") && is_under("spawn_blocking at ", "call_without_end")
+    });
+    for name in ["v1.2.svg", "v1.2.pb"] {
+        let path = folder.path().join(name);
+        assert!(String::from_utf8_lossy(&fs::read(&path).unwrap()).contains("spin"));
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    let timers = format!("/proc/{}/timers", service.id());
+    let mut client = Watched::start(&mut profile("600"));
+    client.line_with("profiling process");
+    drop(client);
+    wait_until(|| service.diagnostic_threads().is_empty());
+    assert_eq!(fs::read_to_string(timers).unwrap_or_default(), "");
+    service.serve("nothing");
 }
 
 #[test]

@@ -44,6 +44,30 @@ async fn hang() {
     thread::sleep(2 * PATIENCE); // hangs
 }
 
+#[inline(never)]
+fn spin() {
+    (0..20_000).for_each(|round| _ = std::hint::black_box(round));
+}
+
+/// Each task has ended, and has lost its name, long before the profiler looks.
+async fn compute_in_short_tasks() {
+    loop {
+        let task = task::Builder::new().name("short\t").spawn(async { spin() });
+        task.unwrap().await.unwrap();
+    }
+}
+
+/// `poll` is never restarted after a handler. If one ends it, so does the process.
+#[inline(never)]
+fn call_without_end() {
+    for round in 0_u64.. {
+        // SAFETY: with no descriptors, the pointer is not used.
+        if unsafe { libc::poll(std::ptr::null_mut(), 0, i32::from(round % 2000 == 0)) } != 0 {
+            process::abort();
+        }
+    }
+}
+
 /// The child keeps copies of all descriptors for as long as this process lives.
 fn fork_for_good() {
     // SAFETY: the child only makes system calls, and never returns.
@@ -104,6 +128,10 @@ fn play() {
                 }
             })),
             "default runtime" => drop(Runtime::new().unwrap()),
+            "compute" => {
+                handle.spawn(compute_in_short_tasks());
+                handle.spawn_blocking(call_without_end);
+            }
             "fork" => fork_for_good(),
             "shut down" => drop(runtime.take()),
             _ => finish(handle.spawn(async {})),

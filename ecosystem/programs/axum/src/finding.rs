@@ -108,3 +108,40 @@ pub async fn one_run_names_the_line_of_every_stall(client: &Client) -> Result<()
     }
     Ok(())
 }
+
+pub async fn a_profile_tells_how_two_functions_share_the_cpu(client: &Client) -> Result<()> {
+    if !HAS_STACKS {
+        return Ok(());
+    }
+    let (service, address) = start("").await?;
+    let mut load = JoinSet::new();
+    for _ in 0..4 {
+        let (client, url) = (client.clone(), format!("http://{address}/search"));
+        load.spawn(async move { while client.get(&url).send().await.is_ok() {} });
+    }
+    let output = env::current_exe()?.with_file_name("profile");
+    let options = ["--seconds", "3", "--output", output.to_str().unwrap()];
+    // With 6 s of CPU time, 5 points are four standard deviations.
+    let mut seconds = [0.0; 2];
+    while seconds[0] + seconds[1] < 6.0 {
+        let text = cargo_gmp("profile", &service, &options).await?;
+        println!("{text}");
+        let number = |line: &str, place| {
+            line.split_whitespace()
+                .nth(place)?
+                .trim_end_matches('%')
+                .parse::<f64>()
+                .ok()
+        };
+        for (function, sum) in ["rank at ", "render at "].iter().zip(&mut seconds) {
+            let row = text.lines().find(|it| it.contains(function));
+            let total = row.and_then(|it| number(it, 1));
+            *sum += number(&text, 0)
+                .zip(total)
+                .map_or(0.0, |it| it.0 * it.1 / 100.0);
+        }
+    }
+    let share = 100.0 * seconds[0] / (seconds[0] + seconds[1]);
+    ensure!((70.0..=80.0).contains(&share), "`rank` has {share:.1}%");
+    Ok(())
+}

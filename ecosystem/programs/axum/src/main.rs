@@ -59,6 +59,7 @@ async fn main() -> Result<()> {
         shutdown_waits_for_a_request_under_way(&client),
         finding::one_run_names_the_line_of_every_stall(&client),
         finding::a_running_service_tells_of_its_deadlock_and_its_leak(&client),
+        finding::a_profile_tells_how_two_functions_share_the_cpu(&client),
     ];
     Ok(())
 }

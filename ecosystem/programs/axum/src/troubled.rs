@@ -24,6 +24,7 @@ pub async fn serve() -> Result<()> {
         .route("/user", get(user))
         .route("/count", get(count))
         .route("/login", get(login))
+        .route("/search", get(search))
         .route("/pay", get(pay))
         .route("/refund", get(refund))
         .route("/subscribe", get(subscribe));
@@ -92,4 +93,28 @@ async fn subscribe() {
 async fn forward_news() {
     static NEWS: Notify = Notify::const_new();
     NEWS.notified().await; // leaks
+}
+
+/// No poll of it is long. `rank` takes three times the CPU time of `render`.
+async fn search() -> String {
+    format!("{} {}", rank(), render())
+}
+
+#[inline(never)]
+fn rank() -> u64 {
+    stir(black_box(75_000))
+}
+
+#[inline(never)]
+fn render() -> u64 {
+    stir(black_box(25_000))
+}
+
+#[inline(always)]
+fn stir(mut rounds: u64) -> u64 {
+    let mut hash = 0_u64;
+    while rounds > 0 {
+        (hash, rounds) = (black_box(hash ^ rounds), rounds - 1);
+    }
+    hash
 }

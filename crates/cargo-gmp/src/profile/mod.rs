@@ -1,0 +1,168 @@
+//! A CPU profile, as a process sends it, and the three forms in which it is shown.
+//!
+//! `src/inspect/attach/profile.rs` in gmp lists the lines.
+
+mod flame_graph;
+mod pprof;
+mod summary;
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, ensure};
+
+/// The most that is kept of a process's answer. A stack that comes again takes no more.
+const MOST_BYTES: usize = 1 << 30;
+
+/// Whose code a frame is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Owner {
+    User,
+    Dependency,
+    /// gmp, std or the C library.
+    Runtime,
+}
+
+/// Its texts have no control characters. Those that are not known are empty.
+#[derive(PartialEq, Eq, Hash)]
+struct Frame {
+    owner: Owner,
+    /// Its crate or library.
+    origin: String,
+    function: String,
+    file: String,
+    line: u32,
+}
+
+/// The samples that have one task label and one stack.
+struct Stack<'a> {
+    /// A task's name, or else its spawn site.
+    task: &'a str,
+    /// The innermost first.
+    frames: Vec<&'a Frame>,
+    total: Total,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Total {
+    samples: u64,
+    /// In a float, no process can make a sum overflow.
+    nanos: f64,
+}
+
+#[derive(Default)]
+pub struct Profile {
+    /// By task label, and the numbers of the addresses.
+    samples: BTreeMap<(String, Vec<u32>), Total>,
+    frames: HashMap<u32, Vec<Frame>>,
+    pub notes: Vec<String>,
+    pub has_stopped: bool,
+    pub is_complete: bool,
+    kept_bytes: usize,
+}
+
+impl Profile {
+    /// Takes the fields of one line.
+    pub fn add(&mut self, fields: &[String]) -> Result<()> {
+        let fields = Vec::from_iter(fields.iter().map(String::as_str));
+        let is_kept = self.try_add(&fields);
+        if is_kept.context("it has sent a line that this cargo-gmp does not know")? {
+            self.kept_bytes += fields.iter().map(|it| it.len() + 32).sum::<usize>();
+        }
+        ensure!(
+            self.kept_bytes <= MOST_BYTES,
+            "its stacks take more than 1 GiB. Ask for fewer --seconds"
+        );
+        Ok(())
+    }
+
+    /// Tells whether the line takes memory.
+    fn try_add(&mut self, fields: &[&str]) -> Option<bool> {
+        match *fields {
+            ["sample", nanos, task, ref addresses @ ..] => {
+                let addresses = addresses.iter().map(|it| it.parse().ok());
+                let key = (task.to_owned(), addresses.collect::<Option<_>>()?);
+                let total = self.samples.entry(key).or_default();
+                total.samples += 1;
+                total.nanos += nanos.parse::<u64>().ok()? as f64;
+                return Some(total.samples == 1);
+            }
+            ["frame", address, owner, origin, function, file, line] => {
+                let frames = self.frames.entry(address.parse().ok()?).or_default();
+                frames.push(Frame {
+                    owner: match owner {
+                        "own" => Owner::User,
+                        "dependency" => Owner::Dependency,
+                        _ => Owner::Runtime,
+                    },
+                    origin: origin.to_owned(),
+                    function: function.to_owned(),
+                    file: file.to_owned(),
+                    line: line.parse().ok()?,
+                });
+            }
+            ["note", text] => self.notes.push(text.to_owned()),
+            ["stopped"] => self.has_stopped = true,
+            ["end"] => self.is_complete = true,
+            _ => return None,
+        }
+        Some(true)
+    }
+
+    /// The CPU time that the samples stand for.
+    pub fn seconds(&self) -> f64 {
+        self.samples.values().map(|it| it.nanos).sum::<f64>() / 1e9
+    }
+
+    /// Frames of the runtime are left out, but for those inside the innermost other frame. They
+    /// tell an allocation or a system call from the caller's own work.
+    fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
+        self.samples.iter().map(|((task, addresses), &total)| {
+            let all = addresses.iter().filter_map(|it| self.frames.get(it));
+            let mut is_innermost = true;
+            let is_shown = |frame: &&Frame| {
+                is_innermost &= frame.owner == Owner::Runtime;
+                is_innermost || frame.owner != Owner::Runtime
+            };
+            let frames = all.flatten().filter(is_shown).collect();
+            Stack {
+                task,
+                frames,
+                total,
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `|` stands for a tab.
+    pub(super) fn profile(lines: &str) -> Result<Profile> {
+        let mut profile = Profile::default();
+        for line in lines.lines() {
+            profile.add(&Vec::from_iter(line.split('|').map(str::to_owned)))?;
+        }
+        Ok(profile)
+    }
+
+    /// `get` calls `hash`, which calls a dependency, which allocates.
+    pub(super) const SHOP: &str = r#"sample|3000000000|spawned at main.rs:9:5|0|1|2|3|4
+sample|3000000000|spawned at main.rs:9:5|0|1|2|3|4
+sample|2000000000|"</text>; a 1"|3|3|4
+sample|1000000000|spawned at main.rs:9:5|1|4
+sample|1000000000|outside any task|4
+frame|0|runtime|libc.so.6|malloc||0
+frame|1|dependency|sha2-1.0.0|sha2::round|sha2-1.0.0/src/lib.rs|7
+frame|2|own|shop|shop::hash|main.rs|20
+frame|2|runtime|core|core::iter::fold|iter.rs|1
+frame|3|own|shop|shop::get|main.rs|12
+frame|4|runtime|gmp|gmp::poll|poll.rs|1"#;
+
+    #[test]
+    fn a_line_that_is_not_known_is_an_error() {
+        for line in ["", "sample|x|a|1", "sample|1|a|-1", "frame|1|own", "what"] {
+            assert!(profile(&format!("{line}\n")).is_err(), "{line}");
+        }
+    }
+}

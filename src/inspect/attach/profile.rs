@@ -1,0 +1,159 @@
+//! A CPU profile: the stacks of the runtimes' threads, sampled by each thread's own CPU clock.
+//!
+//! The samples go to the client as they come, so the process keeps only the addresses that it has
+//! seen. It names those at the end, since that takes CPU time. Tabs separate the fields of a line.
+//!
+//! | Line | Fields |
+//! |---|---|
+//! | `sample` | The CPU time since the thread's last one in ns, its task, and the numbers of its addresses, the innermost first. |
+//! | `stopped` | None. No sample follows. |
+//! | `frame` | An address's number; `own`, `dependency` or `runtime`; its crate, function, file and line. Inlining gives an address several, the innermost first. |
+//! | `note` | Why stacks are missing or poor. |
+//! | `end` | None. |
+
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::client::Client;
+use crate::inspect::stack::frames_at;
+use crate::inspect::{Frame, OneLine, Stack, short_site};
+use crate::observe::{Span, ThreadRecord, Work, names, thread};
+use crate::sys::stack::{Missing, Sample, Sampler, StackSignal};
+
+/// The CPU time between two samples of a thread. The kernel rounds each up to its next tick.
+const PERIOD: Duration = Duration::from_millis(5);
+
+/// The time between two looks for samples and for new threads.
+const PAUSE: Duration = Duration::from_millis(40);
+
+/// The samples of a thread that may wait for a look. The time of any more counts for the next one.
+const ROOM: usize = 16;
+
+/// What the signal's handler learns, beside the stack.
+struct Label {
+    cpu: Duration,
+    span: Option<Span>,
+    name: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+struct Profile {
+    sampler: Sampler,
+    /// By the number of their thread.
+    signals: HashMap<u32, (Arc<ThreadRecord>, StackSignal<Label>)>,
+    /// Why a thread could not be sampled at the last look.
+    missing: BTreeSet<Missing>,
+    /// The number of each address.
+    addresses: HashMap<usize, usize>,
+}
+
+/// Samples until the client says stop.
+pub(super) fn run(client: &mut Client) -> io::Result<()> {
+    client.say("ok")?;
+    let (mut profile, mut goes_on) = (Profile::default(), true);
+    while goes_on {
+        profile.follow_threads();
+        goes_on = client.goes_on_after(PAUSE);
+        client.write_all(profile.take_samples().as_bytes())?;
+    }
+    profile.signals.clear();
+    client.say("stopped")?;
+    profile.send_names(client)?;
+    client.say("end")
+}
+
+impl Profile {
+    fn follow_threads(&mut self) {
+        self.missing.clear();
+        for thread in thread::all() {
+            if !self.signals.contains_key(&thread.number) {
+                match sample(&thread) {
+                    Ok(signal) => drop(self.signals.insert(thread.number, (thread, signal))),
+                    Err(why) => self.missing.extend((!thread.has_ended()).then_some(why)),
+                }
+            }
+        }
+    }
+
+    fn take_samples(&mut self) -> String {
+        let mut text = String::new();
+        self.signals.retain(|_, (thread, signal)| {
+            let has_ended = thread.has_ended();
+            for (label, sample) in self.sampler.collect(signal) {
+                let _infallible =
+                    write!(text, "sample\t{}\t{}", label.cpu.as_nanos(), label.task());
+                for &address in &*sample.addresses {
+                    let new = self.addresses.len();
+                    let _infallible =
+                        write!(text, "\t{}", self.addresses.entry(address).or_insert(new));
+                }
+                text.push('\n');
+            }
+            !has_ended
+        });
+        text
+    }
+
+    fn send_names(&self, client: &mut Client) -> io::Result<()> {
+        for (&address, number) in &self.addresses {
+            for frame in &*frames_at(address) {
+                client.say(&format!("frame\t{number}\t{}", describe(frame)))?;
+            }
+        }
+        for why in &self.missing {
+            client.say(&format!("note\tStacks are missing, because {why}"))?;
+        }
+        let (addresses, futex) = (self.addresses.keys().copied().collect(), None);
+        let advice = Stack::new(Sample { addresses, futex }).advice();
+        advice.map_or(Ok(()), |advice| client.say(&format!("note\t{advice}")))
+    }
+}
+
+fn sample(thread: &Arc<ThreadRecord>) -> Result<StackSignal<Label>, Missing> {
+    let (own, last) = (thread.clone(), Cell::new(thread.probe.cpu_time()));
+    let label = move || {
+        let now = own.probe.cpu_time();
+        let span = own.slot.read().map(|it| it.span);
+        Some(Label {
+            cpu: now?.saturating_sub(last.replace(now)?),
+            span,
+            // A short task has lost its name by the next look.
+            name: span.and_then(|it| names::try_get(it.task?)),
+        })
+    };
+    // SAFETY: the closure reads a clock and atomics, tries a lock, and drops no name.
+    unsafe { StackSignal::start(&thread.probe, PERIOD, ROOM, label) }
+}
+
+impl Label {
+    fn task(&self) -> String {
+        match (&self.name, self.span) {
+            (Some(name), _) => format!("{name:?}"),
+            (None, None) => "outside any task".to_owned(),
+            (None, Some(Span { work, site, .. })) => {
+                let call = match work {
+                    Work::Poll | Work::LocalPoll | Work::BlockInPlace => "spawned",
+                    Work::RootPoll | Work::BlockOn => "block_on",
+                    Work::Closure => "spawn_blocking",
+                };
+                format!("{call} at {}", short_site(site))
+            }
+        }
+    }
+}
+
+fn describe(frame: &Frame) -> String {
+    let owner = match frame.is_folded() {
+        true => "runtime",
+        false if frame.is_own() || frame.is_in_main_crate() => "own",
+        false => "dependency",
+    };
+    let (origin, title) = (OneLine(frame.origin()), OneLine(frame.title()));
+    let file = OneLine(frame.short_file().unwrap_or_default());
+    let line = frame.line().unwrap_or(0);
+    format!("{owner}\t{origin}\t{title}\t{file}\t{line}")
+}
