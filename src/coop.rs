@@ -23,6 +23,7 @@ use pin_project_lite::pin_project;
 
 use crate::observe::leaf;
 use crate::observe::waits::{self, WaitKind};
+use crate::on_drop::OnDrop;
 
 /// tokio's figure, which programs and tests have come to depend on.
 const OPERATIONS_PER_POLL: u8 = 128;
@@ -114,27 +115,16 @@ impl ThreadState {
 /// Runs `body` with `budget`, and then puts the previous one back.
 #[inline(always)]
 pub(crate) fn with_budget<R>(budget: Budget, body: impl FnOnce() -> R) -> R {
-    struct Restore(Budget);
-    impl Drop for Restore {
-        #[inline(always)]
-        fn drop(&mut self) {
-            STATE.with(|state| state.budget.set(self.0));
-        }
-    }
-    let _restore: Restore = Restore(STATE.with(|state| state.budget.replace(budget)));
+    let outer = STATE.with(|state| state.budget.replace(budget));
+    let _restore = OnDrop(move || STATE.with(|state| state.budget.set(outer)));
     body()
 }
 
 /// Runs `body`, during which raising `flag` makes the operations of a task call its [`OnFlag`].
 #[cfg(feature = "rt")]
 pub(crate) fn with_slice_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
-    struct Restore(*const AtomicBool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            STATE.with(|state| state.slice_flag.set(self.0));
-        }
-    }
-    let _restore = Restore(STATE.with(|state| state.slice_flag.replace(ptr::from_ref(flag))));
+    let outer = STATE.with(|state| state.slice_flag.replace(ptr::from_ref(flag)));
+    let _restore = OnDrop(move || STATE.with(|state| state.slice_flag.set(outer)));
     body()
 }
 
@@ -146,15 +136,9 @@ pub(crate) fn with_abort_flag<R>(
     on_flag: OnFlag,
     poll: impl FnOnce() -> R,
 ) -> R {
-    struct Restore((*const AtomicBool, OnFlag));
-    impl Drop for Restore {
-        #[inline(always)]
-        fn drop(&mut self) {
-            STATE.with(|state| state.abort_flag.set(self.0));
-        }
-    }
     let lent = (ptr::from_ref(flag), on_flag);
-    let _restore = Restore(STATE.with(|state| state.abort_flag.replace(lent)));
+    let outer = STATE.with(|state| state.abort_flag.replace(lent));
+    let _restore = OnDrop(move || STATE.with(|state| state.abort_flag.set(outer)));
     poll()
 }
 
@@ -168,13 +152,8 @@ pub(crate) fn without_flags<R>(poll: impl FnOnce() -> R) -> R {
 /// Runs `body`, during which an operation that is turned away passes its waker to `wake`.
 #[cfg(feature = "rt")]
 pub(crate) fn with_wake_on_refusal<R>(wake: fn(&Waker), body: impl FnOnce() -> R) -> R {
-    struct Restore(fn(&Waker));
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            STATE.with(|state| state.wake_refused.set(self.0));
-        }
-    }
-    let _restore = Restore(STATE.with(|state| state.wake_refused.replace(wake)));
+    let outer = STATE.with(|state| state.wake_refused.replace(wake));
+    let _restore = OnDrop(move || STATE.with(|state| state.wake_refused.set(outer)));
     body()
 }
 

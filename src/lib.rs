@@ -87,6 +87,8 @@ mod coop;
 #[cfg_attr(not(feature = "explore"), path = "explore/off.rs")]
 mod explore;
 
+mod on_drop;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 

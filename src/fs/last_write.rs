@@ -4,10 +4,11 @@
 //! job lies where both the closure and the drop can reach it, and the first to come does it.
 
 use std::fs;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::file_io::Cursor;
 use crate::io::offload::{Held, MAX_BUFFER, call_here};
+use crate::primitive::lock;
 use crate::task::spawn_mandatory_blocking;
 
 /// Locked while it is being done, which is what a drop that comes second waits for. The file is in
@@ -39,7 +40,7 @@ impl LastWrite {
 
 /// Returns the cursor, since dropping that calls wakers, which must not run under the lock.
 fn complete(job: &Job) -> Option<Held<Cursor>> {
-    let mut job = job.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut job = lock(job);
     let (mut cursor, file) = job.take()?;
     cursor.write_accepted(&file);
     Some(cursor)

@@ -9,6 +9,8 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
 
+use crate::on_drop::OnDrop;
+
 /// Is told of an operation that has been stopped, and has to wake it.
 type Catcher<'a> = &'a mut dyn FnMut(&Waker);
 
@@ -17,18 +19,10 @@ thread_local! {
     static CATCHER: Cell<Option<NonNull<()>>> = const { Cell::new(None) };
 }
 
-/// Puts a catcher back.
-struct Restore(Option<NonNull<()>>);
-
-impl Drop for Restore {
-    fn drop(&mut self) {
-        CATCHER.set(self.0);
-    }
-}
-
 /// Runs `body`, during which each operation calls `catcher` and answers `Pending`.
 pub(crate) fn catching<R>(mut catcher: Catcher<'_>, body: impl FnOnce() -> R) -> R {
-    let _restore = Restore(CATCHER.replace(Some(NonNull::from(&mut catcher).cast())));
+    let outer = CATCHER.replace(Some(NonNull::from(&mut catcher).cast()));
+    let _restore = OnDrop(|| CATCHER.set(outer));
     body()
 }
 
@@ -52,8 +46,9 @@ pub(crate) fn proceed(cx: &mut Context<'_>) -> Poll<()> {
 #[cold]
 #[inline(never)]
 pub(crate) fn stop(waker: &Waker) {
-    let taken = Restore(CATCHER.take());
-    if let Some(catcher) = taken.0 {
+    let taken = CATCHER.take();
+    let _restore = OnDrop(|| CATCHER.set(taken));
+    if let Some(catcher) = taken {
         // SAFETY: `catching` keeps the catcher alive while it is in the slot, and it has left the
         // slot for this call, so this is the only reference to it.
         unsafe { catcher.cast::<Catcher<'_>>().as_mut()(waker) };

@@ -2,9 +2,10 @@
 
 use std::future::Future;
 use std::panic::Location;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::{Handle, Runtime, RuntimeFlavor};
+use crate::primitive::lock;
 use crate::sched;
 
 /// Runs a future to its end from plain code, with no set-up.
@@ -39,7 +40,7 @@ fn default_runtime() -> &'static Runtime {
     if let Some(runtime) = RUNTIME.get() {
         return runtime;
     }
-    let _one_at_a_time = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _one_at_a_time = lock(&STARTING);
     match RUNTIME
         .get()
         .map_or_else(|| Runtime::new().map(|new| RUNTIME.get_or_init(|| new)), Ok)

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::ptr;
 use std::thread::LocalKey;
 
+use crate::on_drop::OnDrop;
+
 /// It has no destructor, so it costs one load to read and still works while the thread exits.
 pub(super) struct Scoped<T>(Cell<*const T>);
 
@@ -25,14 +27,9 @@ impl<T> Scoped<T> {
 
     #[inline]
     fn set_during<R>(&self, value: Option<&T>, body: impl FnOnce() -> R) -> R {
-        struct Restore<'a, T>(&'a Cell<*const T>, *const T);
-        impl<T> Drop for Restore<'_, T> {
-            fn drop(&mut self) {
-                self.0.set(self.1);
-            }
-        }
         let value = value.map_or(ptr::null(), ptr::from_ref);
-        let _restore = Restore(&self.0, self.0.replace(value));
+        let outer = self.0.replace(value);
+        let _restore = OnDrop(move || self.0.set(outer));
         body()
     }
 

@@ -17,6 +17,7 @@ use slab::Slab;
 
 use super::{Id, JoinError, JoinHandle};
 use crate::coop::{self, Budget};
+use crate::primitive::lock;
 
 pub(super) type Outcome<T> = Result<(Id, T), JoinError>;
 
@@ -53,7 +54,7 @@ struct Posted {
 
 impl Inbox {
     fn lock(&self) -> MutexGuard<'_, Posted> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

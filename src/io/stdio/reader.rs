@@ -9,6 +9,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crate::io::offload::{Baton, Held, Incoming};
+use crate::primitive::lock;
 use crate::sys::PerProcess;
 use crate::sys::stdin::{Bell, is_buffered, is_readable};
 use crate::sys::thread::{SignalMask, spawn_quiet};
@@ -83,7 +84,7 @@ impl Reader {
     }
 
     fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.desk)
     }
 
     fn serve(&self) {

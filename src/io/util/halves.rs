@@ -3,10 +3,11 @@
 use std::fmt;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
 use crate::io::{AsyncRead, AsyncWrite, ReadBuf};
+use crate::primitive::lock;
 
 /// Splits any stream into halves that different tasks can own.
 ///
@@ -35,10 +36,6 @@ pub fn split<T: AsyncRead + AsyncWrite>(stream: T) -> (ReadHalf<T>, WriteHalf<T>
 }
 
 type Shared<T> = Arc<Mutex<Pin<Box<T>>>>;
-
-fn lock<T>(shared: &Shared<T>) -> MutexGuard<'_, Pin<Box<T>>> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The half from [`split`] that reads.
 pub struct ReadHalf<T> {

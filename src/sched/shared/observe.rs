@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{Sched, current};
 use crate::observe::{OwnRecord, Span, Work, thread};
+use crate::on_drop::OnDrop;
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::{GId, GState, Site};
 use crate::sched::g::raw::GRef;
@@ -96,14 +97,12 @@ pub(crate) fn current_if_observed() -> Option<Arc<Sched>> {
 
 /// Makes the call of a `block_in_place`. With its `site`, the call is no part of the poll around it.
 pub(crate) fn in_place<R>(site: Option<Site>, call: impl FnOnce() -> R) -> R {
-    /// The poll goes on, and a stall watcher may have gone to sleep during the call.
-    struct WakeWatchers;
-    impl Drop for WakeWatchers {
-        fn drop(&mut self) {
-            current_if_observed().inspect(|sched| sched.observer.wake_watchers());
+    // The poll goes on afterwards, and a stall watcher may have gone to sleep during the call.
+    let _afterwards = OnDrop(|| {
+        if let Some(sched) = current_if_observed() {
+            sched.observer.wake_watchers();
         }
-    }
-    let _afterwards = WakeWatchers;
+    });
     let (runtime, task) = (current_id(), current_g_id());
     let own = OwnRecord::get(runtime);
     let outer = own.record().slot.read().map(|it| it.span);

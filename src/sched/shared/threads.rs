@@ -3,20 +3,17 @@
 use std::collections::HashMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 
 use super::Sched;
+use crate::primitive::lock;
 use crate::sched::m::{M, Recruit};
 use crate::sys::{self, ThreadProbe};
 
 /// The life of an M, which lies in `worker`.
 pub(crate) type MainOfM = fn(&Arc<Sched>, Arc<M>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The threads that a runtime has started, and not yet seen end.
 pub(crate) struct Threads {

@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::Trace;
 use crate::observe::leaf;
+use crate::on_drop::OnDrop;
 use crate::sched;
 use crate::sys::stack;
 
@@ -39,13 +40,8 @@ impl<T: Future> Future for Root<T> {
 
     #[inline(never)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T::Output> {
-        struct Restore(Option<RootFrame>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                INNERMOST_ROOT.set(self.0);
-            }
-        }
-        let outer = Restore(INNERMOST_ROOT.get());
+        let outer = INNERMOST_ROOT.get();
+        let _restore = OnDrop(|| INNERMOST_ROOT.set(outer));
         INNERMOST_ROOT.set(Some(RootFrame {
             function: Self::poll as *const c_void,
             place: ptr::from_ref(&outer).expose_provenance(),
