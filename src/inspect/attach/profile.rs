@@ -12,6 +12,7 @@
 //! | `end` | None. |
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -70,9 +71,9 @@ impl Profile {
     fn follow_threads(&mut self) {
         self.missing.clear();
         for thread in thread::all() {
-            if !self.signals.contains_key(&thread.number) {
+            if let Entry::Vacant(place) = self.signals.entry(thread.number) {
                 match sample(&thread) {
-                    Ok(signal) => drop(self.signals.insert(thread.number, (thread, signal))),
+                    Ok(signal) => _ = place.insert((thread, signal)),
                     Err(why) => self.missing.extend((!thread.has_ended()).then_some(why)),
                 }
             }

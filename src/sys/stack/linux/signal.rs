@@ -33,8 +33,7 @@ static REQUESTS: [Mutex<Option<Request>>; 4096] = [const { Mutex::new(None) }; 4
 /// Room for stacks, which the handler fills without allocating.
 struct Copies<T> {
     bytes: Vec<u8>,
-    used: usize,
-    /// With the length of each stack. It never grows beyond its capacity.
+    /// With the length of each stack.
     taken: Vec<(T, Registers, usize)>,
 }
 
@@ -71,8 +70,7 @@ impl<T: Send + 'static> StackSignal<T> {
         let signal = signal_for(thread)?;
         // Only the pages that a stack is copied to take memory.
         let copies = Arc::new(Mutex::new(Copies {
-            bytes: vec![0; room * MOST_BYTES],
-            used: 0,
+            bytes: Vec::with_capacity(room * MOST_BYTES),
             taken: Vec::with_capacity(room),
         }));
         let shared = copies.clone();
@@ -100,13 +98,15 @@ impl<T: Send + 'static> StackSignal<T> {
     /// The stacks since the last call, each from its stack pointer up.
     pub(super) fn take(&self) -> Vec<(T, Registers, Vec<u8>)> {
         let copies = &mut *lock(&self.copies);
-        let mut bytes = &copies.bytes[..mem::take(&mut copies.used)];
+        let mut bytes = &copies.bytes[..];
         let split_off = |(label, registers, length)| {
             let stack;
             (stack, bytes) = bytes.split_at(length);
             (label, registers, stack.to_vec())
         };
-        copies.taken.drain(..).map(split_off).collect()
+        let stacks = copies.taken.drain(..).map(split_off).collect();
+        copies.bytes.clear();
+        stacks
     }
 }
 
@@ -123,9 +123,10 @@ impl<T> Drop for StackSignal<T> {
 impl<T> Copies<T> {
     /// It reads through `/proc`, which cannot fault, as a plain copy would on a coroutine's stack.
     fn add(&mut self, label: T, registers: Registers) {
-        let place = &mut self.bytes[self.used..][..MOST_BYTES];
+        let place = &mut self.bytes.spare_capacity_mut()[..MOST_BYTES];
         // SAFETY: the path ends in a zero byte, and `place` is valid for the length that is given.
-        // The descriptor is this call's own, or is -1 and makes the other two calls fail.
+        // The descriptor is this call's own, or is -1 and makes the other two calls fail. Only
+        // the bytes that have been read are added to the length.
         let copied = unsafe {
             // A thread's record is just above its stack. Above the main thread's, the read ends.
             let wanted = (libc::pthread_self() as usize).wrapping_sub(registers.sp);
@@ -133,9 +134,10 @@ impl<T> Copies<T> {
             let (start, length) = (place.as_mut_ptr().cast(), wanted.min(place.len()));
             let copied = libc::pread(memory, start, length, registers.sp as libc::off_t);
             libc::close(memory);
-            usize::try_from(copied).unwrap_or(0)
+            let copied = usize::try_from(copied).unwrap_or(0);
+            self.bytes.set_len(self.bytes.len() + copied);
+            copied
         };
-        self.used += copied;
         self.taken.push((label, registers, copied));
     }
 }
