@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use crate::io::offload::{abandoned, call};
-use crate::task::{JoinError, JoinHandle, spawn_blocking};
+use crate::task::{JoinError, JoinHandle, spawn_own_blocking};
 
 /// Few enough that a batch from the cache is a short call.
 const BATCH: usize = 32;
@@ -83,7 +83,7 @@ impl ReadDir {
                 return Poll::Ready(entry.map(Some));
             }
             match self.batch.rest.take() {
-                Some(rest) => self.fetching = Some(spawn_blocking(|| Batch::fetch(rest))),
+                Some(rest) => self.fetching = Some(spawn_own_blocking(|| Batch::fetch(rest))),
                 None => return Poll::Ready(Ok(None)),
             }
         }

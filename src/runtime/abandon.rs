@@ -13,7 +13,7 @@ use super::Handle;
 use crate::parker::Parker;
 use crate::primitive::lock;
 use crate::sys::thread::spawn_quiet;
-use crate::task::{JoinError, spawn_blocking};
+use crate::task::{JoinError, spawn_own_blocking};
 
 /// What a closure waits for. Each flag is set before an unpark, which orders it.
 #[derive(Default)]
@@ -48,7 +48,7 @@ pub(crate) async fn call_until_abandoned<T: Send + 'static>(
 ) -> Result<T, JoinError> {
     let caller = Raise(Arc::default(), |wait| &wait.is_abandoned);
     let (wait, runtime) = (caller.0.clone(), Handle::current());
-    let answer = spawn_blocking(move || serve(&wait, &runtime, Arc::new(call))).await?;
+    let answer = spawn_own_blocking(move || serve(&wait, &runtime, Arc::new(call))).await?;
     Ok(answer.expect("a call has an answer unless it was abandoned"))
 }
 
@@ -119,7 +119,7 @@ mod tests {
                 calls
             });
             (0..2).for_each(|_| has_begun.recv_timeout(PATIENCE).unwrap());
-            let behind_them = runtime.spawn_blocking(|| ());
+            let behind_them = runtime.spawn_own_blocking(|| ());
             drop((calls, began));
 
             let (dropped, is_dropped) = mpsc::channel();

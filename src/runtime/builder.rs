@@ -45,6 +45,7 @@ impl Builder {
             is_for_test: false,
             local_to: None,
             max_blocking_threads: 512,
+            confines_closures: false,
             keep_alive: Duration::from_secs(10),
             stack_size: None,
             thread_name: Arc::new(|| "gmp-worker".to_owned()),
@@ -169,6 +170,9 @@ impl Builder {
     /// How many blocking closures may run at once; more wait in order. As many `block_in_place`
     /// calls again may have given up their worker. The default is 512.
     ///
+    /// Once this is set, the program's closures run only on that many threads, and never on a
+    /// worker's, however quick they are.
+    ///
     /// # Panics
     /// If `val` is zero.
     #[track_caller]
@@ -177,7 +181,7 @@ impl Builder {
             val > 0,
             "Max blocking threads cannot be set to 0: `max_blocking_threads` must be at least 1"
         );
-        self.set(|config| config.max_blocking_threads = val)
+        self.set(|config| (config.max_blocking_threads, config.confines_closures) = (val, true))
     }
 
     /// How long a thread beyond the number of workers stays when it is not needed. The default is

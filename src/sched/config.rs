@@ -74,6 +74,8 @@ pub(crate) struct Config {
     pub(crate) local_to: Option<std::thread::ThreadId>,
 
     pub(crate) max_blocking_threads: usize,
+    /// The program has set that cap, and so has chosen how many threads its closures touch.
+    pub(crate) confines_closures: bool,
     pub(crate) keep_alive: Duration,
     pub(crate) stack_size: Option<usize>,
     pub(crate) thread_name: Arc<dyn Fn() -> String + Send + Sync>,

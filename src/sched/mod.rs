@@ -76,6 +76,7 @@ mod models;
 #[cfg(all(test, feature = "rt-multi-thread", not(loom)))]
 mod tests;
 
+pub(crate) use blocking::sites::ClosureType;
 pub use config::Retake;
 pub(crate) use config::{Config, Flavor, Hook};
 pub(crate) use g::G;
@@ -103,7 +104,7 @@ pub(crate) use ready::may_lose_p;
 pub(crate) use ready::wheel;
 pub(crate) use ready::{wake_after_others, worker_index};
 pub(crate) use shared::Sched;
-pub(crate) use shared::closures::Refused;
+pub(crate) use shared::closures::{Blocking, Refused};
 pub(crate) use shared::current::{NoRuntime, RuntimeGuard, enter, with_current};
 pub(crate) use shared::meters::SeedFor;
 pub(crate) use shared::observe::Census;
@@ -116,4 +117,4 @@ use spawn::new_g;
 pub(crate) use spawn::{new_labelled_g, new_local_g, spawn};
 pub(crate) use start_stop::{join_threads, set_procs, shut_down, start, start_local_set};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
-pub(crate) use worker::hand_off::{Blocking, before_parking, block_in_place, spawn_closure};
+pub(crate) use worker::hand_off::{before_parking, block_in_place, spawn_closure};

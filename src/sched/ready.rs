@@ -32,7 +32,7 @@ pub(super) enum Role<'a> {
 #[inline(always)]
 pub(super) fn with_role<R>(id: ExecutorId, visit: impl FnOnce(Role<'_>) -> R) -> R {
     with_g0(|g0| match g0 {
-        Some(g0) if g0.executor == Some(id) => visit(Role::Worker(g0)),
+        Some(g0) if g0.sched.id == id => visit(Role::Worker(g0)),
         _ => with_driver(|driver| match driver {
             Some(driver) if driver.sched.id == id => visit(Role::Driver(driver)),
             _ => visit(Role::Outsider),
@@ -128,7 +128,7 @@ impl Dispatch for Executors {
     #[cold]
     fn overran(meta: &Meta) {
         with_g0(|g0| {
-            let own = g0.filter(|g0| g0.executor.is_some() && g0.executor == meta.executor());
+            let own = g0.filter(|g0| Some(g0.sched.id) == meta.executor());
             own.inspect(|g0| slow::judge_poll(g0, meta));
         });
     }
@@ -193,5 +193,5 @@ pub(crate) fn worker_index() -> Option<usize> {
 /// May a poll on this thread lose its P without the program having announced a blocking call?
 #[cfg(feature = "fs")]
 pub(crate) fn may_lose_p() -> bool {
-    with_g0(|g0| g0.is_none_or(|g0| g0.sched.config.retake != super::Retake::Never))
+    with_g0(|g0| g0.is_none_or(|g0| g0.sched.config.retake != super::config::Retake::Never))
 }

@@ -16,7 +16,7 @@ use super::p::P;
 use super::ready::Executors;
 use super::shared::Sched;
 use super::shared::threads::Parent;
-use super::worker::g0::with_g0;
+use super::worker::g0::{G0, with_g0};
 use super::worker::schedule;
 use super::{chaos, sysmon};
 use crate::sys::room;
@@ -114,12 +114,9 @@ pub(crate) fn shut_down(sched: &Arc<Sched>) {
 
 /// Waits for the runtime's threads to end, all but the calling one.
 pub(crate) fn join_threads(sched: &Sched, timeout: Option<Duration>) {
-    let in_closure = with_g0(|g0| {
-        g0.filter(|g0| g0.sched.id == sched.id)
-            .map(|g0| g0.call.is_closure())
-    });
     // One of the runtime's own tasks cannot wait: the Ms are dismissed only when it has ended.
-    if in_closure != Some(false) {
-        sched.join_threads(in_closure.is_some(), timeout);
+    let is_in_task = |g0: &G0| g0.sched.id == sched.id && !g0.call.is_closure();
+    if !with_g0(|g0| g0.is_some_and(is_in_task)) {
+        sched.join_threads(timeout);
     }
 }

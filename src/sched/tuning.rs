@@ -97,11 +97,9 @@ pub(super) const YIELD_CHECK_PERIOD: Duration = Duration::from_millis(2);
 /// A blocking call that returns within this is cheaper to sit out than to switch threads for.
 pub(super) const SHORT_CALL: Duration = Duration::from_micros(50);
 
-/// Short calls in a row that make a site short again, after a call that was long.
-pub(super) const PROBATION_AFTER_LONG_CALL: u8 = 4;
-
-/// Short calls in a row that make a site short again, after one held up a P until sysmon came.
-pub(super) const PROBATION_AFTER_RESCUE: u8 = 64;
+/// Short calls in a row that make a site short again after a long one. They save about as much time
+/// as one more wrong guess would cost.
+pub(super) const PROBATION: u16 = 32;
 
 /// Entries in each of a runtime's two tables of sites. A call site that finds no room counts as
 /// long, and a spawn site that finds none counts as quick.

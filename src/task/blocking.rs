@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use super::{JoinHandle, label, new_task};
 use crate::observe::instrument::{Label, TaskKind};
-use crate::sched::{self, Blocking, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
+use crate::sched::{self, Blocking, ClosureType, G, LARGE_FUTURE, NoRuntime, Refused, Sched};
 
 /// Runs a closure that may block, without holding up any task.
 ///
-/// gmp remembers how long calls from each line of the program take. One that has been quick runs
-/// on a worker between two polls, with no thread switch. Any other gets a thread to itself, up to
+/// It gets a thread that polls no tasks, up to
 /// [`max_blocking_threads`](crate::runtime::Builder::max_blocking_threads) at a time, and beyond
-/// that closures wait in order. A quick one that turns out slow loses its worker's place within
-/// a few milliseconds.
+/// that closures wait in order.
+///
+/// gmp remembers how long each closure of the program takes. One that has been quick, and has left
+/// its thread as it was, runs on its spawner's thread between two polls, with no thread switch. If
+/// it turns out slow, the other tasks go on elsewhere within a few milliseconds. If it changes that
+/// thread's priority or sandboxes it, the thread polls no task again.
 ///
 /// A closure that has started cannot be aborted, and dropping the runtime waits for it.
 ///
@@ -32,7 +35,21 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
-    launch_on_current(g);
+    launch_on_current(g, ClosureType::of::<F>(), true);
+    handle
+}
+
+/// [`spawn_blocking`] for a closure that runs none of the program's code, and so leaves its thread
+/// as it was.
+#[cfg(any(feature = "fs", feature = "io-std", feature = "net"))]
+#[track_caller]
+pub(crate) fn spawn_own_blocking<F, R>(f: F) -> JoinHandle<R>
+where
+    F: FnOnce() -> R + Send + 'static,
+    R: Send + 'static,
+{
+    let (g, handle) = new_closure(f, label::<F>(TaskKind::Closure, None));
+    launch_on_current(g, ClosureType::of::<F>(), false);
     handle
 }
 
@@ -43,11 +60,11 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
-    settle(spawn_closure(sched, g));
+    settle(spawn_closure(sched, g, ClosureType::of::<F>(), true));
     handle
 }
 
-/// Like [`spawn_blocking`], but `None` if the runtime is shutting down and has refused it.
+/// Like [`spawn_own_blocking`], but `None` if the runtime is shutting down and has refused it.
 #[cfg(any(feature = "fs", feature = "io-std"))]
 #[track_caller]
 pub(crate) fn spawn_mandatory_blocking<F, R>(f: F) -> Option<JoinHandle<R>>
@@ -56,7 +73,7 @@ where
     R: Send + 'static,
 {
     let (g, handle): (G, JoinHandle<R>) = new_closure(f, label::<F>(TaskKind::Closure, None));
-    launch_on_current(g).then_some(handle)
+    launch_on_current(g, ClosureType::of::<F>(), false).then_some(handle)
 }
 
 #[track_caller]
@@ -73,10 +90,10 @@ where
 }
 
 #[track_caller]
-fn launch_on_current(g: G) -> bool {
+fn launch_on_current(g: G, closure_type: ClosureType, is_users: bool) -> bool {
     let launched: Result<Result<(), Refused>, (G, NoRuntime)> =
         sched::with_current(|current| match current {
-            Ok(sched) => Ok(spawn_closure(sched, g)),
+            Ok(sched) => Ok(spawn_closure(sched, g, closure_type, is_users)),
             Err(why) => Err((g, why)),
         });
     match launched {
@@ -89,10 +106,15 @@ fn launch_on_current(g: G) -> bool {
 }
 
 #[inline]
-pub(super) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
+pub(super) fn spawn_closure(
+    sched: &Arc<Sched>,
+    g: G,
+    closure_type: ClosureType,
+    is_users: bool,
+) -> Result<(), Refused> {
     match sched::explored::of(sched) {
         Some(explored) => explored.spawn_closure(g),
-        None => sched::spawn_closure(sched, g),
+        None => sched::spawn_closure(sched, g, closure_type, is_users),
     }
 }
 

@@ -167,7 +167,12 @@ impl<'a> Builder<'a> {
         };
         let label = label::<F>(TaskKind::Closure, self.name);
         let (g, task) = self.register(new_closure(tagged, label));
-        settle(super::blocking::spawn_closure(&handle.sched, g));
+        settle(super::blocking::spawn_closure(
+            &handle.sched,
+            g,
+            sched::ClosureType::of::<F>(),
+            true,
+        ));
         Ok(task)
     }
 }

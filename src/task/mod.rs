@@ -36,6 +36,8 @@ pub use blocking::spawn_blocking;
 pub(crate) use blocking::spawn_blocking_on;
 #[cfg(any(feature = "fs", feature = "io-std"))]
 pub(crate) use blocking::spawn_mandatory_blocking;
+#[cfg(any(feature = "fs", feature = "io-std", feature = "net"))]
+pub(crate) use blocking::spawn_own_blocking;
 pub use builder::Builder;
 pub use error::JoinError;
 pub use id::{Id, id, try_id};

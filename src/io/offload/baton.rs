@@ -180,7 +180,7 @@ impl<S: Send + 'static> Held<S> {
     #[cfg(any(feature = "fs", all(windows, feature = "process")))]
     #[track_caller]
     pub(crate) fn pass_to(self, call: impl FnOnce(&mut S) + Send + 'static) {
-        drop(crate::task::spawn_blocking(self.closure(call)));
+        drop(crate::task::spawn_own_blocking(self.closure(call)));
     }
 
     /// The same for a closure that shutdown has to run. False if it is too late for that.

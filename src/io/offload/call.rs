@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use super::abandoned;
 use crate::sched::{self, Mode};
-use crate::task::{JoinHandle, spawn_blocking};
+use crate::task::{JoinHandle, spawn_own_blocking};
 
 /// Starts `call` in a blocking closure, and returns the future of its result.
 #[track_caller]
@@ -14,7 +14,7 @@ where
     F: FnOnce() -> io::Result<T> + Send + 'static,
     T: Send + 'static,
 {
-    let running: JoinHandle<io::Result<T>> = spawn_blocking(call);
+    let running: JoinHandle<io::Result<T>> = spawn_own_blocking(call);
     async move { running.await.unwrap_or_else(|_| Err(abandoned())) }
 }
 

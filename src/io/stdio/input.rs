@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::reader::Reader;
 use crate::io::offload::{Guest, Incoming, MAX_BUFFER};
 use crate::io::{AsyncRead, ReadBuf, impl_futures_io};
-use crate::task::spawn_blocking;
+use crate::task::spawn_own_blocking;
 use crate::{sched, torn};
 
 /// The process's standard input. [`stdin`] returns it.
@@ -94,7 +94,7 @@ impl ClockHolder {
         let is_paused = sched::with_current(|now| now.is_ok_and(|sched| sched.clock.is_paused()));
         is_paused.then(|| {
             let (sender, receiver) = mpsc::channel();
-            drop(spawn_blocking(move || receiver.recv()));
+            drop(spawn_own_blocking(move || receiver.recv()));
             Waker::from(Arc::new(ClockHolder {
                 waker: waker.clone(),
                 _ends_the_closure: sender,

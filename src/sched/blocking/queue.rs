@@ -1,15 +1,21 @@
-//! Blocking closures that have not started, and the count that caps those that have.
+//! Blocking closures that have not started, the count that caps those that have, and the closure
+//! threads that are idle.
 //!
 //! A closure is *admitted* while fewer than the cap are, and otherwise *waits* its turn. An
-//! admitted one goes to an M with no P, or is *promised* a run by the M that spawned it, or is
-//! *offered* to every M that has a P. One that is promised takes no lock that Ps share.
+//! admitted one goes to a closure thread, or is *promised* a run by the M that spawned it. One that
+//! is promised takes no lock that Ps share.
 //!
 //! # No closure is left waiting
 //! The count and a flag for "some wait" are one word. A closure that is about to wait raises the
 //! flag and then reads the count, under the lock. One that ends lowers the count and reads the
 //! flag in one step. So the first sees the room, or the second sees the flag and takes the lock.
+//!
+//! # No more closure threads than the cap
+//! A thread counts its closure's end and becomes idle under one hold of the lock. So the closure
+//! that is admitted in its place finds it, and needs no new thread.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam_utils::CachePadded;
@@ -22,6 +28,8 @@ use crate::sched::g::G;
 pub(crate) struct Closure {
     pub(crate) g: G,
     pub(crate) site: SiteKey,
+    /// It runs the program's code, which may change its thread. gmp's own, as in `fs`, do not.
+    pub(crate) is_users: bool,
 }
 
 /// The closure that a P's holder has promised to run when its poll ends.
@@ -65,50 +73,41 @@ const SOME_WAIT: usize = 1;
 const CLOSED: usize = 2;
 const ONE_ADMITTED: usize = 4;
 
-struct Queues<C> {
-    offered: VecDeque<C>,
-    waiting: VecDeque<C>,
-    /// How many were ever taken from `offered`. By this sysmon sees an offer that no M takes.
-    taken: u64,
+/// What a closure thread does after its closure.
+#[must_use]
+pub(crate) enum Next<C> {
+    Run(C),
+    /// It is listed as idle, and whoever takes it off that list sends it a job.
+    Sleep,
+    Exit,
 }
 
-pub(crate) struct ClosureQueue<C> {
+struct Queues<C, T> {
+    waiting: VecDeque<C>,
+    /// The last one in is the first one out, so that the others can retire. `None` once dismissed.
+    idle: Option<Vec<Arc<T>>>,
+}
+
+/// `C` is a closure, and `T` a thread.
+pub(crate) struct ClosureQueue<C, T> {
     /// The admitted closures and the two flags. The flags change only under the lock, and while
     /// one is raised the count grows only there. Every change is `AcqRel`, so that with a cap of
     /// one each closure comes after all that the last one did.
     word: CachePadded<AtomicUsize>,
-    queues: CachePadded<Mutex<Queues<C>>>,
-    /// The length of `offered`. It changes under the lock.
-    offers: CachePadded<AtomicUsize>,
+    queues: CachePadded<Mutex<Queues<C, T>>>,
     cap: usize,
 }
 
-/// What sysmon needs to know.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Backlog {
-    /// Names the first closure on offer, if there is one.
-    pub(crate) first_offered: Option<u64>,
-    /// A closure waits although there is room for it, because the OS has refused a thread.
-    pub(crate) wants_thread: bool,
-}
-
-impl<C> ClosureQueue<C> {
+impl<C, T> ClosureQueue<C, T> {
     pub(crate) fn new(cap: usize) -> Self {
         Self {
             word: CachePadded::default(),
             queues: CachePadded::new(Mutex::new(Queues {
-                offered: VecDeque::new(),
                 waiting: VecDeque::new(),
-                taken: 0,
+                idle: Some(Vec::new()),
             })),
-            offers: CachePadded::default(),
             cap,
         }
-    }
-
-    #[inline]
-    pub(crate) fn any_offered(&self) -> bool {
-        self.offers.load(Relaxed) > 0
     }
 
     fn admitted(&self) -> usize {
@@ -121,20 +120,17 @@ impl<C> ClosureQueue<C> {
         self.word.load(Acquire) & !CLOSED == 0
     }
 
-    pub(crate) fn running_and_waiting(&self) -> (usize, usize) {
-        let queues = self.queues.lock();
-        (
-            self.admitted() - queues.offered.len(),
-            queues.offered.len() + queues.waiting.len(),
-        )
+    pub(crate) fn waiting(&self) -> usize {
+        self.queues.lock().waiting.len()
     }
 
-    pub(crate) fn backlog(&self) -> Backlog {
-        let queues = self.queues.lock();
-        Backlog {
-            first_offered: (!queues.offered.is_empty()).then_some(queues.taken),
-            wants_thread: !queues.waiting.is_empty() && self.admitted() < self.cap,
-        }
+    pub(crate) fn idle_threads(&self) -> usize {
+        self.queues.lock().idle.as_ref().map_or(0, Vec::len)
+    }
+
+    /// Does a closure wait although there is room for it, because the OS has refused a thread?
+    pub(crate) fn wants_thread(&self) -> bool {
+        !self.queues.lock().waiting.is_empty() && self.admitted() < self.cap
     }
 
     /// Takes in a new closure. A queue that is closed takes only one that is `privileged`.
@@ -161,7 +157,7 @@ impl<C> ClosureQueue<C> {
         }
     }
 
-    fn admit_first(&self, queues: &mut Queues<C>) -> Option<C> {
+    fn admit_first(&self, queues: &mut Queues<C, T>) -> Option<C> {
         let first = (self.admitted() < self.cap).then(|| queues.waiting.pop_front())??;
         let lowered = if queues.waiting.is_empty() {
             SOME_WAIT
@@ -177,7 +173,7 @@ impl<C> ClosureQueue<C> {
         self.admit_first(&mut self.queues.lock())
     }
 
-    /// Counts the end of a closure, and admits the one that has waited for that.
+    /// For an M: counts the end of a closure, and admits the one that has waited for that.
     #[inline]
     #[must_use]
     pub(crate) fn end_one(&self) -> Option<C> {
@@ -185,24 +181,40 @@ impl<C> ClosureQueue<C> {
         some_wait.then(|| self.admit_waiting())?
     }
 
-    /// Offers an admitted closure, after which the caller fences and notifies. A queue that is
-    /// closed gives it back.
-    pub(crate) fn offer(&self, closure: C) -> Result<(), C> {
+    /// For a closure thread: counts the end of its closure, and finds it the next or lists it.
+    pub(crate) fn end_on(&self, thread: &Arc<T>) -> Next<C> {
         let mut queues = self.queues.lock();
-        if self.word.load(Relaxed) & CLOSED != 0 {
-            return Err(closure);
+        self.word.fetch_sub(ONE_ADMITTED, AcqRel);
+        if let Some(next) = self.admit_first(&mut queues) {
+            return Next::Run(next);
         }
-        queues.offered.push_back(closure);
-        self.offers.store(queues.offered.len(), Relaxed);
-        Ok(())
+        match &mut queues.idle {
+            Some(idle) => {
+                idle.push(thread.clone());
+                Next::Sleep
+            }
+            None => Next::Exit,
+        }
     }
 
-    pub(crate) fn take_offered(&self) -> Option<C> {
+    pub(crate) fn take_idle_thread(&self) -> Option<Arc<T>> {
+        self.queues.lock().idle.as_mut()?.pop()
+    }
+
+    /// Takes `thread` off the list so that it can end. False if a job is on its way to it.
+    #[must_use]
+    pub(crate) fn retire(&self, thread: &Arc<T>) -> bool {
         let mut queues = self.queues.lock();
-        let closure = queues.offered.pop_front()?;
-        queues.taken += 1;
-        self.offers.store(queues.offered.len(), Relaxed);
-        Some(closure)
+        let Some(idle) = &mut queues.idle else {
+            return false;
+        };
+        let at = idle.iter().position(|other| Arc::ptr_eq(other, thread));
+        at.map(|at| idle.remove(at)).is_some()
+    }
+
+    /// Returns the idle threads, and lists no more.
+    pub(crate) fn dismiss_threads(&self) -> Vec<Arc<T>> {
+        self.queues.lock().idle.take().unwrap_or_default()
     }
 
     /// Makes an admitted closure that could not get a thread the first to wait.
@@ -234,13 +246,13 @@ impl<C> ClosureQueue<C> {
     }
 
     /// Returns how many were admitted before.
-    fn put_first(&self, queues: &mut Queues<C>, closure: C) -> usize {
+    fn put_first(&self, queues: &mut Queues<C, T>, closure: C) -> usize {
         queues.waiting.push_front(closure);
         self.word.fetch_or(SOME_WAIT, AcqRel);
         self.word.fetch_sub(ONE_ADMITTED, AcqRel) / ONE_ADMITTED
     }
 
-    /// Refuses new closures and offers. Those that wait still get their turn.
+    /// Refuses new closures. Those that wait still get their turn.
     pub(crate) fn close(&self) {
         let _locked = self.queues.lock();
         self.word.fetch_or(CLOSED, AcqRel);

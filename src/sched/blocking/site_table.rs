@@ -29,8 +29,13 @@ pub(crate) struct SiteTable(OnceLock<Box<[Entry]>>);
 
 impl SiteTable {
     pub(crate) fn key(&self, site: Site) -> SiteKey {
+        self.key_of(ptr::from_ref(site).addr())
+    }
+
+    /// The entry of whatever `address` stands for, which is not zero.
+    pub(crate) fn key_of(&self, address: usize) -> SiteKey {
         let entries = (self.0).get_or_init(|| (0..SITES).map(|_| Entry::default()).collect());
-        let address = ptr::from_ref(site).addr();
+
         let hash = ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
         let found = (hash..hash + PROBES).map(|at| at % SITES).find(|&at| {
             let site = &entries[at].site;

@@ -308,7 +308,7 @@ impl<P: Indexed, M> Idle<P, M> {
         )
     }
 
-    /// Takes a spare M, for a blocking closure or for a P that is changing hands.
+    /// Takes a spare M, for a slow G or for a P that is changing hands.
     pub(crate) fn recruit(&self) -> Option<Sleeper<M>> {
         self.change(|lists| {
             (lists.take_unbound()).or_else(|| lists.has_spare_m().then(|| lists.take_m())?)

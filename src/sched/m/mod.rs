@@ -10,6 +10,7 @@ pub(crate) mod template;
 pub(crate) mod wait;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use self::idle::{Indexed, Sleeper};
 use self::shutdown_hold::ShutdownHold;
@@ -20,11 +21,13 @@ use crate::sched::blocking::queue::Closure;
 use crate::sched::p::HeldP;
 use crate::sched::p::detached::{Place, SlowG};
 use crate::sched::p::vitals::Vitals;
+use crate::sched::tuning::CHILD_CHECK_MIN;
+use crate::sys::thread::has_children;
 
 /// What a sleeping M is woken for.
 pub(crate) enum Job {
     Run(HeldP, Arrival),
-    /// Run a blocking closure, with no P.
+    /// Run a blocking closure. Only closure threads are sent this.
     Call(Closure),
     /// Poll a G from the slow queue, with no P.
     Slow(SlowG, Place),
@@ -45,7 +48,7 @@ pub(crate) enum Arrival {
     MidPoll,
 }
 
-/// An M as other threads see it.
+/// An M, or a closure thread, as other threads see it.
 #[derive(Default)]
 pub(crate) struct M {
     mailbox: Mutex<Option<Job>>,
@@ -76,6 +79,30 @@ impl M {
             }
         }
     }
+
+    /// Waits for a job. After `keep_alive` without one the thread exits, if `retire` lets it.
+    pub(crate) fn wait_or_retire(&self, keep_alive: Duration, retire: impl Fn() -> bool) -> Job {
+        if let Some(retire_at) = Instant::now().checked_add(keep_alive) {
+            while let Some(left) = retire_at.checked_duration_since(Instant::now()) {
+                match self.take_job() {
+                    Some(job) => return job,
+                    None => self.parker.park_timeout(left),
+                }
+            }
+            while !self.has_job() {
+                if has_children() {
+                    // Linux would send the child its parent-death signal if this thread ended.
+                    self.parker.park_timeout(keep_alive.max(CHILD_CHECK_MIN));
+                } else if retire() {
+                    return Job::Exit;
+                } else {
+                    // A job is coming, or an idle P needs this M. `resize` rouses it if Ps are cut.
+                    self.parker.park();
+                }
+            }
+        }
+        self.wait_for_job()
+    }
 }
 
 /// An M that waits for a job from whoever has this value.
@@ -93,8 +120,8 @@ impl<'a> Recruit<'a> {
         }
     }
 
-    /// For an M whose thread has just been started.
-    pub(crate) fn newborn(m: Arc<M>) -> Self {
+    /// For a thread that has just been started, or is no watcher.
+    pub(crate) fn on_mailbox(m: Arc<M>) -> Self {
         Self { m, sleeps_in: None }
     }
 

@@ -15,13 +15,14 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread::{self, ThreadId};
+
 use std::time::Duration;
 
 use crate::primitive::{AtomicBool, AtomicU64, Mutex, fence};
 use crate::sched::chaos;
 use crate::sched::tuning::{CALM_AFTER, CALM_PATIENCE, Nanos, OVERDUE, SYSMON_PAUSE_MAX, TURN};
 use crate::sys::alarm::Alarm;
+use crate::sys::thread::OsThread;
 use crate::timers::NEVER;
 
 /// The times by which the alarm is set.
@@ -61,7 +62,7 @@ pub(crate) struct SysmonSleep {
     is_patient: AtomicBool,
     calm_from: AtomicU64,
     alarm: Box<dyn Alarm>,
-    thread: OnceLock<ThreadId>,
+    thread: OnceLock<OsThread>,
 }
 
 impl SysmonSleep {
@@ -79,11 +80,12 @@ impl SysmonSleep {
     }
 
     pub(crate) fn adopt_current_thread(&self) {
-        self.thread.get_or_init(|| thread::current().id());
+        self.thread.get_or_init(OsThread::current);
     }
 
-    pub(crate) fn is_current_thread(&self) -> bool {
-        self.thread.get() == Some(&thread::current().id())
+    /// sysmon's thread, once that has started.
+    pub(crate) fn thread(&self) -> Option<OsThread> {
+        self.thread.get().copied()
     }
 
     /// For sysmon, between two looks. [`wake_now`](Self::wake_now) cuts it short.

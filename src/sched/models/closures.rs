@@ -1,16 +1,13 @@
-//! Blocking closures, against Ms that park or lose their P, the cap, sysmon and a shutdown.
+//! Blocking closures, against Ms that lose their P, the cap, sysmon and a shutdown.
 
-use std::iter::from_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
-use super::idle::{P, assert_one, lists};
+use super::idle::assert_one;
 use super::{Item, assert_each_taken_once, model, spawn_with};
-use crate::primitive::fence;
-use crate::sched::blocking::queue::{Admission, ClosureQueue, Promised};
+use crate::sched::blocking::queue::{Admission, ClosureQueue, Next, Promised};
 use crate::sched::p::ownership::Ownership;
 
-type Queue = ClosureQueue<usize>;
+type Queue = ClosureQueue<usize, ()>;
 
 fn is_admitted(queue: &Queue, closure: usize) -> bool {
     matches!(queue.admit(closure, || false), Admission::Admitted(_))
@@ -23,22 +20,14 @@ fn with_one_admitted(cap: usize) -> Arc<Queue> {
 }
 
 #[test]
-fn an_m_that_parks_sees_an_offered_closure_or_is_woken_for_it() {
-    model(3, || {
-        let ((idle, _), queue) = (lists(2, 2), with_one_admitted(1));
-        let offering = spawn_with(&queue, {
-            let idle = idle.clone();
-            move |queue| {
-                queue.offer(0).unwrap();
-                fence(SeqCst);
-                idle.wake_one().is_some()
-            }
+fn a_closure_that_takes_the_last_ones_room_finds_its_thread() {
+    model(4, || {
+        let queue = with_one_admitted(1);
+        let ending = spawn_with(&queue, |queue| {
+            matches!(queue.end_on(&Arc::new(())), Next::Run(1))
         });
-        let (_, wake) = idle.park(&Arc::new(1), Some(P(1)), false, || queue.any_offered());
-        assert_one(&[wake.is_some(), offering.join().unwrap()]);
-        assert_eq!(queue.take_offered(), Some(0));
-        // An offer that is left over would keep every M from parking.
-        assert!(!queue.any_offered());
+        let has_thread = is_admitted(&queue, 1) && queue.take_idle_thread().is_some();
+        assert_one(&[has_thread, ending.join().unwrap()]);
     });
 }
 
@@ -64,7 +53,7 @@ fn a_closure_that_comes_as_the_last_one_ends_does_not_wait_for_ever() {
         let queue = with_one_admitted(1);
         let ending = spawn_with(&queue, |queue| queue.end_one().is_some());
         assert_one(&[is_admitted(&queue, 1), ending.join().unwrap()]);
-        assert_eq!(queue.running_and_waiting(), (1, 0));
+        assert_eq!((queue.is_empty(), queue.waiting()), (false, 0));
     });
 }
 
@@ -76,7 +65,7 @@ fn closures_that_race_for_the_last_room_stay_within_the_cap() {
         let second = spawn_with(&queue, |queue| is_admitted(queue, 1));
         let third = is_admitted(&queue, 2);
         assert_one(&[ending.join().unwrap(), second.join().unwrap(), third]);
-        assert_eq!(queue.running_and_waiting(), (1, 1));
+        assert_eq!((queue.wants_thread(), queue.waiting()), (false, 1));
     });
 }
 
@@ -107,13 +96,12 @@ fn of_two_closures_that_are_both_refused_a_thread_neither_is_left_waiting() {
 }
 
 #[test]
-fn no_closure_is_left_on_offer_after_a_shutdown() {
+fn a_closure_thread_that_ends_its_call_as_the_runtime_ends_is_dismissed() {
     model(4, || {
-        let queue = with_one_admitted(2);
-        let spawner = spawn_with(&queue, |queue| Vec::from_iter(queue.offer(0).err()));
-        queue.close();
-        let swept = Vec::from_iter(from_fn(|| queue.take_offered()));
-        assert_each_taken_once(1, [swept, spawner.join().unwrap()]);
-        assert!(matches!(queue.admit(1, || false), Admission::Closed(1)));
+        let queue = with_one_admitted(1);
+        let ending = spawn_with(&queue, |queue| {
+            matches!(queue.end_on(&Arc::new(())), Next::Exit)
+        });
+        assert_one(&[queue.dismiss_threads().len() == 1, ending.join().unwrap()]);
     });
 }

@@ -231,7 +231,7 @@ impl Sched {
             Flavor::MultiThread => (self.procs(), self.idle.idle_ps()),
         };
         let extra = self.ms().len().saturating_sub(ps);
-        let parked = self.idle.parked_ms().saturating_sub(idle_ps);
+        let parked = self.idle.parked_ms().saturating_sub(idle_ps) + self.closures.idle_threads();
         (extra, parked.min(extra))
     }
 }

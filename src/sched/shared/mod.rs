@@ -66,7 +66,7 @@ pub(crate) struct Sched {
     pub(in crate::sched) list: GList,
     pub(in crate::sched) idle: Idle<HeldP, M>,
     pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
-    pub(in crate::sched) closures: ClosureQueue<Closure>,
+    pub(in crate::sched) closures: ClosureQueue<Closure, M>,
     pub(in crate::sched) sites: Sites,
     /// Ms that have given up their P in `block_in_place`.
     pub(in crate::sched) in_place: Tally,
@@ -188,9 +188,7 @@ impl Sched {
     /// Is there anything that an idle P could run? A lone `run_next` does not count: its own P
     /// will be free sooner than a thread can be woken, and sysmon steps in if not.
     pub(crate) fn has_work(&self) -> bool {
-        !self.global.is_empty()
-            || self.closures.any_offered()
-            || self.ps().any(|p| p.queue_len() > 0)
+        !self.global.is_empty() || self.ps().any(|p| p.queue_len() > 0)
     }
 
     /// The status of each P that an M holds.

@@ -27,7 +27,7 @@ pub(crate) struct Census {
 
 impl Sched {
     pub(crate) fn census(&self) -> Census {
-        let (_running, waiting_closures) = self.closures.running_and_waiting();
+        let waiting_closures = self.closures.waiting();
         let slow = self.slow();
         let (retaken_ms, slow_gs) = (slow.load().all, slow.waiting());
         drop(slow);
@@ -38,7 +38,7 @@ impl Sched {
         Census {
             idle_ps: (0..self.workers()).filter(|&index| idle(index)).count(),
             spinning_ms: self.idle.spinning(),
-            parked_ms: self.idle.parked_ms(),
+            parked_ms: self.idle.parked_ms() + self.closures.idle_threads(),
             retaken_ms,
             slow_gs,
             waiting_closures,

@@ -2,8 +2,8 @@
 //!
 //! 1. **Closed.** New Gs and closures are cancelled by whoever spawns them, but for the closures
 //!    of a task's destructor, and on `current_thread` any closure while a task is left. A G that is
-//!    run from now on is cancelled instead of polled. Every closure that was accepted still runs,
-//!    on an M with no P. The slow queue goes back to the Ps.
+//!    run from now on is cancelled instead of polled. Every closure that was accepted still runs.
+//!    The slow queue goes back to the Ps.
 //! 2. **Swept.** Every listed G has been woken, so each is in a queue or inside a poll. The
 //!    scheduler carries on as ever, sysmon included, and so drops them all: on its own threads,
 //!    in a loop, and never inside the wake that found them.
@@ -36,9 +36,7 @@ impl Sched {
             return;
         }
         self.closures.close();
-        while let Some(closure) = self.closures.take_offered() {
-            self.send_closure(closure);
-        }
+
         let slow = self.slow().close();
         slow.into_iter().for_each(|waiter| self.pardon(waiter));
         chaos::race_window();
@@ -82,6 +80,9 @@ impl Sched {
             registry::unregister(self.id);
             for sleeper in self.idle.dismiss_all(|held| held.p.note_unparked()) {
                 Recruit::from_sleeper(sleeper, self.netpoller()).send(Job::Exit);
+            }
+            for thread in self.closures.dismiss_threads() {
+                Recruit::on_mailbox(thread).send(Job::Exit);
             }
             // An M in `leave_once_childless` is on no idle list, so `dismiss_all` has missed it.
             self.ms().iter().for_each(|m| m.rouse());

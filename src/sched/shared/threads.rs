@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use super::Sched;
 use crate::primitive::lock;
+use super::meters::SeedFor;
+use crate::sched::g::G;
 use crate::sched::m::{M, Recruit};
+use crate::sys::thread::OsThread;
 use crate::sys::{self, ThreadProbe};
 
 /// The life of an M, which lies in `worker`.
@@ -43,7 +46,7 @@ struct Roster {
 /// Which thread starts a new M's thread, and so passes on its priority, CPUs and signal mask.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Parent {
-    /// The calling one, which has to be the builder's or sysmon.
+    /// The calling one. For an M that has to be the builder's or sysmon.
     Caller,
     Sysmon,
 }
@@ -64,12 +67,22 @@ impl Sched {
     pub(crate) fn recruit(self: &Arc<Self>) -> io::Result<Recruit<'_>> {
         match self.idle.recruit() {
             Some(sleeper) => Ok(Recruit::from_sleeper(sleeper, self.netpoller())),
-            None if self.sysmon.is_current_thread() => self.new_m(Parent::Caller),
+            None if self.sysmon.thread() == Some(OsThread::current()) => self.new_m(Parent::Caller),
             None => self.new_m(Parent::Sysmon),
         }
     }
 
     pub(crate) fn new_m(self: &Arc<Self>, parent: Parent) -> io::Result<Recruit<'_>> {
+        self.new_thread(parent, self.threads.main_of_m)
+    }
+
+    /// It polls no task, so it may inherit from its caller, as on tokio.
+    pub(super) fn new_closure_thread(self: &Arc<Self>, main: MainOfM) -> io::Result<Recruit<'_>> {
+        self.new_thread(Parent::Caller, main)
+    }
+
+    /// Starts a thread that runs the program's code, with its name, stack size and hooks.
+    fn new_thread(self: &Arc<Self>, parent: Parent, main: MainOfM) -> io::Result<Recruit<'_>> {
         let name = catch_unwind(AssertUnwindSafe(|| (self.config.thread_name)()))
             .ok()
             .filter(|name| !name.contains('\0'))
@@ -89,7 +102,14 @@ impl Sched {
                 move |sched| {
                     own.vitals.probe.get_or_init(ThreadProbe::of_current_thread);
                     own.vitals.naps.attach();
-                    (sched.threads.main_of_m)(sched, own);
+                    let _runtime = super::current::enter(sched);
+                    sched
+                        .template
+                        .run_start_hook(|| sched.config.on_start.call_contained());
+                    let _seeded = sched.seed_thread(SeedFor::M);
+                    main(sched, own);
+                    sched.take_stragglers().into_iter().for_each(G::cancel);
+                    sched.config.on_stop.call_contained();
                 },
             )
         };
@@ -99,7 +119,7 @@ impl Sched {
                 (self.template).request(Box::new(start), || self.sysmon.wake_now())?
             }
         }
-        Ok(Recruit::newborn(m))
+        Ok(Recruit::on_mailbox(m))
     }
 
     /// Starts one of the runtime's threads that are not Ms.
@@ -144,7 +164,7 @@ impl Sched {
         Ok(())
     }
 
-    /// Every M, whatever it is doing.
+    /// Every M and closure thread, whatever it is doing.
     pub(crate) fn ms(&self) -> Vec<Arc<M>> {
         lock(&self.threads.roster).ms.values().cloned().collect()
     }
@@ -154,10 +174,11 @@ impl Sched {
         lock(&self.threads.roster).running
     }
 
-    /// Waits for the runtime's threads to end, but for the calling one if it is `on_own_m`.
-    pub(crate) fn join_threads(&self, on_own_m: bool, timeout: Option<Duration>) {
-        let others_run = |roster: &mut Roster| roster.running > usize::from(on_own_m);
+    /// Waits for the runtime's threads to end, but for the calling one.
+    pub(crate) fn join_threads(&self, timeout: Option<Duration>) {
         let mut roster = lock(&self.threads.roster);
+        let on_own_m = roster.ms.contains_key(&thread::current().id());
+        let others_run = |roster: &mut Roster| roster.running > usize::from(on_own_m);
         roster.waiters_among_them = usize::from(on_own_m);
         let ended = &self.threads.one_ended;
         let mut roster = match timeout {

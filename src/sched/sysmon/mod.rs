@@ -21,7 +21,6 @@ use self::rhythm::{Outcome, Rhythm};
 use self::seen::Seen;
 use self::slow::SlowWatch;
 use crate::observe::waits::coarse;
-use crate::sched::blocking::queue::Backlog;
 use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
@@ -42,7 +41,6 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
     let mut sysmon = Sysmon {
         sched,
         seen: Vec::new(),
-        backlog: Backlog::default(),
         limits: Limits::default(),
         slow: SlowWatch::default(),
     };
@@ -76,10 +74,7 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
 
 /// The last look before a sleep. `None` if only the alarm has to end it.
 fn longest_sleep(sched: &Sched) -> Option<Duration> {
-    if sched.closures.backlog() != Backlog::default()
-        || sched.template.has_requests()
-        || sched.lifecycle.is_over()
-    {
+    if sched.closures.wants_thread() || sched.template.has_requests() || sched.lifecycle.is_over() {
         return Some(Duration::ZERO);
     }
     if sched.idle.busy_ps() > 0 {
@@ -107,7 +102,6 @@ fn serve_for(sched: &Sched, pause: Duration) {
 struct Sysmon<'a> {
     sched: &'a Arc<Sched>,
     seen: Vec<Seen>,
-    backlog: Backlog,
     limits: Limits,
     slow: SlowWatch,
 }
@@ -121,7 +115,12 @@ impl Sysmon<'_> {
         let work_waits = LazyCell::new(|| sched.has_work() || *events_wait);
 
         rescue_stranded(sched);
-        let mut outcome = self.rescue_closures();
+        // The OS has refused these closures a thread, so ask it again.
+        sched.retry_waiting_closures();
+        let mut outcome = match sched.closures.wants_thread() {
+            true => Outcome::Busy,
+            false => Outcome::Quiet,
+        };
         // Look at the detached polls first. Only a few may be unjudged at once, so each one that is
         // judged here allows one more retake below.
         self.slow.look(sched, &mut self.limits, now);
@@ -146,30 +145,6 @@ impl Sysmon<'_> {
             sched.ps().for_each(P::nudge);
         }
         outcome
-    }
-
-    /// Gives a thread to a closure that no P has got to, or for which the OS had none.
-    fn rescue_closures(&mut self) -> Outcome {
-        let sched = self.sched;
-        let before = std::mem::replace(&mut self.backlog, sched.closures.backlog());
-        if self.backlog.wants_thread {
-            sched.retry_waiting_closures();
-        }
-        let passed_over =
-            before.first_offered.is_some() && before.first_offered == self.backlog.first_offered;
-        if passed_over
-            && sched
-                .closures
-                .take_offered()
-                .is_some_and(|closure| sched.send_closure(closure))
-        {
-            return Outcome::Acted;
-        }
-        if self.backlog == Backlog::default() {
-            Outcome::Quiet
-        } else {
-            Outcome::Busy
-        }
     }
 }
 
@@ -210,6 +185,8 @@ fn inspect(
     // The closure that the M has promised to run after this poll gets a thread instead.
     let promised = still.poll.and_then(|_| leased.status.promised.take());
     if let Some(closure) = promised {
+        // The poll may be waiting for it, and then so will the next that spawns one like it.
+        sched.sites.record_long(closure.site);
         sched.send_closure(closure);
     }
     let work_waits = || leased.queue.has_next() || work_waits();

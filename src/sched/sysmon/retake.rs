@@ -141,7 +141,7 @@ pub(crate) fn inspect(
         waits_for_gmp: holder.naps.is_raised(),
     };
     if let Some(mark) = mark {
-        sched.sites.record_rescue(mark.site);
+        sched.sites.record_long(mark.site);
     }
     // The poll may have ended while the OS was being asked.
     if leased.status.progress() != Some(still.progress) {

@@ -100,7 +100,7 @@ fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
     on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
             let (sites, site) = (&Handle::current().sched.sites, Location::caller());
-            sites.record(sites.key(site), Duration::ZERO);
+            sites.record(sites.key(site), Duration::ZERO, || true);
             sched::block_in_place(site, || {
                 sched::before_parking();
                 assert!(!with_g0(|g0| g0.unwrap().has_p()));

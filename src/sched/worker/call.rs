@@ -10,17 +10,17 @@ pub(crate) struct Call {
     current: Cell<Option<(Mark, u64)>>,
     /// This M has promised to run a closure when its poll ends.
     owes_closure: Cell<bool>,
-    /// The thread's settings after the start hook, if it may poll tasks.
-    settings: Option<Settings>,
+    /// The thread's settings after the start hook.
+    settings: Settings,
     has_changed_thread: Cell<bool>,
 }
 
 impl Call {
-    pub(crate) fn new(polls_tasks: bool) -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             current: Cell::new(None),
             owes_closure: Cell::new(false),
-            settings: polls_tasks.then(Settings::current),
+            settings: Settings::current(),
             has_changed_thread: Cell::new(false),
         }
     }
@@ -61,9 +61,9 @@ impl Call {
         self.owes_closure.take()
     }
 
-    /// Asks the OS whether a closure has just changed the thread's priority, CPUs or signal mask.
+    /// Asks the OS whether a closure has just changed the thread's settings.
     pub(crate) fn check_thread(&self) -> bool {
-        let changed = (self.settings.as_ref()).is_some_and(|born| *born != Settings::current());
+        let changed = !self.settings.still_hold();
         self.has_changed_thread.set(changed);
         changed
     }

@@ -50,7 +50,7 @@ pub(crate) fn find_runnable(g0: &G0) -> Found {
 
 /// A P that is about to run dry keeps its check for later, since `refill` looks at the same things.
 fn has_more_to_do(g0: &G0) -> bool {
-    g0.has_local_work() || !g0.sched.global.is_empty() || g0.sched.closures.any_offered()
+    g0.has_local_work() || !g0.sched.global.is_empty()
 }
 
 /// Finds work for a P that has none. False if there is none anywhere.
@@ -66,8 +66,8 @@ pub(crate) fn refill(g0: &G0) -> bool {
         if hand_over_if_surplus(g0) || !g0.has_p() {
             break false;
         }
-        // Its own timers, a closure that waits for any P, or its share of the global queue.
-        if run_own_timers(g0, now) || sched.closures.any_offered() || take_global_share(g0) {
+        // Its own timers, or its share of the global queue.
+        if run_own_timers(g0, now) || take_global_share(g0) {
             break true;
         }
         // Another P's Gs. They come before the sockets, since they are older than new events.
@@ -294,10 +294,7 @@ pub(crate) fn ring_is_next(g0: &G0) -> bool {
         let queue = held.lease.queue();
         !held.status().nudged.load(Relaxed) && !queue.has_next() && queue.len() < RING_SIZE
     };
-    !g0.fairness.check_is_due()
-        && !g0.call.owes_closure()
-        && !g0.sched.closures.any_offered()
-        && g0.with_p(plain) == Some(true)
+    !g0.fairness.check_is_due() && !g0.call.owes_closure() && g0.with_p(plain) == Some(true)
 }
 
 /// Queues a G that has yielded and takes the next in one move, when the ring is next.

@@ -16,8 +16,7 @@ use super::wakes::Wakes;
 use crate::netpoll::Batch;
 use crate::observe::waits::coarse;
 use crate::observe::{Event, Scope, Work};
-use crate::sched::config::Flavor;
-use crate::sched::g::meta::{ExecutorId, Site};
+use crate::sched::g::meta::Site;
 use crate::sched::m::{Arrival, M};
 use crate::sched::p::HeldP;
 use crate::sched::p::detached::Permit;
@@ -27,8 +26,6 @@ use crate::sched::shared::Sched;
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,
-    /// Whose Gs this M may poll. The Ms of a `current_thread` runtime run only closures.
-    pub(crate) executor: Option<ExecutorId>,
     pub(crate) m: Arc<M>,
     held: RefCell<Option<HeldP>>,
     /// The index of the P that this M holds, or held last.
@@ -60,10 +57,8 @@ pub(crate) fn with_g0<R>(visit: impl FnOnce(Option<&G0>) -> R) -> R {
 impl G0 {
     pub(crate) fn new(sched: &Arc<Sched>, m: Arc<M>) -> Self {
         let config = &sched.config;
-        let polls_tasks = config.flavor == Flavor::MultiThread;
         Self {
             sched: sched.clone(),
-            executor: polls_tasks.then_some(sched.id),
             m,
             held: RefCell::new(None),
             last_p: Cell::new(None),
@@ -74,7 +69,7 @@ impl G0 {
             fairness: Fairness::new(config.global_queue_interval, config.event_interval),
             thief: Thief::default(),
             wakes: Wakes::default(),
-            call: Call::new(polls_tasks),
+            call: Call::new(),
             batch: RefCell::default(),
             scope: Scope::enter(sched.id.get(), Work::Poll),
         }

@@ -4,25 +4,20 @@
 //! is new or has run long, the M and its P part. At a site that has been short, the M only *marks*
 //! the P and goes on with it afterwards. If that guess is wrong, sysmon takes the P.
 //!
-//! A closure from a short site runs on an M that keeps its P: the one that spawned it, if that is
-//! about to wait for it, or else any that is free. With none free it gets a thread like a long one.
-//! Closures stay out of the run queues, so sysmon can rescue them without touching any async G.
+//! A closure from a short site runs on the M that spawned it, between two polls, if the spawner is
+//! about to wait for it. The M *promises* that. Any other gets a closure thread. Closures stay out
+//! of the run queues, so sysmon can rescue them without touching any async G.
 
-use std::future::Future;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::g0::{G0, with_g0};
-use super::wakes::WakeTarget;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
 use crate::observe::Event;
 use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sched::blocking::queue::{Admission, Closure};
+use crate::sched::blocking::sites::ClosureType;
 use crate::sched::config::Flavor;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::meta::Site;
@@ -31,6 +26,7 @@ use crate::sched::m::{Arrival, Job};
 use crate::sched::p::detached::Permit;
 use crate::sched::shared::closures::Refused;
 use crate::sched::shared::{Sched, observe};
+use crate::sched::tuning::SYSMON_PAUSE_MAX;
 
 /// Gives the P to another M, unless the OS refuses a thread. The M keeps `permit` in exchange.
 pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
@@ -71,10 +67,10 @@ fn detach_for(g0: &G0, call: Announced) {
     }
 }
 
-/// Gives another M the closure that this one has promised to run after its poll. The poll is about
+/// Gives a closure thread the closure that this M has promised to run after its poll. The poll is about
 /// to go on for long, and may even wait for that closure.
 pub(crate) fn break_promise(g0: &G0) {
-    if let Some(closure) = take_promised(g0).and_then(|it| offer(&g0.sched, it).err()) {
+    if let Some(closure) = take_promised(g0) {
         g0.sched.send_closure(closure);
     }
 }
@@ -133,12 +129,12 @@ fn begin_call(g0: &G0, mark: Mark) {
     g0.call.begin(mark, g0.sched.clock.nanos());
 }
 
-/// Tells the call's site how long it has taken.
-fn time_call(g0: &G0) -> Option<Mark> {
-    let (mark, began) = g0.call.current()?;
-    let took = g0.sched.clock.nanos().saturating_sub(began);
-    g0.sched.sites.record(mark.site, Duration::from_nanos(took));
-    Some(mark)
+/// Tells the site of a `block_in_place` how long the call has taken.
+fn time_call(g0: &G0) {
+    if let Some((mark, began)) = g0.call.current() {
+        let took = Duration::from_nanos(g0.sched.clock.nanos().saturating_sub(began));
+        g0.sched.sites.record(mark.site, took, || true);
+    }
 }
 
 fn unmark(g0: &G0) {
@@ -146,51 +142,26 @@ fn unmark(g0: &G0) {
     g0.with_p(|held| held.status().mark.set(None));
 }
 
-/// The future of a closure's G, which does all its work in one poll.
-pub(crate) struct Blocking<F>(pub(crate) Option<F>);
-
-impl<F> Unpin for Blocking<F> {}
-
-impl<F: FnOnce() -> R, R> Future for Blocking<F> {
-    type Output = R;
-
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {
-        // Times the call here, so that waking the joiner is not part of it. The mark stays, since
-        // the output's destructor may block too.
-        struct Returned;
-        impl Drop for Returned {
-            fn drop(&mut self) {
-                with_g0(|g0| g0.into_iter().for_each(closure_returned));
-            }
-        }
-        let _returned = Returned;
-        Poll::Ready(self.0.take().expect("polled once")())
-    }
-}
-
-fn closure_returned(g0: &G0) {
-    let mark = time_call(g0);
-    if g0.has_p() || g0.call.has_changed_thread() {
-        return;
-    }
-    match mark {
-        Some(mark) if g0.call.check_thread() => g0.sched.sites.record_changed_thread(mark.site),
-        _ => _ = g0.wakes.aim_at(WakeTarget::OnAnyP),
-    }
-}
-
 /// Accepts a G whose one poll is a blocking call.
-pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
+pub(crate) fn spawn_closure(
+    sched: &Arc<Sched>,
+    g: G,
+    closure_type: ClosureType,
+    is_users: bool,
+) -> Result<(), Refused> {
     sched.observer.note(None, Event::Wake(g.meta().id));
-    let site = sched.sites.key(g.meta().site);
+    let site = sched.sites.key_of_closure(g.meta().site, closure_type);
     // The shutdown drops the tasks, and their destructors may have files to flush.
     // On `current_thread` they may also wait for a closure that starts others, as on tokio.
     let drops_tasks = || sched.config.flavor == Flavor::CurrentThread && sched.alive() > 0;
     let privileged =
         || (current::is_dropping_a_task() || drops_tasks()) && !sched.lifecycle.is_over();
-    match sched.closures.admit(Closure { g, site }, privileged) {
+    match sched
+        .closures
+        .admit(Closure { g, site, is_users }, privileged)
+    {
         Admission::Admitted(closure) => {
-            return give_to_a_p(sched, closure).or_else(|closure| sched.send_new_closure(closure));
+            return promise(sched, closure).or_else(|closure| sched.send_new_closure(closure));
         }
         Admission::Waits { room: true } => sched.retry_waiting_closures(),
         Admission::Waits { room: false } => {}
@@ -199,31 +170,26 @@ pub(crate) fn spawn_closure(sched: &Arc<Sched>, g: G) -> Result<(), Refused> {
     Ok(())
 }
 
-/// Finds an M with a P for an admitted closure, or gives it back to get a thread.
-fn give_to_a_p(sched: &Sched, closure: Closure) -> Result<(), Closure> {
-    if sched.config.flavor == Flavor::CurrentThread || !sched.sites.is_short(closure.site) {
+/// Has this M promise to run an admitted closure after its poll, or gives it back to get a thread.
+fn promise(sched: &Sched, closure: Closure) -> Result<(), Closure> {
+    if !sched.may_run_on_m(&closure) || !sched.sites.is_short(closure.site) {
         return Err(closure);
     }
     with_g0(|g0| {
-        let own = g0.filter(|g0| g0.sched.id == sched.id && g0.call.mark().is_none());
-        let given = match own.filter(|g0| g0.has_p() && !g0.wakes.poll_runs_on()) {
-            // This M will soon be free, and then takes its own offers too.
-            Some(g0) => promise(g0, closure).or_else(|closure| offer(sched, closure)),
-            None if sched.idle.idle_ps() + sched.idle.spinning() > 0 => offer(sched, closure),
-            None => Err(closure),
+        let Some(g0) = g0.filter(|g0| g0.sched.id == sched.id && g0.call.mark().is_none()) else {
+            return Err(closure);
         };
-        own.inspect(|g0| g0.wakes.note_wake(|| sched.clock.nanos()));
-        given
+        g0.wakes.note_wake(|| sched.clock.nanos());
+        g0.with_p_or_none(|held| match held {
+            Some(held) if !g0.wakes.poll_runs_on() => held
+                .status()
+                .promised
+                .put(closure, || held.lease.is_valid()),
+            _ => Err(closure),
+        })?;
+        g0.call.promise_closure();
+        Ok(())
     })
-}
-
-fn promise(g0: &G0, closure: Closure) -> Result<(), Closure> {
-    g0.with_p_or_none(|held| match held {
-        Some(held) => (held.status().promised).put(closure, || held.lease.is_valid()),
-        None => Err(closure),
-    })?;
-    g0.call.promise_closure();
-    Ok(())
 }
 
 /// `None` if this M has promised none, or sysmon has found it a thread meanwhile.
@@ -231,78 +197,49 @@ fn take_promised(g0: &G0) -> Option<Closure> {
     (g0.call.take_promise()).then(|| g0.with_p(|held| held.status().promised.take()))??
 }
 
-fn offer(sched: &Sched, closure: Closure) -> Result<(), Closure> {
-    sched.closures.offer(closure)?;
-    sched.fence_and_notify();
-    Ok(())
-}
-
-/// Takes a closure that was promised or offered, and runs it here if that is safe.
-pub(crate) fn serve_closure(g0: &G0) {
+/// Runs the closure that this M has promised to, unless its P is gone.
+pub(crate) fn keep_promise(g0: &G0) {
     let sched = &g0.sched;
-    let Some(closure) = take_promised(g0).or_else(|| sched.closures.take_offered()) else {
+    let Some(closure) = take_promised(g0) else {
         return;
     };
+    if !g0.has_p() {
+        sched.send_closure(closure);
+        return;
+    }
     g0.stop_spinning();
-    if !g0.has_p() {
-        // The poll that lost the P is over, so its permit goes back.
-        g0.notice_retake();
-        g0.permit.replace(None);
-        run_closure(g0, closure);
-    } else if sched.sites.is_short(closure.site) && sched.idle.has_spare_m() {
-        // If the call is long after all, sysmon needs an M to give the P to, and the OS might
-        // refuse a new thread. So the P is kept only while an M is spare.
-        run_closure(g0, closure);
-    } else {
-        sched.send_closure(closure);
-    }
-}
-
-/// Runs a closure. An M with no P then goes on with those that wait for a thread.
-pub(crate) fn run_closure(g0: &G0, mut closure: Closure) {
-    let sched = &g0.sched;
+    g0.with_p(|held| sched.observer.note(&held.status().metrics, Event::Closure));
+    g0.count_poll();
     g0.m.shutdown_hold.release();
-    if !g0.has_p() {
-        // Pairs with the fence in `Lifecycle::swept`: this M may have held up the shutdown.
-        fence(SeqCst);
-        sched.advance_shutdown();
+    if let Some(next) = call_on_m(g0, closure) {
+        sched.send_closure(next);
     }
-    loop {
-        g0.with_p(|held| sched.observer.note(&held.status().metrics, Event::Closure));
-        g0.count_poll();
-        begin_call(
-            g0,
-            Mark {
-                site: closure.site,
-                call: Announced::Closure,
-            },
-        );
-        let mode = current::enter_mode(Mode::Blocking);
-        sched.execute_closure(closure.g, || g0.p_index());
-        drop(mode);
-        unmark(g0);
-        g0.wakes.aim_at(WakeTarget::Next);
-
-        // The closure counts as running until here, so a paused clock cannot move on before the
-        // joiner has been woken.
-        let next = sched.closures.end_one();
-        if sched.config.flavor == Flavor::CurrentThread && sched.clock.is_paused() {
-            sched.fence_and_notify();
-        }
-        match next {
-            Some(next) if g0.has_p() => break start_waiting_closure(sched, next),
-            Some(next) => closure = next,
-            None => break,
-        }
-    }
-    if g0.has_p() {
-        g0.m.shutdown_hold.take();
-    }
+    g0.m.shutdown_hold.take();
 }
 
-/// Starts a closure that has waited and is now admitted.
-fn start_waiting_closure(sched: &Arc<Sched>, closure: Closure) {
-    if let Err(closure) = give_to_a_p(sched, closure) {
-        sched.send_closure(closure);
+/// Runs a closure on this M, and returns the one that has been admitted in its place.
+pub(crate) fn call_on_m(g0: &G0, closure: Closure) -> Option<Closure> {
+    let (site, is_users) = (closure.site, closure.is_users);
+    begin_call(
+        g0,
+        Mark {
+            site,
+            call: Announced::Closure,
+        },
+    );
+    let mode = current::enter_mode(Mode::Blocking);
+    g0.sched.call(closure, g0.p_index());
+    drop(mode);
+    let next = g0.sched.closures.end_one();
+    if is_users && g0.call.check_thread() {
+        g0.sched.sites.record_changed_thread(site);
+        // No task may run on this thread again. If the OS refuses another, the P has to wait.
+        hand_off(g0, None);
+        while g0.has_p() {
+            std::thread::sleep(SYSMON_PAUSE_MAX);
+            hand_off(g0, None);
+        }
     }
+    unmark(g0);
+    next
 }

@@ -1,7 +1,8 @@
 //! What an M does when it has no work: give up its P, and sleep until it is needed.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::thread;
-use std::time::{Duration, Instant};
 
 use super::find_runnable::end_stalled_turn;
 use super::g0::G0;
@@ -39,6 +40,9 @@ pub(crate) fn park(g0: &G0) -> Job {
     }
     g0.m.shutdown_hold.release();
     if g0.call.has_changed_thread() {
+        // Pairs with the fence in `Lifecycle::swept`: this M may have held up the shutdown.
+        fence(SeqCst);
+        sched.advance_shutdown();
         return leave_once_childless(g0);
     }
 
@@ -50,7 +54,9 @@ pub(crate) fn park(g0: &G0) -> Job {
     sched.advance_shutdown();
     match sleep_on {
         SleepOn::Netpoller => sleep_in_netpoller(g0),
-        SleepOn::Mailbox => sleep_on_mailbox(g0),
+        SleepOn::Mailbox => {
+            g0.m.wait_or_retire(sched.config.keep_alive, || sched.idle.retire(&g0.m))
+        }
         SleepOn::Nothing => Job::Exit,
     }
 }
@@ -59,37 +65,10 @@ pub(crate) fn park(g0: &G0) -> Job {
 /// since Linux would send them their parent-death signal.
 fn leave_once_childless(g0: &G0) -> Job {
     while !g0.sched.lifecycle.is_over() && has_children() {
-        g0.m.parker.park_timeout(child_check_period(g0));
+        g0.m.parker
+            .park_timeout(g0.sched.config.keep_alive.max(CHILD_CHECK_MIN));
     }
     Job::Exit
-}
-
-fn child_check_period(g0: &G0) -> Duration {
-    g0.sched.config.keep_alive.max(CHILD_CHECK_MIN)
-}
-
-/// Sleeps on the mailbox. A spare M retires when it has not been needed for a while.
-fn sleep_on_mailbox(g0: &G0) -> Job {
-    if let Some(retire_at) = Instant::now().checked_add(g0.sched.config.keep_alive) {
-        while let Some(left) = retire_at.checked_duration_since(Instant::now()) {
-            match g0.m.take_job() {
-                Some(job) => return job,
-                None => g0.m.parker.park_timeout(left),
-            }
-        }
-        while !g0.m.has_job() {
-            if has_children() {
-                // Linux would send the child its parent-death signal if this thread ended.
-                g0.m.parker.park_timeout(child_check_period(g0));
-            } else if g0.sched.idle.retire(&g0.m) {
-                return Job::Exit;
-            } else {
-                // An idle P needs this M, so it cannot retire. `resize` rouses it if Ps are cut.
-                g0.m.parker.park();
-            }
-        }
-    }
-    g0.m.wait_for_job()
 }
 
 /// Sleeps as the watcher, on behalf of every socket and every P's timers.

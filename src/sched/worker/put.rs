@@ -24,10 +24,6 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
         WakeTarget::Next => {}
         WakeTarget::Behind => return put_behind(g0, g),
         WakeTarget::Global => return g0.sched.submit_one(g),
-        WakeTarget::OnAnyP => {
-            g0.wakes.aim_at(WakeTarget::Next);
-            g0.reacquire_p();
-        }
     }
     // A lone `run_next` wakes nobody. If this poll will keep the G waiting and nothing else is
     // queued, it goes into the ring instead: it is still the next to run, and an idle P is woken.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::find_runnable::{Found, change_places, end_stalled_turn, find_runnable, ring_is_next};
 use super::g0::G0;
-use super::hand_off::{run_closure, serve_closure};
+use super::hand_off::{call_on_m, keep_promise};
 use super::netpoll::check_before_yielding;
 use super::park::park;
 use super::put::{demote_run_next, put_behind, put_next, wake_batch};
@@ -16,19 +16,14 @@ use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
 use crate::sched::p::detached::{DetachedPoll, Permit, Place, SlowG};
-use crate::sched::shared::{self, Sched};
+use crate::sched::shared::Sched;
 use crate::sched::slow::record::Record;
 use crate::sys::thread::count_sleeps;
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
-    let _runtime = shared::current::enter(sched);
-    (sched.template).run_start_hook(|| sched.config.on_start.call_contained());
-    let _seeded = sched.seed_thread(shared::meters::SeedFor::M);
     let g0 = G0::new(sched, m);
     g0.lend(|| coop::with_slice_flag(&g0.slice().flag, || serve(&g0)));
-    sched.take_stragglers().into_iter().for_each(G::cancel);
-    sched.config.on_stop.call_contained();
 }
 
 /// Takes one job after another, until the M is told to exit.
@@ -46,7 +41,7 @@ fn serve(g0: &G0) {
                     end_stalled_turn(g0);
                 }
             }
-            Job::Call(closure) => run_closure(g0, closure),
+            Job::Call(_) => unreachable!("an M is sent no closure"),
             Job::Slow(waiter, place) => execute_slow(g0, waiter, place),
             Job::Nothing => {}
             Job::Exit => break,
@@ -57,7 +52,11 @@ fn serve(g0: &G0) {
     // A closure may still wait because the OS refused it a thread. After a shutdown no sysmon
     // asks again, so this M runs it before it exits.
     if g0.sched.is_closed() {
-        (g0.sched.closures.admit_waiting().into_iter()).for_each(|left| run_closure(g0, left));
+        let _mode = current::enter_mode(Mode::Blocking);
+        let mut next = g0.sched.closures.admit_waiting();
+        while let Some(closure) = next {
+            next = call_on_m(g0, closure);
+        }
     }
 }
 
@@ -68,8 +67,8 @@ fn schedule(g0: &G0) {
         if g0.permit.borrow().is_some() && !go_on_detached(g0) {
             return;
         }
-        if g0.call.owes_closure() || g0.sched.closures.any_offered() {
-            serve_closure(g0);
+        if g0.call.owes_closure() {
+            keep_promise(g0);
         }
         match find_runnable(g0) {
             Found::G(g) => {

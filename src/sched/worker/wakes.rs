@@ -16,8 +16,6 @@ pub(crate) enum WakeTarget {
     Behind,
     /// Into the global queue, past a ring of slow polls.
     Global,
-    /// A closure has returned on an M with no P. If it wakes a G, a P is worth taking.
-    OnAnyP,
 }
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ mod signals;
 )]
 mod os;
 
-pub(crate) use os::{Placement, count_sleeps, has_children, with_exact_timeouts};
+pub(crate) use os::{OsThread, Settings, count_sleeps, has_children, with_exact_timeouts};
 pub(crate) use signals::SignalMask;
 
 /// Starts a thread that runs none of the program's hooks. It is born with all signals blocked, or
@@ -29,14 +29,4 @@ pub(crate) fn spawn_quiet(
     let spawned = builder.spawn::<Box<dyn FnOnce() + Send>, ()>(Box::new(main));
     before.apply();
     spawned
-}
-
-/// The settings of the calling thread that a task would notice, as far as the OS tells them.
-#[derive(PartialEq)]
-pub(crate) struct Settings(SignalMask, Placement);
-
-impl Settings {
-    pub(crate) fn current() -> Self {
-        Self(SignalMask::current(), Placement::current())
-    }
 }

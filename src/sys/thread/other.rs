@@ -1,11 +1,32 @@
 //! A system that ties no child to a thread, and that gmp does not ask about priorities.
 
-#[derive(PartialEq)]
-pub(crate) struct Placement;
+use super::SignalMask;
 
-impl Placement {
-    pub(super) fn current() -> Self {
-        Self
+/// What a closure can change about its thread, as far as gmp asks.
+pub(crate) struct Settings(SignalMask);
+
+impl Settings {
+    pub(crate) fn current() -> Self {
+        Self(SignalMask::current())
+    }
+
+    pub(crate) fn still_hold(&self) -> bool {
+        self.0 == SignalMask::current()
+    }
+}
+
+/// One of the process's threads.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct OsThread(std::thread::ThreadId);
+
+impl OsThread {
+    pub(crate) fn current() -> Self {
+        Self(std::thread::current().id())
+    }
+
+    /// Here a sandbox holds for the whole process.
+    pub(crate) fn is_confined_like(self, _other: OsThread) -> bool {
+        true
     }
 }
 

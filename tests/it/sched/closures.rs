@@ -5,17 +5,21 @@ use std::thread;
 
 use gmp::runtime::{Handle, worker_index};
 use gmp::task::coop::{consume_budget, has_budget_remaining};
-use gmp::task::{JoinHandle, spawn_blocking};
+use gmp::task::{JoinError, spawn_blocking};
 
 use super::tools::*;
 use crate::support::panic_message;
 
-/// One site for all who call it. `call` is told whether it runs on its spawner's thread.
+/// One site and one type of closure for all who call it. `call` is told whether it runs on its spawner's thread.
 fn from_one_site<T: Send + 'static>(
     call: impl FnOnce(bool) -> T + Send + 'static,
-) -> JoinHandle<T> {
+) -> impl Future<Output = Result<T, JoinError>> + Send {
     let spawner = thread::current().id();
-    spawn_blocking(move || call(thread::current().id() == spawner))
+    let (output, result) = mpsc::channel();
+    let call: Box<dyn FnOnce() + Send> =
+        Box::new(move || _ = output.send(call(thread::current().id() == spawner)));
+    let running = spawn_blocking(call);
+    async move { running.await.map(|()| result.recv().unwrap()) }
 }
 
 /// Makes empty calls until one needs no thread switch, and runs `call` in that one.
@@ -98,7 +102,7 @@ fn a_closure_runs_while_its_spawner_blocks_without_yielding() {
                 when_the_site_is_short(|| {}).await;
                 let answers = [(); 2].map(|()| {
                     let (answer, answered) = mpsc::channel();
-                    from_one_site(move |_| answer.send(round).unwrap());
+                    drop(from_one_site(move |_| answer.send(round).unwrap()));
                     answered
                 });
                 assert_eq!(answers.map(|answered| answered.recv()), [Ok(round); 2]);
@@ -114,7 +118,10 @@ fn a_short_closure_from_outside_wakes_an_idle_runtime() {
         for round in 0..3 {
             run(runtime, when_the_site_is_short(|| {}));
             linger();
-            assert_eq!(join(runtime, from_one_site(move |_| round)), round);
+            assert_eq!(
+                runtime.block_on(from_one_site(move |_| round)).unwrap(),
+                round
+            );
         }
     });
 }

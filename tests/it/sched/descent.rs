@@ -17,12 +17,12 @@ fn status_field(task: &str, name: &str) -> Option<String> {
     Some(value.trim().to_owned())
 }
 
-/// The calling thread's nice value, CPUs and blocked signals.
-fn settings() -> (i32, [Option<String>; 2]) {
+/// The calling thread's nice value, CPUs, blocked signals and `no_new_privs`.
+fn settings() -> (i32, [Option<String>; 3]) {
     let field = |name| status_field("/proc/thread-self", name);
     // SAFETY: the call takes no pointer.
     let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
-    (nice, ["Cpus_allowed:", "SigBlk:"].map(field))
+    (nice, ["Cpus_allowed:", "SigBlk:", "NoNewPrivs:"].map(field))
 }
 
 fn block(signal: libc::c_int) {
@@ -79,6 +79,68 @@ fn a_thread_that_a_closure_has_changed_polls_no_task() {
         });
         assert_no_task_finds_a_changed_thread(runtime);
     });
+}
+
+/// One type of closure from one line. Returns whether `change` ran on this task's thread.
+async fn call(change: fn(), only_on_this_thread: bool) -> bool {
+    let spawner = thread::current().id();
+    let call = move || {
+        let is_here = thread::current().id() == spawner;
+        if is_here || !only_on_this_thread {
+            change();
+        }
+        is_here
+    };
+    gmp::task::spawn_blocking(call).await.unwrap()
+}
+
+#[test]
+fn an_m_that_a_trusted_closure_has_changed_polls_no_task() {
+    let changes: [fn(); 4] = [
+        change_this_thread,
+        || block(libc::SIGUSR1),
+        // SAFETY: the call takes no pointer.
+        || _ = unsafe { libc::nice(1) },
+        // SAFETY: the call takes no pointer.
+        || _ = unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) },
+    ];
+    for change in changes {
+        on(procs(1), move |runtime| {
+            let normal = settings();
+            run(runtime, async move {
+                while !call(change, true).await {}
+                assert_eq!(settings(), normal);
+            });
+            assert_no_task_finds_a_changed_thread(runtime);
+        });
+    }
+}
+
+/// An M checks neither of these itself.
+#[test]
+fn a_closure_that_confines_its_thread_earns_no_place_on_an_m() {
+    let changes: [fn(); 2] = [
+        // SAFETY: the path is valid for the call, and no other call takes a pointer.
+        || {
+            _ = unsafe {
+                (
+                    libc::unshare(libc::CLONE_FS),
+                    libc::chdir(c"/proc".as_ptr()),
+                )
+            }
+        },
+        // SAFETY: the call takes no pointer. It gives this thread the idle class.
+        || _ = unsafe { libc::syscall(libc::SYS_ioprio_set, 1, 0, 3 << 13) },
+    ];
+    for change in changes {
+        on(procs(1), move |runtime| {
+            run(runtime, async move {
+                for _ in 0..200 {
+                    assert!(!call(change, false).await);
+                }
+            });
+        });
+    }
 }
 
 /// With `SIGTTIN` blocked, a background job's read of its terminal fails where it should stop.

@@ -58,20 +58,45 @@ fn ms_are_reused() {
 }
 
 #[test]
-fn closures_and_tasks_share_one_set_of_threads() {
-    on(no_retake(1), |runtime| {
-        block_at_once(runtime, 1);
-        wait_until(|| {
-            linger();
-            let before = runtime.metrics().num_threads();
-            run(runtime, async {
-                let gate = Gate::default();
-                gmp::spawn(gate.opener());
-                block_in_place(|| gate.block());
+fn a_thread_that_was_sent_a_closure_polls_no_task_and_a_spare_m_is_sent_none() {
+    on(procs(2), |runtime| {
+        let (of_tasks, of_closures) = (Log::<ThreadId>::new(), Log::<ThreadId>::new());
+        for _ in 0..3 {
+            // Tasks that meet need more Ms than there are Ps, which are then spare.
+            let tasks = meeting(4).into_iter().map(|meet| {
+                let (of_tasks, of_closures) = (of_tasks.clone(), of_closures.clone());
+                runtime.spawn(async move {
+                    of_tasks.push(thread::current().id());
+                    meet.await;
+                    let long_call = move || {
+                        of_closures.push(thread::current().id());
+                        thread::sleep(Duration::from_millis(1));
+                    };
+                    spawn_blocking(long_call).await.unwrap();
+                    of_tasks.push(thread::current().id());
+                })
             });
-            runtime.metrics().num_threads() == before
+            join_all(runtime, Vec::from_iter(tasks));
+        }
+        let [of_tasks, of_closures] =
+            [of_tasks, of_closures].map(|log| HashSet::<ThreadId>::from_iter(log.get()));
+        assert!(of_tasks.is_disjoint(&of_closures));
+    });
+}
+
+#[test]
+fn closures_touch_no_more_threads_than_the_program_has_allowed_however_quick() {
+    on(procs(2).max_blocking_threads(2), |runtime| {
+        let callers = [(); 4].map(|()| {
+            runtime.spawn(async {
+                let mut threads = Vec::new();
+                for _ in 0..100 {
+                    threads.push(spawn_blocking(|| thread::current().id()).await.unwrap());
+                }
+                threads
+            })
         });
-        assert!(runtime.metrics().worker_handoff_count(0) > 0);
+        assert!(HashSet::<ThreadId>::from_iter(join_all(runtime, callers).concat()).len() <= 2);
     });
 }
 
