@@ -15,8 +15,6 @@ pub(crate) struct Slice {
     /// `at_operation`, and the poll's end calls `judge_poll`.
     pub(crate) flag: AtomicBool,
     ends_at: AtomicU64,
-    /// Other work waits for the P.
-    pass_on: AtomicBool,
     /// sysmon has found the poll in progress long, and has voted on its site.
     found_long: AtomicCell<Option<Kind>>,
 }
@@ -26,7 +24,6 @@ impl Slice {
     pub(crate) fn begin(&self) {
         if self.is_flagged() {
             self.flag.store(false, Relaxed);
-            self.pass_on.store(false, Relaxed);
             self.found_long.store(None);
         }
     }
@@ -61,15 +58,6 @@ impl Slice {
 
     pub(crate) fn take_long_poll(&self) -> Option<Kind> {
         self.long_poll().and_then(|_| self.found_long.take())
-    }
-
-    pub(crate) fn ask_for_the_p(&self) {
-        self.pass_on.store(true, Relaxed);
-    }
-
-    /// True once for each time that sysmon has asked.
-    pub(crate) fn take_request_for_the_p(&self) -> bool {
-        self.pass_on.load(Relaxed) && self.pass_on.swap(false, Relaxed)
     }
 
     pub(crate) fn is_over(&self, now: u64) -> bool {

@@ -24,8 +24,6 @@ pub(crate) struct Status {
     pub(crate) alive_at: AtomicU64,
     /// When the holder last found no work anywhere.
     pub(crate) dry_at: AtomicU64,
-    /// Time slices begun. A G from `run_next` begins none.
-    pub(crate) slices: Counter,
     /// Checks of the timers and sockets.
     pub(crate) event_checks: Counter,
     /// Announced calls begun.

@@ -4,7 +4,6 @@
 //! waking an idle P, or by giving a stalled P to another M.
 
 mod limits;
-mod preempt;
 pub(crate) mod retake;
 pub(crate) mod rhythm;
 mod seen;
@@ -25,7 +24,8 @@ use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
 use crate::sched::tuning::{
-    CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN,
+    CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN,
+    SYSMON_SWEEP_PERIOD, TURN,
 };
 use crate::timers::NEVER;
 
@@ -190,7 +190,20 @@ fn inspect(
         sched.send_closure(closure);
     }
     let work_waits = || leased.queue.has_next() || work_waits();
-    preempt::inspect(sched, limits, leased, &still, work_waits);
+    // The M counts polls between its checks of timers and sockets. If polls have just become slow,
+    // the next check would be 61 of them away.
+    if still
+        .since_event_check
+        .is_some_and(|span| span >= SYSMON_PAUSE_MAX)
+    {
+        leased.status.nudged.store(true, Relaxed);
+    }
+    if still
+        .poll
+        .is_some_and(|age| age >= Duration::from_nanos(LONG_POLL))
+    {
+        leased.status.holder().slice.flag(still.slice_began);
+    }
     let is_quick = still.poll.is_none()
         && leased.status.mean_poll.load(Relaxed) < TURN
         && now < leased.status.alive_at.load(Relaxed) + OVERDUE;

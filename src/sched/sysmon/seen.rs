@@ -27,7 +27,6 @@ impl Reading {
 pub(crate) struct Seen {
     pub(crate) epoch: Epoch,
     polls: Reading,
-    slices: Reading,
     event_checks: Reading,
     calls: Reading,
     /// The holder's CPU time when its poll was first seen twice.
@@ -41,9 +40,8 @@ pub(crate) struct Seen {
 pub(crate) struct Standstill {
     pub(crate) poll: Option<Duration>,
     pub(crate) call: Option<Duration>,
-    pub(crate) slice: Option<Duration>,
     pub(crate) since_event_check: Option<Duration>,
-    /// When the slice was first seen.
+    /// When the poll was first seen.
     pub(crate) slice_began: u64,
     /// [`Status::progress`] at this look.
     pub(crate) progress: u64,
@@ -69,11 +67,10 @@ impl Seen {
         Standstill {
             poll: self.polls.update(progress, now, same),
             call: self.calls.update(status.calls.get(), now, same),
-            slice: self.slices.update(status.slices.get(), now, same),
             since_event_check: self
                 .event_checks
                 .update(status.event_checks.get(), now, same),
-            slice_began: self.slices.since,
+            slice_began: self.polls.since,
             progress: self.polls.value,
         }
     }

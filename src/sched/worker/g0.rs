@@ -226,7 +226,6 @@ impl G0 {
     #[inline]
     pub(crate) fn begin_slice(&self) {
         self.slice().begin();
-        self.with_p(|held| held.status().slices.add(1));
     }
 
     /// Begins a time slice in which `run_next` has all its turns again.

@@ -1,22 +1,13 @@
-//! The end of a time slice, in ways that the task cannot see.
-//!
-//! A slice is the time for which one poll, and the Gs that follow it through `run_next`, may keep
-//! a P from other work. When it is over, the poll's next operation passes the P on, and the poll
-//! carries on without it. A poll that makes no operation is left to sysmon's retake.
-//!
-//! The one thing that a task can see is the end of a poll that nobody wants any more. If it has
-//! been aborted or its runtime is shutting down, and it has outrun its slice, its budget is spent.
+//! Ends a poll that nobody wants any more. If its G has been aborted or its runtime is shutting
+//! down, and it has run for a whole time slice, its budget is spent and so it yields.
 
 use std::cell::Cell;
 use std::time::Instant;
 
 use super::g0::{G0, with_g0};
-use super::hand_off::{break_promise, hand_off};
 use crate::sched::g::current::current_g_id;
 use crate::sched::g::meta::GId;
-use crate::sched::p::detached::DetachedPoll;
 use crate::sched::shared::current::with_current;
-use crate::sched::slow::record::Kind;
 use crate::sched::tuning::TIME_SLICE;
 use crate::sys;
 
@@ -38,33 +29,8 @@ pub(crate) fn at_operation(aborted: bool) -> bool {
     with_g0(|g0| {
         let g0 = g0.filter(|g0| g0.call.mark().is_none());
         let unwanted = aborted || g0.is_some_and(|g0| g0.sched.is_closed());
-        if unwanted && must_stop(g0) {
-            return true;
-        }
-        if let Some(g0) = g0.filter(|g0| g0.slice().take_request_for_the_p()) {
-            pass_the_p_on(g0);
-        }
-        false
+        unwanted && must_stop(g0)
     })
-}
-
-fn pass_the_p_on(g0: &G0) {
-    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
-    break_promise(g0);
-    let poll = DetachedPoll {
-        vitals: vitals.clone(),
-        site: vitals.site.load(),
-        began: g0.slice().began(),
-        cpu_at_start: vitals.cpu_time(),
-        from_queue: None,
-    };
-    let held_for = sched.clock.nanos().saturating_sub(poll.began);
-    let permit = g0
-        .has_p()
-        .then(|| sched.admit_retake(Kind::Computing, held_for, poll));
-    if let Some(permit) = permit.flatten() {
-        hand_off(g0, Some(permit));
-    }
 }
 
 /// True once for each unwanted poll, when it has outrun its slice. With no sysmon to time the

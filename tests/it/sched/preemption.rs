@@ -88,19 +88,14 @@ fn a_long_poll_that_keeps_others_waiting_still_finds_what_is_ready() {
     }
 }
 
-/// More of them than sysmon would take a P from.
 #[test]
-fn polls_that_compute_between_operations_pass_the_p_on_and_are_refused_nothing() {
+fn a_poll_that_computes_between_operations_loses_its_p_and_is_refused_nothing() {
     on(procs(1), |runtime| {
-        let started = Arc::new(AtomicUsize::new(0));
-        let tasks = [(); 4].map(|()| {
-            let started = started.clone();
-            runtime.spawn(async move {
-                started.fetch_add(1, SeqCst);
-                operate_until(|| started.load(SeqCst) == 4).await;
-            })
+        run(runtime, async {
+            let neighbour = gmp::spawn(async {});
+            operate_until(|| neighbour.is_finished()).await;
         });
-        join_all(runtime, tasks);
+        assert!(runtime.metrics().worker_retake_count(0) > 0);
     });
 }
 
