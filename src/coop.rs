@@ -67,8 +67,6 @@ struct ThreadState {
     yielded: Cell<Option<Yield>>,
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
-    /// A future has begun to wait for a lock or a permit, since this was last taken.
-    waits_for_lock: Cell<bool>,
 }
 
 thread_local! {
@@ -80,7 +78,6 @@ thread_local! {
             wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
-            waits_for_lock: Cell::new(false),
         }
     };
 }
@@ -269,13 +266,6 @@ pub(crate) fn note_yield() {
 #[inline]
 pub(crate) fn is_slice_flagged() -> bool {
     STATE.with(|state| state.flags().0)
-}
-
-/// Returns what was noted before.
-#[inline]
-#[cfg_attr(not(any(feature = "rt", feature = "sync")), allow(dead_code))]
-pub(crate) fn note_lock_wait(waits: bool) -> bool {
-    STATE.with(|state| state.waits_for_lock.replace(waits))
 }
 
 /// Tells the scheduler whether the poll that has just ended has yielded.

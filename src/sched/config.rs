@@ -28,6 +28,13 @@ pub enum Retake {
     All,
 }
 
+impl Retake {
+    /// Does a poll that computes, or else one that blocks, lose its P?
+    pub(super) fn covers(self, computes: bool) -> bool {
+        self == Retake::All || self == Retake::Blocked && !computes
+    }
+}
+
 /// A callback that the user may have set.
 #[derive(Clone, Default)]
 pub(crate) struct Hook(Option<Arc<dyn Fn() + Send + Sync>>);

@@ -104,7 +104,6 @@ impl Dispatch for Executors {
         let hook = with_role(id, |role| match role {
             Role::Worker(g0) => {
                 unlist(&g0.sched.list);
-                slow::g_has_ended(g0, meta);
                 if g0
                     .with_p(|held| held.status().metrics.ended.add(1))
                     .is_none()
@@ -126,10 +125,10 @@ impl Dispatch for Executors {
     }
 
     #[cold]
-    fn overran(meta: &Meta) {
+    fn overran(meta: &Meta, has_ended: bool) {
         with_g0(|g0| {
             let own = g0.filter(|g0| Some(g0.sched.id) == meta.executor());
-            own.inspect(|g0| slow::judge_poll(g0, meta));
+            own.inspect(|g0| slow::judge(g0, meta, has_ended));
         });
     }
 

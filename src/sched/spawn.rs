@@ -9,7 +9,7 @@ use super::g::raw::Join;
 use super::g::registry::Executor;
 use super::ready::{Executors, Role, with_role};
 use super::shared::Sched;
-use super::worker::put;
+use super::worker::{put, slow};
 use crate::observe::instrument::Label;
 
 #[inline(always)]
@@ -68,6 +68,7 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
             {
                 sched.list.count_spawn();
             }
+            slow::note_spawn(g0, g.meta());
             put::put(g0, g, false);
             g0.has_p()
         }

@@ -1,4 +1,4 @@
-//! The scheduler's constants, each with its reason. Those of the slow queue are in its folder.
+//! The scheduler's constants, each with its reason.
 
 use std::time::Duration;
 
@@ -80,9 +80,33 @@ pub(super) const CALM_AFTER: Nanos = 1_000_000_000;
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-/// A poll is long once it has slept or computed for this long. sysmon looks at the slow queue as
-/// often.
+/// A poll is long once it has slept or computed for this long.
 pub(super) const LONG_POLL: Nanos = 2_000_000;
+
+/// The polls for which a G's spawn site speaks for it. A handler makes a few quick ones before
+/// its first long one.
+pub(super) const YOUTH: u8 = 4;
+
+/// Gs in a row that inherit the turn of a slow poll, as from tokio's `run_next`.
+pub(super) const INHERITED_TURNS: u8 = 3;
+
+/// Young Gs of one site in the slow queue, from which on their spawner is held back. A reader adds
+/// up to 128 in one turn, and on tokio about 170 then wait.
+pub(super) const BACKLOG: usize = 64;
+
+/// The most Gs that a spawner is held back behind. On tokio it waits behind a ring, which takes
+/// turns with the global queue.
+pub(super) const HOLD_BACK_MAX: usize = 2 * 256;
+
+/// Retaken polls of each kind, for each P. Enough for a burst that nothing has foretold.
+pub(super) const RETAKES_PER_P: usize = 3;
+
+/// When no slow poll has ended for this long, those under way may be waiting for one that has not
+/// begun. sysmon asks for the process's room as often.
+pub(super) const STUCK: Nanos = 100_000_000;
+
+/// What the slow queue has measured this long ago may no longer hold.
+pub(super) const LONG_AGO: Nanos = 1_000_000_000;
 
 /// How often a runtime that is in use asks how many cores it may have. Go's figure.
 pub(super) const CORE_CHECK_PERIOD: Nanos = 1_000_000_000;

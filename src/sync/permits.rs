@@ -232,7 +232,6 @@ impl<P: Pool> Future for Take<'_, P> {
                     is_new: true,
                     ..self.pool.reason()
                 });
-                coop::note_lock_wait(true);
                 return Poll::Pending;
             }
         }

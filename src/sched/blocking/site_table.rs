@@ -1,6 +1,6 @@
 //! Sixteen bits for each line of the program, with no lock. They start as zero.
 //!
-//! The bits hold guesses, so accesses are relaxed and updates may be lost.
+//! The bits hold guesses, so accesses are relaxed .
 
 use std::ptr;
 use std::sync::OnceLock;
@@ -24,31 +24,62 @@ struct Entry {
     bits: AtomicU16,
 }
 
+/// It takes no memory until the first site gets an entry. Entries are never given up.
 #[derive(Default)]
-pub(crate) struct SiteTable(OnceLock<Box<[Entry]>>);
+pub(crate) struct SiteTable(OnceLock<Box<[Entry; SITES]>>);
+
+/// The entries that the site at `address` may have, in the order in which it tries them.
+#[inline]
+fn probes(address: usize) -> impl Iterator<Item = usize> {
+    let hash = ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
+    (hash..hash + PROBES).map(|at| at % SITES)
+}
 
 impl SiteTable {
+    /// The site's entry, which it gets now if it has none.
     pub(crate) fn key(&self, site: Site) -> SiteKey {
         self.key_of(ptr::from_ref(site).addr())
     }
 
-    /// The entry of whatever `address` stands for, which is not zero.
+    /// The same for whatever `address` stands for, which is not zero.
     pub(crate) fn key_of(&self, address: usize) -> SiteKey {
-        let entries = (self.0).get_or_init(|| (0..SITES).map(|_| Entry::default()).collect());
-
-        let hash = ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
-        let found = (hash..hash + PROBES).map(|at| at % SITES).find(|&at| {
+        let entries = self
+            .0
+            .get_or_init(|| Box::new(std::array::from_fn(|_| Entry::default())));
+        let found = probes(address).find(|&at| {
             let site = &entries[at].site;
-            let owner = match site.load(Relaxed) {
+            match site.load(Relaxed) {
                 0 => site
                     .compare_exchange(0, address, Relaxed, Relaxed)
                     .err()
-                    .unwrap_or(address),
-                owner => owner,
-            };
-            owner == address
+                    .is_none_or(|it| it == address),
+                owner => owner == address,
+            }
         });
         SiteKey(found.unwrap_or(SITES) as u16)
+    }
+
+    /// The site's entry and bits, if it has any.
+    #[inline]
+    pub(crate) fn find(&self, site: Site) -> Option<(SiteKey, u16)> {
+        let (entries, address) = (self.0.get()?, ptr::from_ref(site).addr());
+        for at in probes(address) {
+            match entries[at].site.load(Relaxed) {
+                0 => break,
+                owner if owner == address => {
+                    return Some((SiteKey(at as u16), entries[at].bits.load(Relaxed)));
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// The entries whose bits are not zero.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = SiteKey> {
+        (0..SITES as u16)
+            .map(SiteKey)
+            .filter(|&key| self.get(key).is_some_and(|bits| bits != 0))
     }
 
     fn bits(&self, key: SiteKey) -> Option<&AtomicU16> {
@@ -60,13 +91,10 @@ impl SiteTable {
     }
 
     /// Writes only on a change, since each write evicts the entry from the other cores' caches.
-    pub(crate) fn update(&self, key: SiteKey, change: impl FnOnce(u16) -> u16) {
+    pub(crate) fn update(&self, key: SiteKey, change: impl Fn(u16) -> u16) {
         if let Some(bits) = self.bits(key) {
-            let old = bits.load(Relaxed);
-            let new = change(old);
-            if new != old {
-                bits.store(new, Relaxed);
-            }
+            let changed = |old| Some(change(old)).filter(|&new| new != old);
+            let _unless_the_same = bits.fetch_update(Relaxed, Relaxed, changed);
         }
     }
 }

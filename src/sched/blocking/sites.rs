@@ -76,7 +76,7 @@ impl Sites {
         self.update(key, |_| FOR_GOOD);
     }
 
-    fn update(&self, key: SiteKey, change: impl FnOnce(u16) -> u16) {
+    fn update(&self, key: SiteKey, change: impl Fn(u16) -> u16) {
         self.0.update(key, |bits| match flip(bits) {
             FOR_GOOD => bits,
             left => flip(change(left)),

@@ -69,7 +69,7 @@ pub(crate) struct Meta {
     /// The id of the G's `tracing` span, or zero.
     #[cfg(all(tokio_unstable, feature = "tracing"))]
     pub(super) span: u64,
-    /// The executor's id in the top 48 bits, and the G's slow `Record` in the low 16. A separate
+    /// The executor's id in the top 48 bits, and the G's slow `Standing` in the low 16. A separate
     /// field for the record would make each G larger.
     executor: AtomicU64,
     /// When the G was last spawned or woken, if its runtime tracks that. It is an array of one

@@ -43,7 +43,7 @@ pub(crate) trait Dispatch: 'static {
     fn ended(meta: &Meta, panicked: bool);
 
     /// Told of a poll that ends while its thread's slice is flagged, which may have been long.
-    fn overran(meta: &Meta);
+    fn overran(meta: &Meta, has_ended: bool);
 
     /// The poll's [`OnFlag`](coop::OnFlag): what a gmp operation calls while the G is aborted or
     /// its slice is flagged. True if the poll is to lose the rest of its budget.

@@ -88,7 +88,7 @@ fn poll<D: Dispatch, F: Future>(
         };
         let polled = live.map(poll);
         if coop::is_slice_flagged() {
-            D::overran(g.meta());
+            D::overran(g.meta(), !matches!(polled, Some(Poll::Pending)));
         }
         match polled {
             Some(Poll::Ready(output)) => ended.result = Some(Ok(output)),
@@ -113,6 +113,9 @@ fn poll<D: Dispatch, F: Future>(
         }
         Ok(()) => {}
         Err(payload) => {
+            if coop::is_slice_flagged() {
+                D::overran(g.meta(), true);
+            }
             ended = Ended {
                 id,
                 result: Some(Err(Failure::Panicked(payload))),

@@ -189,11 +189,6 @@ impl<P: Indexed, M> Idle<P, M> {
         self.counts.parked_ms.load(Relaxed)
     }
 
-    /// A hint: the two counts are not read at one instant.
-    pub(crate) fn has_spare_m(&self) -> bool {
-        self.counts.parked_ms.load(Relaxed) > self.idle_ps()
-    }
-
     /// Finds an M for newly published work, if one is wanted. The caller has fenced since it
     /// published.
     #[inline]

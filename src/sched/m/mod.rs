@@ -19,8 +19,8 @@ use crate::parker::Parker;
 use crate::primitive::Mutex;
 use crate::sched::blocking::queue::Closure;
 use crate::sched::p::HeldP;
-use crate::sched::p::detached::{Place, SlowG};
-use crate::sched::p::vitals::Vitals;
+use crate::sched::slow::queue::{Permit, SlowG};
+use crate::sched::slow::vitals::Vitals;
 use crate::sched::tuning::CHILD_CHECK_MIN;
 use crate::sys::thread::has_children;
 
@@ -30,7 +30,7 @@ pub(crate) enum Job {
     /// Run a blocking closure. Only closure threads are sent this.
     Call(Closure),
     /// Poll a G from the slow queue, with no P.
-    Slow(SlowG, Place),
+    Slow(SlowG, Permit),
     /// Carry on: with the P that the M has, or else by parking.
     Nothing,
     Exit,

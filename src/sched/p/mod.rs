@@ -1,13 +1,10 @@
 //! A P: the right to run Gs, with a local queue and a timer wheel.
 
-pub(crate) mod detached;
 pub(crate) mod meters;
 pub(crate) mod ownership;
 pub(crate) mod rota;
 pub(crate) mod run_queue;
-pub(crate) mod slice;
 pub(crate) mod status;
-pub(crate) mod vitals;
 
 use std::ptr::NonNull;
 use std::sync::Arc;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::detached::Permit;
-use super::vitals::Vitals;
 use crate::observe::{Counter, Counters};
 use crate::primitive::Mutex;
 use crate::sched::blocking::mark::MarkCell;
 use crate::sched::blocking::queue::{Closure, Promised};
+use crate::sched::slow::queue::Permit;
+use crate::sched::slow::vitals::Vitals;
 
 /// Each leased queue has its own status, so an M that has lost its P cannot write over the status
 /// of the new holder.
@@ -22,8 +22,6 @@ pub(crate) struct Status {
     pub(crate) mean_poll: AtomicU64,
     /// When the holder took the P, last checked for fairness, or last searched: its sign of life.
     pub(crate) alive_at: AtomicU64,
-    /// When the holder last found no work anywhere.
-    pub(crate) dry_at: AtomicU64,
     /// Checks of the timers and sockets.
     pub(crate) event_checks: Counter,
     /// Announced calls begun.

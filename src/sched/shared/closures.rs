@@ -17,6 +17,7 @@ use crate::sched::blocking::queue::{Closure, Next};
 use crate::sched::chaos;
 use crate::sched::config::Flavor;
 use crate::sched::g::G;
+use crate::sched::m::wait::spin_then_sleep;
 use crate::sched::m::{Job, M, Recruit};
 use crate::sys;
 use crate::sys::thread::OsThread;
@@ -138,7 +139,12 @@ fn serve(sched: &Arc<Sched>, thread: Arc<M>) {
         job = match next {
             Next::Run(closure) => Job::Call(closure),
             Next::Sleep => {
-                thread.wait_or_retire(sched.config.keep_alive, || sched.closures.retire(&thread))
+                let retire = || sched.closures.retire(&thread);
+                // A task that makes one short call after another then needs no wake for the next.
+                spin_then_sleep(
+                    || thread.has_job(),
+                    || thread.wait_or_retire(sched.config.keep_alive, retire),
+                )
             }
             Next::Exit => Job::Exit,
         };

@@ -11,7 +11,6 @@ pub(crate) mod lifecycle;
 pub(crate) mod meters;
 pub(crate) mod observe;
 pub(crate) mod shutdown;
-mod slow;
 pub(crate) mod threads;
 pub(crate) mod yield_watch;
 
@@ -31,7 +30,6 @@ use crate::observe::{Event, Observer};
 use crate::primitive::Mutex;
 use crate::sched::blocking::queue::{Closure, ClosureQueue};
 use crate::sched::blocking::sites::Sites;
-use crate::sched::blocking::tally::Tally;
 use crate::sched::chaos;
 use crate::sched::config::{Config, Flavor};
 use crate::sched::g::G;
@@ -45,10 +43,9 @@ use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
 use crate::sched::m::template::Template;
 use crate::sched::m::{Arrival, Job, M, Recruit};
-use crate::sched::p::detached::SlowQueue;
 use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
-use crate::sched::slow::sites::SpawnSites;
+use crate::sched::slow::queue::{Locked, SlowQueue};
 use crate::sched::tuning::Nanos;
 use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
@@ -68,12 +65,7 @@ pub(crate) struct Sched {
     pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
     pub(in crate::sched) closures: ClosureQueue<Closure, M>,
     pub(in crate::sched) sites: Sites,
-    /// Ms that have given up their P in `block_in_place`.
-    pub(in crate::sched) in_place: Tally,
-    /// Ps that poll a G which is known to compute.
-    lent_ps: Tally,
     pub(in crate::sched) slow: Arc<SlowQueue>,
-    pub(in crate::sched) spawn_sites: SpawnSites,
     threads: Threads,
     pub(in crate::sched) template: Template,
     yield_watch: YieldWatch,
@@ -112,10 +104,7 @@ impl Sched {
             netpoll_sleep: Arc::new(NetpollSleep::new(netpoller)),
             closures: ClosureQueue::new(config.max_blocking_threads),
             sites: Sites::default(),
-            in_place: Tally::default(),
-            lent_ps: Tally::default(),
-            slow: SlowQueue::new(config.max_retaken_threads),
-            spawn_sites: SpawnSites::default(),
+            slow: Arc::default(),
             threads: Threads::new(main_of_m),
             template: Template::new(!one_thread),
             yield_watch: YieldWatch::default(),
@@ -158,6 +147,10 @@ impl Sched {
 
     pub(crate) fn ps(&self) -> impl Iterator<Item = &P> {
         self.ps.iter().map(|(_, p)| &**p)
+    }
+
+    pub(in crate::sched) fn slow(&self) -> Locked<'_> {
+        self.slow.lock(self.procs())
     }
 
     pub(crate) fn netpoller(&self) -> &Arc<Netpoller> {

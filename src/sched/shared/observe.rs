@@ -29,7 +29,7 @@ impl Sched {
     pub(crate) fn census(&self) -> Census {
         let waiting_closures = self.closures.waiting();
         let slow = self.slow();
-        let (retaken_ms, slow_gs) = (slow.load().all, slow.waiting());
+        let (retaken_ms, slow_gs) = (slow.detached(), slow.waiting());
         drop(slow);
         let idle = |index: usize| {
             self.p(index)

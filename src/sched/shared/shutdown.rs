@@ -38,7 +38,7 @@ impl Sched {
         self.closures.close();
 
         let slow = self.slow().close();
-        slow.into_iter().for_each(|waiter| self.pardon(waiter));
+        self.submit_batch(slow);
         chaos::race_window();
         self.list.close();
         cancel_here();
@@ -51,7 +51,7 @@ impl Sched {
     /// P, since it may still use them.
     fn is_at_rest(&self) -> bool {
         // A G from the slow queue is on its way to an M until that M has taken its hold.
-        let none_on_the_way = self.slow().is_at_rest();
+        let none_on_the_way = self.slow().all_have_begun();
         none_on_the_way
             && self.idle.all_ps_are_idle()
             && !self.has_work()

@@ -63,10 +63,17 @@ impl Drop for AbortOnPanic {
 }
 
 impl Sched {
+    pub(crate) fn recruit_spare(&self) -> Option<Recruit<'_>> {
+        Some(Recruit::from_sleeper(
+            self.idle.recruit()?,
+            self.netpoller(),
+        ))
+    }
+
     /// Finds a spare M, or makes one.
     pub(crate) fn recruit(self: &Arc<Self>) -> io::Result<Recruit<'_>> {
-        match self.idle.recruit() {
-            Some(sleeper) => Ok(Recruit::from_sleeper(sleeper, self.netpoller())),
+        match self.recruit_spare() {
+            Some(recruit) => Ok(recruit),
             None if self.sysmon.thread() == Some(OsThread::current()) => self.new_m(Parent::Caller),
             None => self.new_m(Parent::Sysmon),
         }

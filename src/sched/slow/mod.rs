@@ -2,18 +2,25 @@
 //!
 //! A retake rescues the Gs behind one long poll. When such polls keep coming, each P that is freed
 //! starts another, and threads and memory pile up. So gmp remembers which Gs are slow. They wait
-//! here, and Ms with no P poll them, as many at once as helps.
+//! here, and Ms with no P poll them.
 //!
-//! | File | Question |
+//! That must do no harm. Programs lean on tokio's first-in-first-out queues without knowing it:
+//! every task gets a turn in each round, work that has begun is finished, and a reader is slowed
+//! down to the pace of the tasks that it spawns. Four rules keep all three, and none of them
+//! guesses how long a poll will be.
+//!
+//! | Rule | File |
 //! |---|---|
-//! | [`record`], [`sites`] | Which Gs are slow? |
-//! | [`admission`] | May one more poll go on without a P, be it retaken or from the queue? |
-//! | [`controller`] | How many of those that sleep are worth having at once? |
-//! | [`queue`] | Which G is next, and which polls are under way? |
+//! | Who is slow | [`score`] |
+//! | In what order, and who is held back behind them | [`order`] |
+//! | How many at once | [`queue`], and [`limit`] for those that sleep |
+//!
+//! [`room`] stops all growth near the process's limits. Nothing here reads a clock or starts a
+//! thread: `worker/slow.rs` does that. `docs/scheduler.md` shows why the rules keep their bounds.
 
-pub(crate) mod admission;
-pub(crate) mod controller;
+pub(crate) mod limit;
+pub(crate) mod order;
 pub(crate) mod queue;
-pub(crate) mod record;
-pub(crate) mod sites;
-pub(crate) mod tuning;
+pub(crate) mod room;
+pub(crate) mod score;
+pub(crate) mod vitals;

@@ -1,121 +1,138 @@
-//! The slow Gs that wait, and the polls that go on without a P. One lock guards both.
+//! The slow Gs that wait, the polls that go on without a P, and the rule for admitting one more.
+//!
+//! | Who asks | Is admitted |
+//! |---|---|
+//! | A G in the queue | While fewer of its kind have come from there than there are Ps |
+//! | A poll that holds up a P | While few of its kind have been retaken |
+//! | Either, if it sleeps | Also while the sleepers are within their [`Limit`] |
+//! | Either | Also when its kind is *stuck*: none has ended for long. See [`Locked::unstick`]. |
 //!
 //! # No G is left waiting
-//! Whoever changes what may be admitted asks for the next G afterwards: the M that has pushed one,
-//! and the M that has given up a [`Place`]. Both steps are under the lock, so the second of two
-//! sees the first. sysmon is behind them: it keeps looking for as long as
-//! [`needs_looks`](SlowQueue::needs_looks), and whoever makes that true is told to wake it.
+//! One lock guards it all. Whoever changes what may be admitted asks for the next G afterwards: the
+//! M that has pushed one, and the M that has given up a [`Permit`]. So the second of two sees the
+//! first. sysmon is behind them: it keeps looking for as long as a G waits, and whoever makes that
+//! true is told to wake it.
 
-use std::collections::BTreeMap;
-use std::iter::successors;
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use slab::Slab;
 
-use super::admission::{Bounds, Claim, Load, Standing};
-use super::controller::Plan;
-use super::record::{Kind, Ticket};
-use super::tuning::EXPECTED_IF_GRANTED;
+use super::limit::Limit;
+use super::order::{Order, Place, Share};
+use super::room::step;
+use super::score::{Kind, SpawnSites};
+use super::vitals::Vitals;
 use crate::primitive::{AtomicUsize, Mutex, MutexGuard};
-use crate::sched::tuning::{LONG_POLL, Nanos};
+use crate::sched::blocking::site_table::SiteKey;
+use crate::sched::g::G;
+use crate::sched::tuning::{BACKLOG, LONG_AGO, Nanos, RETAKES_PER_P, STUCK};
+use crate::sys::Wait;
 
-/// Gs that the same rule admits, by how long their poll is expected to be and then in the order of
-/// their pushes. With each is the time of its push.
-type Lane<G> = BTreeMap<(Nanos, u64), (G, Nanos)>;
-
-/// A G's lane, and its key there.
-type Position = (usize, (Nanos, u64));
-
-/// The kind and the claim of each lane.
-const LANES: [(Kind, Claim); 6] = [
-    (Kind::Sleeping, Claim::Slow),
-    (Kind::Sleeping, Claim::New),
-    (Kind::Sleeping, Claim::Doubtful),
-    (Kind::Computing, Claim::Slow),
-    (Kind::Computing, Claim::New),
-    (Kind::Computing, Claim::Doubtful),
-];
-
-/// A poll that goes on without a P. `M` is what sysmon needs to look at its thread.
-pub(crate) struct Detached<M> {
-    pub(crate) standing: Standing,
-    /// `None` while its G is on the way to an M.
-    pub(crate) m: Option<M>,
-    /// Tells it from an earlier poll that had its key.
-    pub(crate) serial: u64,
+/// A G in the queue, and the P that has sent it there.
+pub(crate) struct SlowG {
+    pub(crate) g: G,
+    pub(crate) p: usize,
 }
 
-struct State<G, M> {
-    lanes: [Lane<G>; LANES.len()],
-    /// For each kind, when a G was last admitted, or began to wait behind none.
-    moved_at: [Nanos; 2],
-    sleeper_was_stuck: bool,
-    detached: Slab<Detached<M>>,
-    load: Load,
-    plan: Plan,
-    /// Sleepers that have ended, and their CPU time.
-    ended: (u64, Nanos),
-    serial: u64,
+/// A poll that goes on without a P.
+struct Detached {
+    kind: Kind,
+    /// `None` if it was retaken.
+    share: Option<Share>,
+    began: Nanos,
+    /// `None` while its G is on the way to an M.
+    thread: Option<Arc<Vitals>>,
+    /// False once it is taken to go on for ever, so that it keeps no other waiting.
+    counts: bool,
+    /// The thread's CPU time when sysmon last asked, if it has.
+    cpu: Option<Nanos>,
+}
+
+/// The shortest or the longest of the recent polls, and when it ended.
+#[derive(Clone, Copy, Default)]
+struct Extreme(Option<(Nanos, Nanos)>);
+
+impl Extreme {
+    fn note(&mut self, length: Nanos, now: Nanos, pick: fn(Nanos, Nanos) -> Nanos) {
+        self.0
+            .take_if(|&mut (old, at)| pick(old, length) == length || now > at + 2 * LONG_AGO);
+        self.0.get_or_insert((length, now));
+    }
+
+    fn twice(self) -> Nanos {
+        self.0.map_or(0, |(length, _)| 2 * length)
+    }
+}
+
+/// All that is kept for each [`Kind`].
+#[derive(Default)]
+struct Side {
+    order: Order<SlowG>,
+    /// The polls under way that count, by where they came from.
+    from_queue: usize,
+    retaken: usize,
+    /// When one last began or ended.
+    moved_at: Nanos,
+    shortest: Extreme,
+    longest: Extreme,
+    /// The latest start of any that has ended.
+    passed: Nanos,
+    /// One more may begin, whatever the counts.
+    has_pass: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    sides: [Side; 2],
+    detached: Slab<Detached>,
+    limit: Limit,
+    /// The most retaken sleepers since the limit's last measurement, and whether they filled their
+    /// allowance before that.
+    retaken_peak: usize,
+    is_pressed: bool,
+    pushes: u64,
+    /// The most polls that the process has room for. sysmon raises it step by step.
+    pub(crate) ceiling: usize,
+    /// The rescue has stopped, and the Ps poll all Gs.
+    is_suspended: bool,
+    is_closed: bool,
     /// sysmon knows that it has to keep looking at this queue, so a push need not wake it.
     is_watched: bool,
-    is_closed: bool,
+    /// Ms that are in `block_in_place` without their P.
+    in_place: usize,
 }
 
-pub(crate) struct SlowQueue<G, M> {
-    state: Mutex<State<G, M>>,
-    /// `load.all_computing`, for threads that ask whether a core is free.
+#[derive(Default)]
+pub(crate) struct SlowQueue {
+    state: Mutex<State>,
+    pub(crate) sites: SpawnSites,
+    /// The detached polls that compute, for threads that ask whether a core is free.
     computing: AtomicUsize,
-    /// The most polls that the user allows without a P.
-    most: usize,
 }
 
-/// One poll's admission, until it is dropped.
+/// A poll's right to go on without a P. The M drops it when the poll ends, which makes room.
 #[must_use]
-pub(crate) struct Place<G, M> {
-    queue: Arc<SlowQueue<G, M>>,
-    key: usize,
-    /// The CPU time that the poll has used, once it has ended.
-    pub(crate) cpu: Nanos,
+pub(crate) struct Permit {
+    queue: Arc<SlowQueue>,
+    /// `None` for a `block_in_place`.
+    key: Option<usize>,
+    procs: usize,
+    /// When the poll ended, and whether it has slept. Without this it is left out of the means.
+    pub(crate) ended: Option<(Nanos, bool)>,
 }
 
-/// Why a retake is refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    /// The user's limit.
-    Most,
-    /// More such polls would not help.
-    NoGain,
-}
-
-/// The queue, locked. To drop a [`Place`] meanwhile would deadlock, since that takes the lock too.
-pub(crate) struct Locked<'a, G, M> {
-    queue: &'a Arc<SlowQueue<G, M>>,
-    state: MutexGuard<'a, State<G, M>>,
+/// The queue, locked. To drop a [`Permit`] meanwhile would deadlock, since that takes the lock too.
+pub(crate) struct Locked<'a> {
+    queue: &'a Arc<SlowQueue>,
+    state: MutexGuard<'a, State>,
     procs: usize,
 }
 
-impl<G, M> SlowQueue<G, M> {
-    pub(crate) fn new(most: usize) -> Arc<Self> {
-        Arc::new(Self {
-            state: Mutex::new(State {
-                lanes: Default::default(),
-                moved_at: [0; 2],
-                sleeper_was_stuck: false,
-                detached: Slab::new(),
-                load: Load::default(),
-                plan: Plan::default(),
-                ended: (0, 0),
-                serial: 0,
-                is_watched: false,
-                is_closed: false,
-            }),
-            computing: AtomicUsize::new(0),
-            most,
-        })
-    }
-
-    pub(crate) fn lock<'a>(self: &'a Arc<Self>, procs: usize) -> Locked<'a, G, M> {
+impl SlowQueue {
+    pub(crate) fn lock<'a>(self: &'a Arc<Self>, procs: usize) -> Locked<'a> {
         Locked {
             queue: self,
             state: self.state.lock(),
@@ -127,374 +144,389 @@ impl<G, M> SlowQueue<G, M> {
     pub(crate) fn computing(&self) -> usize {
         self.computing.load(Relaxed)
     }
+}
 
-    /// Must sysmon keep looking at this queue? It asks before it sleeps. After a no,
-    /// `must_wake_sysmon` tells the next M that pushes a G to wake it.
-    pub(crate) fn needs_looks(self: &Arc<Self>, procs: usize) -> bool {
-        let mut locked = self.lock(procs);
-        locked.state.is_watched = locked.needs_looks();
-        locked.state.is_watched
-    }
+impl Deref for Locked<'_> {
+    type Target = State;
 
-    fn count(&self, state: &mut State<G, M>, poll: Standing, sign: isize) {
-        state.load.count(poll, sign);
-        self.computing.store(state.load.all_computing, Relaxed);
+    fn deref(&self) -> &State {
+        &self.state
     }
 }
 
-impl<G, M> Locked<'_, G, M> {
-    pub(crate) fn load(&self) -> Load {
-        self.state.load
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Locked<'_> {
+    fn side(&self, kind: Kind) -> &Side {
+        &self.sides[kind as usize]
     }
 
-    pub(crate) fn ended(&self) -> (u64, Nanos) {
-        self.state.ended
+    fn under_way(&self, kind: Kind) -> usize {
+        self.side(kind).from_queue + self.side(kind).retaken
+    }
+
+    pub(crate) fn detached(&self) -> usize {
+        self.detached.len()
     }
 
     pub(crate) fn waiting(&self) -> usize {
-        self.state.lanes.iter().map(Lane::len).sum()
+        self.sides.iter().map(|side| side.order.len()).sum()
     }
 
-    pub(crate) fn follow(&mut self, plan: Plan) {
-        self.state.plan = plan;
+    pub(crate) fn has_waiting(&self, kind: Kind) -> bool {
+        self.side(kind).order.oldest().is_some()
     }
 
-    fn bounds(&self) -> Bounds {
-        Bounds {
-            procs: self.procs,
-            sleepers: self.state.plan.sleepers.max(self.procs),
-            on_one_lock: self.state.plan.on_one_lock,
-        }
+    /// Has every G that was admitted reached its M?
+    pub(crate) fn all_have_begun(&self) -> bool {
+        self.detached.iter().all(|(_, poll)| poll.thread.is_some())
     }
 
-    pub(crate) fn is_at_most(&self) -> bool {
-        self.load().all >= self.queue.most
+    /// For sysmon, before it sleeps. After a no, the next push is told to wake it.
+    pub(crate) fn needs_looks(&mut self) -> bool {
+        self.is_watched = self.waiting() > 0;
+        self.is_watched
     }
 
-    fn needs_looks(&self) -> bool {
-        self.waiting() > 0 || self.load().unjudged > 0 || self.load().live > self.procs
-    }
-
-    /// True if the caller has to wake sysmon, after a push or an admission.
-    #[must_use]
-    pub(crate) fn must_wake_sysmon(&mut self) -> bool {
-        self.needs_looks() && !std::mem::replace(&mut self.state.is_watched, true)
-    }
-
-    fn lanes_of(&self, kind: Kind) -> impl Iterator<Item = usize> {
-        (0..LANES.len())
-            .filter(move |&lane| LANES[lane].0 == kind && !self.state.lanes[lane].is_empty())
-    }
-
-    /// A queue that is closed gives `g` back.
-    pub(crate) fn push(&mut self, g: G, ticket: Ticket, now: Nanos) -> Result<(), G> {
-        if self.state.is_closed {
+    /// Queues `g`, and tells whether to wake sysmon. A queue that is suspended gives it back.
+    pub(crate) fn push(&mut self, g: SlowG, kind: Kind, place: Place) -> Result<bool, SlowG> {
+        if self.is_suspended {
             return Err(g);
         }
-        if self.lanes_of(ticket.kind).next().is_none() {
-            self.state.moved_at[ticket.kind as usize] = now;
+        self.pushes += 1;
+        let number = self.pushes;
+        self.sides[kind as usize].order.push(g, place, number);
+        if let Place::Young(site) = place {
+            self.show_backlog(site);
         }
-        let expected = match ticket.is_granted {
-            true => EXPECTED_IF_GRANTED,
-            false => ticket.expected,
-        };
-        let state = &mut *self.state;
-        state.serial += 1;
-        let claim = usize::from(ticket.is_new) + usize::from(ticket.is_doubtful);
-        let lane = 3 * ticket.kind as usize + claim;
-        state.lanes[lane].insert((expected, state.serial), (g, now));
-        Ok(())
+        Ok(!std::mem::replace(&mut self.is_watched, true))
     }
 
-    /// Have the Gs of this `kind` been refused for so long that one goes ahead anyway?
-    fn is_stuck(&self, kind: Kind, now: Nanos) -> bool {
-        let waited = now.saturating_sub(self.state.moved_at[kind as usize]);
-        self.lanes_of(kind).next().is_some() && waited >= self.bounds().patience(self.load(), kind)
+    fn waiting_from(&self, site: SiteKey) -> usize {
+        self.sides
+            .iter()
+            .map(|side| side.order.waiting_from(site))
+            .sum()
     }
 
-    /// The next G of the lanes that `may_go`: the one that has waited longest for the length of its
-    /// poll. So short polls go first, and a long one is passed over only for a while.
-    fn first(&self, now: Nanos, may_go: impl Fn(Kind, Claim) -> bool) -> Option<Position> {
-        let oldest_of_each_length = |number: usize| {
-            let lane = &self.state.lanes[number];
-            let longer = move |&(&(expected, _), _): &_| lane.range((expected + 1, 0)..).next();
-            successors(lane.first_key_value(), longer)
-                .map(move |(&key, &(_, at))| (number, key, at))
-        };
-        let urgency = |&(_, (expected, _), pushed_at): &(usize, (Nanos, u64), Nanos)| {
-            (now.saturating_sub(pushed_at) + LONG_POLL) as f64 / expected as f64
-        };
-        (0..LANES.len())
-            .filter(|&lane| may_go(LANES[lane].0, LANES[lane].1))
-            .flat_map(oldest_of_each_length)
-            .max_by(|a, b| urgency(a).total_cmp(&urgency(b)))
-            .map(|(lane, key, _)| (lane, key))
+    fn show_backlog(&self, site: SiteKey) {
+        self.queue
+            .sites
+            .set_backlog(site, self.waiting_from(site) >= BACKLOG);
     }
 
-    fn is_admitted(&self, kind: Kind, claim: Claim) -> bool {
-        // Doubtful Gs that keep coming fill the allowance, and a slow one would never be within its
-        // own bound. So beside them it has their claim, and competes by urgency.
-        let has_rivals = (self.lanes_of(kind)).any(|lane| LANES[lane].1 == Claim::Doubtful);
-        let admits = |claim| self.bounds().admit(self.load(), kind, claim);
-        admits(claim)
-            || has_rivals && admits(Claim::Doubtful)
-            || claim == Claim::Doubtful && admits(Claim::New)
+    /// The kind of most of the Gs that wait in a site's lanes.
+    pub(crate) fn kind_of_backlog(&self, site: SiteKey) -> Kind {
+        let [sleeping, computing] = self.sides.each_ref().map(|it| it.order.waiting_from(site));
+        Kind::BOTH[usize::from(computing > sleeping)]
     }
 
-    fn next(&self, now: Nanos) -> Option<Position> {
-        self.first(now, |kind, claim| {
-            self.is_admitted(kind, claim) || self.is_stuck(kind, now)
-        })
+    pub(crate) fn age_sites(&self) {
+        self.queue.sites.age(|site| self.waiting_from(site) > 0);
     }
 
-    /// Is a sleeper stuck for lack of room? More room is no remedy while those that have it compute.
-    fn wants_more_sleepers(&self, now: Nanos) -> bool {
-        self.is_stuck(Kind::Sleeping, now)
-            && !self.is_admitted(Kind::Sleeping, Claim::Slow)
-            && self.load().all_awoken < self.procs
+    /// What the Gs in the queue and the polls on Ps have in common of the admission rule.
+    fn has_room(&self, kind: Kind) -> bool {
+        self.side(kind).has_pass
+            || kind == Kind::Sleeping && self.under_way(kind) < self.limit.get(self.procs)
     }
 
-    /// Has a sleeper been stuck since this was last asked? It may have gone ahead meanwhile.
-    pub(crate) fn take_stuck_sleeper(&mut self, now: Nanos) -> bool {
-        std::mem::take(&mut self.state.sleeper_was_stuck) || self.wants_more_sleepers(now)
+    /// The kind of the G whose turn it is, if it were not for the ceiling.
+    pub(crate) fn due(&self) -> Option<Kind> {
+        let admits = |&kind: &Kind| self.side(kind).from_queue < self.procs || self.has_room(kind);
+        let oldest = |kind: Kind| Some((self.side(kind).order.oldest()?, kind));
+        let first = Kind::BOTH.into_iter().filter(admits).filter_map(oldest);
+        first
+            .min_by_key(|&(number, _)| number)
+            .map(|(_, kind)| kind)
     }
 
-    /// Is it a G's turn? The user's limit may still hold it back.
-    pub(crate) fn has_next(&self, now: Nanos) -> bool {
-        self.next(now).is_some()
-    }
-
-    fn pop(&mut self, (lane, key): Position, now: Nanos) -> Option<G> {
-        let kind = LANES[lane].0;
-        self.state.sleeper_was_stuck |= kind == Kind::Sleeping && self.wants_more_sleepers(now);
-        self.state.moved_at[kind as usize] = now;
-        Some(self.state.lanes[lane].remove(&key)?.0)
+    pub(crate) fn is_at_ceiling(&self) -> bool {
+        self.detached() >= self.ceiling
     }
 
     /// Admits the G whose turn it is.
-    pub(crate) fn admit(&mut self, now: Nanos) -> Option<(G, Place<G, M>)> {
-        let position = self.next(now).filter(|_| !self.is_at_most())?;
-        let g = self.pop(position, now)?;
-        let (kind, claim) = LANES[position.0];
-        let standing = Standing {
-            is_new: claim != Claim::Slow,
-            ..Standing::new(kind)
+    pub(crate) fn admit(&mut self, now: Nanos) -> Option<(SlowG, Permit)> {
+        let kind = self.due().filter(|_| !self.is_at_ceiling())?;
+        let (g, share, site) = self.sides[kind as usize].order.pop()?;
+        if let Some(site) = site {
+            self.show_backlog(site);
+        }
+        Some((g, self.detach(kind, Some(share), None, (now, now))))
+    }
+
+    /// The retaken sleepers that need no room within the limit. Enough for a burst. If they keep
+    /// coming there are only as many as Ps, or the limit would never measure a true baseline.
+    fn allowance(&self) -> usize {
+        self.procs * if self.is_pressed { 1 } else { RETAKES_PER_P }
+    }
+
+    /// May a poll that holds up a P go on without it, if it were not for the ceiling?
+    pub(crate) fn may_retake(&self, kind: Kind) -> bool {
+        let most = match kind {
+            Kind::Sleeping => self.allowance(),
+            Kind::Computing => RETAKES_PER_P * self.procs,
         };
-        Some((g, self.new_place(standing, None)))
+        self.side(kind).retaken < most || self.has_room(kind)
     }
 
-    /// For when no M can be had: takes a G that a P has to poll instead. With fewer polls under
-    /// way than Ps, or none admitted for long, the program might otherwise never finish.
-    pub(crate) fn take_for_a_p(&mut self, now: Nanos) -> Option<G> {
-        let is_short = self.load().live < self.procs;
-        let position = self.first(now, |kind, _| is_short || self.is_stuck(kind, now))?;
-        self.pop(position, now)
+    /// Admits a poll that `began` on a P.
+    pub(crate) fn retake(
+        &mut self,
+        kind: Kind,
+        thread: Arc<Vitals>,
+        began: Nanos,
+        now: Nanos,
+    ) -> Permit {
+        self.detach(kind, None, Some(thread), (began, now))
     }
 
-    /// May a poll that has held its P for `held_for` go on without it?
-    pub(crate) fn may_retake(&self, kind: Kind, held_for: Nanos) -> Result<(), Refusal> {
-        let (bounds, load) = (self.bounds(), self.load());
-        if !bounds.admit(load, kind, Claim::Retake) && held_for < bounds.patience(load, kind) {
-            return Err(Refusal::NoGain);
-        }
-        (!self.is_at_most()).then_some(()).ok_or(Refusal::Most)
+    /// Admits a `block_in_place`, unless `most` are under way.
+    pub(crate) fn admit_in_place(&mut self, most: usize) -> Option<Permit> {
+        self.has_room_in_place(most).then(|| {
+            self.in_place += 1;
+            self.permit(None)
+        })
     }
 
-    pub(crate) fn new_place(&mut self, standing: Standing, m: Option<M>) -> Place<G, M> {
-        let state = &mut *self.state;
-        self.queue.count(state, standing, 1);
-        state.serial += 1;
-        let serial = state.serial;
-        Place {
+    pub(crate) fn has_room_in_place(&self, most: usize) -> bool {
+        self.in_place < most
+    }
+
+    fn permit(&self, key: Option<usize>) -> Permit {
+        Permit {
             queue: self.queue.clone(),
-            key: state.detached.insert(Detached {
-                standing,
-                m,
-                serial,
-            }),
-            cpu: 0,
+            key,
+            procs: self.procs,
+            ended: None,
         }
     }
 
-    pub(crate) fn detached(&self) -> impl Iterator<Item = (usize, &Detached<M>)> {
-        self.state.detached.iter()
+    fn detach(
+        &mut self,
+        kind: Kind,
+        share: Option<Share>,
+        thread: Option<Arc<Vitals>>,
+        (began, now): (Nanos, Nanos),
+    ) -> Permit {
+        if self.under_way(kind) == 0 && now > self.side(kind).moved_at + LONG_AGO {
+            // What was learned of an earlier load says nothing of this one.
+            let side = &mut self.sides[kind as usize];
+            (side.shortest, side.longest) = Default::default();
+            self.is_pressed &= kind == Kind::Computing;
+        }
+        let poll = Detached {
+            kind,
+            share,
+            began,
+            thread,
+            counts: true,
+            cpu: None,
+        };
+        let key = self.detached.insert(poll);
+        self.count(key, 1, now);
+        let side = &mut self.sides[kind as usize];
+        (side.moved_at, side.has_pass) = (now, false);
+        // A retake is admitted while the queue's polls from before a baseline are still under way.
+        let is_in_step = self.side(kind).from_queue <= self.limit.get(self.procs);
+        if kind == Kind::Sleeping && is_in_step {
+            self.limit.begin_poll(now.saturating_sub(began));
+            self.retaken_peak = self.retaken_peak.max(self.side(kind).retaken);
+        }
+        self.permit(Some(key))
     }
 
-    /// Changes what is known of a poll, unless that has ended.
-    pub(crate) fn revise(&mut self, key: usize, serial: u64, standing: Standing) {
-        let state = &mut *self.state;
-        if let Some(poll) = state
-            .detached
-            .get_mut(key)
-            .filter(|poll| poll.serial == serial)
+    /// Counts a poll in with a `sign` of 1, and out with -1.
+    fn count(&mut self, key: usize, sign: isize, now: Nanos) {
+        let Detached {
+            kind,
+            share,
+            counts,
+            ..
+        } = self.detached[key];
+        if kind == Kind::Computing {
+            let computing = self.queue.computing().wrapping_add_signed(sign);
+            self.queue.computing.store(computing, Relaxed);
+        } else {
+            let sleepers = self.under_way(kind);
+            self.limit.advance(now, sleepers);
+        }
+        let side = &mut self.sides[kind as usize];
+        let count = if share.is_some() {
+            &mut side.from_queue
+        } else {
+            &mut side.retaken
+        };
+        *count = count.wrapping_add_signed(sign * isize::from(counts));
+    }
+
+    fn revise(&mut self, key: usize, now: Nanos, change: impl FnOnce(&mut Detached)) {
+        self.count(key, -1, now);
+        change(&mut self.detached[key]);
+        self.count(key, 1, now);
+    }
+
+    fn end(&mut self, key: usize, ended: Option<(Nanos, bool)>) {
+        self.count(key, -1, ended.map_or(0, |(now, _)| now));
+        let poll = self.detached.remove(key);
+        let Some((now, has_slept)) = ended else {
+            return;
+        };
+        let (side, length) = (
+            &mut self.sides[poll.kind as usize],
+            now.saturating_sub(poll.began),
+        );
+        (side.moved_at, side.passed) = (now, side.passed.max(poll.began));
+        side.shortest.note(length, now, Nanos::min);
+        side.longest.note(length, now, Nanos::max);
+        if let Some(share) = poll.share {
+            side.order.charge(share, length);
+        }
+        let procs = self.procs;
+        if poll.kind == Kind::Sleeping
+            && poll.counts
+            && has_slept
+            && self.limit.end_poll(now, procs)
         {
-            let old = std::mem::replace(&mut poll.standing, standing);
-            self.queue.count(state, old, -1);
-            self.queue.count(state, standing, 1);
+            self.is_pressed = std::mem::take(&mut self.retaken_peak) >= self.allowance();
         }
     }
 
-    /// Is every G that has come here in an M's hands, or gone?
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.waiting() == 0 && self.detached().all(|(_, poll)| poll.m.is_some())
+    /// When the polls of this kind count as stuck, unless one begins or ends before. It is later
+    /// for polls that are known to be long, since more of those would only lengthen a queue.
+    pub(crate) fn stuck_at(&self, kind: Kind) -> Nanos {
+        let side = self.side(kind);
+        side.moved_at
+            + side
+                .longest
+                .twice()
+                .clamp(STUCK, 5 * STUCK)
+                .max(side.shortest.twice())
     }
 
-    /// Refuses Gs from now on, and gives back those that wait.
-    #[must_use]
-    pub(crate) fn close(&mut self) -> Vec<G> {
-        self.state.is_closed = true;
-        let lanes = std::mem::take(&mut self.state.lanes);
-        lanes
-            .into_iter()
-            .flat_map(Lane::into_values)
-            .map(|(g, _)| g)
+    /// The threads of the polls of this kind that count.
+    pub(crate) fn threads(&self, kind: Kind) -> Vec<(usize, Arc<Vitals>)> {
+        let polls = self
+            .detached
+            .iter()
+            .filter(|(_, poll)| poll.kind == kind && poll.counts);
+        polls
+            .filter_map(|(key, poll)| Some((key, poll.thread.clone()?)))
             .collect()
     }
-}
 
-impl<G, M> Place<G, M> {
-    /// For the M that is about to poll an admitted G.
-    pub(crate) fn begin(&self, m: M) {
-        self.queue.state.lock().detached[self.key].m = Some(m);
+    /// Lets more polls begin when none has ended for long. Those under way may be waiting for one
+    /// that has not begun. `waits` is what the OS has told of each, which is `None` if it is awake.
+    pub(crate) fn unstick(&mut self, kind: Kind, waits: &[(usize, Option<Wait>)], now: Nanos) {
+        let asleep = Vec::from_iter(waits.iter().filter_map(|&(key, wait)| Some((key, wait?))));
+        let awake = waits.len() - asleep.len();
+        if awake > asleep.len() {
+            // Polls that compute slow each other down, so the wait doubles with each P's worth.
+            let doublings = (awake / self.procs).saturating_sub(1).min(30);
+            let side = &mut self.sides[kind as usize];
+            side.has_pass = now >= side.moved_at + (STUCK << doublings);
+            return;
+        }
+        let side = &mut self.sides[kind as usize];
+        (side.moved_at, side.shortest, side.longest) = (now, Extreme(None), Extreme(None));
+        if kind == Kind::Computing {
+            for (key, _) in asleep {
+                if self.detached.contains(key) {
+                    self.revise(key, now, |poll| poll.kind = Kind::Sleeping);
+                }
+            }
+            return;
+        }
+        let sleepers = self.under_way(kind);
+        let more = match share_a_lock(asleep.iter().map(|&(_, wait)| wait)) {
+            true => step(sleepers, self.procs),
+            false => sleepers,
+        };
+        self.limit.raise_to(sleepers + more, now);
+    }
+
+    /// Stops counting the polls that may never end: those that later ones have passed for a second,
+    /// while they slept without stirring or computed.
+    pub(crate) fn forget_endless(&mut self, now: Nanos) {
+        let is_old = |poll: &Detached| {
+            poll.counts && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
+        };
+        let old = self.detached.iter().filter(|(_, poll)| is_old(poll));
+        for key in Vec::from_iter(old.map(|(key, _)| key)) {
+            let poll = &mut self.detached[key];
+            let cpu = poll.thread.as_ref().map(|it| it.cpu_time().unwrap_or(0));
+            if std::mem::replace(&mut poll.cpu, cpu) == cpu || poll.kind == Kind::Computing {
+                self.revise(key, now, |poll| poll.counts = false);
+            }
+        }
+    }
+
+    /// Refuses Gs until [`resume`](Self::resume), and gives back those that wait, in order.
+    #[must_use]
+    pub(crate) fn suspend(&mut self) -> Vec<G> {
+        self.is_suspended = true;
+        let mut gs = Vec::new();
+        for kind in Kind::BOTH {
+            while let Some((waiter, _, site)) = self.sides[kind as usize].order.pop() {
+                gs.push(waiter.g);
+                site.inspect(|&site| self.show_backlog(site));
+            }
+        }
+        gs
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.is_suspended = self.is_closed;
+    }
+
+    /// Suspends the queue for good.
+    #[must_use]
+    pub(crate) fn close(&mut self) -> Vec<G> {
+        self.is_closed = true;
+        self.suspend()
     }
 }
 
-impl<G, M> Drop for Place<G, M> {
-    fn drop(&mut self) {
+/// Do half of these sleepers wait for one lock? Also true if the OS does not tell.
+fn share_a_lock(waits: impl ExactSizeIterator<Item = Wait>) -> bool {
+    let (all, mut waiters) = (waits.len(), HashMap::<Option<usize>, usize>::new());
+    for wait in waits {
+        match wait {
+            Wait::Lock(address) => *waiters.entry(Some(address)).or_default() += 1,
+            Wait::Unknown => *waiters.entry(None).or_default() += 1,
+            Wait::Other => {}
+        }
+    }
+    waiters
+        .into_values()
+        .any(|count| count > 1 && 2 * count >= all)
+}
+
+impl Permit {
+    /// Is it for a slow poll, and not for a `block_in_place`?
+    pub(crate) fn is_slow(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// For the M that is about to poll an admitted G. True if that poll may pass its turn on.
+    pub(crate) fn begin(&self, thread: Arc<Vitals>) -> bool {
         let mut state = self.queue.state.lock();
-        let standing = state.detached.remove(self.key).standing;
-        self.queue.count(&mut state, standing, -1);
-        if standing.has_slept {
-            state.ended = (state.ended.0 + 1, state.ended.1 + self.cpu);
-        }
+        let poll = &mut state.detached[self.key.expect("a G from the queue has a key")];
+        poll.thread = Some(thread);
+        poll.share == Some(Share::Oldest)
     }
 }
 
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-    use crate::sched::slow::tuning::STUCK;
-
-    const MS: Nanos = 1_000_000;
-
-    fn ticket(expected_ms: Nanos, is_granted: bool) -> Ticket {
-        Ticket {
-            kind: Kind::Computing,
-            is_new: false,
-            is_doubtful: false,
-            expected: expected_ms * MS,
-            is_granted,
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let mut queue = self.queue.lock(self.procs);
+        match self.key {
+            Some(key) => queue.end(key, self.ended),
+            None => queue.in_place -= 1,
         }
-    }
-
-    #[test]
-    fn a_granted_g_goes_first_and_then_the_shortest_unless_another_has_waited_long() {
-        let queue = SlowQueue::<&str, ()>::new(512);
-        for (g, ticket, at_ms) in [
-            ("ancient", ticket(30, false), 0),
-            ("long", ticket(30, false), 20_000),
-            ("short", ticket(4, false), 20_010),
-            ("granted", ticket(500, true), 20_020),
-        ] {
-            queue.lock(1).push(g, ticket, at_ms * MS).unwrap();
-        }
-        let next = || queue.lock(1).admit(20_030 * MS);
-        let order = Vec::from_iter(std::iter::from_fn(next).map(|(g, _place)| g));
-        assert_eq!(order, ["granted", "ancient", "short", "long"]);
-    }
-
-    #[test]
-    fn doubtful_gs_that_keep_coming_do_not_starve_a_slow_one() {
-        let queue = SlowQueue::<&str, ()>::new(512);
-        let doubtful = Ticket {
-            is_new: true,
-            is_doubtful: true,
-            ..ticket(1, false)
-        };
-        let (mut places, mut admitted) = (std::collections::VecDeque::new(), Vec::new());
-        for now in (0..20).map(|step| step * 10 * MS) {
-            if now == 50 * MS {
-                queue.lock(1).push("slow", ticket(4, false), now).unwrap();
-            }
-            queue.lock(1).push("new", doubtful, now).unwrap();
-            places.truncate(3);
-            let (g, place) = queue.lock(1).admit(now).unwrap();
-            places.push_front(place);
-            admitted.push(g);
-        }
-        assert!(admitted.contains(&"slow"));
-    }
-
-    #[test]
-    fn new_gs_wait_for_each_other_but_not_for_the_slow_ones() {
-        for (kind, is_doubtful) in [(Kind::Computing, false), (Kind::Sleeping, true)] {
-            let queue = SlowQueue::<&str, ()>::new(512);
-            queue.lock(1).follow(Plan {
-                on_one_lock: true,
-                ..Plan::default()
-            });
-            let slow = Ticket {
-                kind,
-                ..ticket(4, false)
-            };
-            let new = Ticket {
-                is_new: true,
-                is_doubtful,
-                ..slow
-            };
-            let next = || queue.lock(1).admit(2 * MS);
-            (0..3).for_each(|_| queue.lock(1).push("slow", slow, 0).unwrap());
-            let _under_way = next().unwrap();
-            for g in ["first", "second"] {
-                queue.lock(1).push(g, new, MS).unwrap();
-            }
-            let (g, place) = next().unwrap();
-            assert!(g == "first" && next().is_none());
-            drop(place);
-            assert_eq!(next().unwrap().0, "second");
-            assert!(next().is_none());
-        }
-    }
-
-    #[test]
-    fn polls_that_never_end_do_not_keep_slow_gs_from_the_ps() {
-        let queue = SlowQueue::<u8, ()>::new(1);
-        let for_ever = Standing {
-            is_written_off: true,
-            ..Standing::new(Kind::Sleeping)
-        };
-        let _place = queue.lock(1).new_place(for_ever, None);
-        queue.lock(1).push(7, ticket(4, false), 0).unwrap();
-        assert_eq!(queue.lock(1).take_for_a_p(0), Some(7));
-    }
-
-    #[test]
-    fn the_controller_hears_of_a_sleeper_that_was_stuck_and_has_gone_ahead() {
-        let queue = SlowQueue::<u8, ()>::new(512);
-        let sleeper = Ticket {
-            kind: Kind::Sleeping,
-            ..ticket(4, false)
-        };
-        (0..2).for_each(|g| queue.lock(1).push(g, sleeper, 0).unwrap());
-        let _both = [0, STUCK].map(|now| queue.lock(1).admit(now).unwrap());
-        assert_eq!(
-            [STUCK; 2].map(|now| queue.lock(1).take_stuck_sleeper(now)),
-            [true, false]
-        );
-    }
-
-    #[test]
-    fn one_more_goes_ahead_when_nothing_has_moved_and_a_p_gets_it_if_no_m_can() {
-        let queue = SlowQueue::<u8, ()>::new(2);
-        (0..4).for_each(|g| queue.lock(1).push(g, ticket(4, false), 0).unwrap());
-        let first = queue.lock(1).admit(0);
-        let early = queue.lock(1).admit(STUCK - 1);
-        let second = queue.lock(1).admit(STUCK);
-        assert!(first.is_some() && early.is_none() && second.is_some());
-        let at_most = queue.lock(1).admit(3 * STUCK);
-        assert!(at_most.is_none());
-        let for_a_p =
-            [3 * STUCK - 1, 3 * STUCK, 3 * STUCK].map(|now| queue.lock(1).take_for_a_p(now));
-        assert_eq!(for_a_p, [None, Some(2), None]);
     }
 }

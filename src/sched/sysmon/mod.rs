@@ -3,11 +3,9 @@
 //! It holds no P and calls no waker. What it finds, it gets an M to deal with: by a nudge, by
 //! waking an idle P, or by giving a stalled P to another M.
 
-mod limits;
 pub(crate) mod retake;
 pub(crate) mod rhythm;
 mod seen;
-mod slow;
 
 use std::cell::LazyCell;
 use std::io;
@@ -15,10 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use self::limits::Limits;
 use self::rhythm::{Outcome, Rhythm};
 use self::seen::Seen;
-use self::slow::SlowWatch;
 use crate::observe::waits::coarse;
 use crate::sched::chaos;
 use crate::sched::p::P;
@@ -27,6 +23,7 @@ use crate::sched::tuning::{
     CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN,
     SYSMON_SWEEP_PERIOD, TURN,
 };
+use crate::sched::worker::slow::Keeper;
 use crate::timers::NEVER;
 
 /// Sets the number of Ps to the cores that there are now. False if it is never to again.
@@ -41,8 +38,8 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
     let mut sysmon = Sysmon {
         sched,
         seen: Vec::new(),
-        limits: Limits::default(),
-        slow: SlowWatch::default(),
+        keeper: Keeper::default(),
+        slow_look_at: NEVER,
     };
     let mut rhythm = Rhythm::new();
     let mut count_cores_at = if sched.config.follows_cores {
@@ -64,7 +61,9 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
             Some(_) if chaos::strikes() => serve_for(sched, SYSMON_PAUSE_MIN),
             Some(pause) => serve_for(sched, pause),
             None => {
-                sched.sysmon.sleep(|| longest_sleep(sched));
+                sched
+                    .sysmon
+                    .sleep(|| longest_sleep(sched, sysmon.slow_look_at));
                 sched.template.serve();
             }
         }
@@ -73,15 +72,21 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
 }
 
 /// The last look before a sleep. `None` if only the alarm has to end it.
-fn longest_sleep(sched: &Sched) -> Option<Duration> {
+fn longest_sleep(sched: &Sched, slow_look_at: Nanos) -> Option<Duration> {
     if sched.closures.wants_thread() || sched.template.has_requests() || sched.lifecycle.is_over() {
         return Some(Duration::ZERO);
     }
     if sched.idle.busy_ps() > 0 {
         (sched.sysmon).p_is_busy(sched.clock.nanos(), || sched.oldest_sign_of_life());
     }
-    match sched.slow.needs_looks(sched.procs()) {
-        true => Some(Duration::from_nanos(LONG_POLL)),
+    let mut slow = sched.slow();
+    // A G that has come since the last look may have woken sysmon before it began this sleep.
+    let is_due = slow_look_at == NEVER || slow.due().is_some() && !slow.is_at_ceiling();
+    match slow.needs_looks() {
+        true if is_due => Some(Duration::from_nanos(TURN)),
+        true => Some(Duration::from_nanos(
+            slow_look_at.saturating_sub(sched.clock.nanos()).max(TURN),
+        )),
         false => (sched.ps().any(|p| p.ownership.has_queues_out())).then_some(SYSMON_SWEEP_PERIOD),
     }
 }
@@ -102,8 +107,8 @@ fn serve_for(sched: &Sched, pause: Duration) {
 struct Sysmon<'a> {
     sched: &'a Arc<Sched>,
     seen: Vec<Seen>,
-    limits: Limits,
-    slow: SlowWatch,
+    keeper: Keeper,
+    slow_look_at: Nanos,
 }
 
 impl Sysmon<'_> {
@@ -121,15 +126,13 @@ impl Sysmon<'_> {
             true => Outcome::Busy,
             false => Outcome::Quiet,
         };
-        // Look at the detached polls first. Only a few may be unjudged at once, so each one that is
-        // judged here allows one more retake below.
-        self.slow.look(sched, &mut self.limits, now);
+        self.slow_look_at = self.keeper.look(sched, now);
         for (index, p) in &sched.ps {
             self.seen
                 .resize_with(self.seen.len().max(index + 1), Seen::default);
             outcome = outcome.max(inspect(
                 sched,
-                &mut self.limits,
+                &mut self.keeper,
                 p,
                 &mut self.seen[index],
                 now,
@@ -169,7 +172,7 @@ fn events_wait(sched: &Sched, now: u64) -> bool {
 /// Looks at one P, and acts on what has not moved since the last look.
 fn inspect(
     sched: &Arc<Sched>,
-    limits: &mut Limits,
+    keeper: &mut Keeper,
     p: &Arc<P>,
     seen: &mut Seen,
     now: Nanos,
@@ -198,22 +201,16 @@ fn inspect(
     {
         leased.status.nudged.store(true, Relaxed);
     }
-    if still
-        .poll
-        .is_some_and(|age| age >= Duration::from_nanos(LONG_POLL))
-    {
-        leased.status.holder().slice.flag(still.slice_began);
-    }
     let is_quick = still.poll.is_none()
         && leased.status.mean_poll.load(Relaxed) < TURN
         && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
-    let retaken = retake::inspect(sched, limits, (p, seen, &still), work_waits);
+    let retaken = retake::inspect(sched, keeper, (p, seen, &still), work_waits);
     if retaken {
         sched.sysmon.end_calm(now);
     }
     match retaken {
         // A poll that computes takes milliseconds to show itself, so an early look would not help.
-        true if seen.cpu_used() >= Duration::from_nanos(LONG_POLL) => Outcome::Busy,
+        true if seen.cpu_used() >= LONG_POLL => Outcome::Busy,
         true => Outcome::Acted,
         false if is_quick => Outcome::Quiet,
         false => Outcome::Busy,

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::limits::{self, Limits};
 use super::seen::{Seen, Standstill};
 use crate::observe::Event;
 use crate::sched::blocking::mark::Announced;
 use crate::sched::chaos;
 use crate::sched::config::Retake;
 use crate::sched::m::{Arrival, Job};
-use crate::sched::p::detached::{DetachedPoll, Permit};
 use crate::sched::p::ownership::Pushed;
 use crate::sched::p::{HeldP, P};
 use crate::sched::shared::Sched;
-use crate::sched::slow::record::{Kind, SiteRecord};
+use crate::sched::slow::score::Kind;
+use crate::sched::slow::vitals::Stall;
 use crate::sched::tuning::{LONG_POLL, Nanos, TIME_SLICE};
+use crate::sched::worker::slow::Keeper;
 use crate::sys::{Activity, ThreadProbe};
 
 const LONG: Duration = Duration::from_nanos(LONG_POLL);
@@ -33,12 +33,11 @@ pub(crate) struct Observation {
     pub(crate) announced: Option<Announced>,
     /// Queued Gs, a due timer, or ready sockets that nobody watches.
     pub(crate) work_waits: bool,
-    /// For how long no P has run out of work. Nothing can have waited for longer.
-    pub(crate) crowded_for: Duration,
-    /// No P has given a sign of life for as long as a long poll takes.
-    pub(crate) all_ps_stall: bool,
+    /// A P is idle, and can take that work.
+    pub(crate) has_idle_p: bool,
     pub(crate) setting: Retake,
-    pub(crate) site: SiteRecord,
+    /// Polls from its G's spawn site go on to compute.
+    pub(crate) will_compute: bool,
     pub(crate) held_for: Duration,
     /// The thread's own CPU time in that span, if the OS tells.
     pub(crate) computed_for: Option<Duration>,
@@ -64,27 +63,22 @@ impl Observation {
     }
 }
 
-/// The reason to take the P, if there is one.
+/// The retake rule: the reason to take the P, if there is one.
 pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
     if let Some(call) = seen.announced {
         return Some(Reason::Announced(call));
     }
     let kind = seen.kind().filter(|_| seen.work_waits)?;
-    let will_compute = seen.site.is_slow() && seen.site.kind() == Kind::Computing;
-    let retakes = match (seen.setting, kind) {
-        (Retake::Never, _) | (Retake::Blocked, Kind::Computing) => false,
-        (Retake::Blocked, Kind::Sleeping) => !will_compute,
-        (Retake::All, Kind::Sleeping) => true,
-        // While another P keeps up, one more thread would only take a core from this poll.
-        (Retake::All, Kind::Computing) => seen.all_ps_stall || seen.crowded_for >= TIME_SLICE,
-    };
-    retakes.then_some(Reason::Slow(kind))
+    let computes = kind == Kind::Computing;
+    // While a P is idle, one more thread beside a poll that computes would gain nothing.
+    let helps = !(computes && seen.has_idle_p);
+    (helps && seen.setting.covers(computes || seen.will_compute)).then_some(Reason::Slow(kind))
 }
 
 /// Asks the OS about a P's holder if that is still in the same poll. True if the P was retaken.
 pub(crate) fn inspect(
     sched: &Arc<Sched>,
-    limits: &mut Limits,
+    keeper: &mut Keeper,
     (p, seen, still): (&Arc<P>, &mut Seen, &Standstill),
     work_waits: impl Fn() -> bool,
 ) -> bool {
@@ -92,7 +86,7 @@ pub(crate) fn inspect(
         (seen.cpu_at_start, seen.last_cpu) = (None, None);
         return retake(
             sched,
-            limits,
+            keeper,
             (p, seen, still),
             Reason::Slow(Kind::Sleeping),
         );
@@ -104,114 +98,115 @@ pub(crate) fn inspect(
     let leased = p.ownership.queue_of(seen.epoch);
     // This poll may have left a G that has woken nobody: a lone `run_next`, or one from a batch of
     // wakes that is not over. An idle P can take it without any retake.
+    let has_idle_p = sched.idle.idle_ps() > 0;
     if leased.queue.has_next() || sched.has_work() {
         sched.fence_and_notify();
     }
     let holder = leased.status.holder();
-    let cpu = holder.cpu_time();
+    let (cpu, age) = (holder.cpu_time(), held_for.as_nanos() as Nanos);
     seen.cpu_at_start = seen.cpu_at_start.or(cpu);
     // To ask for the state takes ten times as long, so a thread that has kept computing is not.
-    let last = std::mem::replace(&mut seen.last_cpu, cpu.map(|cpu| (cpu, held_for)));
-    let is_awake = (cpu.zip(last)).is_some_and(|(cpu, (last_cpu, last_held_for))| {
-        cpu.saturating_sub(last_cpu) > (held_for - last_held_for) / 2
+    let last = std::mem::replace(&mut seen.last_cpu, cpu.map(|cpu| (cpu, age)));
+    let is_awake = cpu.zip(last).is_some_and(|(cpu, (last_cpu, last_age))| {
+        cpu.saturating_sub(last_cpu) > (age - last_age) / 2
     });
     let (mark, site) = (leased.status.mark.get(), holder.site.load());
     let work_waits = work_waits();
-    let wants_judging = mark.is_none() && held_for >= LONG && holder.slice.long_poll().is_none();
-    let wants_state = (work_waits || wants_judging) && sched.config.retake != Retake::Never;
-    let mark = still.call.and(mark);
+    let wants_state = (work_waits || held_for >= LONG) && sched.config.retake != Retake::Never;
+    let call = still.call.and(mark);
     let observation = Observation {
         // A `block_in_place` that finds its cap full is treated as a call that was not announced.
-        announced: (mark.map(|mark| mark.call)).filter(|&call| {
-            call != Announced::InPlace || sched.in_place.count() < sched.config.max_blocking_threads
+        announced: call.map(|mark| mark.call).filter(|&call| {
+            call != Announced::InPlace
+                || sched
+                    .slow()
+                    .has_room_in_place(sched.config.max_blocking_threads)
         }),
         work_waits,
-        crowded_for: sched.crowded_for(),
-        all_ps_stall: sched.all_ps_stall(),
+        has_idle_p,
         setting: sched.config.retake,
-        site: site
-            .map(|site| sched.spawn_sites.get(site))
-            .unwrap_or_default(),
+        will_compute: site.and_then(|it| sched.slow.sites.score(it).slow_kind())
+            == Some(Kind::Computing),
         held_for,
-        computed_for: (cpu.zip(seen.cpu_at_start)).map(|(now, start)| now.saturating_sub(start)),
+        computed_for: cpu.map(|_| Duration::from_nanos(seen.cpu_used())),
         asleep: match is_awake {
             true => Some(false),
-            false => (holder.probe.get().filter(|_| wants_state)).and_then(ThreadProbe::is_asleep),
+            false => holder
+                .probe
+                .get()
+                .filter(|_| wants_state)
+                .and_then(ThreadProbe::is_asleep),
         },
         waits_for_gmp: holder.naps.is_raised(),
     };
-    if let Some(mark) = mark {
+    if let Some(mark) = call {
         sched.sites.record_long(mark.site);
     }
     // The poll may have ended while the OS was being asked.
     if leased.status.progress() != Some(still.progress) {
         return false;
     }
-    if let Some((kind, site)) = observation
-        .kind()
-        .zip(site)
-        .filter(|_| wants_judging && wants_state)
-    {
-        sched.spawn_sites.vote_long(site, kind);
-        holder.slice.note_long_poll(kind);
-        holder.slice.flag(still.slice_began);
+    let verdict = verdict(observation);
+    if mark.is_none() && (held_for >= LONG || verdict.is_some()) {
+        // The site hears of the poll now and not at its end, so that a burst from there is diverted.
+        let mut stall = holder.stall.lock();
+        let counted = stall
+            .filter(|stall| stall.since == still.began)
+            .and_then(|stall| stall.kind);
+        let kind = observation.kind().filter(|_| wants_state);
+        if let (None, Some(_), Some(site)) = (counted, kind, site) {
+            sched.slow.sites.vote(site, kind);
+        }
+        *stall = Some(Stall {
+            since: still.began,
+            cpu: seen.cpu_at_start.unwrap_or(0),
+            kind: counted.or(kind),
+        });
+        holder.raise_flag();
     }
-    verdict(observation).is_some_and(|reason| retake(sched, limits, (p, seen, still), reason))
+    verdict.is_some_and(|reason| retake(sched, keeper, (p, seen, still), reason))
 }
 
 /// Gives the P to another M. False at a limit, without a thread, or if the epoch has ended.
 fn retake(
     sched: &Arc<Sched>,
-    limits: &mut Limits,
+    keeper: &mut Keeper,
     (p, seen, still): (&Arc<P>, &Seen, &Standstill),
     reason: Reason,
 ) -> bool {
-    let (epoch, held_for) = (
-        seen.epoch,
-        still.poll.unwrap_or_default().as_nanos() as Nanos,
-    );
-    let status = &p.ownership.queue_of(epoch).status;
+    let status = &p.ownership.queue_of(seen.epoch).status;
     let holder = status.holder();
     // The permit and the thread are found first, since a P that has been taken cannot be given back.
-    let (why, permit) = match reason {
-        Reason::Announced(Announced::Closure) => ("announced", Some(None)),
+    let with_m = |permit| Some((permit, sched.recruit().ok()?));
+    let (why, admitted) = match reason {
+        Reason::Announced(Announced::Closure) => ("announced", with_m(None)),
         Reason::Announced(Announced::InPlace) => {
-            let room = sched.in_place.try_add(sched.config.max_blocking_threads);
-            (
-                "announced",
-                room.map(|_room| Some(Permit::InPlace { _room })),
-            )
+            let permit = sched
+                .slow()
+                .admit_in_place(sched.config.max_blocking_threads);
+            ("announced", permit.map(Some).and_then(with_m))
         }
         Reason::Slow(kind) => {
-            let poll = DetachedPoll {
-                vitals: holder.clone(),
-                site: holder.site.load(),
-                began: sched.clock.nanos().saturating_sub(held_for),
-                cpu_at_start: seen.cpu_at_start,
-                from_queue: None,
-            };
-            let permit = (limits.allow_retake(sched, kind, held_for))
-                .then(|| sched.admit_retake(kind, held_for, poll));
+            let times = (still.began, sched.clock.nanos());
+            let admitted = keeper.admit_retake(sched, (kind, holder.clone()), times);
+            let why = ["sleeping", "computing"][kind as usize];
             (
-                ["sleeping", "computing"][kind as usize],
-                permit.flatten().map(Some),
+                why,
+                admitted.map(|(permit, recruit)| (Some(permit), recruit)),
             )
         }
     };
-    let Some(permit) = permit else { return false };
-    let recruit = match reason {
-        Reason::Announced(_) => sched.recruit().ok(),
-        Reason::Slow(_) => limits::recruit(sched),
+    let Some((permit, recruit)) = admitted else {
+        return false;
     };
-    let Some(recruit) = recruit else { return false };
     *status.permit.lock() = permit;
-    let Some((mut lease, waiting)) = p.ownership.retake(epoch) else {
+    let Some((mut lease, waiting)) = p.ownership.retake(seen.epoch) else {
         // The M has released the P meanwhile.
         *status.permit.lock() = None;
         recruit.send(Job::Nothing);
         return false;
     };
-    holder.slice.flag(still.slice_began);
+    holder.raise_flag();
     p.retakes.add(1);
     sched.observer.note(None, Event::Retake { p: p.index, why });
     // The Gs that waited stay with the P. In the global queue they would have to wait all over.
@@ -233,115 +228,136 @@ fn retake(
     true
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests {
     use super::*;
-    use Kind::{Computing, Sleeping};
 
     const MS: Duration = Duration::from_millis(1);
 
-    /// A poll that has kept work waiting for `held` ms.
-    fn poll(held: u32, cpu: Option<u32>, asleep: Option<bool>) -> Observation {
-        Observation {
-            announced: None,
-            work_waits: true,
-            crowded_for: held * MS,
-            all_ps_stall: false,
-            setting: Retake::All,
-            site: SiteRecord::default(),
-            held_for: held * MS,
-            computed_for: cpu.map(|cpu| cpu * MS),
-            asleep,
-            waits_for_gmp: false,
-        }
-    }
+    /// A poll that sleeps, with work behind it.
+    const BLOCKED: Observation = Observation {
+        announced: None,
+        work_waits: true,
+        has_idle_p: false,
+        setting: Retake::All,
+        will_compute: false,
+        held_for: MS,
+        computed_for: Some(Duration::ZERO),
+        asleep: Some(true),
+        waits_for_gmp: false,
+    };
+    const COMPUTING: Observation = Observation {
+        computed_for: Some(LONG),
+        asleep: Some(false),
+        ..BLOCKED
+    };
 
     #[test]
-    fn a_p_is_retaken_only_from_a_thread_that_sleeps_computes_or_has_announced() {
-        for (seen, kind) in [
-            (poll(0, Some(0), Some(true)), Some(Sleeping)),
-            (poll(9, Some(9), Some(false)), None),
-            (poll(10, Some(5), Some(false)), Some(Computing)),
-            // Descheduled, however long.
-            (poll(5000, Some(1), Some(false)), None),
-            // The OS does not tell the state, or anything.
-            (poll(9, Some(0), None), None),
-            (poll(10, Some(0), None), Some(Sleeping)),
-            (poll(10, Some(6), None), Some(Computing)),
-            (poll(10, None, None), Some(Sleeping)),
-        ] {
-            let expected = kind.map(Reason::Slow);
-            let only_blocked = expected.filter(|_| kind == Some(Sleeping));
-            assert_eq!(verdict(seen), expected, "{seen:?}");
-            assert_eq!(
-                verdict(Observation {
+    fn a_p_is_taken_from_a_poll_that_sleeps_or_computes_while_work_waits() {
+        let [sleeps, computes] = Kind::BOTH.map(|kind| Some(Reason::Slow(kind)));
+        let call = Announced::Closure;
+        let table = [
+            (BLOCKED, sleeps),
+            (COMPUTING, computes),
+            (
+                Observation {
                     work_waits: false,
-                    ..seen
-                }),
-                None
-            );
-            assert_eq!(
-                verdict(Observation {
+                    ..BLOCKED
+                },
+                None,
+            ),
+            (
+                Observation {
+                    work_waits: false,
+                    ..COMPUTING
+                },
+                None,
+            ),
+            (
+                Observation {
+                    has_idle_p: true,
+                    ..BLOCKED
+                },
+                sleeps,
+            ),
+            (
+                Observation {
+                    has_idle_p: true,
+                    ..COMPUTING
+                },
+                None,
+            ),
+            (
+                Observation {
+                    computed_for: Some(MS),
+                    held_for: 99 * MS,
+                    ..COMPUTING
+                },
+                None,
+            ),
+            (
+                Observation {
+                    waits_for_gmp: true,
+                    ..BLOCKED
+                },
+                None,
+            ),
+            (
+                Observation {
+                    asleep: None,
+                    ..BLOCKED
+                },
+                None,
+            ),
+            (
+                Observation {
+                    asleep: None,
+                    held_for: TIME_SLICE,
+                    ..BLOCKED
+                },
+                sleeps,
+            ),
+            (
+                Observation {
                     setting: Retake::Never,
-                    ..seen
-                }),
-                None
-            );
-            assert_eq!(
-                verdict(Observation {
+                    ..BLOCKED
+                },
+                None,
+            ),
+            (
+                Observation {
                     setting: Retake::Blocked,
-                    ..seen
-                }),
-                only_blocked
-            );
-            assert_eq!(
-                verdict(Observation {
-                    crowded_for: 9 * MS,
-                    ..seen
-                }),
-                only_blocked
-            );
-            let announced = Observation {
-                announced: Some(Announced::InPlace),
-                work_waits: false,
-                setting: Retake::Never,
-                ..seen
-            };
-            assert_eq!(
-                verdict(announced),
-                Some(Reason::Announced(Announced::InPlace))
-            );
+                    ..BLOCKED
+                },
+                sleeps,
+            ),
+            (
+                Observation {
+                    setting: Retake::Blocked,
+                    ..COMPUTING
+                },
+                None,
+            ),
+            (
+                Observation {
+                    setting: Retake::Blocked,
+                    will_compute: true,
+                    ..BLOCKED
+                },
+                None,
+            ),
+            (
+                Observation {
+                    announced: Some(call),
+                    setting: Retake::Never,
+                    work_waits: false,
+                    ..BLOCKED
+                },
+                Some(Reason::Announced(call)),
+            ),
+        ];
+        for (seen, expected) in table {
+            assert_eq!(verdict(seen), expected, "{seen:?}");
         }
-    }
-
-    #[test]
-    fn a_poll_that_waits_for_a_lock_of_gmps_is_neither_judged_nor_retaken() {
-        for asleep in [true, false] {
-            let seen = Observation {
-                waits_for_gmp: true,
-                ..poll(30, Some(5), Some(asleep))
-            };
-            assert_eq!((seen.kind(), verdict(seen)), (None, None));
-        }
-    }
-
-    #[test]
-    fn a_poll_that_computes_gets_no_whole_slice_if_no_other_p_gets_on() {
-        let seen = Observation {
-            all_ps_stall: true,
-            ..poll(2, Some(2), Some(false))
-        };
-        assert_eq!(verdict(seen), Some(Reason::Slow(Computing)));
-    }
-
-    #[test]
-    fn a_g_that_blocks_and_then_computes_stays_on_its_p_if_the_user_says_so() {
-        let site = (0..2).fold(SiteRecord::default(), |it, _| it.after_long_poll(Computing));
-        let sleeps_first = Observation {
-            site,
-            setting: Retake::Blocked,
-            ..poll(2, Some(0), Some(true))
-        };
-        assert_eq!(verdict(sleeps_first), None);
     }
 }

@@ -30,9 +30,9 @@ pub(crate) struct Seen {
     event_checks: Reading,
     calls: Reading,
     /// The holder's CPU time when its poll was first seen twice.
-    pub(crate) cpu_at_start: Option<Duration>,
+    pub(crate) cpu_at_start: Option<u64>,
     /// Its CPU time at the last look, and for how long the poll had been seen then.
-    pub(crate) last_cpu: Option<(Duration, Duration)>,
+    pub(crate) last_cpu: Option<(u64, u64)>,
 }
 
 /// For how long a P's holder has been in one poll, in one call, and so on. Each is `None` if that
@@ -42,18 +42,16 @@ pub(crate) struct Standstill {
     pub(crate) call: Option<Duration>,
     pub(crate) since_event_check: Option<Duration>,
     /// When the poll was first seen.
-    pub(crate) slice_began: u64,
+    pub(crate) began: u64,
     /// [`Status::progress`] at this look.
     pub(crate) progress: u64,
 }
 
 impl Seen {
     /// The CPU time that the poll in progress has been seen to use.
-    pub(crate) fn cpu_used(&self) -> Duration {
+    pub(crate) fn cpu_used(&self) -> u64 {
         let span = self.last_cpu.zip(self.cpu_at_start);
-        span.map_or(Duration::ZERO, |((last, _), start)| {
-            last.saturating_sub(start)
-        })
+        span.map_or(0, |((last, _), start)| last.saturating_sub(start))
     }
 
     pub(crate) fn update(
@@ -70,7 +68,7 @@ impl Seen {
             since_event_check: self
                 .event_checks
                 .update(status.event_checks.get(), now, same),
-            slice_began: self.polls.since,
+            began: self.polls.since,
             progress: self.polls.value,
         }
     }

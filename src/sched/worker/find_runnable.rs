@@ -85,7 +85,6 @@ pub(crate) fn refill(g0: &G0) -> bool {
             }
             break true;
         }
-        g0.with_p(|held| held.status().dry_at.store(now, Relaxed));
         // Only a spinner looks more than once, and there may be only so many of those.
         if !goes_on || !thief.is_spinning() && !sched.idle.start_spinning(cores().div_ceil(2)) {
             break false;
@@ -222,7 +221,6 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     })??;
     // This G came from the global queue, not the ring. Keep the streak, or two tasks that wake
     // each other would get 8 more turns while the ring still waits.
-    g0.begin_slice();
     Some(g)
 }
 

@@ -11,18 +11,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Call;
 use super::fairness::Fairness;
+use super::notes::Notes;
 use super::thief::Thief;
 use super::wakes::Wakes;
 use crate::netpoll::Batch;
 use crate::observe::waits::coarse;
 use crate::observe::{Event, Scope, Work};
-use crate::sched::g::meta::Site;
+use crate::sched::g::G;
 use crate::sched::m::{Arrival, M};
 use crate::sched::p::HeldP;
-use crate::sched::p::detached::Permit;
-use crate::sched::p::slice::Slice;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
+use crate::sched::slow::queue::Permit;
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,
@@ -36,12 +36,11 @@ pub(crate) struct G0 {
     owes_unpark: Cell<bool>,
     /// Kept while the M is in a poll without a P.
     pub(crate) permit: RefCell<Option<Permit>>,
-    /// The spawn site that this M last recorded a quick G for, so that it can skip repeats.
-    pub(crate) quick_site: Cell<Option<Site>>,
     pub(crate) fairness: Fairness,
     pub(crate) thief: Thief,
     pub(crate) wakes: Wakes,
     pub(crate) call: Call,
+    pub(crate) notes: Notes,
     pub(crate) batch: RefCell<Batch>,
     pub(crate) scope: Scope,
 }
@@ -65,11 +64,11 @@ impl G0 {
             busy_since: Cell::new(0),
             owes_unpark: Cell::new(false),
             permit: RefCell::new(None),
-            quick_site: Cell::new(None),
             fairness: Fairness::new(config.global_queue_interval, config.event_interval),
             thief: Thief::default(),
             wakes: Wakes::default(),
             call: Call::new(),
+            notes: Notes::default(),
             batch: RefCell::default(),
             scope: Scope::enter(sched.id.get(), Work::Poll),
         }
@@ -119,11 +118,6 @@ impl G0 {
         self.with_p(|held| !held.is_empty()) == Some(true)
     }
 
-    #[inline]
-    pub(crate) fn slice(&self) -> &Slice {
-        &self.m.vitals.slice
-    }
-
     /// Starts to hold a P that nobody holds.
     pub(crate) fn acquire_p(&self, mut held: HeldP, arrival: Arrival) {
         debug_assert!(self.held.borrow().is_none());
@@ -142,7 +136,6 @@ impl G0 {
         held.lease.hold();
         let had_a_p = self.last_p.replace(Some(held.p.index)).is_some();
         if arrival != Arrival::MidPoll {
-            held.status().dry_at.store(now, Relaxed);
             held.p.rota.lock().resume(now);
         }
         self.held.replace(Some(held));
@@ -223,16 +216,21 @@ impl G0 {
         self.fairness.count_poll();
     }
 
-    #[inline]
-    pub(crate) fn begin_slice(&self) {
-        self.slice().begin();
+    /// Polls `g`, with or without a P.
+    #[inline(always)]
+    pub(crate) fn run(&self, g: G) {
+        self.m.vitals.site.store(Some(g.meta().site));
+        if self.sched.is_closed() {
+            g.meta().mark_aborted();
+        }
+        self.sched
+            .execute_task(g, &self.scope, || self.last_p());
     }
 
-    /// Begins a time slice in which `run_next` has all its turns again.
+    /// Gives `run_next` all its turns again.
     #[inline]
     pub(crate) fn end_streak(&self) {
         self.fairness.end_streak();
-        self.begin_slice();
     }
 
     /// For an M that is about to run anything. Producers have woken nobody while it was spinning,

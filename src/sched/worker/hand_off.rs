@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::g0::{G0, with_g0};
+use super::slow;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
 use crate::observe::Event;
@@ -23,9 +24,9 @@ use crate::sched::g::current::{self, Mode};
 use crate::sched::g::meta::Site;
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job};
-use crate::sched::p::detached::Permit;
 use crate::sched::shared::closures::Refused;
 use crate::sched::shared::{Sched, observe};
+use crate::sched::slow::queue::Permit;
 use crate::sched::tuning::SYSMON_PAUSE_MAX;
 
 /// Gives the P to another M, unless the OS refuses a thread. The M keeps `permit` in exchange.
@@ -37,33 +38,36 @@ pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
         return recruit.send(Job::Nothing);
     };
     g0.permit.replace(permit);
-    g0.slice().flag(sched.clock.nanos());
-    let event = Event::Handoff { p: held.p.index };
-    sched.observer.note(&held.status().metrics, event);
+    // sysmon no longer watches this poll, so it has to notice a shutdown itself.
+    g0.m.vitals.raise_flag();
+    held.status().metrics.handoffs.add(1);
+    sched.observer.note(None, Event::Handoff { p: held.p.index });
     recruit.send(Job::Run(held, Arrival::MidPoll));
 }
 
-/// Parts with the P for a call that is not short. A poll that has no P gives up its `Place`
+/// Parts with the P for a call that is not short. A poll that has no P gives up its permit
 /// instead, so that it keeps no slow G waiting. At the cap on `block_in_place`, it keeps either.
 fn detach_for(g0: &G0, call: Announced) {
     break_promise(g0);
     g0.notice_retake();
-    let is_slow = matches!(*g0.permit.borrow(), Some(Permit::Slow(..)));
+    let is_slow = g0.permit.borrow().as_ref().is_some_and(Permit::is_slow);
     let permit = match call {
         _ if !g0.has_p() && !is_slow => return,
         Announced::Closure => None,
         Announced::InPlace => match g0
             .sched
-            .in_place
-            .try_add(g0.sched.config.max_blocking_threads)
+            .slow()
+            .admit_in_place(g0.sched.config.max_blocking_threads)
         {
-            Some(_room) => Some(Permit::InPlace { _room }),
             None => return,
+            permit => permit,
         },
     };
-    match g0.has_p() {
-        true => hand_off(g0, permit),
-        false => drop(g0.permit.replace(permit)),
+    if g0.has_p() {
+        hand_off(g0, permit);
+    } else {
+        drop(g0.permit.replace(permit));
+        slow::start_spare_ms(&g0.sched);
     }
 }
 
@@ -112,6 +116,7 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
 }
 
 fn begin_call_in_place(g0: &G0, site: Site) {
+    g0.notes.stop_timing();
     (g0.m.shutdown_hold).release_unless_closed(|| g0.sched.is_closed());
     let (site, call) = (g0.sched.sites.key(site), Announced::InPlace);
     if !g0.sched.sites.is_short(site) {
@@ -241,5 +246,6 @@ pub(crate) fn call_on_m(g0: &G0, closure: Closure) -> Option<Closure> {
         }
     }
     unmark(g0);
+    g0.m.vitals.lower_flag();
     next
 }

@@ -25,6 +25,7 @@ pub(crate) mod g0;
 pub(crate) mod hand_off;
 pub(crate) mod meters;
 pub(crate) mod netpoll;
+mod notes;
 mod park;
 pub(crate) mod put;
 pub(crate) mod schedule;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::g0::G0;
+use super::slow;
 use super::wakes::WakeTarget;
 use crate::first_panic::contain;
 use crate::observe::Event;
@@ -20,6 +21,7 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
         // Whether it has yielded, and so where it goes, is for the loop to decide.
         return g0.wakes.keep_for_requeue(g);
     }
+    g0.notes.pass_turn_to(g.meta());
     match g0.wakes.target() {
         WakeTarget::Next => {}
         WakeTarget::Behind => return put_behind(g0, g),
@@ -117,7 +119,12 @@ fn push(g0: &G0, g: G, push: impl FnOnce(&mut HeldP, G) -> Pushed<G>) {
             let pushed = push(held, g);
             follow_up(g0, held, pushed);
         }
-        None => g0.sched.submit_one(g),
+        None => {
+            // A slow G need not wake a P, only to be diverted by that.
+            if let Some(g) = slow::divert(g0, g) {
+                g0.sched.submit_one(g);
+            }
+        }
     });
 }
 

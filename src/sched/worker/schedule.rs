@@ -2,28 +2,24 @@
 //! sent a job.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::find_runnable::{Found, change_places, end_stalled_turn, find_runnable, ring_is_next};
 use super::g0::G0;
 use super::hand_off::{call_on_m, keep_promise};
 use super::netpoll::check_before_yielding;
 use super::park::park;
-use super::put::{demote_run_next, put_behind, put_next, wake_batch};
+use super::put::{demote_run_next, put_behind, wake_batch};
 use super::slow;
 use crate::coop::{self, Yield};
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
-use crate::sched::p::detached::{DetachedPoll, Permit, Place, SlowG};
 use crate::sched::shared::Sched;
-use crate::sched::slow::record::Record;
-use crate::sys::thread::count_sleeps;
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
     let g0 = G0::new(sched, m);
-    g0.lend(|| coop::with_slice_flag(&g0.slice().flag, || serve(&g0)));
+    g0.lend(|| coop::with_slice_flag(&g0.m.vitals.flag, || serve(&g0)));
 }
 
 /// Takes one job after another, until the M is told to exit.
@@ -34,6 +30,7 @@ fn serve(g0: &G0) {
         if !matches!(job, Job::Run(..)) {
             g0.call_unpark_hook();
         }
+        let was_slow = matches!(job, Job::Slow(..));
         match job {
             Job::Run(held, arrival) => {
                 g0.acquire_p(held, arrival);
@@ -42,11 +39,14 @@ fn serve(g0: &G0) {
                 }
             }
             Job::Call(_) => unreachable!("an M is sent no closure"),
-            Job::Slow(waiter, place) => execute_slow(g0, waiter, place),
+            Job::Slow(waiter, permit) => slow::serve_queue(g0, Some((waiter, permit))),
             Job::Nothing => {}
             Job::Exit => break,
         }
-        schedule(g0);
+        // An M that has served the slow queue takes no idle P, which would only search in vain.
+        if !was_slow || g0.with_p(|_| ()).is_some() {
+            schedule(g0);
+        }
         job = park(g0);
     }
     // A closure may still wait because the OS refused it a thread. After a shutdown no sysmon
@@ -64,8 +64,8 @@ fn serve(g0: &G0) {
 #[inline(never)]
 fn schedule(g0: &G0) {
     loop {
-        if g0.permit.borrow().is_some() && !go_on_detached(g0) {
-            return;
+        if g0.permit.borrow().is_some() {
+            slow::serve_queue(g0, None);
         }
         if g0.call.owes_closure() {
             keep_promise(g0);
@@ -84,50 +84,6 @@ fn schedule(g0: &G0) {
     }
 }
 
-/// For an M whose detached poll has ended: it takes the next slow Gs itself, which costs no wake.
-/// False if it has no P to go back to afterwards.
-#[cold]
-fn go_on_detached(g0: &G0) -> bool {
-    // Any permit is dropped here, but only a `Permit::Slow` makes room for another slow G.
-    while matches!(g0.permit.replace(None), Some(Permit::Slow(..))) {
-        let next = g0.sched.slow().admit(g0.sched.clock.nanos());
-        match next {
-            Some((waiter, place)) => execute_slow(g0, waiter, place),
-            None => return false,
-        }
-    }
-    true
-}
-
-/// Polls a G from the slow queue, with no P.
-#[inline(never)]
-fn execute_slow(g0: &G0, SlowG { g, p }: SlowG, place: Place) {
-    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
-    let began = sched.clock.nanos();
-    let poll = DetachedPoll {
-        vitals: vitals.clone(),
-        site: Some(g.meta().site),
-        began,
-        cpu_at_start: vitals.cpu_time(),
-        from_queue: Some(count_sleeps()),
-    };
-    // Take the hold before `place.begin`. In the other order a shutdown could see neither a G on
-    // its way nor a hold, and end the timers and sockets under this poll.
-    g0.m.shutdown_hold.take();
-    place.begin(poll.clone());
-    g0.permit.replace(Some(Permit::Slow(place, poll)));
-    g0.poll_for(p);
-    g0.slice().begin();
-    g0.slice().flag(began);
-    coop::note_lock_wait(false);
-    slow::count_watched_poll(g0, g.meta(), Record::of(g.meta()));
-    let next = poll_g(g0, g);
-    let took = sched.clock.nanos().saturating_sub(began);
-    (sched.p(p)).inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
-    // After `block_in_place` the M may have a P, and the next G of its ring in hand.
-    next.into_iter().for_each(|g| put_next(g0, g));
-}
-
 /// Polls `g`, or sends it to the slow queue. If it yields, this may return the ring's oldest G,
 /// which the caller polls next.
 #[inline(always)]
@@ -138,12 +94,8 @@ fn execute(g0: &G0, g: G) -> Option<G> {
 
 #[inline(always)]
 fn poll_g(g0: &G0, g: G) -> Option<G> {
-    g0.m.vitals.site.store(Some(g.meta().site));
-    if g0.sched.is_closed() {
-        g.meta().mark_aborted();
-    }
     let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
-    g0.sched.execute_task(g, &g0.scope, || g0.last_p());
+    g0.run(g);
     if let Some(g) = timed {
         g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
     }
@@ -172,7 +124,6 @@ fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
         } else if !g0.fairness.run_next_may_go() {
             demote_run_next(g0);
         }
-        g0.begin_slice();
     }
     if yielding::any_deferred() {
         again.into_iter().for_each(|g| put_behind(g0, g));

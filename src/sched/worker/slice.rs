@@ -45,9 +45,14 @@ fn must_stop(g0: Option<&G0>) -> bool {
     let Some(since) = known.map_or_else(|| Some(sys::now()), |known| known.since) else {
         return false;
     };
-    let outrun = sys::now() - since >= TIME_SLICE
-        || g0.is_some_and(|g0| g0.slice().is_over(g0.sched.clock.nanos()));
+    let outrun = sys::now() - since >= TIME_SLICE || g0.is_some_and(has_outrun_its_slice);
     let since = (!outrun).then_some(since);
     UNWANTED.set(Some(Unwanted { g, since }));
     outrun
+}
+
+fn has_outrun_its_slice(g0: &G0) -> bool {
+    let began = g0.notes.start.get().map(|start| start.at);
+    let began = began.or_else(|| g0.m.vitals.stall.lock().map(|stall| stall.since));
+    began.is_some_and(|began| g0.sched.clock.nanos() >= began + TIME_SLICE.as_nanos() as u64)
 }

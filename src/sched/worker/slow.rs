@@ -1,137 +1,386 @@
-//! An M's side of the slow queue: it sends slow Gs there, and records which Gs and sites are slow.
+//! The slow queue's effects: it diverts slow Gs, polls them, judges polls, and finds threads.
+//!
+//! The first half runs on Ms, and [`Keeper`] on sysmon. The rules are in [`slow`](crate::sched::slow).
 
-use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
+use super::notes::Start;
 use crate::coop;
+use crate::first_panic::contain;
 use crate::observe::Event;
-use crate::sched::g::G;
-use crate::sched::g::meta::{Meta, Site};
+use crate::sched::g::meta::Meta;
+use crate::sched::g::{G, yielding};
 use crate::sched::m::{Job, Recruit};
-use crate::sched::p::detached::{Permit, SlowG};
-use crate::sched::slow::record::{Kind, Record, Ticket, judge_detached};
-use crate::sched::slow::tuning::UNJUDGED_PER_P;
+use crate::sched::shared::Sched;
+use crate::sched::slow::order::Place;
+use crate::sched::slow::queue::{Locked, Permit, SlowG};
+use crate::sched::slow::room::{Refusal, Room};
+use crate::sched::slow::score::{Kind, Score, Standing};
+use crate::sched::slow::vitals::Vitals;
+use crate::sched::tuning::{INHERITED_TURNS, Nanos, STUCK, YOUTH};
 use crate::sys::thread::count_sleeps;
+use crate::timers::NEVER;
+
+/// Holds the poll's G back if the G that it spawns joins a backlog.
+#[inline]
+pub(crate) fn note_spawn(g0: &G0, spawned: &Meta) {
+    if let Some(site) = g0.sched.slow.sites.backlog_of(spawned.site) {
+        g0.notes.fed.set(Some(site));
+        g0.m.vitals.raise_flag();
+    }
+}
 
 /// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
 #[inline]
 pub(crate) fn keep_if_quick(g0: &G0, g: G) -> Option<G> {
-    let is_plain = !Record::of(g.meta()).is_watched()
-        || !g0.sched.spawn_sites.any_long() && Record::count_plain_poll(g.meta());
-    if is_plain { Some(g) } else { route(g0, g) }
+    let meta = g.meta();
+    match meta.slow_bits() {
+        Standing::PLAIN => {}
+        // Nothing but its age is set, so it is young or has just grown up.
+        age if age < Standing::PLAIN && g0.sched.slow.sites.score(meta.site).is_zero() => {
+            meta.set_slow_bits(age + 1);
+        }
+        _ => return route(g0, g),
+    }
+    Some(g)
 }
 
 #[inline(never)]
 fn route(g0: &G0, g: G) -> Option<G> {
-    let record = Record::of(g.meta());
-    let g = divert(g0, g, record)?;
-    count_watched_poll(g0, g.meta(), record);
+    let g = divert(g0, g)?;
+    let standing = Standing::of(g.meta());
+    let is_suspect = !standing.score.is_zero() || !site_score(&g0.sched, g.meta()).is_zero();
+    begin_poll(g0, g.meta(), is_suspect, standing.streak > 0);
     Some(g)
 }
 
-pub(crate) fn count_watched_poll(g0: &G0, meta: &Meta, record: Record) {
-    if record.is_acquitted() {
-        vote_quick(g0, meta.site);
-    }
-    record.older().store(meta);
-}
-
-fn divert(g0: &G0, g: G, record: Record) -> Option<G> {
-    let pile_up = g0.sched.slow.computing() > UNJUDGED_PER_P * g0.sched.procs();
-    let ticket = (record.ticket(g0.sched.spawn_sites.get(g.meta().site), pile_up))
-        .filter(|ticket| g0.sched.detaches(ticket.kind) && !g.meta().is_aborted());
-    let lent = ticket
-        .filter(|it| it.kind == Kind::Computing)
-        .and_then(|_| g0.sched.lend_p());
-    if lent.is_some() {
-        g0.permit.replace(lent);
-        // This poll will be long, so wake an idle P for the Gs that are queued behind it.
-        if g0.has_local_work() {
-            g0.sched.notify();
-        }
-        return Some(g);
-    }
-    match ticket.zip(g0.p_index()) {
-        Some((ticket, p)) => enqueue(g0, SlowG { g, p }, ticket).err().map(|it| it.g),
-        None => Some(g),
+/// The score of a G's site, if that still speaks for it.
+fn site_score(sched: &Sched, meta: &Meta) -> Score {
+    match Standing::of(meta).is_young() {
+        true => sched.slow.sites.score(meta.site),
+        false => Score::default(),
     }
 }
 
-/// Gives the G back if the runtime is shutting down.
-fn enqueue(g0: &G0, waiter: SlowG, ticket: Ticket) -> Result<(), SlowG> {
-    let (sched, now) = (&g0.sched, g0.sched.clock.nanos());
-    let (p, task) = (waiter.p, waiter.g.meta().id);
-    let mut slow = sched.slow();
-    slow.push(waiter, ticket, now)?;
-    let (waiting, has_next) = (slow.waiting(), slow.has_next(now));
-    // Only a spare M will do. A new one is for sysmon to make, which checks the process's room.
-    let spare = (has_next && !slow.is_at_most())
-        .then(|| sched.idle.recruit())
+/// Sends `g` to the slow queue if it belongs there, and otherwise gives it back.
+pub(crate) fn divert(g0: &G0, g: G) -> Option<G> {
+    let kept = enqueue(g0, g);
+    if kept.is_none() {
+        start_spare_ms(&g0.sched);
+    }
+    kept
+}
+
+/// [`divert`], for a caller that then asks for the next G itself.
+fn enqueue(g0: &G0, g: G) -> Option<G> {
+    let (sched, meta) = (&g0.sched, g.meta());
+    let (standing, task) = (Standing::of(meta), meta.id);
+    let kind = standing
+        .score
+        .slow_kind()
+        .or(site_score(sched, meta).slow_kind());
+    let kind = kind.filter(|&kind| sched.config.retake.covers(kind == Kind::Computing));
+    // A G that has inherited a turn was woken by the backlog's own progress.
+    let is_held_back = standing.is_held_back && standing.streak == 0;
+    let backlog = is_held_back
+        .then(|| sched.slow.sites.backlog_of(meta.site))
         .flatten();
-    let admitted = spare.is_some().then(|| slow.admit(now)).flatten();
-    let wants_sysmon = slow.must_wake_sysmon() || has_next && spare.is_none();
-    drop(slow);
+    let (p, place) = match (g0.last_p(), backlog, kind) {
+        (None, ..) | (_, None, None) => return Some(g),
+        _ if meta.is_aborted() => return Some(g),
+        (Some(p), Some(site), _) => (p, Place::HeldBack(site)),
+        (Some(p), ..) if standing.streak > 0 => (p, Place::First),
+        (Some(p), ..) if standing.is_young() => (p, Place::Young(sched.slow.sites.key(meta.site))),
+        (Some(p), ..) => (p, Place::Old),
+    };
+    let mut queue = sched.slow();
+    let kind = backlog
+        .map(|site| queue.kind_of_backlog(site))
+        .or(kind)
+        .unwrap_or_default();
+    let pushed = queue.push(SlowG { g, p }, kind, place);
+    let waiting = queue.waiting();
+    drop(queue);
+    match pushed {
+        Ok(true) => sched.sysmon.wake_now(),
+        Ok(false) => {}
+        Err(refused) => return Some(refused.g),
+    }
     sched.observer.note(None, Event::Slow { p, task, waiting });
-    if let Some(sleeper) = spare {
-        let job = admitted.map_or(Job::Nothing, |(waiter, place)| Job::Slow(waiter, place));
-        Recruit::from_sleeper(sleeper, sched.netpoller()).send(job);
-    }
-    if wants_sysmon {
-        sched.sysmon.wake_now();
-    }
-    Ok(())
+    None
 }
 
-#[inline]
-pub(crate) fn g_has_ended(g0: &G0, meta: &Meta) {
-    if Record::of(meta).is_young_and_quick() && !meta.is_aborted() {
-        vote_quick(g0, meta.site);
-    }
-}
-
-/// Records a quick G for its spawn site. Until some poll has been long, repeats for one site are
-/// skipped, which saves most Gs a look-up in the shared table.
-#[inline]
-fn vote_quick(g0: &G0, site: Site) {
-    let is_repeat = (g0.quick_site.get()).is_some_and(|last| ptr::eq(last, site));
-    if !is_repeat || g0.sched.spawn_sites.any_long() {
-        g0.quick_site.set(Some(site));
-        g0.sched.spawn_sites.vote_quick(site);
+/// Gives each G whose turn it is to a spare M. New Ms are for sysmon to make, which checks the
+/// process's room.
+pub(crate) fn start_spare_ms(sched: &Sched) {
+    loop {
+        let queue = sched.slow();
+        if queue.due().is_none() {
+            return;
+        }
+        let is_at_ceiling = queue.is_at_ceiling();
+        drop(queue);
+        match (!is_at_ceiling).then(|| sched.recruit_spare()).flatten() {
+            Some(recruit) => send_next(sched, recruit),
+            None => return sched.sysmon.wake_now(),
+        }
     }
 }
 
-/// For the end of a poll that may have been long. It writes that in the records, if so.
-pub(crate) fn judge_poll(g0: &G0, meta: &Meta) {
-    let by_sysmon = g0.slice().take_long_poll();
-    let record = Record::of(meta);
-    let now = g0.sched.clock.nanos();
+fn send_next(sched: &Sched, recruit: Recruit<'_>) {
+    let admitted = sched.slow().admit(sched.clock.nanos());
+    recruit.send(admitted.map_or(Job::Nothing, |(g, permit)| Job::Slow(g, permit)));
+}
+
+/// For a poll of a G that is not plain. It is timed if it may well be long.
+fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
+    let standing = Standing::of(meta);
+    let heir = standing.streak + 1;
+    let start = || Start {
+        at: g0.sched.clock.nanos(),
+        cpu: g0.m.vitals.cpu_time(),
+        sleeps: count_sleeps(),
+    };
+    g0.notes.start.set(is_timed.then(start));
+    g0.notes.heir.set(if has_turn && heir <= INHERITED_TURNS {
+        heir
+    } else {
+        0
+    });
+    g0.m.vitals.raise_flag();
+    let age = (standing.age + 1).min(YOUTH + 1);
+    Standing {
+        age,
+        streak: 0,
+        is_held_back: false,
+        ..standing
+    }
+    .store(meta);
+}
+
+/// For the end of a poll whose M is flagged. It scores the G and its site.
+pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
+    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
+    let (stall, mut standing) = (vitals.lower_flag(), Standing::of(meta));
     g0.notice_retake();
-    let mut is_from_queue = false;
-    let long = match &mut *g0.permit.borrow_mut() {
-        Some(Permit::Slow(place, poll)) => {
-            place.cpu = poll.cpu();
-            is_from_queue = poll.from_queue.is_some();
-            let has_slept = match poll.from_queue {
-                Some(sleeps_before) => sleeps_before.is_none() || sleeps_before != count_sleeps(),
-                None => by_sysmon != Some(Kind::Computing),
-            };
-            let length = now.saturating_sub(poll.began);
-            judge_detached(length, place.cpu, has_slept).map(|kind| (kind, length))
-        }
-        _ => by_sysmon.map(|kind| (kind, now.saturating_sub(g0.slice().began()))),
-    };
-    // Only `execute_slow` clears this note before the poll. On a P it may be an earlier G's.
-    let record = record.waiting_for_lock(is_from_queue && coop::note_lock_wait(false));
-    let Some((kind, length)) = long else {
-        if is_from_queue {
-            record.cleared().store(meta);
-        }
-        return;
-    };
-    let sites = &g0.sched.spawn_sites;
-    if by_sysmon.is_none() && !record.is_slow() {
-        sites.vote_long(meta.site, kind);
+    g0.notes.heir.set(0);
+    if let Some(fed) = g0.notes.fed.take() {
+        sched.slow.sites.set_feeds(meta.site, fed);
+        standing.is_held_back = true;
     }
-    sites.update(meta.site, |site| site.like(kind, length, record));
-    record.after_long_poll(kind, length).store(meta);
+    let seen = stall.and_then(|stall| stall.kind);
+    let measured = match (g0.notes.start.take(), stall) {
+        (Some(Start { at, cpu, sleeps }), _) => Some((
+            at,
+            cpu.unwrap_or(0),
+            sleeps.is_none() || sleeps != count_sleeps(),
+        )),
+        (None, Some(stall)) if seen.is_some() => {
+            Some((stall.since, stall.cpu, seen == Some(Kind::Sleeping)))
+        }
+        _ => None,
+    };
+    if let Some((began, cpu, has_slept)) = measured {
+        let (now, cpu) = (
+            sched.clock.nanos(),
+            vitals.cpu_time().unwrap_or(0).saturating_sub(cpu),
+        );
+        let long = Kind::of_poll(now.saturating_sub(began), cpu, has_slept);
+        if let Some(permit) = &mut *g0.permit.borrow_mut() {
+            permit.ended = Some((now, has_slept));
+        }
+        let is_last_of_youth = standing.age == YOUTH || has_ended && standing.age < YOUTH;
+        match long {
+            Some(kind) if seen.is_some() => sched.slow.sites.set_kind(meta.site, kind),
+            Some(_) if standing.age <= YOUTH => sched.slow.sites.vote(meta.site, long),
+            None if is_last_of_youth && standing.score.is_zero() => {
+                sched.slow.sites.vote(meta.site, None);
+            }
+            _ => {}
+        }
+        standing.score = standing.score.after(long);
+    }
+    standing.store(meta);
+}
+
+/// For an M with no P: polls `first`, if there is one, and then each slow G whose turn has come.
+/// An M whose detached poll has ended goes on like this itself, which costs no wake.
+#[inline(never)]
+pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) {
+    let sched = &g0.sched;
+    drop(g0.permit.take());
+    // After `block_in_place` the M may have a P again.
+    while !g0.has_p() {
+        let next = first
+            .take()
+            .or_else(|| sched.slow().admit(sched.clock.nanos()));
+        let Some((waiter, permit)) = next else { break };
+        // The limit may just have risen.
+        start_spare_ms(sched);
+        execute(g0, waiter, permit);
+    }
+    start_spare_ms(sched);
+}
+
+fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
+    let sched = &g0.sched;
+    // Take the hold before `permit.begin`. In the other order a shutdown could see neither a G on
+    // its way nor a hold, and end the timers and sockets under this poll.
+    g0.m.shutdown_hold.take();
+    let has_turn = permit.begin(g0.m.vitals.clone());
+    g0.permit.replace(Some(permit));
+    g0.poll_for(p);
+    begin_poll(g0, g.meta(), true, has_turn);
+    let began = sched.clock.nanos();
+    g0.run(g);
+    let took = sched.clock.nanos().saturating_sub(began);
+    sched
+        .p(p)
+        .inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
+    if coop::take_yield() == Some(coop::Yield::Forced) {
+        super::meters::count_forced_yield(g0);
+    }
+    contain(yielding::wake_deferred);
+    g0.notice_retake();
+    drop(g0.permit.take());
+    if let Some(quick) = g0.wakes.take_for_requeue().and_then(|g| enqueue(g0, g)) {
+        sched.submit_one(quick);
+    }
+}
+
+/// sysmon's side: it makes threads within the process's room, and notices when polls are stuck.
+#[derive(Default)]
+pub(crate) struct Keeper {
+    room: Room,
+    checked_at: Option<Nanos>,
+    /// For each kind, whether a retake has been refused since the last look.
+    was_refused: [bool; 2],
+    /// For each kind, when the OS was last asked about its polls.
+    surveyed_at: [Nanos; 2],
+}
+
+impl Keeper {
+    /// Returns when it wants to look again, at the latest.
+    pub(crate) fn look(&mut self, sched: &Arc<Sched>, now: Nanos) -> Nanos {
+        let was_refused = std::mem::take(&mut self.was_refused);
+        let queue = sched.slow();
+        let wants = Kind::BOTH.map(|kind| was_refused[kind as usize] || queue.has_waiting(kind));
+        drop(queue);
+        if wants == [false; 2] {
+            return NEVER;
+        }
+        self.check_room(sched, now);
+        let (mut next, mut is_stuck) = (now + STUCK, false);
+        for kind in Kind::BOTH.into_iter().filter(|&kind| wants[kind as usize]) {
+            let stuck_at = sched.slow().stuck_at(kind);
+            let survey_at = stuck_at.max(self.surveyed_at[kind as usize] + STUCK);
+            if now >= survey_at && sched.slow().all_have_begun() {
+                self.surveyed_at[kind as usize] = now;
+                is_stuck |= unstick(sched, kind, now);
+            }
+            next = next.min(survey_at.max(now + STUCK / 8));
+        }
+        while sched.slow().due().is_some() {
+            match self.find_m(sched) {
+                Ok(recruit) => send_next(sched, recruit),
+                // The next check of the room will allow more.
+                Err(None) => return now,
+                Err(Some(refusal)) => {
+                    refusal.warn();
+                    // With fewer polls under way than Ps, tokio would do better. With none that
+                    // ends, the program might never finish.
+                    let queue = sched.slow();
+                    if is_stuck || queue.detached() < sched.procs() {
+                        suspend(sched, queue);
+                    }
+                    break;
+                }
+            }
+        }
+        next
+    }
+
+    /// Asks the OS for room, now and then, and whenever the polls have used up the last answer's.
+    fn check_room(&mut self, sched: &Sched, now: Nanos) {
+        let is_stale = self.checked_at.is_none_or(|at| now >= at + STUCK);
+        let queue = sched.slow();
+        let polls = queue.detached();
+        // A poll that has not begun has not yet opened its files, nor touched its memory.
+        let wants_more = queue.is_at_ceiling() && queue.all_have_begun();
+        drop(queue);
+        if !(is_stale || wants_more && self.room.refusal(&sched.config, polls).is_none()) {
+            return;
+        }
+        self.room = Room::check(&sched.config, polls, sched.procs());
+        let mut queue = sched.slow();
+        queue.ceiling = self.room.ceiling;
+        if is_stale {
+            self.checked_at = Some(now);
+            queue.resume();
+            queue.age_sites();
+            queue.forget_endless(now);
+        }
+        if self.room.is_short_of_memory() {
+            suspend(sched, queue);
+        }
+    }
+
+    /// An M for one more poll without a P. The error is `None` if no limit has been met yet.
+    fn find_m<'a>(&self, sched: &'a Arc<Sched>) -> Result<Recruit<'a>, Option<Refusal>> {
+        let queue = sched.slow();
+        let (is_at_ceiling, polls) = (queue.is_at_ceiling(), queue.detached());
+        drop(queue);
+        let refusal = self.room.refusal(&sched.config, polls);
+        if is_at_ceiling {
+            Err(refusal)
+        } else if self.room.allows_new_threads() {
+            sched.recruit().map_err(|error| Some(Refusal::Os(error)))
+        } else {
+            sched.recruit_spare().ok_or(refusal)
+        }
+    }
+
+    /// Admits a poll that has held up a P since it `began`, and finds an M for that P.
+    pub(crate) fn admit_retake<'a>(
+        &mut self,
+        sched: &'a Arc<Sched>,
+        (kind, thread): (Kind, Arc<Vitals>),
+        (began, now): (Nanos, Nanos),
+    ) -> Option<(Permit, Recruit<'a>)> {
+        if !sched.slow().may_retake(kind) {
+            self.was_refused[kind as usize] = true;
+            return None;
+        }
+        self.check_room(sched, now);
+        let recruit = self
+            .find_m(sched)
+            .map_err(|refusal| refusal.map(Refusal::warn))
+            .ok()?;
+        let permit = sched.slow().retake(kind, thread, began, now);
+        Some((permit, recruit))
+    }
+}
+
+/// Asks the OS what the polls of this kind are doing, with no lock held, and tells the queue.
+/// False if one has ended meanwhile.
+fn unstick(sched: &Sched, kind: Kind, now: Nanos) -> bool {
+    let threads = sched.slow().threads(kind);
+    let wait = |thread: &Vitals| thread.probe.get()?.wait();
+    let waits = Vec::from_iter(threads.iter().map(|(key, thread)| (*key, wait(thread))));
+    let mut queue = sched.slow();
+    let is_stuck = queue.stuck_at(kind) <= now;
+    if is_stuck {
+        queue.unstick(kind, &waits, now);
+    }
+    is_stuck
+}
+
+/// Leaves all Gs to the Ps, as on tokio, until the next check of the room.
+fn suspend(sched: &Sched, mut queue: Locked<'_>) {
+    // Under the lock, or a shutdown could find these Gs in neither queue.
+    sched.global.push_overflow(queue.suspend());
+    drop(queue);
+    sched.fence_and_notify();
 }

@@ -54,8 +54,10 @@ fn a_task_that_keeps_being_slow_needs_no_retake_and_is_still_a_task_of_its_p() {
                 let (metrics, gate) = (metrics(), Gate::default());
                 wait_until(|| is_idle(&metrics, 0));
                 assert_eq!(worker_index(), Some(0));
+                let retakes = metrics.worker_retake_count(0);
                 gmp::spawn(gate.opener());
                 gate.block();
+                assert_eq!(metrics.worker_retake_count(0), retakes);
                 assert_eq!(block_in_place(|| metrics.num_retaken_threads()), 0);
             });
         });
