@@ -28,8 +28,9 @@ impl Counter {
 pub(crate) struct Counters {
     pub(crate) spawned: Counter,
     pub(crate) ended: Counter,
-    /// Blocking closures that have run on the P. Each is counted here before it counts as a poll.
-    pub(crate) closures: Counter,
+    /// Closures that have run on the P, and Gs that it has sent to the slow queue. Each also counts
+    /// as a poll, which shows sysmon that the P makes progress.
+    pub(crate) not_polls: Counter,
     pub(crate) steals: Counter,
     pub(crate) overflows: Counter,
     pub(crate) handoffs: Counter,
@@ -51,7 +52,7 @@ impl Counters {
             }
             Event::Overflow { .. } => self.overflows.add(1),
             Event::Handoff { .. } => self.handoffs.add(1),
-            Event::Closure => self.closures.add(1),
+            Event::Closure => self.not_polls.add(1),
             Event::ForcedYield => self.forced_yields.add(1),
             _ => {}
         }

@@ -20,8 +20,9 @@
 //!   beyond that are *spare*: only they may be recruited for other work, or retire.
 //! - One parked M may be the *watcher*, which sleeps in the netpoller. While every P is idle
 //!   there is one, since the last M to give up a P becomes it.
-//! - With park hooks, Ms are *bound*: an idle P goes only to an M that gave one up. Each thread then
-//!   sees the two hooks in turn, and as many threads are between them as Ps are idle.
+//! - An idle P is sent only to an M that gave one up. With park hooks Ms are *bound*: no other takes
+//!   one either. Each thread then sees the two hooks in turn, and as many threads are between them
+//!   as Ps are idle.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -62,8 +63,9 @@ struct Lists<P, M> {
     out_of_service: Vec<P>,
     /// The last one in is the first one out: its cache is warm, and the others can retire.
     ms: Vec<Arc<M>>,
-    /// Where Ms are bound, those that parked without a P. They are not in `ms`.
-    unbound: Vec<Arc<M>>,
+    /// Those that parked without a P, in the same order. With one list the roles would rotate, and
+    /// a task would leave its thread-locals and its freed memory on every thread in turn.
+    spare: Vec<Arc<M>>,
     watcher: Option<Arc<M>>,
     created: usize,
     dismissed: bool,
@@ -93,8 +95,8 @@ impl<P, M> Lists<P, M> {
         self.parked() > self.ps.len()
     }
 
-    fn take_unbound(&mut self) -> Option<Sleeper<M>> {
-        self.unbound.pop().map(|m| Sleeper {
+    fn take_spare(&mut self) -> Option<Sleeper<M>> {
+        self.spare.pop().map(|m| Sleeper {
             m,
             was_watcher: false,
         })
@@ -130,7 +132,7 @@ impl<P: Indexed, M> Idle<P, M> {
                 ps: Vec::new(),
                 out_of_service: Vec::new(),
                 ms: Vec::new(),
-                unbound: Vec::new(),
+                spare: Vec::new(),
                 watcher: None,
                 created: 0,
                 dismissed: false,
@@ -150,7 +152,7 @@ impl<P: Indexed, M> Idle<P, M> {
         );
         self.counts
             .parked_ms
-            .store(lists.parked() + lists.unbound.len(), Relaxed);
+            .store(lists.parked() + lists.spare.len(), Relaxed);
         result
     }
 
@@ -251,7 +253,7 @@ impl<P: Indexed, M> Idle<P, M> {
         has_work: impl FnOnce() -> bool,
     ) -> (SleepOn, Option<Pairing<P, M>>) {
         let sleep_on = self.change(|lists| {
-            let unbound = self.binds_ms && p.is_none();
+            let is_spare = p.is_none();
             if let Some(p) = p {
                 let in_service = p.index() < self.procs() && !lists.dismissed;
                 if in_service {
@@ -263,8 +265,8 @@ impl<P: Indexed, M> Idle<P, M> {
             }
             if lists.dismissed {
                 SleepOn::Nothing
-            } else if unbound {
-                lists.unbound.push(m.clone());
+            } else if is_spare {
+                lists.spare.push(m.clone());
                 SleepOn::Mailbox
             } else if lists.watcher.is_none() && !lists.ps.is_empty() {
                 lists.watcher = Some(m.clone());
@@ -306,7 +308,7 @@ impl<P: Indexed, M> Idle<P, M> {
     /// Takes a spare M, for a slow G or for a P that is changing hands.
     pub(crate) fn recruit(&self) -> Option<Sleeper<M>> {
         self.change(|lists| {
-            (lists.take_unbound()).or_else(|| lists.has_spare_m().then(|| lists.take_m())?)
+            (lists.take_spare()).or_else(|| lists.has_spare_m().then(|| lists.take_m())?)
         })
     }
 
@@ -314,12 +316,8 @@ impl<P: Indexed, M> Idle<P, M> {
     #[must_use]
     pub(crate) fn retire(&self, m: &Arc<M>) -> bool {
         self.change(|lists| {
-            if let Some(at) = lists
-                .unbound
-                .iter()
-                .position(|parked| Arc::ptr_eq(parked, m))
-            {
-                lists.unbound.remove(at);
+            if let Some(at) = lists.spare.iter().position(|parked| Arc::ptr_eq(parked, m)) {
+                lists.spare.remove(at);
                 return true;
             }
             let at = lists.ms.iter().position(|parked| Arc::ptr_eq(parked, m));
@@ -360,7 +358,7 @@ impl<P: Indexed, M> Idle<P, M> {
         });
     }
 
-    /// The Ms that sleep on their mailbox, without the `unbound` ones.
+    /// The Ms that sleep on their mailbox, without the `spare` ones.
     pub(crate) fn sleepers(&self) -> Vec<Arc<M>> {
         self.lists.lock().ms.clone()
     }
@@ -371,7 +369,7 @@ impl<P: Indexed, M> Idle<P, M> {
             lists.dismissed = true;
             lists.ps.iter().for_each(farewell);
             lists.out_of_service.append(&mut lists.ps);
-            std::iter::from_fn(|| lists.take_m().or_else(|| lists.take_unbound())).collect()
+            std::iter::from_fn(|| lists.take_m().or_else(|| lists.take_spare())).collect()
         })
     }
 }

@@ -130,11 +130,9 @@ fn an_idle_p_goes_to_one_of_a_wake_the_watcher_and_an_m_that_comes_back() {
 #[test]
 fn neither_a_handoff_nor_a_retirement_takes_the_m_that_an_idle_p_needs() {
     model(3, || {
-        let (idle, parked) = lists(3, 1);
-        assert_eq!(
-            idle.park(&Arc::new(7), None, false, || false).0,
-            SleepOn::Mailbox
-        );
+        let (idle, parked) = lists(4, 1);
+        // An M that has come back takes one of the idle Ps, which leaves one parked M over.
+        assert!(idle.take_p(None).is_some());
         let recruiting = spawn_with(&idle, |idle| idle.recruit().is_some());
         let retiring = spawn_with(&idle, move |idle| idle.retire(&parked[1]));
         assert!(idle.wake_one().is_some());

@@ -34,7 +34,8 @@ pub(crate) struct P {
     pub(crate) parks_and_unparks: Counter,
     /// Written by sysmon.
     pub(crate) retakes: Counter,
-    /// The time in polls that this P has sent to the slow queue.
+    /// The polls that this P has sent to the slow queue, and the time in them.
+    pub(crate) slow_polls: AtomicU64,
     pub(crate) slow_nanos: AtomicU64,
     /// The highest result of `task_polls` so far.
     task_polls_reported: AtomicU64,
@@ -48,13 +49,13 @@ impl P {
         self.ownership.statuses().map(read).sum()
     }
 
-    /// The polls that were no closure's. The difference of the two counters can be too low for a
+    /// The polls of tasks. The difference of the two counters can be too low for a
     /// moment, and a count must never be seen to fall.
     pub(crate) fn task_polls(&self) -> u64 {
         let polls = self.total(|status| status.polls.get());
-        let at_least = polls.saturating_sub(self.total(|status| status.metrics.closures.get()));
+        let at_least = polls.saturating_sub(self.total(|status| status.metrics.not_polls.get()));
         let reported = self.task_polls_reported.fetch_max(at_least, Relaxed);
-        reported.max(at_least)
+        reported.max(at_least) + self.slow_polls.load(Relaxed)
     }
 
     pub(crate) fn busy_nanos(&self) -> u64 {
@@ -101,6 +102,7 @@ impl HeldP {
             meters: Unstable::default(),
             parks_and_unparks: Counter::default(),
             retakes: Counter::default(),
+            slow_polls: AtomicU64::new(0),
             slow_nanos: AtomicU64::new(0),
             task_polls_reported: AtomicU64::new(0),
             rota: CachePadded::default(),

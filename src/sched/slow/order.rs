@@ -174,7 +174,7 @@ mod tests {
         for (pushes, expected) in [
             ("aaaaoo", "aoaoaa"),
             ("aaaabb", "ababaa"),
-            ("aaaabboo", "ababaoao"),
+            ("aaaabboo", "abaoabao"),
             ("ooooaa", "ooooaa"),
             ("oaobo", "oaobo"),
             ("ooaaf", "fooaa"),

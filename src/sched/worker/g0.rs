@@ -223,8 +223,7 @@ impl G0 {
         if self.sched.is_closed() {
             g.meta().mark_aborted();
         }
-        self.sched
-            .execute_task(g, &self.scope, || self.last_p());
+        self.sched.execute_task(g, &self.scope, || self.last_p());
     }
 
     /// Gives `run_next` all its turns again.

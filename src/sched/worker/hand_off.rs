@@ -41,7 +41,9 @@ pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
     // sysmon no longer watches this poll, so it has to notice a shutdown itself.
     g0.m.vitals.raise_flag();
     held.status().metrics.handoffs.add(1);
-    sched.observer.note(None, Event::Handoff { p: held.p.index });
+    sched
+        .observer
+        .note(None, Event::Handoff { p: held.p.index });
     recruit.send(Job::Run(held, Arrival::MidPoll));
 }
 

@@ -49,7 +49,10 @@ pub(crate) fn keep_if_quick(g0: &G0, g: G) -> Option<G> {
 
 #[inline(never)]
 fn route(g0: &G0, g: G) -> Option<G> {
-    let g = divert(g0, g)?;
+    let Some(g) = divert(g0, g) else {
+        g0.with_p(|held| held.status().metrics.not_polls.add(1));
+        return None;
+    };
     let standing = Standing::of(g.meta());
     let is_suspect = !standing.score.is_zero() || !site_score(&g0.sched, g.meta()).is_zero();
     begin_poll(g0, g.meta(), is_suspect, standing.streak > 0);
@@ -232,6 +235,9 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     let has_turn = permit.begin(g0.m.vitals.clone());
     g0.permit.replace(Some(permit));
     g0.poll_for(p);
+    sched
+        .p(p)
+        .inspect(|p| _ = p.slow_polls.fetch_add(1, Relaxed));
     begin_poll(g0, g.meta(), true, has_turn);
     let began = sched.clock.nanos();
     g0.run(g);

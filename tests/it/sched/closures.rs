@@ -184,26 +184,18 @@ fn block_on_in_a_quick_closure_can_wait_for_a_task() {
 }
 
 #[test]
-fn with_no_thread_to_be_had_a_closure_waits_and_leaves_the_p_alone() {
+fn a_quick_closure_needs_no_spare_thread_and_if_it_is_long_loses_the_p_once_there_is_one() {
     let (builder, ban) = ThreadBan::over(no_retake(1));
     on(builder, move |runtime| {
-        run(runtime, when_the_site_is_short(|| {}));
-        linger();
-        let (spares, gate) = (Gate::default(), Gate::default());
-        let threads = runtime.metrics().num_threads();
-        while runtime.metrics().num_threads() == threads {
-            runtime.spawn_blocking(spares.blocker());
-        }
-        ban.set(true);
-        let block = gate.blocker();
-        run(runtime, async { drop(from_one_site(|_| block())) });
-        linger();
-        assert_eq!(run(runtime, async { 7 }), 7);
-
-        ban.set(false);
+        let gate = Gate::default();
+        let (held, banned) = (gate.clone(), ban.clone());
+        let guess = runtime.spawn(when_the_site_is_short(move || {
+            (banned.set(true), held.block())
+        }));
         gate.wait_for(1);
-        gate.open();
-        spares.open();
+        ban.set(false);
+        run(runtime, gate.opener());
+        join(runtime, guess);
     });
 }
 
