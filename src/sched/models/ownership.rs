@@ -78,36 +78,6 @@ fn a_poll_that_has_seen_its_p_go_sends_on_even_a_lone_run_next() {
 }
 
 #[test]
-fn a_yield_leaves_nothing_in_the_ring_of_a_p_that_is_retaken() {
-    for queued in 0..=2 {
-        model(3, move || {
-            let (ownership, mut lease) = held();
-            assert_eq!(spilled(lease.push_all((0..queued).map(item))), []);
-            let sysmon = retake(&ownership);
-            let lost = !lease.is_valid();
-            let rotated = lease.rotate(item(queued));
-            assert!(!lost || rotated.is_err());
-            let own = read(rotated.map_or_else(|all| all, |next| vec![next]));
-            let (_lease, drained) = sysmon.join().unwrap().unwrap();
-            assert_each_taken_once(queued + 1, [own, drained]);
-        });
-    }
-}
-
-#[test]
-fn a_yield_never_makes_a_ring_look_empty() {
-    model(4, || {
-        let (ownership, mut lease) = held();
-        assert_eq!(spilled(lease.push_back(item(0))), []);
-        let parking = spawn_with(&ownership, |ownership| {
-            ownership.current_queue().queue.len()
-        });
-        assert_eq!(read(lease.rotate(item(1)).ok()), [0]);
-        assert!(parking.join().unwrap() > 0);
-    });
-}
-
-#[test]
 fn of_a_release_and_a_retake_one_wins_and_the_m_that_loses_learns_why() {
     model(4, || {
         let (ownership, mut lease) = held();

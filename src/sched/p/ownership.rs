@@ -249,26 +249,6 @@ impl<T: Item, S> Lease<T, S> {
         self.publish(overflow)
     }
 
-    /// Puts `item` at the tail of a ring that is not full, and takes the head in exchange. If
-    /// thieves have left nothing, or the lease is gone, gives what has to go to the global queue.
-    ///
-    /// This needs no fence and no wake. The CAS that takes the head publishes `item` too, so nobody
-    /// can find the ring empty while it is there, and a retaker's drain is ordered against it.
-    #[inline]
-    pub(crate) fn rotate(&mut self, item: T) -> Result<T, Vec<T>> {
-        let head = if self.queue().len() == 0 {
-            Some(item)
-        } else {
-            let overflow = self.owner.push(item);
-            assert!(overflow.is_none(), "the ring was not full");
-            self.queue().pop()
-        };
-        match head {
-            Some(head) if self.is_valid() => Ok(head),
-            head => Err(head.into_iter().chain(self.queue().drain()).collect()),
-        }
-    }
-
     /// Puts `items` at the ring's tail, at the price of one fence.
     pub(crate) fn push_all(&mut self, items: impl IntoIterator<Item = T>) -> Pushed<T> {
         let overflow: Vec<T> = items

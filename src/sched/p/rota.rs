@@ -72,11 +72,11 @@ impl Rota {
         (TURN / self.mean_poll.max(1)).clamp(1, POLLS_PER_CHECK.into()) as u32
     }
 
-    /// Once in a [`TURN`], says how many Gs of the overflow are due: one for every 61 polls.
+    /// Once in a [`TURN`], says how many Gs of the overflow are due: one for each poll.
     pub(crate) fn chores(&mut self, now: Nanos) -> Option<usize> {
         (now >= self.chores_done_at + TURN).then(|| {
             self.chores_done_at = now;
-            std::mem::take(&mut self.polls_since_chores).div_ceil(POLLS_PER_CHECK.into()) as usize
+            std::mem::take(&mut self.polls_since_chores) as usize
         })
     }
 }

@@ -143,9 +143,6 @@ impl<T: Item> RunQueue<T> {
 
     /// Takes everything, the oldest first. So `run_next` loses its head start.
     pub(crate) fn drain(&self) -> Vec<T> {
-        // Pairs with the owner's `claim` in `Lease::rotate`, even if the ring looks empty: we see
-        // what the owner pushed before that, or the owner sees what we did before this.
-        self.ends.head.fetch_add(0, AcqRel);
         let next = self.take_next();
         std::iter::from_fn(|| self.pop()).chain(next).collect()
     }

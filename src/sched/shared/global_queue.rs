@@ -1,8 +1,11 @@
 //! The global queue: wakes from threads that hold no P, and the overflow of the rings.
 //!
-//! The two are kept apart. A G from outside is new work that somebody waits for, and must not
-//! queue behind thousands that have overflowed. Those move in batches, so a burst of spawns pays
-//! for a lock once in 128 Gs. Any other batch, as from a ring whose P is lost, counts as overflow.
+//! It is first in, first out. Otherwise a reader that is woken from outside would pass the tasks
+//! that it has spawned, and nothing would slow it down.
+//!
+//! It has two parts. Single Gs *arrive* in a queue that takes no lock. Batches go to the
+//! *overflow*, so a burst of spawns pays for a lock once in 128 Gs. While the overflow has any Gs,
+//! single ones join it too. So the arrivals are always the older.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,6 +50,9 @@ impl<T> GlobalQueue<T> {
     }
 
     pub(crate) fn push(&self, item: T) {
+        if self.overflowed() > 0 {
+            return self.push_overflow([item]);
+        }
         let accepted = self.arrivals.push(item).is_ok();
         assert!(
             accepted,
@@ -54,7 +60,7 @@ impl<T> GlobalQueue<T> {
         );
     }
 
-    pub(crate) fn push_overflow(&self, items: Vec<T>) {
+    pub(crate) fn push_overflow(&self, items: impl IntoIterator<Item = T>) {
         let mut overflow = self.overflow.lock();
         overflow.extend(items);
         self.overflowed.store(overflow.len(), Relaxed);
@@ -82,7 +88,7 @@ impl<T> GlobalQueue<T> {
         taken
     }
 
-    /// Takes any one item.
+    /// Takes the oldest item.
     #[inline]
     pub(crate) fn pop(&self) -> Option<T> {
         self.pop_arrival().or_else(|| self.take_overflow(1).pop())

@@ -11,7 +11,6 @@ use crate::sched::p::ownership::{Ownership, Pushed};
 use crate::sched::sysmon::rhythm::Outcome::{self, Acted, Busy, Quiet};
 use crate::sched::sysmon::rhythm::Rhythm;
 use crate::sched::worker::find_runnable::share_of;
-use crate::sched::worker::netpoll::events_overtake;
 use crate::sched::worker::thief::{Glance, Prospect, Sighting};
 use crate::sys::alarm::Alarm;
 use crate::timers::NEVER;
@@ -137,13 +136,6 @@ fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128_or_a_turn() {
     ]
     .map(|(waiting, procs, mean_poll)| share_of(waiting, procs, mean_poll * US));
     assert_eq!(shares, [26, 1, 128, 4, 1]);
-}
-
-#[test]
-fn events_pass_only_a_ring_of_slow_polls_that_is_the_longer_queue() {
-    assert!(events_overtake(500 * US, 4, 0));
-    assert!(!events_overtake(10 * US, 200, 0));
-    assert!(!events_overtake(500 * US, 4, 4));
 }
 
 #[test]

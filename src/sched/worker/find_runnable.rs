@@ -13,7 +13,6 @@ use super::thief::Prospect;
 use crate::sched::chaos;
 use crate::sched::g::G;
 use crate::sched::m::cores::cores;
-use crate::sched::p::HeldP;
 use crate::sched::p::rota::Turn;
 use crate::sched::tuning::{BETWEEN_GLANCES, MOVE, Nanos, RING_SIZE, THREAD_WAKE, TURN};
 
@@ -199,12 +198,7 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
         global_is_due = due.global;
         do_chores(g0, now, mean_poll);
         if due.events {
-            check_events(
-                g0,
-                now,
-                mean_poll,
-                urgent || sched.config.event_interval.is_some(),
-            );
+            check_events(g0, now, urgent || sched.config.event_interval.is_some());
         }
         g0.wakes.time_next_poll();
     }
@@ -229,9 +223,9 @@ fn do_chores(g0: &G0, now: Nanos, mean_poll: Nanos) {
     let Some(due) = g0.with_p(|held| held.p.rota.lock().chores(now)).flatten() else {
         return;
     };
-    // Take only what fits: an overfull ring would spill its oldest Gs, which were about to run.
-    // A full ring still takes one G, or the overflow could starve.
-    let room = (RING_SIZE - g0.ring_len()).max(1);
+    // Leave half the ring free: an overfull one would spill its oldest Gs, which were about to run.
+    // A fuller ring still takes one G, or the overflow could starve.
+    let room = (RING_SIZE / 2).saturating_sub(g0.ring_len()).max(1);
     put_all(g0, g0.sched.global.take_overflow(due.min(room)));
     relieve_neighbour(g0, now, g0.ring_len() as Nanos * mean_poll);
 }
@@ -283,21 +277,4 @@ pub(crate) fn end_stalled_turn(g0: &G0) {
     // Count the stalled poll here too, or the rota would leave its time out of the mean poll.
     g0.fairness.count_poll();
     g0.with_p(|held| held.status().nudged.store(true, Relaxed));
-}
-
-/// Would the M's next step be to pop its ring, which has room for one more?
-#[inline]
-pub(crate) fn ring_is_next(g0: &G0) -> bool {
-    let plain = |held: &mut HeldP| {
-        let queue = held.lease.queue();
-        !held.status().nudged.load(Relaxed) && !queue.has_next() && queue.len() < RING_SIZE
-    };
-    !g0.fairness.check_is_due() && !g0.call.owes_closure() && g0.with_p(plain) == Some(true)
-}
-
-/// Queues a G that has yielded and takes the next in one move, when the ring is next.
-#[inline]
-pub(crate) fn change_places(g0: &G0, g: G) -> Option<G> {
-    let rotated = (g0.with_p(|held| held.lease.rotate(g))).expect("only an M with a P has a ring");
-    rotated.map_err(|gs| g0.sched.submit_batch(gs)).ok()
 }

@@ -5,27 +5,16 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
-use super::put::{put_all, wake_batch};
+use super::put::wake_batch;
 use super::wakes::WakeTarget;
-use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, Nanos, RING_SIZE, TIME_SLICE, TURN};
+use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, Nanos, RING_SIZE, TIME_SLICE};
 use crate::timers::Wheel;
 
-/// Do the Gs that events wake go to the global queue? In a ring of slow polls they would wait for
-/// all of those, while the global queue gets a turn after each one.
-pub(crate) fn events_overtake(mean_poll: Nanos, in_ring: usize, in_global: usize) -> bool {
-    mean_poll >= TURN && in_global < in_ring
-}
-
 /// A busy P's check. Unless it is `urgent`, it skips the netpoller if that was asked lately.
-pub(crate) fn check_events(g0: &G0, now: Nanos, mean_poll: Nanos, urgent: bool) {
+pub(crate) fn check_events(g0: &G0, now: Nanos, urgent: bool) {
     let sched = &g0.sched;
     g0.with_p(|held| held.status().event_checks.add(1));
-    let overtake = events_overtake(mean_poll, g0.ring_len(), sched.global.arrived());
-    let before = (g0.wakes).aim_at(if overtake {
-        WakeTarget::Global
-    } else {
-        WakeTarget::Behind
-    });
+    let before = g0.wakes.aim_at(WakeTarget::Behind);
     run_own_timers(g0, now);
     // A P that is idle or out of service has no M to run its timers, and only the watcher would.
     let orphans = sched.idle.busy_ps() < sched.ps.count();
@@ -33,13 +22,10 @@ pub(crate) fn check_events(g0: &G0, now: Nanos, mean_poll: Nanos, urgent: bool) 
         run_all_timers(g0, now);
     }
     // Before the round is over, new events would only queue up behind the last ones.
-    let wanted = (overtake || g0.fairness.round_is_over())
+    let wanted = g0.fairness.round_is_over()
         && sched.netpoll_sleep.nanos_since_poll(now) >= NETPOLL_FRESH_FOR;
-    if (urgent || wanted) && poll_sockets(g0, now) {
-        // A P takes the overflow in bulk only when its ring is empty, and busy sockets can keep
-        // that from ever happening. So take some here too.
-        let room = (RING_SIZE - g0.ring_len()) / 2;
-        put_all(g0, sched.global.take_overflow(room));
+    if urgent || wanted {
+        poll_sockets(g0, now);
     }
     g0.wakes.aim_at(before);
     if g0.wakes.take_owed_notify() {

@@ -25,7 +25,6 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
     match g0.wakes.target() {
         WakeTarget::Next => {}
         WakeTarget::Behind => return put_behind(g0, g),
-        WakeTarget::Global => return g0.sched.submit_one(g),
     }
     // A lone `run_next` wakes nobody. If this poll will keep the G waiting and nothing else is
     // queued, it goes into the ring instead: it is still the next to run, and an idle P is woken.
@@ -82,10 +81,7 @@ pub(crate) fn put_all(g0: &G0, gs: Vec<G>) {
 pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
     // Wakers are user code and may block, and a spinner keeps other Ms from being woken.
     g0.stop_spinning();
-    let before = g0.wakes.target();
-    if before != WakeTarget::Global {
-        g0.wakes.aim_at(WakeTarget::Behind);
-    }
+    let before = g0.wakes.aim_at(WakeTarget::Behind);
     contain(wake);
     g0.wakes.aim_at(before);
     if g0.wakes.take_owed_notify() {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::find_runnable::{Found, change_places, end_stalled_turn, find_runnable, ring_is_next};
+use super::find_runnable::{Found, end_stalled_turn, find_runnable};
 use super::g0::G0;
 use super::hand_off::{call_on_m, keep_promise};
 use super::netpoll::check_before_yielding;
@@ -73,10 +73,7 @@ fn schedule(g0: &G0) {
         match find_runnable(g0) {
             Found::G(g) => {
                 g0.stop_spinning();
-                let mut next = Some(g);
-                while let Some(g) = next {
-                    next = execute(g0, g);
-                }
+                execute(g0, g);
             }
             Found::Again => {}
             Found::Nothing => return,
@@ -84,32 +81,28 @@ fn schedule(g0: &G0) {
     }
 }
 
-/// Polls `g`, or sends it to the slow queue. If it yields, this may return the ring's oldest G,
-/// which the caller polls next.
+/// Polls `g`, or sends it to the slow queue.
 #[inline(always)]
-fn execute(g0: &G0, g: G) -> Option<G> {
+fn execute(g0: &G0, g: G) {
     g0.count_poll();
-    poll_g(g0, slow::keep_if_quick(g0, g)?)
-}
-
-#[inline(always)]
-fn poll_g(g0: &G0, g: G) -> Option<G> {
+    let Some(g) = slow::keep_if_quick(g0, g) else {
+        return;
+    };
     let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
     g0.run(g);
     if let Some(g) = timed {
         g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
     }
     let again = g0.wakes.take_for_requeue();
-    if again.is_none() && !yielding::any_deferred() {
-        return None;
+    if again.is_some() || yielding::any_deferred() {
+        requeue(g0, again);
     }
-    requeue(g0, again)
 }
 
 /// Queues what was woken during its own poll. If it has yielded, that is behind all that is
 /// ready, due timers and ready sockets included.
 #[inline(always)]
-fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
+fn requeue(g0: &G0, again: Option<G>) {
     let yielded = coop::take_yield();
     if yielded == Some(Yield::Forced) {
         super::meters::count_forced_yield(g0);
@@ -125,15 +118,10 @@ fn requeue(g0: &G0, again: Option<G>) -> Option<G> {
             demote_run_next(g0);
         }
     }
+    if let Some(g) = again {
+        put_behind(g0, g);
+    }
     if yielding::any_deferred() {
-        again.into_iter().for_each(|g| put_behind(g0, g));
         wake_batch(g0, yielding::wake_deferred);
-        return None;
     }
-    let g = again?;
-    if yielded.is_some() && ring_is_next(g0) {
-        return change_places(g0, g);
-    }
-    put_behind(g0, g);
-    None
 }

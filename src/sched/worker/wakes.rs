@@ -14,8 +14,6 @@ pub(crate) enum WakeTarget {
     Next,
     /// Behind all that waits. Timers and sockets wake their Gs in batches, which keep their order.
     Behind,
-    /// Into the global queue, past a ring of slow polls.
-    Global,
 }
 
 #[derive(Clone, Copy)]
