@@ -114,12 +114,6 @@ impl Fairness {
         self.check_at.set(self.polls.get() + 1);
     }
 
-    /// Brings the next check forward, to within a streak's length.
-    pub(crate) fn check_soon(&self) {
-        let soon = self.polls.get() + u64::from(RUN_NEXT_STREAK);
-        self.check_at.set(self.check_at.get().min(soon));
-    }
-
     #[inline]
     pub(crate) fn run_next_may_go(&self) -> bool {
         self.streak.get() < self.longest_streak.get()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::g0::G0;
 use super::netpoll::{check_events, poll_sockets, run_own_timers};
-use super::put::{demote_run_next, notify_if_it_pays, put_all, put_next};
+use super::put::{demote_run_next, put_all, put_next};
 use super::steal::{relieve_neighbour, steal};
 use super::thief::Prospect;
 use crate::sched::chaos;
@@ -58,7 +58,6 @@ pub(crate) fn refill(g0: &G0) -> bool {
     let (sched, thief) = (&g0.sched, &g0.thief);
     let began = sched.clock.nanos();
     book_polls(g0, began);
-    g0.wakes.end_sparing(began);
     let (mut now, mut spins) = (began, None);
     let found = loop {
         // A P above the limit takes no new work.
@@ -188,9 +187,7 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     let now = sched.clock.nanos();
     g0.book_busy_time(now);
     let (ended, mean_poll) = book_polls(g0, now)?;
-    if g0.wakes.end_sparing(now) {
-        notify_if_it_pays(g0, now);
-    }
+
     // A user who has set the interval has chosen the global queue's share: one G each time.
     let mut global_is_due = sched.config.global_queue_interval.is_none();
     if ended == Turn::Own || urgent {

@@ -7,7 +7,7 @@ use std::thread;
 use super::find_runnable::end_stalled_turn;
 use super::g0::G0;
 use super::netpoll::{room_for_events, run_all_timers, wake_sockets};
-use super::put::{notify_if_it_pays, wake_batch};
+use super::put::wake_batch;
 use crate::sched::chaos;
 use crate::sched::g::yielding;
 use crate::sched::m::idle::SleepOn;
@@ -112,10 +112,8 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
         if arrival == Arrival::MidPoll {
             end_stalled_turn(g0);
         }
-        g0.wakes.spare_notify(now);
         wake_sockets(g0);
         run_all_timers(g0, now);
-        notify_if_it_pays(g0, now);
         return Job::Nothing;
     }
 }

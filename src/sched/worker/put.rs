@@ -1,6 +1,6 @@
 //! Where an M puts a G that is spawned or woken on its thread, and whom it tells.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
 use super::g0::G0;
@@ -11,7 +11,6 @@ use crate::observe::Event;
 use crate::sched::g::G;
 use crate::sched::p::HeldP;
 use crate::sched::p::ownership::Pushed;
-use crate::sched::tuning::{Nanos, TURN};
 
 /// Queues a G of this runtime that was spawned or woken on this thread.
 #[inline]
@@ -86,25 +85,6 @@ pub(crate) fn wake_batch(g0: &G0, wake: impl FnOnce()) {
     g0.wakes.aim_at(before);
     if g0.wakes.take_owed_notify() {
         g0.sched.notify();
-    }
-}
-
-/// Wakes a second M for the Gs that the watcher has queued, unless they should all run within one
-/// turn: the wake would then cost more than it saves. That estimate rests on the mean poll, which
-/// may be out of date, so a fairness check repeats it after a few polls.
-pub(crate) fn notify_if_it_pays(g0: &G0, now: Nanos) {
-    g0.wakes.end_sparing(now);
-    let backlog = g0.with_p(|held| {
-        let mean_poll = held.status().mean_poll.load(Relaxed);
-        held.lease.queue().len() as Nanos * mean_poll
-    });
-    let is_much = backlog.is_none_or(|backlog| backlog >= TURN) || !g0.sched.global.is_empty();
-    let has_backlog = g0.ring_len() > 0;
-    if is_much || has_backlog && !g0.wakes.trusts_batch() {
-        g0.sched.notify();
-    } else if has_backlog {
-        g0.wakes.spare_notify(now);
-        g0.fairness.check_soon();
     }
 }
 

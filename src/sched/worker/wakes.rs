@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use crate::sched::g::G;
 use crate::sched::g::meta::{Meta, RunsOn};
-use crate::sched::tuning::{BACKOFF_MAX, Nanos, OVERDUE, THREAD_WAKE};
+use crate::sched::tuning::Nanos;
 
 /// Where a G goes that is woken on this thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,10 +28,6 @@ pub(crate) struct Wakes {
     target: Cell<WakeTarget>,
     /// The batch of wakes in progress has queued work that another M could take.
     owes_notify: Cell<bool>,
-    /// Since when batches have woken no other M, because their Gs should all be quick.
-    spared_since: Cell<Option<Nanos>>,
-    /// Batches that will wake one all the same, since that guess has been wrong.
-    distrusted_batches: Cell<u32>,
     /// The G whose poll has just ended, if it was woken during that poll.
     again: Cell<Option<G>>,
     /// Whether polls are timed: the next, or all because they are slow enough to afford it.
@@ -126,29 +122,7 @@ impl Wakes {
     }
 
     pub(crate) fn take_owed_notify(&self) -> bool {
-        self.owes_notify.take() && self.spared_since.get().is_none()
-    }
-
-    pub(crate) fn spare_notify(&self, now: Nanos) {
-        self.spared_since.set(Some(now));
-    }
-
-    /// Lets batches wake other Ms again. True if `spare_notify` had stopped that. If the Gs have
-    /// overrun their turn, the next batches spend as much on thread wakes as these have lost.
-    pub(crate) fn end_sparing(&self, now: Nanos) -> bool {
-        let took = (self.spared_since.take()).map(|since| now.saturating_sub(since));
-        if let Some(took) = took.filter(|&took| took > OVERDUE) {
-            let batches = (took / THREAD_WAKE).min(BACKOFF_MAX.into());
-            self.distrusted_batches.set(batches as u32);
-        }
-        took.is_some()
-    }
-
-    /// For a batch that looks quick enough to wake no other M: is that to be believed?
-    pub(crate) fn trusts_batch(&self) -> bool {
-        let distrusted = self.distrusted_batches.get();
-        self.distrusted_batches.set(distrusted.saturating_sub(1));
-        distrusted == 0
+        self.owes_notify.take()
     }
 
     #[inline]
@@ -159,22 +133,5 @@ impl Wakes {
     #[inline]
     pub(crate) fn take_for_requeue(&self) -> Option<G> {
         self.again.take()
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_batch_that_overruns_its_turn_makes_the_next_ones_wake_another_m() {
-        let distrusted_after = |took| {
-            let wakes = Wakes::default();
-            wakes.spare_notify(5);
-            assert!(wakes.end_sparing(5 + took) && !wakes.end_sparing(Nanos::MAX));
-            (0..).find(|_| wakes.trusts_batch()).unwrap()
-        };
-        let times = [OVERDUE, 20 * THREAD_WAKE, 1_000_000_000];
-        assert_eq!(times.map(distrusted_after), [0, 20, BACKOFF_MAX]);
     }
 }
