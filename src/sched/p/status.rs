@@ -16,8 +16,6 @@ use crate::sched::slow::vitals::Vitals;
 pub(crate) struct Status {
     /// Polls begun. If it stands still, so does the M.
     pub(crate) polls: Counter,
-    /// Goes up as a thief's nap begins and as it ends, so it is odd in between.
-    pub(crate) naps: Counter,
     /// A copy of the rota's mean poll length, in nanoseconds, which others read with no lock.
     pub(crate) mean_poll: AtomicU64,
     /// When the holder took the P, last checked for fairness, or last searched: its sign of life.
@@ -40,10 +38,9 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// Stands still while the M is in one poll. `None` while it naps, which is not being stuck.
+    /// Stands still while the M is in one poll.
     pub(crate) fn progress(&self) -> Option<u64> {
-        let naps = self.naps.get();
-        (naps % 2 == 0).then(|| self.polls.get() + naps)
+        Some(self.polls.get())
     }
 
     /// The M that holds this queue, or held it last. It panics if no M ever has.

@@ -142,21 +142,17 @@ fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128_or_a_turn() {
 fn a_thief_takes_only_gs_that_would_wait_for_longer_than_the_move() {
     use Prospect::*;
     // In the ring, in `run_next`, the mean poll in ns, µs for which the victim has stood still,
-    // the thief's own backlog in µs, µs that it has watched, and the verdict.
+    // and the verdict.
     let table = [
-        (0, false, 100, 500, 0, 0, Nothing),
-        (0, true, 100, 0, 0, 0, WaitForNext),
-        (0, true, 100, 10, 0, 0, StealNext),
-        (20, false, 100, 0, 0, 0, WaitForBacklog),
-        (20, false, 100, 10, 0, 0, StealHalf),
-        (20, false, 100, 0, 0, 200, StealHalf),
-        (200, false, 100, 0, 0, 0, StealHalf),
-        (1, true, 50_000, 0, 0, 0, StealHalf),
-        // Never into a longer queue.
-        (4, false, 500_000, 0, 1500, 0, WaitForBacklog),
-        (4, false, 500_000, 0, 500, 0, StealHalf),
+        (0, false, 100, 500, Nothing),
+        (0, true, 100, 0, WaitForNext),
+        (0, true, 100, 10, StealNext),
+        (20, false, 100, 0, WaitForBacklog),
+        (20, false, 100, 10, StealHalf),
+        (200, false, 100, 0, StealHalf),
+        (1, true, 50_000, 0, StealHalf),
     ];
-    for (in_ring, has_next, mean_poll, still, own, watched, expected) in table {
+    for (in_ring, has_next, mean_poll, still, expected) in table {
         let mut sighting = Sighting::default();
         let mut look = |at| {
             let glance = Glance {
@@ -166,7 +162,7 @@ fn a_thief_takes_only_gs_that_would_wait_for_longer_than_the_move() {
                 mean_poll,
                 ..Glance::default()
             };
-            sighting.judge(glance, own * US, watched * US)
+            sighting.judge(glance)
         };
         look(0);
         assert_eq!(look(still * US), expected, "{in_ring} {mean_poll} {still}");
@@ -183,7 +179,7 @@ fn a_victim_that_gets_on_has_not_stood_still() {
             has_next: true,
             ..Glance::default()
         };
-        assert_eq!(sighting.judge(glance, 0, 0), Prospect::WaitForNext);
+        assert_eq!(sighting.judge(glance), Prospect::WaitForNext);
     }
 }
 

@@ -3,12 +3,11 @@
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
 
 use super::g0::G0;
 use super::netpoll::{check_events, poll_sockets, run_own_timers};
 use super::put::{demote_run_next, put_all, put_next};
-use super::steal::{relieve_neighbour, steal};
+use super::steal::steal;
 use super::thief::Prospect;
 use crate::sched::chaos;
 use crate::sched::g::G;
@@ -69,9 +68,10 @@ pub(crate) fn refill(g0: &G0) -> bool {
             break true;
         }
         // Another P's Gs. They come before the sockets, since they are older than new events.
-        let Err(prospect) = steal(g0, now, now - began) else {
+        let Err(prospect) = steal(g0, now) else {
             break true;
         };
+        thief.has_declined.set(prospect == Prospect::WaitForBacklog);
         // It spins for as long as a wake would take, unless that keeps a core from somebody.
         let may_spin = now - began < THREAD_WAKE && sched.has_free_core(1);
         let goes_on = prospect != Prospect::Nothing
@@ -94,8 +94,6 @@ pub(crate) fn refill(g0: &G0) -> bool {
             Prospect::Nothing => thread::yield_now(),
             // Gs wait elsewhere, and may soon be worth taking.
             _ if may_spin => pause(g0, now),
-            // If this M parked, the busy P would pay a system call to wake it at its next push.
-            Prospect::WaitForBacklog => nap(g0),
             _ => break false,
         }
         now = sched.clock.nanos();
@@ -131,13 +129,6 @@ fn pause(g0: &G0, since: Nanos) {
     while g0.sched.clock.nanos() < since + BETWEEN_GLANCES {
         spin_loop();
     }
-}
-
-/// Sleeps for a moment with the P in hand, still counted as spinning.
-fn nap(g0: &G0) {
-    g0.with_p(|held| held.status().naps.add(1));
-    crate::sys::pause(Duration::from_nanos(THREAD_WAKE));
-    g0.with_p(|held| held.status().naps.add(1));
 }
 
 #[inline]
@@ -186,14 +177,14 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     }
     let now = sched.clock.nanos();
     g0.book_busy_time(now);
-    let (ended, mean_poll) = book_polls(g0, now)?;
+    let (ended, _) = book_polls(g0, now)?;
 
     // A user who has set the interval has chosen the global queue's share: one G each time.
     let mut global_is_due = sched.config.global_queue_interval.is_none();
     if ended == Turn::Own || urgent {
         let due = g0.fairness.check(urgent);
         global_is_due = due.global;
-        do_chores(g0, now, mean_poll);
+        do_chores(g0, now);
         if due.events {
             check_events(g0, now, urgent || sched.config.event_interval.is_some());
         }
@@ -215,8 +206,8 @@ fn fairness_check(g0: &G0, urgent: bool) -> Option<G> {
     Some(g)
 }
 
-/// Takes in Gs that have been left waiting: in the overflow, and on a neighbour.
-fn do_chores(g0: &G0, now: Nanos, mean_poll: Nanos) {
+/// Takes in Gs that have been left waiting in the overflow.
+fn do_chores(g0: &G0, now: Nanos) {
     let Some(due) = g0.with_p(|held| held.p.rota.lock().chores(now)).flatten() else {
         return;
     };
@@ -224,7 +215,6 @@ fn do_chores(g0: &G0, now: Nanos, mean_poll: Nanos) {
     // A fuller ring still takes one G, or the overflow could starve.
     let room = (RING_SIZE / 2).saturating_sub(g0.ring_len()).max(1);
     put_all(g0, g0.sched.global.take_overflow(due.min(room)));
-    relieve_neighbour(g0, now, g0.ring_len() as Nanos * mean_poll);
 }
 
 /// One P's share of the Gs that are `waiting` in the global queue. It leaves half the ring free,

@@ -47,7 +47,23 @@ pub(crate) fn park(g0: &G0) -> Job {
     }
 
     let was_spinning = g0.thief.set_spinning(false);
-    let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || sched.has_work());
+    let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || {
+        match g0.thief.has_declined.take() {
+            true => {
+                !sched.global.is_empty()
+                    || sched.ps().any(|p| {
+                        p.queue_len() as u64
+                            * p.ownership
+                                .current_queue()
+                                .status
+                                .mean_poll
+                                .load(std::sync::atomic::Ordering::Relaxed)
+                            >= crate::sched::tuning::MOVE
+                    })
+            }
+            false => sched.has_work(),
+        }
+    });
     sched.deliver(pairing);
     let times = || (g0.busy_since(), sched.next_deadline());
     (sched.sysmon).p_is_idle(|| (sched.idle.busy_ps() == 0).then(times));

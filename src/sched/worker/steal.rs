@@ -9,11 +9,10 @@ use super::thief::{Glance, Prospect};
 use crate::observe::Event;
 use crate::sched::chaos;
 use crate::sched::p::{HeldP, P};
-use crate::sched::tuning::{MOVE, Nanos, TURN};
+use crate::sched::tuning::{MOVE, Nanos};
 
-/// One pass over the other Ps in a random order, for an M that has no work and has been searching
-/// for `searched`. If it has got none, it returns the best prospect that it saw.
-pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect> {
+/// One pass over the other Ps in a random order, for an M that has no work . If it has got none, it returns the best prospect that it saw.
+pub(crate) fn steal(g0: &G0, now: Nanos) -> Result<(), Prospect> {
     if g0.sched.ps.count() == 1 {
         return Err(Prospect::Nothing);
     }
@@ -23,7 +22,7 @@ pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect
         .filter_map(|index| g0.sched.p(index));
     let mut best = Prospect::Nothing;
     for victim in victims {
-        let Err(prospect) = steal_from(g0, victim, now, 0, searched) else {
+        let Err(prospect) = steal_from(g0, victim, now) else {
             return Ok(());
         };
         best = best.max(prospect);
@@ -36,27 +35,7 @@ pub(crate) fn steal(g0: &G0, now: Nanos, searched: Nanos) -> Result<(), Prospect
     Err(best)
 }
 
-/// For a busy M. Thieves come only when they have no work, so on a busy runtime nobody would take
-/// the Gs behind a long poll, or those of an M that the OS has descheduled.
-pub(crate) fn relieve_neighbour(g0: &G0, now: Nanos, own_backlog: Nanos) {
-    let (sched, own) = (&g0.sched, g0.p_index());
-    let neighbour = (own.filter(|_| sched.idle.busy_ps() > 1))
-        .and_then(|own| sched.p(g0.thief.next_neighbour(own, sched.ps.count())));
-    if let Some(victim) = neighbour {
-        let _no_need = steal_from(g0, victim, now, own_backlog, 0);
-        if victim.wheel.next_deadline().saturating_add(TURN) <= now {
-            run_timers(g0, &victim.wheel, now);
-        }
-    }
-}
-
-fn steal_from(
-    g0: &G0,
-    victim: &P,
-    now: Nanos,
-    own_backlog: Nanos,
-    searched: Nanos,
-) -> Result<(), Prospect> {
+fn steal_from(g0: &G0, victim: &P, now: Nanos) -> Result<(), Prospect> {
     let leased = victim.ownership.current_queue();
     let glance = Glance {
         at: now,
@@ -66,7 +45,7 @@ fn steal_from(
         has_next: leased.queue.has_next(),
         mean_poll: leased.status.mean_poll.load(Relaxed),
     };
-    let prospect = (g0.thief).sighting(victim.index, |it| it.judge(glance, own_backlog, searched));
+    let prospect = (g0.thief).sighting(victim.index, |it| it.judge(glance));
     let stole = match prospect {
         Prospect::StealHalf => steal_half(g0, victim),
         Prospect::StealNext => steal_run_next(g0, victim),

@@ -7,7 +7,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::sched::m::spin::{Backoff, SpinPolicy};
-use crate::sched::tuning::{MOVE, Nanos, TURN};
+use crate::sched::tuning::{MOVE, Nanos};
 
 /// One look at another P.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,9 +41,8 @@ pub(crate) struct Sighting {
 }
 
 impl Sighting {
-    /// The steal rule. The thief has `own_backlog` to work off first, and has been searching for
-    /// work for `watched`.
-    pub(crate) fn judge(&mut self, glance: Glance, own_backlog: Nanos, watched: Nanos) -> Prospect {
+    /// The steal rule.
+    pub(crate) fn judge(&mut self, glance: Glance) -> Prospect {
         let has_gs = glance.in_ring > 0 || glance.has_next;
         let unchanged = self.waiting.filter(|&(polls, _)| polls == glance.polls);
         self.waiting = has_gs.then(|| unchanged.unwrap_or((glance.polls, glance.at)));
@@ -51,14 +50,9 @@ impl Sighting {
 
         let stood_still = self.waiting.map_or(0, |(_, since)| glance.at - since);
         let wait = stood_still.max(glance.in_ring as Nanos * glance.mean_poll);
-        // A thief takes half, and queues that behind its own Gs. So the stolen Gs gain only if the
-        // victim's backlog is more than twice the thief's.
-        let pays = wait >= MOVE + 2 * own_backlog;
-        // After a turn of searching, steal even from a short ring. If that ring never empties, its
-        // P has work for two, and this one would otherwise nap beside it for ever.
-        let lasts = watched >= TURN;
+        let pays = wait >= MOVE;
         match (glance.in_ring > 0, glance.has_next) {
-            (true, _) if pays || lasts => Prospect::StealHalf,
+            (true, _) if pays => Prospect::StealHalf,
             (false, true) if pays => Prospect::StealNext,
             (in_ring, _) if in_ring || pushed => Prospect::WaitForBacklog,
             (_, true) => Prospect::WaitForNext,
@@ -72,12 +66,12 @@ pub(crate) struct Thief {
     /// The M is counted among those that spin.
     spinning: Cell<bool>,
     spin: SpinPolicy,
+    /// Its last search has seen Gs that were not worth taking.
+    pub(crate) has_declined: Cell<bool>,
     /// Whether to look at the sockets just before parking.
     pub(crate) last_look: Backoff,
     /// One for each P, by its index.
     sightings: RefCell<Vec<Sighting>>,
-    /// The P that this M last looked at while it had work of its own.
-    neighbour: Cell<usize>,
 }
 
 impl Thief {
@@ -102,13 +96,5 @@ impl Thief {
             sightings.resize(p + 1, Sighting::default());
         }
         visit(&mut sightings[p])
-    }
-
-    /// The next of `count` Ps in turn, leaving out the M's `own`.
-    pub(crate) fn next_neighbour(&self, own: usize, count: usize) -> usize {
-        let next = (self.neighbour.get() + 1) % count;
-        self.neighbour
-            .set((next + usize::from(next == own)) % count);
-        self.neighbour.get()
     }
 }

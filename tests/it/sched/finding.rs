@@ -146,22 +146,24 @@ fn a_busy_p_runs_the_timers_of_one_that_is_stalled() {
 }
 
 #[test]
-fn a_busy_p_takes_the_tasks_of_one_that_is_stalled() {
-    on(no_retake(2), |runtime| {
-        let (start, done) = (Gate::default(), Gate::default());
-        let block = start.blocker();
-        let stalled = runtime.spawn(async move {
-            block();
-            gmp::spawn(done.opener());
-            gmp::spawn(async {});
-            done.block();
+fn the_tasks_behind_a_stalled_poll_run_although_the_other_p_is_busy() {
+    for stall in [Gate::block, Gate::compute] {
+        on(procs(2), move |runtime| {
+            let (start, done) = (Gate::default(), Gate::default());
+            let block = start.blocker();
+            let stalled = runtime.spawn(async move {
+                block();
+                gmp::spawn(done.opener());
+                gmp::spawn(async {});
+                stall(&done);
+            });
+            start.wait_for(1);
+            run(runtime, async move {
+                start.open();
+                polls_until_finished(&stalled).await;
+            });
         });
-        start.wait_for(1);
-        run(runtime, async move {
-            start.open();
-            polls_until_finished(&stalled).await;
-        });
-    });
+    }
 }
 
 #[test]
