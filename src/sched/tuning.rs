@@ -35,10 +35,6 @@ pub(super) const MOVE: Nanos = 10_000;
 /// A thief's pause between two looks at a busy P, each of which costs that P a cache miss.
 pub(super) const BETWEEN_GLANCES: Nanos = MOVE / 2;
 
-/// A busy P leaves the netpoller alone if any M has asked it this recently. Asking is a system
-/// call, which costs as much as several short polls.
-pub(super) const NETPOLL_FRESH_FOR: Nanos = 25_000;
-
 /// A P takes this many socket events at a check even if its ring is full, so they cannot starve.
 pub(super) const FEWEST_EVENTS: usize = 32;
 

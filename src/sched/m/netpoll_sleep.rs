@@ -57,8 +57,6 @@ impl Alarm {
 pub(crate) struct NetpollSleep {
     pub(crate) netpoller: Arc<Netpoller>,
     alarm: CachePadded<Alarm>,
-    /// When the netpoller was last asked, on the runtime's clock.
-    polled_at: CachePadded<AtomicU64>,
 }
 
 impl NetpollSleep {
@@ -66,7 +64,6 @@ impl NetpollSleep {
         Self {
             netpoller,
             alarm: CachePadded::default(),
-            polled_at: CachePadded::default(),
         }
     }
 
@@ -82,22 +79,17 @@ impl NetpollSleep {
         }
     }
 
-    pub(crate) fn nanos_since_poll(&self, now: u64) -> u64 {
-        now.saturating_sub(self.polled_at.load(Relaxed))
-    }
-
     /// Collects the wakers of ready sockets, unless another thread is doing that.
-    pub(crate) fn poll(&self, batch: &mut Batch, max_events: usize, now: u64) {
+    pub(crate) fn poll(&self, batch: &mut Batch, max_events: usize) {
         if self.netpoller.is_worth_a_look() {
             if let Some(mut token) = self.netpoller.try_claim() {
                 token.poll(batch, max_events);
-                self.polled_at.store(now, Relaxed);
             }
         }
     }
 
     /// Sleeps until there are wakers in `batch`, a timer is due, or an interrupt comes. It may
-    /// also return for no reason. Returns the time.
+    /// also return for no reason.
     #[inline]
     pub(crate) fn wait(
         &self,
@@ -105,13 +97,10 @@ impl NetpollSleep {
         (batch, max_events): (&mut Batch, usize),
         (clock, next_deadline): (&Clock, impl Fn() -> u64),
         cancelled: impl FnOnce() -> bool,
-    ) -> u64 {
-        let mut woke_at = None;
+    ) {
         self.alarm.sleep(next_deadline, cancelled, |deadline| {
             token.wait(batch, max_events, clock.real_instant(deadline));
-            (self.polled_at).store(*woke_at.insert(clock.nanos()), Relaxed);
         });
-        woke_at.unwrap_or_else(|| clock.nanos())
     }
 }
 

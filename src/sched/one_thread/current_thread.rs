@@ -287,7 +287,7 @@ impl Driver {
         let max_events = self.sched.config.events_per_look();
         self.sched
             .netpoll_sleep
-            .poll(&mut self.own().batch.borrow_mut(), max_events, 0);
+            .poll(&mut self.own().batch.borrow_mut(), max_events);
         self.wake_events();
     }
 
@@ -336,7 +336,6 @@ impl Driver {
         self.sched.netpoll_sleep.poll(
             &mut self.own().batch.borrow_mut(),
             self.sched.config.events_per_wait,
-            0,
         );
         if self.wake_events() || self.has_work(root) {
             return true;

@@ -160,13 +160,9 @@ fn rescue_stranded(sched: &Sched) {
 
 /// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?
 fn events_wait(sched: &Sched, now: u64) -> bool {
-    let neglected =
-        || sched.netpoll_sleep.nanos_since_poll(now) >= SYSMON_PAUSE_MIN.as_nanos() as u64;
     !sched.netpoll_sleep.is_kept()
         && (sched.next_deadline() <= now
-            || sched.netpoller().is_worth_a_look()
-                && neglected()
-                && sched.netpoller().has_pending_events())
+            || sched.netpoller().is_worth_a_look() && sched.netpoller().has_pending_events())
 }
 
 /// Looks at one P, and acts on what has not moved since the last look.

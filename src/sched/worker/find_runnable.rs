@@ -76,8 +76,8 @@ pub(crate) fn refill(g0: &G0) -> bool {
         let may_spin = now - began < THREAD_WAKE && sched.has_free_core(1);
         let goes_on = prospect != Prospect::Nothing
             || may_spin && *spins.get_or_insert_with(|| thief.spin_policy().should_spin());
-        // The sockets, without blocking.
-        if look_at_sockets(g0, now, goes_on) {
+        // The sockets, if it will not park. As the watcher it finds their events anyway.
+        if goes_on && poll_sockets(g0) {
             if now > began {
                 thief.spin_policy().waited_for_a_socket();
             }
@@ -106,23 +106,6 @@ pub(crate) fn refill(g0: &G0) -> bool {
     g0.with_p(|held| held.p.rota.lock().resume(ended));
     g0.end_streak();
     found
-}
-
-/// If the search ends here, the watcher will find the same events, be that this M or another. A look
-/// before parking saves the sleep if it finds some, and is a wasted system call if not.
-fn look_at_sockets(g0: &G0, now: Nanos, search_goes_on: bool) -> bool {
-    if search_goes_on {
-        return poll_sockets(g0, now);
-    }
-    let backoff = &g0.thief.last_look;
-    g0.sched.netpoller().has_sources()
-        && !g0.sched.netpoller().is_claimed()
-        && backoff.should_try()
-        && {
-            let found = poll_sockets(g0, now);
-            backoff.report(found);
-            found
-        }
 }
 
 fn pause(g0: &G0, since: Nanos) {

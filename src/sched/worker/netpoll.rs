@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::g0::G0;
 use super::put::wake_batch;
 use super::wakes::WakeTarget;
-use crate::sched::tuning::{FEWEST_EVENTS, NETPOLL_FRESH_FOR, Nanos, RING_SIZE, TIME_SLICE};
+use crate::sched::tuning::{FEWEST_EVENTS, Nanos, RING_SIZE, TIME_SLICE};
 use crate::timers::Wheel;
 
 /// A busy P's check. Unless it is `urgent`, it skips the netpoller if that was asked lately.
@@ -22,10 +22,9 @@ pub(crate) fn check_events(g0: &G0, now: Nanos, urgent: bool) {
         run_all_timers(g0, now);
     }
     // Before the round is over, new events would only queue up behind the last ones.
-    let wanted = g0.fairness.round_is_over()
-        && sched.netpoll_sleep.nanos_since_poll(now) >= NETPOLL_FRESH_FOR;
+    let wanted = g0.fairness.round_is_over();
     if urgent || wanted {
-        poll_sockets(g0, now);
+        poll_sockets(g0);
     }
     g0.wakes.aim_at(before);
     if g0.wakes.take_owed_notify() {
@@ -53,7 +52,7 @@ pub(crate) fn check_before_yielding(g0: &G0) {
         let now = g0.sched.clock.nanos();
         run_own_timers(g0, now);
         if sockets {
-            poll_sockets(g0, now);
+            poll_sockets(g0);
         }
     }
 }
@@ -78,12 +77,12 @@ pub(crate) fn run_timers(g0: &G0, wheel: &Wheel, now: Nanos) -> bool {
     due
 }
 
-pub(crate) fn poll_sockets(g0: &G0, now: Nanos) -> bool {
+pub(crate) fn poll_sockets(g0: &G0) -> bool {
     g0.fairness.asked_for_sockets();
     let most = g0.sched.config.events_per_look().min(room_for_events(g0));
     g0.sched
         .netpoll_sleep
-        .poll(&mut g0.batch.borrow_mut(), most, now);
+        .poll(&mut g0.batch.borrow_mut(), most);
     wake_sockets(g0)
 }
 

@@ -101,12 +101,13 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
             continue;
         };
         let most_events = sched.config.events_per_wait.min(room_for_events(g0));
-        let now = sched.netpoll_sleep.wait(
+        sched.netpoll_sleep.wait(
             token,
             (&mut g0.batch.borrow_mut(), most_events),
             (&sched.clock, || sched.next_deadline()),
             || g0.m.has_job(),
         );
+        let now = sched.clock.nanos();
         let has_sockets = !g0.batch.borrow().is_empty();
         if !has_sockets && sched.next_deadline() > now {
             continue;

@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::sched::m::spin::{Backoff, SpinPolicy};
+use crate::sched::m::spin::SpinPolicy;
 use crate::sched::tuning::{MOVE, Nanos};
 
 /// One look at another P.
@@ -68,8 +68,6 @@ pub(crate) struct Thief {
     spin: SpinPolicy,
     /// Its last search has seen Gs that were not worth taking.
     pub(crate) has_declined: Cell<bool>,
-    /// Whether to look at the sockets just before parking.
-    pub(crate) last_look: Backoff,
     /// One for each P, by its index.
     sightings: RefCell<Vec<Sighting>>,
 }
