@@ -62,16 +62,13 @@ pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 /// sysmon's pause after it has acted. One blocked poll is often followed by more.
 pub(super) const SYSMON_PAUSE_MIN: Duration = Duration::from_micros(20);
 
-/// How long a P may give no sign of life before sysmon looks, and sysmon's longest pause while it
-/// keeps watch. A thread that wakes this often costs 1 to 3% of a core.
+/// sysmon's longest pause while it keeps watch. A thread that wakes this often costs 1 to 3% of a
+/// core.
 pub(super) const SYSMON_PAUSE_MAX: Duration = Duration::from_millis(1);
 
-/// How long a P that serves sockets may give no sign of life, while the runtime is calm. To move
-/// sysmon's alarm every millisecond would add a sixth to the cost of a lightly loaded service.
-pub(super) const CALM_PATIENCE: Nanos = 4_000_000;
-
-/// A runtime is calm unless a P has overrun the usual alarm within this time.
-pub(super) const CALM_AFTER: Nanos = 1_000_000_000;
+/// How long a P may be held before sysmon looks. To move its alarm every millisecond would add a
+/// sixth to the cost of a lightly loaded service.
+pub(super) const PATIENCE: Nanos = 3_000_000;
 
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);

@@ -1,66 +1,40 @@
-//! How sysmon sleeps until a P has gone for a while without a sign of life.
+//! How sysmon sleeps: it looks at least once in [`PATIENCE`] at a P that is held for that long.
 //!
-//! sysmon sleeps on an alarm, and the Ms keep that from ringing. One that takes a P sets it, and
-//! those that get on with their work put it off. The last to park moves it to just after the next
-//! timer, where it will be wanted. So a runtime whose polls are all quick never wakes sysmon.
+//! It sleeps on an alarm. An M that takes the first P sets that, or puts it off if it is near. The
+//! last to park moves it to just after the next timer, where it will be wanted. So a runtime that
+//! keeps going idle never wakes sysmon, and a busy one never touches the alarm.
 //!
-//! Each move of the alarm is a system call that reprograms a hardware timer. A service pays that
-//! for each request, so it gets a later alarm for as long as all its polls are quick.
+//! Each move is a system call that reprograms a hardware timer. It is made under a lock, so that
+//! the kernel's alarm and `rings_at` agree. Only an M that has such a call to make takes that lock.
 //!
 //! # While a P is held, sysmon is awake or the alarm rings soon
 //! To sleep, sysmon says so, **fences**, looks at the Ps again, and sets the alarm if one is busy.
-//! An M that has taken a P **fences**, and sets the alarm if sysmon has said so. The alarm changes
-//! under one lock, and is moved far off only if every P is idle. So if one M parks as another takes
-//! a P, either the first sees that P and leaves the alarm alone, or the second sets it again.
+//! To move the alarm far off, an M says so, **fences**, and does it only if every P is still idle.
+//! An M that has taken a P **fences**, and sets the alarm if it sees what either has said.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-
 use std::time::Duration;
 
 use crate::primitive::{AtomicBool, AtomicU64, Mutex, fence};
 use crate::sched::chaos;
-use crate::sched::tuning::{CALM_AFTER, CALM_PATIENCE, Nanos, OVERDUE, SYSMON_PAUSE_MAX, TURN};
+use crate::sched::tuning::{Nanos, PATIENCE};
 use crate::sys::alarm::Alarm;
 use crate::sys::thread::OsThread;
 use crate::timers::NEVER;
 
-/// The times by which the alarm is set.
-#[derive(Clone, Copy)]
-struct Patience {
-    /// How long after a P's last sign of life the alarm rings.
-    delay: Nanos,
-    /// An alarm that is nearer than this is put off, so a shorter idle time passes without a ring.
-    margin: Nanos,
-}
-
-impl Patience {
-    const USUAL: Self = Self {
-        delay: SYSMON_PAUSE_MAX.as_nanos() as Nanos,
-        margin: OVERDUE,
-    };
-    const CALM: Self = Self {
-        delay: CALM_PATIENCE,
-        margin: CALM_PATIENCE / Self::USUAL.delay * OVERDUE,
-    };
-}
-
-#[derive(Default)]
-struct Gaps {
-    /// When the last P went idle, if none has been taken since.
-    idle_since: Option<Nanos>,
-    /// Whether the last such gap was too short for the alarm to ring in it.
-    are_short: bool,
-}
+/// An alarm that is nearer than this is put off, so a shorter idle time passes without a ring.
+const MARGIN: Nanos = PATIENCE * 2 / 5;
 
 pub(crate) struct SysmonSleep {
-    /// `asleep` and `rings_at` change only under the lock of `gaps`.
+    /// These two change only under the lock of `moving`.
     asleep: AtomicBool,
     rings_at: AtomicU64,
-    gaps: Mutex<Gaps>,
+    moving: Mutex<()>,
+    /// When the last P went idle, and whether the idle time before that was within [`MARGIN`].
+    idle_since: AtomicU64,
+    gaps_are_short: AtomicBool,
     wanted_after: AtomicU64,
-    is_patient: AtomicBool,
-    calm_from: AtomicU64,
     alarm: Box<dyn Alarm>,
     thread: OnceLock<OsThread>,
 }
@@ -70,10 +44,10 @@ impl SysmonSleep {
         Self {
             asleep: AtomicBool::new(false),
             rings_at: AtomicU64::new(NEVER),
-            gaps: Mutex::default(),
+            moving: Mutex::default(),
+            idle_since: AtomicU64::new(NEVER),
+            gaps_are_short: AtomicBool::new(false),
             wanted_after: AtomicU64::new(NEVER),
-            is_patient: AtomicBool::new(false),
-            calm_from: AtomicU64::new(0),
             alarm,
             thread: OnceLock::new(),
         }
@@ -104,134 +78,83 @@ impl SysmonSleep {
         self.set_asleep(false);
     }
 
-    /// Has the first M that is at work after `time` wake sysmon. An idle runtime sleeps on.
+    /// Lets the alarm ring after `time` even if the Ps keep going idle. An idle runtime sleeps on.
     pub(crate) fn wake_if_busy_after(&self, time: Nanos) {
         self.wanted_after.store(time, Relaxed);
     }
 
-    #[inline]
-    fn wake_if_wanted(&self, now: Nanos) {
-        if now > self.wanted_after.load(Relaxed) && self.wanted_after.swap(NEVER, Relaxed) != NEVER
-        {
-            self.wake_now();
-        }
-    }
-
-    /// A P has gone without a sign of life for longer than the usual alarm allows. More such polls
-    /// are likely to follow, and the later alarm would let the shorter ones pass unseen.
-    pub(crate) fn end_calm(&self, now: Nanos) {
-        self.calm_from.store(now + CALM_AFTER, Relaxed);
-        self.is_patient.store(false, Relaxed);
-    }
-
-    /// For an M that takes a P, before [`p_is_busy`](Self::p_is_busy). `next_timer` is `None` unless
-    /// it does so for sockets. The choice holds for all Ps until the next is taken, so only an M
-    /// that `is_alone` may make the alarm later: another P may be stalled already.
-    #[inline]
-    pub(crate) fn choose_patience(&self, now: Nanos, next_timer: Option<Nanos>, is_alone: bool) {
-        let is_patient = next_timer.is_some_and(|due| due > now + CALM_PATIENCE)
-            && now >= self.calm_from.load(Relaxed)
-            && (is_alone || self.is_patient.load(Relaxed));
-        // Every busy P reads this line, so it is written only for a change.
-        if self.is_patient.load(Relaxed) != is_patient {
-            self.is_patient.store(is_patient, Relaxed);
-        }
-    }
-
-    #[inline]
-    fn patience(&self) -> Patience {
-        match self.is_patient.load(Relaxed) {
-            true => Patience::CALM,
-            false => Patience::USUAL,
-        }
-    }
-
     fn set_asleep(&self, asleep: bool) {
-        let _locked = self.gaps.lock();
+        let _moving = self.moving.lock();
         self.rings_at.store(NEVER, Relaxed);
         self.asleep.store(asleep, Relaxed);
     }
 
-    /// Moves the alarm to `at`, if sysmon sleeps. The caller holds the lock of `gaps`.
-    fn set_alarm(&self, at: Nanos, now: Nanos) {
-        if self.asleep.load(Relaxed) && self.rings_at.load(Relaxed) != at {
-            self.rings_at.store(at, Relaxed);
-            let delay = Duration::from_nanos(at.saturating_sub(now));
-            self.alarm.set((at != NEVER).then_some(delay));
-        }
+    fn ring_at(&self, at: Nanos, now: Nanos) {
+        let delay = Duration::from_nanos(at.saturating_sub(now));
+        self.alarm.set((at != NEVER).then_some(delay));
     }
 
-    /// For an M that has just taken a P. `oldest_sign` is the oldest of the busy Ps' signs of life.
+    /// For an M that has just taken a P. It may put the alarm off only if it `is_alone`, since
+    /// another P may be stalled.
     #[inline]
-    pub(crate) fn p_is_busy(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
-        // Pairs with the fence in `sleep`.
+    pub(crate) fn p_is_busy(&self, now: Nanos, is_alone: bool) {
+        // Pairs with the fences in `sleep` and `all_ps_are_idle`.
         fence(SeqCst);
         if !self.asleep.load(Relaxed) {
             return;
         }
-        let Patience { delay, margin } = self.patience();
-        let mut gaps = self.gaps.lock();
-        if let Some(since) = gaps.idle_since.take() {
-            gaps.are_short = now < since + margin;
+        if is_alone {
+            if now > self.wanted_after.load(Relaxed) {
+                return self.wake_now();
+            }
+            let gap = now.checked_sub(self.idle_since.load(Relaxed));
+            self.gaps_are_short
+                .store(gap.is_some_and(|gap| gap < MARGIN), Relaxed);
         }
-        if self.rings_at.load(Relaxed) > now + delay {
-            // At least a turn from now. If the alarm rang at once, sysmon could see one short call
-            // on two looks, and take its P.
-            self.set_alarm((oldest_sign().min(now) + delay).max(now + TURN), now);
-        } else {
-            self.put_off(now, oldest_sign);
+        let must_move = || {
+            let rings_at = self.rings_at.load(Relaxed);
+            rings_at > now + PATIENCE || is_alone && rings_at < now + MARGIN
+        };
+        if must_move() {
+            let _moving = self.moving.lock();
+            if self.asleep.load(Relaxed) && must_move() {
+                self.rings_at.store(now + PATIENCE, Relaxed);
+                self.ring_at(now + PATIENCE, now);
+            }
         }
     }
 
-    /// For an M that has just given a sign of life, `silence` after its last.
+    /// For an M that has parked and seen every P idle. It moves the alarm to just after the next
+    /// timer. If the runtime's last idle time was short, that stays: to move it away and back would
+    /// cost two system calls.
     #[inline]
-    pub(crate) fn p_gets_on(
+    pub(crate) fn all_ps_are_idle(
         &self,
         now: Nanos,
-        silence: Nanos,
-        oldest_sign: impl FnOnce() -> Nanos,
+        next_timer: impl FnOnce() -> Nanos,
+        still_are: impl FnOnce() -> bool,
     ) {
-        if silence > Patience::USUAL.delay {
-            self.end_calm(now);
-        }
-        self.wake_if_wanted(now);
-        if self.rings_at.load(Relaxed) < now + self.patience().margin {
-            let _locked = self.gaps.lock();
-            self.put_off(now, oldest_sign);
-        }
-    }
-
-    /// Postpones an alarm that is about to ring. The caller holds the lock of `gaps`.
-    /// Each move is a system call, so one by less than [`TURN`] is left out.
-    fn put_off(&self, now: Nanos, oldest_sign: impl FnOnce() -> Nanos) {
-        let rings_at = self.rings_at.load(Relaxed);
-        let Patience { delay, margin } = self.patience();
-        let later = (rings_at < now + margin).then(|| oldest_sign().min(now) + delay);
-        if let Some(later) = later.filter(|&later| later >= rings_at + TURN) {
-            self.set_alarm(later, now);
-        }
-    }
-
-    /// For an M that has parked. If every P is idle, `all_idle` gives the time and that of the
-    /// next timer, and the alarm moves to just after that timer. If the runtime's last idle time
-    /// was short, it stays: to move it away and back would cost two system calls.
-    #[inline]
-    pub(crate) fn p_is_idle(&self, all_idle: impl FnOnce() -> Option<(Nanos, Nanos)>) {
-        if !self.asleep.load(Relaxed) {
+        self.idle_since.store(now, Relaxed);
+        if !self.asleep.load(Relaxed) || self.gaps_are_short.load(Relaxed) {
             return;
         }
-        let mut gaps = self.gaps.lock();
-        if let Some((now, next_timer)) = all_idle() {
-            gaps.idle_since = Some(now);
-            if !gaps.are_short {
-                self.set_alarm(next_timer.saturating_add(Patience::USUAL.delay), now);
+        let at = next_timer().saturating_add(PATIENCE);
+        let _moving = self.moving.lock();
+        let before = self.rings_at.load(Relaxed);
+        if self.asleep.load(Relaxed) && before != at {
+            self.rings_at.store(at, Relaxed);
+            // Pairs with the fence in `p_is_busy`.
+            fence(SeqCst);
+            match still_are() {
+                true => self.ring_at(at, now),
+                false => self.rings_at.store(before, Relaxed),
             }
         }
     }
 
     /// Ends sysmon's sleep or pause. It then counts as awake, so no M touches the alarm.
     pub(crate) fn wake_now(&self) {
-        let _locked = self.gaps.lock();
+        let _moving = self.moving.lock();
         self.asleep.store(false, Relaxed);
         self.rings_at.store(NEVER, Relaxed);
         self.alarm.set(Some(Duration::ZERO));

@@ -107,7 +107,7 @@ fn sysmon_sleeps_beside(idle: Arc<Idle>, ms: fn(&Arc<Idle>, &Arc<SysmonSleep>)) 
     });
     let look_again = || {
         if idle.busy_ps() > 0 {
-            sleep.p_is_busy(0, || 0);
+            sleep.p_is_busy(0, false);
         }
         others.join().unwrap();
         assert!(*alarm.0.lock());
@@ -121,7 +121,7 @@ fn sysmon_does_not_sleep_unwatched_while_a_p_is_taken() {
     model(3, || {
         sysmon_sleeps_beside(lists(1, 0).0, |idle, sleep| {
             assert!(idle.take_p(None).is_some());
-            sleep.p_is_busy(0, || 0);
+            sleep.p_is_busy(0, false);
         });
     });
 }
@@ -134,11 +134,13 @@ fn the_last_m_to_park_does_not_cancel_the_alarm_of_one_that_takes_a_p() {
                 let idle = idle.clone();
                 move |sleep| {
                     drop(idle.park(&Arc::new(0), Some(P(0)), false, || false));
-                    sleep.p_is_idle(|| (idle.busy_ps() == 0).then_some((0, NEVER)));
+                    if idle.busy_ps() == 0 {
+                        sleep.all_ps_are_idle(0, || NEVER, || idle.busy_ps() == 0);
+                    }
                 }
             });
             assert!(idle.take_p(None).is_some());
-            sleep.p_is_busy(MS, || MS);
+            sleep.p_is_busy(MS, false);
             parking.join().unwrap();
         });
     });

@@ -46,7 +46,6 @@ use crate::sched::m::{Arrival, Job, M, Recruit};
 use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
 use crate::sched::slow::queue::{Locked, SlowQueue};
-use crate::sched::tuning::Nanos;
 use crate::sys::alarm::new_alarm;
 use crate::timers::{Clock, NEVER, Watcher, Wheel};
 use crate::unstable::Unstable;
@@ -182,22 +181,6 @@ impl Sched {
     /// will be free sooner than a thread can be woken, and sysmon steps in if not.
     pub(crate) fn has_work(&self) -> bool {
         !self.global.is_empty() || self.ps().any(|p| p.queue_len() > 0)
-    }
-
-    /// The status of each P that an M holds.
-    pub(crate) fn held_ps(&self) -> impl Iterator<Item = &Status> {
-        self.ps().filter_map(|p| {
-            let epoch = p.ownership.epoch();
-            epoch
-                .is_held()
-                .then(|| &*p.ownership.queue_of(epoch).status)
-        })
-    }
-
-    /// The oldest of the signs of life that the held Ps have last given.
-    pub(crate) fn oldest_sign_of_life(&self) -> Nanos {
-        let signs = self.held_ps().map(|status| status.alive_at.load(Relaxed));
-        signs.min().unwrap_or(NEVER)
     }
 
     /// Would a thread that spins be in nobody's way? `own_ps` is how many Ps it holds itself.

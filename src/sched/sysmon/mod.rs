@@ -4,7 +4,6 @@
 //! waking an idle P, or by giving a stalled P to another M.
 
 pub(crate) mod retake;
-pub(crate) mod rhythm;
 mod seen;
 
 use std::cell::LazyCell;
@@ -13,14 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use self::rhythm::{Outcome, Rhythm};
 use self::seen::Seen;
 use crate::observe::waits::coarse;
 use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
 use crate::sched::tuning::{
-    CORE_CHECK_PERIOD, LONG_POLL, Nanos, OVERDUE, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN,
+    CORE_CHECK_PERIOD, Nanos, OVERDUE, STUCK, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN,
     SYSMON_SWEEP_PERIOD, TURN,
 };
 use crate::sched::worker::slow::Keeper;
@@ -41,7 +39,7 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
         keeper: Keeper::default(),
         slow_look_at: NEVER,
     };
-    let mut rhythm = Rhythm::new();
+    let (mut pause, mut watches_until) = (None, 0);
     let mut count_cores_at = if sched.config.follows_cores {
         CORE_CHECK_PERIOD
     } else {
@@ -57,7 +55,12 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
             };
         }
         sched.sysmon.wake_if_busy_after(count_cores_at);
-        match rhythm.pause_after(sysmon.look()) {
+        let outcome = sysmon.look();
+        if outcome == Outcome::Acted {
+            watches_until = now + STUCK;
+        }
+        pause = next_pause(pause, outcome, now < watches_until);
+        match pause {
             Some(_) if chaos::strikes() => serve_for(sched, SYSMON_PAUSE_MIN),
             Some(pause) => serve_for(sched, pause),
             None => {
@@ -71,13 +74,38 @@ fn run(sched: &Arc<Sched>, follow_cores: FollowCores) {
     sched.template.close();
 }
 
+/// What a look has found, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    /// Every P is idle or makes quick polls.
+    Quiet,
+    Busy,
+    Acted,
+}
+
+/// The pause is short after sysmon has acted, since one blocked poll is often followed by more, and
+/// then doubles. `None` if it is to sleep until its alarm rings.
+pub(crate) fn next_pause(
+    last: Option<Duration>,
+    outcome: Outcome,
+    has_acted_lately: bool,
+) -> Option<Duration> {
+    match outcome {
+        Outcome::Quiet if !has_acted_lately => None,
+        Outcome::Acted => Some(SYSMON_PAUSE_MIN),
+        _ => Some(last.map_or(Duration::from_nanos(TURN), |last| {
+            (2 * last).min(SYSMON_PAUSE_MAX)
+        })),
+    }
+}
+
 /// The last look before a sleep. `None` if only the alarm has to end it.
 fn longest_sleep(sched: &Sched, slow_look_at: Nanos) -> Option<Duration> {
     if sched.closures.wants_thread() || sched.template.has_requests() || sched.lifecycle.is_over() {
         return Some(Duration::ZERO);
     }
     if sched.idle.busy_ps() > 0 {
-        (sched.sysmon).p_is_busy(sched.clock.nanos(), || sched.oldest_sign_of_life());
+        (sched.sysmon).p_is_busy(sched.clock.nanos(), false);
     }
     let mut slow = sched.slow();
     // A G that has come since the last look may have woken sysmon before it began this sleep.
@@ -197,16 +225,10 @@ fn inspect(
     {
         leased.status.nudged.store(true, Relaxed);
     }
-    let is_quick = still.poll.is_none()
-        && leased.status.mean_poll.load(Relaxed) < TURN
-        && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
+    let is_quick = still.poll.is_none() && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
     let retaken = retake::inspect(sched, keeper, (p, seen, &still), work_waits);
-    if retaken {
-        sched.sysmon.end_calm(now);
-    }
+
     match retaken {
-        // A poll that computes takes milliseconds to show itself, so an early look would not help.
-        true if seen.cpu_used() >= LONG_POLL => Outcome::Busy,
         true => Outcome::Acted,
         false if is_quick => Outcome::Quiet,
         false => Outcome::Busy,

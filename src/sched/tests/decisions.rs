@@ -8,8 +8,8 @@ use crate::sched::m::idle::{Idle, Indexed, Pairing, SleepOn};
 use crate::sched::m::spin::SpinPolicy;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
 use crate::sched::p::ownership::{Ownership, Pushed};
-use crate::sched::sysmon::rhythm::Outcome::{self, Acted, Busy, Quiet};
-use crate::sched::sysmon::rhythm::Rhythm;
+use crate::sched::sysmon::Outcome::{self, Acted, Busy, Quiet};
+use crate::sched::sysmon::next_pause;
 use crate::sched::worker::find_runnable::share_of;
 use crate::sched::worker::thief::{Glance, Prospect, Sighting};
 use crate::sys::alarm::Alarm;
@@ -185,8 +185,11 @@ fn a_victim_that_gets_on_has_not_stood_still() {
 
 /// The microseconds that sysmon pauses after each of these looks, or zero where it goes to sleep.
 fn pauses<const LOOKS: usize>(looks: [Outcome; LOOKS]) -> [u128; LOOKS] {
-    let mut rhythm = Rhythm::new();
-    looks.map(|look| rhythm.pause_after(look).unwrap_or_default().as_micros())
+    let mut pause = None;
+    looks.map(|look| {
+        pause = next_pause(pause, look, false);
+        pause.unwrap_or_default().as_micros()
+    })
 }
 
 #[test]
@@ -214,36 +217,12 @@ fn alarm_settings(ms: impl FnOnce(&SysmonSleep)) -> Vec<Option<u128>> {
 }
 
 #[test]
-fn the_alarm_is_put_off_only_while_every_p_gets_on() {
-    let with_other_p_alive_until = |end: u64| {
-        alarm_settings(|sleep| {
-            sleep.p_is_busy(0, || 0);
-            for now in (1..=20).map(|check| check * 100 * US) {
-                sleep.p_gets_on(now, 0, || now.min(end * US));
-            }
-        })
+fn only_an_m_that_is_alone_puts_the_alarm_off() {
+    let with_a_request_each_ms = |is_alone| {
+        alarm_settings(|sleep| (0..6).for_each(|ms| sleep.p_is_busy(ms * 1000 * US, is_alone)))
     };
-    assert_eq!(with_other_p_alive_until(9000), [Some(1000); 3]);
-    assert_eq!(with_other_p_alive_until(300), [Some(1000), Some(600)]);
-}
-
-#[test]
-fn the_alarm_is_later_only_for_sockets_on_a_calm_runtime_with_no_timer_near() {
-    let delay = |silence: u64, now: u64, next_timer, is_alone| {
-        let settings = alarm_settings(|sleep| {
-            sleep.p_gets_on(0, silence, || 0);
-            sleep.choose_patience(now, next_timer, is_alone);
-            sleep.p_is_busy(now, || now);
-        });
-        settings[0].unwrap()
-    };
-    let (quick, slow, calm) = (1000 * US, 1001 * US, 1_000_000 * US);
-    assert_eq!(delay(quick, 0, Some(NEVER), true), 4000);
-    assert_eq!(delay(slow, calm - 1, Some(NEVER), true), 1000);
-    assert_eq!(delay(slow, calm, Some(NEVER), true), 4000);
-    assert_eq!(delay(quick, 0, Some(3000 * US), true), 1000);
-    assert_eq!(delay(quick, 0, None, true), 1000);
-    assert_eq!(delay(quick, 0, Some(NEVER), false), 1000);
+    assert_eq!(with_a_request_each_ms(true), [Some(3000); 3]);
+    assert_eq!(with_a_request_each_ms(false), [Some(3000)]);
 }
 
 #[test]
@@ -254,11 +233,11 @@ fn a_tick_moves_the_alarm_once_and_an_idle_runtime_has_none() {
             (10_030 * US, 20_000 * US),
             (20_030 * US, NEVER),
         ] {
-            sleep.p_is_busy(now, || now);
-            sleep.p_is_idle(|| Some((now, next_timer)));
+            sleep.p_is_busy(now, true);
+            sleep.all_ps_are_idle(now, || next_timer, || true);
         }
     });
-    assert_eq!(settings, [Some(1000), Some(11_000), Some(10_970), None]);
+    assert_eq!(settings, [Some(3000), Some(13_000), Some(12_970), None]);
 }
 
 #[test]

@@ -126,14 +126,9 @@ fn take_local(g0: &G0) -> Option<G> {
     g0.with_p(|held| (held.lease.queue().pop()).or_else(|| held.lease.queue().take_next()))?
 }
 
-/// Notes that this P is not stuck, and puts off sysmon's alarm, which would otherwise ring.
+/// Notes that this P is not stuck.
 fn give_sign_of_life(g0: &G0, now: Nanos) {
-    let silence = g0.with_p(|held| {
-        let last = held.status().alive_at.load(Relaxed);
-        held.status().alive_at.store(now, Relaxed);
-        now.saturating_sub(last)
-    });
-    (g0.sched.sysmon).p_gets_on(now, silence.unwrap_or(0), || g0.sched.oldest_sign_of_life());
+    g0.with_p(|held| held.status().alive_at.store(now, Relaxed));
 }
 
 /// Tells the rota of the polls since it last heard. Returns whose turn they were, and their mean.

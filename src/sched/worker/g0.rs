@@ -148,9 +148,9 @@ impl G0 {
         }
         self.fairness.take_unbooked();
         self.end_streak();
-        let next_timer = for_sockets.then(|| self.sched.next_deadline());
-        (self.sched.sysmon).choose_patience(now, next_timer, self.sched.idle.busy_ps() == 1);
-        (self.sched.sysmon).p_is_busy(now, || self.sched.oldest_sign_of_life());
+        self.sched
+            .sysmon
+            .p_is_busy(now, self.sched.idle.busy_ps() == 1);
         self.thief.set_spinning(arrival == Arrival::Spinning);
         self.call_unpark_hook();
     }

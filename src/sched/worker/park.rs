@@ -65,8 +65,12 @@ pub(crate) fn park(g0: &G0) -> Job {
         }
     });
     sched.deliver(pairing);
-    let times = || (g0.busy_since(), sched.next_deadline());
-    (sched.sysmon).p_is_idle(|| (sched.idle.busy_ps() == 0).then(times));
+    let all_are_idle = || sched.idle.busy_ps() == 0;
+    if all_are_idle() {
+        sched
+            .sysmon
+            .all_ps_are_idle(g0.busy_since(), || sched.next_deadline(), all_are_idle);
+    }
     sched.advance_shutdown();
     match sleep_on {
         SleepOn::Netpoller => sleep_in_netpoller(g0),
