@@ -49,8 +49,10 @@ pub(crate) struct Limit {
     phase: Phase,
     baseline: Nanos,
     round_ends_at: Nanos,
-    /// `None` until the polls from before a change of the limit have made room for a new one.
+    /// After a change of the limit it is `None`, until a poll that began after that has ended.
+    /// Little's law holds only while the number under way is steady.
     window: Option<Window>,
+    changed_at: Nanos,
     /// The mean poll and the most sleepers at once, in the last window that was no baseline.
     last: (Nanos, usize),
     counted_until: Nanos,
@@ -80,21 +82,33 @@ impl Limit {
         }
     }
 
-    /// Counts a new sleeper, which has already slept for `so_far` on a P.
-    pub(crate) fn begin_poll(&mut self, so_far: Nanos) {
-        self.window.get_or_insert_default().time_in_polls += so_far;
+    /// Counts the time for which a retaken sleeper has already slept on its P.
+    pub(crate) fn add_time(&mut self, so_far: Nanos) {
+        if let Some(window) = &mut self.window {
+            window.time_in_polls += so_far;
+        }
     }
 
-    /// Counts the end of a sleeper. True if that has completed a measurement.
-    pub(crate) fn end_poll(&mut self, now: Nanos, procs: usize) -> bool {
-        let limit = self.get(procs);
-        let is_complete = |window: &mut Window| {
-            window.ended += 1;
-            window.ended >= window.peak.max(SAMPLES)
-        };
-        let Some(window) = self.window.take_if(is_complete) else {
+    /// Counts the end of a sleeper that `began` then. True if that has completed a measurement.
+    pub(crate) fn end_poll(&mut self, began: Nanos, now: Nanos, procs: usize) -> bool {
+        let Some(window) = &mut self.window else {
+            self.window = (began >= self.changed_at).then(Window::default);
             return false;
         };
+        window.ended += 1;
+        if window.ended < window.peak.max(SAMPLES) {
+            return false;
+        }
+        let (window, before) = (std::mem::take(window), self.get(procs));
+        self.decide(&window, now, procs);
+        if self.get(procs) != before {
+            (self.window, self.changed_at) = (None, now);
+        }
+        true
+    }
+
+    fn decide(&mut self, window: &Window, now: Nanos, procs: usize) {
+        let limit = self.get(procs);
         let mean = window.time_in_polls / window.ended as Nanos;
         let is_full = window.peak >= limit;
         if self.phase == Phase::Baseline {
@@ -104,7 +118,7 @@ impl Limit {
             let (last_mean, last_peak) = self.last;
             let kept = self.sleepers.min(2 * last_peak) * usize::from(is_near(last_mean, mean));
             self.sleepers = kept.max(procs << u32::from(is_full));
-            return true;
+            return;
         }
         self.last = (mean, window.peak);
         if !is_near(mean, self.baseline) {
@@ -118,14 +132,13 @@ impl Limit {
         if now >= self.round_ends_at {
             self.phase = Phase::Baseline;
         }
-        true
     }
 
     /// For when no poll ends, since those under way may be waiting for one that has not begun.
     pub(crate) fn raise_to(&mut self, sleepers: usize, now: Nanos) {
         self.sleepers = self.sleepers.max(sleepers);
         (self.phase, self.window) = (Phase::Settled, None);
-        self.round_ends_at = now;
+        (self.round_ends_at, self.changed_at) = (now, now);
     }
 }
 
@@ -145,16 +158,17 @@ mod tests {
         let mut started = Vec::new();
         while now < 10_000 * MS {
             while ends.len() < limit.get(2).min(64) {
-                limit.begin_poll(0);
-                ends.push(Reverse(
+                ends.push(Reverse((
                     now + MS * length(now / MS, ends.len() as Nanos + 1),
-                ));
+                    now,
+                )));
                 started.push((now / MS, ends.len()));
             }
-            now = ends.peek().unwrap().0;
+            let began;
+            Reverse((now, began)) = *ends.peek().unwrap();
             limit.advance(now, ends.len());
             ends.pop();
-            limit.end_poll(now, 2);
+            limit.end_poll(began, now, 2);
         }
         started
     }

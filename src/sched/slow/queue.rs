@@ -331,10 +331,8 @@ impl Locked<'_> {
         self.count(key, 1, now);
         let side = &mut self.sides[kind as usize];
         (side.moved_at, side.has_pass) = (now, false);
-        // A retake is admitted while the queue's polls from before a baseline are still under way.
-        let is_in_step = self.side(kind).from_queue <= self.limit.get(self.procs);
-        if kind == Kind::Sleeping && is_in_step {
-            self.limit.begin_poll(now.saturating_sub(began));
+        if kind == Kind::Sleeping {
+            self.limit.add_time(now.saturating_sub(began));
             self.retaken_peak = self.retaken_peak.max(self.side(kind).retaken);
         }
         self.permit(Some(key))
@@ -390,7 +388,7 @@ impl Locked<'_> {
         if poll.kind == Kind::Sleeping
             && poll.counts
             && has_slept
-            && self.limit.end_poll(now, procs)
+            && self.limit.end_poll(poll.began, now, procs)
         {
             self.is_pressed = std::mem::take(&mut self.retaken_peak) >= self.allowance();
         }

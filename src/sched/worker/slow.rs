@@ -168,7 +168,7 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
     let (sched, vitals) = (&g0.sched, &g0.m.vitals);
     let (stall, mut standing) = (vitals.lower_flag(), Standing::of(meta));
     g0.notice_retake();
-    g0.notes.heir.set(0);
+    let unused_turn = g0.notes.heir.take();
     if let Some(fed) = g0.notes.fed.take() {
         sched.slow.sites.set_feeds(meta.site, fed);
         standing.is_held_back = true;
@@ -204,6 +204,10 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
             _ => {}
         }
         standing.score = standing.score.after(long);
+        if long.is_none() && !standing.is_held_back {
+            // It inherits its own turn, so a wrong guess costs one wait and not one for each poll.
+            standing.streak = unused_turn;
+        }
     }
     standing.store(meta);
 }
