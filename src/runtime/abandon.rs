@@ -119,7 +119,7 @@ mod tests {
                 calls
             });
             (0..2).for_each(|_| has_begun.recv_timeout(PATIENCE).unwrap());
-            let behind_them = runtime.spawn_own_blocking(|| ());
+            let behind_them = runtime.spawn_blocking(|| ());
             drop((calls, began));
 
             let (dropped, is_dropped) = mpsc::channel();

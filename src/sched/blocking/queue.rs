@@ -160,6 +160,8 @@ impl<C, T> ClosureQueue<C, T> {
     fn admit_first(&self, queues: &mut Queues<C, T>) -> Option<C> {
         let first = (self.admitted() < self.cap).then(|| queues.waiting.pop_front())??;
         let lowered = if queues.waiting.is_empty() {
+            // A burst's memory would otherwise stay for as long as the runtime does.
+            queues.waiting.shrink_to(self.cap);
             SOME_WAIT
         } else {
             0

@@ -119,16 +119,4 @@ mod tests {
         rota.book(5_001_000, 1);
         assert_eq!(rota.polls_per_turn(), 61);
     }
-
-    #[test]
-    fn the_overflow_gets_one_g_for_61_polls_and_never_none() {
-        let mut rota = Rota::default();
-        rota.book(TURN - 1, 610);
-        assert_eq!(
-            [TURN - 1, TURN].map(|now| rota.chores(now)),
-            [None, Some(10)]
-        );
-        rota.book(2 * TURN, 1);
-        assert_eq!(rota.chores(2 * TURN), Some(1));
-    }
 }

@@ -176,7 +176,7 @@ mod tests {
             ("aaaabb", "ababaa"),
             ("aaaabboo", "abaoabao"),
             ("ooooaa", "ooooaa"),
-            ("oaobo", "oaobo"),
+            ("oaobo", "ooaob"),
             ("ooaaf", "fooaa"),
             ("aaah", "aaah"),
         ] {

@@ -243,7 +243,7 @@ pub(crate) fn call_on_m(g0: &G0, closure: Closure) -> Option<Closure> {
         // No task may run on this thread again. If the OS refuses another, the P has to wait.
         hand_off(g0, None);
         while g0.has_p() {
-            std::thread::sleep(SYSMON_PAUSE_MAX);
+            crate::sys::pause(SYSMON_PAUSE_MAX);
             hand_off(g0, None);
         }
     }
