@@ -14,8 +14,8 @@ use std::cell::Cell;
 use std::future::Future;
 use std::marker::PhantomData;
 use std::pin::Pin;
-#[cfg(feature = "rt")]
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker, ready};
 
@@ -52,16 +52,16 @@ pub(crate) enum Yield {
 
 static NEVER_RAISED: AtomicBool = AtomicBool::new(false);
 
-/// Called by an operation while a flag is raised, with the task's abort flag. If it returns true,
-/// the rest of the budget is spent.
-pub(crate) type OnFlag = fn(aborted: bool) -> bool;
+/// Called by an operation of a task that is aborted, or whose runtime is closing. If it returns
+/// true, the rest of the budget is spent.
+pub(crate) static ON_FLAG: OnceLock<fn(aborted: bool) -> bool> = OnceLock::new();
 
 struct ThreadState {
     budget: Cell<Budget>,
-    /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_slice_flag`].
-    slice_flag: Cell<*const AtomicBool>,
+    /// Points at [`NEVER_RAISED`], or at the flag lent to a running [`with_closing_flag`].
+    closing_flag: Cell<*const AtomicBool>,
     /// The same for [`with_abort_flag`].
-    abort_flag: Cell<(*const AtomicBool, OnFlag)>,
+    abort_flag: Cell<*const AtomicBool>,
     /// Wakes a task whose operation has been turned away.
     wake_refused: Cell<fn(&Waker)>,
     yielded: Cell<Option<Yield>>,
@@ -73,8 +73,8 @@ thread_local! {
     static STATE: ThreadState = const {
         ThreadState {
             budget: Cell::new(Budget::UNLIMITED),
-            slice_flag: Cell::new(&NEVER_RAISED),
-            abort_flag: Cell::new((&NEVER_RAISED, |_| false)),
+            closing_flag: Cell::new(&NEVER_RAISED),
+            abort_flag: Cell::new(&NEVER_RAISED),
             wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
@@ -83,26 +83,29 @@ thread_local! {
 }
 
 impl ThreadState {
-    /// The slice flag and the abort flag.
+    /// The closing flag and the abort flag.
     #[inline]
     fn flags(&self) -> (bool, bool) {
-        let (slice, abort) = (self.slice_flag.get(), self.abort_flag.get().0);
+        let (closing, abort) = (self.closing_flag.get(), self.abort_flag.get());
         // SAFETY: each pointer is to a static, or to a flag that is borrowed further up this
         // stack, and unhooked before that borrow ends.
-        unsafe { ((*slice).load(Relaxed), (*abort).load(Relaxed)) }
+        unsafe { ((*closing).load(Relaxed), (*abort).load(Relaxed)) }
     }
 
     /// Can an operation go ahead with no help from the scheduler?
     #[inline]
     fn is_clear(&self) -> bool {
-        let (slice, abort) = self.flags();
-        !((self.budget.get() == Budget::SPENT) | slice | abort)
+        let (closing, abort) = self.flags();
+        !((self.budget.get() == Budget::SPENT) | closing | abort)
     }
 
     /// For an operation that is not clear: makes the callback, and tells whether budget is left.
     #[cold]
     fn may_go_on(&self) -> bool {
-        if self.budget.get() != Budget::SPENT && (self.abort_flag.get().1)(self.flags().1) {
+        // A root future and a destructor have no abort flag, and are never stopped.
+        let is_in_task = !ptr::eq(self.abort_flag.get(), &NEVER_RAISED);
+        let must_stop = || ON_FLAG.get().is_some_and(|on_flag| on_flag(self.flags().1));
+        if self.budget.get() != Budget::SPENT && is_in_task && must_stop() {
             self.budget.set(Budget::SPENT);
         }
         self.budget.get() != Budget::SPENT
@@ -117,24 +120,19 @@ pub(crate) fn with_budget<R>(budget: Budget, body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// Runs `body`, during which raising `flag` makes the operations of a task call its [`OnFlag`].
+/// Runs `body`, during which raising `flag` makes the operations of a task call [`ON_FLAG`].
 #[cfg(feature = "rt")]
-pub(crate) fn with_slice_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
-    let outer = STATE.with(|state| state.slice_flag.replace(ptr::from_ref(flag)));
-    let _restore = OnDrop(move || STATE.with(|state| state.slice_flag.set(outer)));
+pub(crate) fn with_closing_flag<R>(flag: &AtomicBool, body: impl FnOnce() -> R) -> R {
+    let outer = STATE.with(|state| state.closing_flag.replace(ptr::from_ref(flag)));
+    let _restore = OnDrop(move || STATE.with(|state| state.closing_flag.set(outer)));
     body()
 }
 
-/// Runs a task's `poll`, whose operations call `on_flag` while `flag` or the slice flag is raised.
+/// Runs a task's `poll`, whose operations call [`ON_FLAG`] while `flag` or the closing flag is raised.
 #[cfg(feature = "rt")]
 #[inline(always)]
-pub(crate) fn with_abort_flag<R>(
-    flag: &AtomicBool,
-    on_flag: OnFlag,
-    poll: impl FnOnce() -> R,
-) -> R {
-    let lent = (ptr::from_ref(flag), on_flag);
-    let outer = STATE.with(|state| state.abort_flag.replace(lent));
+pub(crate) fn with_abort_flag<R>(flag: &AtomicBool, poll: impl FnOnce() -> R) -> R {
+    let outer = STATE.with(|state| state.abort_flag.replace(ptr::from_ref(flag)));
     let _restore = OnDrop(move || STATE.with(|state| state.abort_flag.set(outer)));
     poll()
 }
@@ -143,7 +141,7 @@ pub(crate) fn with_abort_flag<R>(
 #[cfg(feature = "rt")]
 #[inline]
 pub(crate) fn without_flags<R>(poll: impl FnOnce() -> R) -> R {
-    with_abort_flag(&NEVER_RAISED, |_| false, poll)
+    with_abort_flag(&NEVER_RAISED, poll)
 }
 
 /// Runs `body`, during which an operation that is turned away passes its waker to `wake`.
@@ -260,12 +258,6 @@ pub(crate) fn force_yield(cx: &mut Context<'_>) {
 #[inline]
 pub(crate) fn note_yield() {
     STATE.with(|state| state.yielded.set(Some(Yield::Chosen)));
-}
-
-#[cfg(feature = "rt")]
-#[inline]
-pub(crate) fn is_slice_flagged() -> bool {
-    STATE.with(|state| state.flags().0)
 }
 
 /// Tells the scheduler whether the poll that has just ended has yielded.

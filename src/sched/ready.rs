@@ -4,7 +4,6 @@
 use std::task::Waker;
 
 use super::g::current::{self, Mode};
-use super::g::list::GList;
 use super::g::meta::{ExecutorId, Meta};
 use super::g::raw::GRef;
 use super::g::registry::{self, Executor};
@@ -13,7 +12,7 @@ use super::one_thread::current_thread::{Driver, with_driver};
 use super::one_thread::local_set::with_local_tasks;
 use super::shared::current::with_current;
 use super::worker::g0::{G0, with_g0};
-use super::worker::{meters, put, slice, slow};
+use super::worker::{put, slow};
 use crate::coop;
 use crate::first_panic::contain;
 use crate::unstable::UNSTABLE;
@@ -32,7 +31,7 @@ pub(super) enum Role<'a> {
 #[inline(always)]
 pub(super) fn with_role<R>(id: ExecutorId, visit: impl FnOnce(Role<'_>) -> R) -> R {
     with_g0(|g0| match g0 {
-        Some(g0) if g0.sched.id == id => visit(Role::Worker(g0)),
+        Some(g0) if g0.executor == id => visit(Role::Worker(g0)),
         _ => with_driver(|driver| match driver {
             Some(driver) if driver.sched.id == id => visit(Role::Driver(driver)),
             _ => visit(Role::Outsider),
@@ -69,7 +68,7 @@ impl Dispatch for Executors {
         let id = (g.meta().executor()).expect("a G that has been pending has an executor");
         with_role(id, |role| match role {
             Role::Worker(g0) => {
-                meters::note_wake(g0, g.meta());
+                g0.note_wake(g.meta());
                 put::put(g0, g, after_own_poll);
             }
             // As on tokio, a G that was aborted during its poll is gone before the next G runs.
@@ -88,33 +87,32 @@ impl Dispatch for Executors {
         });
     }
 
+    #[inline]
     fn enlist(g: &GRef) -> bool {
-        let Some(id) = g.meta().executor() else {
-            return false;
-        };
-        with_role(id, |role| match role {
-            Role::Worker(g0) => g0.sched.list.insert(g, g0.p_index().unwrap_or(0)),
-            _ => with_executor(id, |found| found.is_some_and(|it| it.list().insert(g, 0))),
-        })
+        let is_flagged = with_g0(|g0| g0.is_some_and(|g0| g0.vitals.is_flagged()));
+        g.meta().list_key().is_some() && !is_flagged || judge_and_enlist(g)
     }
 
     fn ended(meta: &Meta, panicked: bool) {
         let Some(id) = meta.executor() else { return };
-        let unlist = |list: &GList| list.remove(meta);
         let hook = with_role(id, |role| match role {
             Role::Worker(g0) => {
-                unlist(&g0.sched.list);
-                if g0
-                    .with_p(|held| held.status().metrics.ended.add(1))
-                    .is_none()
-                {
-                    g0.sched.list.count_end();
+                if g0.vitals.is_flagged() {
+                    slow::judge(g0, meta, true);
                 }
+                g0.sched.list.remove(meta);
+                g0.with_lent(|p| match p {
+                    Some(p) => {
+                        p.status().metrics.ended.add(1);
+                        put::note_end(g0, p, meta);
+                    }
+                    None => g0.sched.list.count_end(),
+                });
                 g0.sched.ending()?.note_end(panicked)
             }
             _ => with_executor(id, |found| {
                 let executor = found?;
-                unlist(executor.list());
+                executor.list().remove(meta);
                 executor.list().count_end();
                 UNSTABLE.then(|| executor.ending())??.note_end(panicked)
             }),
@@ -123,18 +121,23 @@ impl Dispatch for Executors {
             contain(|| hook(&meta.facts()));
         }
     }
+}
 
-    #[cold]
-    fn overran(meta: &Meta, has_ended: bool) {
-        with_g0(|g0| {
-            let own = g0.filter(|g0| Some(g0.sched.id) == meta.executor());
-            own.inspect(|g0| slow::judge(g0, meta, has_ended));
-        });
-    }
-
-    fn at_operation(aborted: bool) -> bool {
-        slice::at_operation(aborted)
-    }
+/// For a `Pending` that is its G's first, or ends a poll whose M is flagged.
+fn judge_and_enlist(g: &GRef) -> bool {
+    let Some(id) = g.meta().executor() else {
+        return false;
+    };
+    let is_listed = g.meta().list_key().is_some();
+    with_role(id, |role| match role {
+        Role::Worker(g0) => {
+            if g0.vitals.is_flagged() {
+                slow::judge(g0, g.meta(), false);
+            }
+            is_listed || g0.sched.list.insert(g, g0.last_p().unwrap_or(0))
+        }
+        _ => is_listed || with_executor(id, |found| found.is_some_and(|it| it.list().insert(g, 0))),
+    })
 }
 
 /// Wakes `waker` once the other work on this thread has had a turn.
@@ -162,9 +165,11 @@ pub(crate) fn wake_after_others(waker: &Waker) {
 /// Keeps `waker` until this M's poll ends. False if this thread is no M, or is in a blocking call.
 fn defer_on_m(waker: &Waker) -> bool {
     with_g0(|g0| {
-        let g0 = g0.filter(|g0| g0.call.mark().is_none());
-        g0.inspect(|g0| _ = yielding::defer(waker, |list| g0.sched.watch_yields(list)))
-            .is_some()
+        let g0 = g0.filter(|g0| g0.mark().is_none());
+        let Some(g0) = g0 else { return false };
+        g0.has_chores.set(true);
+        yielding::defer(waker, |list| g0.sched.watch_yields(list));
+        true
     })
 }
 
@@ -172,7 +177,7 @@ fn defer_on_m(waker: &Waker) -> bool {
 #[cfg(feature = "time")]
 #[inline]
 pub(crate) fn wheel(sched: &Sched) -> &Arc<Wheel> {
-    let own = with_g0(|g0| g0.filter(|g0| g0.sched.id == sched.id)?.p_index());
+    let own = with_g0(|g0| g0.filter(|g0| g0.executor == sched.id)?.last_p());
     let index = own.unwrap_or_else(|| match sched.procs() {
         1 => 0,
         procs => crate::random::generator().usize(..procs),
@@ -186,7 +191,7 @@ pub(crate) fn worker_index() -> Option<usize> {
     if with_driver(|driver| driver.is_some()) {
         return Some(0);
     }
-    with_g0(|g0| g0.filter(|g0| g0.call.mark().is_none())?.last_p())
+    with_g0(|g0| g0.filter(|g0| g0.mark().is_none())?.last_p())
 }
 
 /// May a poll on this thread lose its P without the program having announced a blocking call?

@@ -62,15 +62,19 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
     }
     let holds_p = with_role(sched.id, |role| match role {
         Role::Worker(g0) => {
-            if g0
-                .with_p(|held| held.status().metrics.spawned.add(1))
-                .is_none()
-            {
-                sched.list.count_spawn();
-            }
             slow::note_spawn(g0, g.meta());
+            let holds_p = g0.with_lent(|p| match p {
+                Some(p) => {
+                    p.status().metrics.spawned.add(1);
+                    true
+                }
+                None => {
+                    sched.list.count_spawn();
+                    false
+                }
+            });
             put::put(g0, g, false);
-            g0.has_p()
+            holds_p
         }
         Role::Driver(driver) => {
             driver.status().metrics.spawned.add(1);
@@ -83,8 +87,8 @@ pub(crate) fn spawn(sched: &Sched, g: G) -> Vec<G> {
             false
         }
     });
-    // The runtime cannot end while a P is held. Without one, it may have ended since the test
-    // above, and nobody else would find the G.
+    // The runtime cannot end during a poll that began on a P. Elsewhere it may have ended since
+    // the test above, and nobody else would find the G.
     if holds_p {
         Vec::new()
     } else {

@@ -17,12 +17,14 @@ use super::ready::Executors;
 use super::shared::Sched;
 use super::shared::threads::Parent;
 use super::worker::g0::{G0, with_g0};
-use super::worker::schedule;
+use super::worker::{schedule, unwanted};
 use super::{chaos, sysmon};
+use crate::coop;
 use crate::sys::room;
 
 fn new_executor_id() -> ExecutorId {
     raw::check_layout::<Executors>();
+    coop::ON_FLAG.get_or_init(|| unwanted::at_operation);
     registry::next_id()
 }
 
@@ -50,7 +52,7 @@ pub(crate) fn start(config: Config) -> io::Result<Arc<Sched>> {
 }
 
 /// Changes the number of Ps while the runtime runs. Nothing stops: a P above the limit hands over
-/// its Gs at its next fairness check. On an error the Ps that got a thread stay.
+/// its Gs at the end of its turn. On an error the Ps that got a thread stay.
 pub(crate) fn set_procs(sched: &Arc<Sched>, procs: usize) -> io::Result<()> {
     // Stop sysmon's own resizes first, or the two could deadlock: sysmon would wait for the
     // `resizing` lock, while this thread held that and waited for sysmon to start an M.
@@ -115,7 +117,7 @@ pub(crate) fn shut_down(sched: &Arc<Sched>) {
 /// Waits for the runtime's threads to end, all but the calling one.
 pub(crate) fn join_threads(sched: &Sched, timeout: Option<Duration>) {
     // One of the runtime's own tasks cannot wait: the Ms are dismissed only when it has ended.
-    let is_in_task = |g0: &G0| g0.sched.id == sched.id && !g0.call.is_closure();
+    let is_in_task = |g0: &G0| g0.sched.id == sched.id && !g0.is_in_closure();
     if !with_g0(|g0| g0.is_some_and(is_in_task)) {
         sched.join_threads(timeout);
     }

@@ -32,31 +32,22 @@ pub(super) const THREAD_WAKE: Nanos = 30_000;
 /// neighbours. A G that will get its turn sooner than this is left where it is.
 pub(super) const MOVE: Nanos = 10_000;
 
-/// A thief's pause between two looks at a busy P, each of which costs that P a cache miss.
-pub(super) const BETWEEN_GLANCES: Nanos = MOVE / 2;
-
 /// A P takes this many socket events at a check even if its ring is full, so they cannot starve.
 pub(super) const FEWEST_EVENTS: usize = 32;
 
 /// Gs in a row that may run from `run_next` while the ring waits. Enough for a request to pass
-/// through a few tasks on a warm cache, few enough that a pair cannot starve the ring.
-pub(super) const RUN_NEXT_STREAK: u32 = 8;
-
-/// Slow polls get a shorter streak, but never less than on tokio, whose order a program may count on.
-pub(super) const SHORTEST_STREAK: u32 = 4;
+/// through a few tasks on a warm cache, few enough that a pair cannot starve the ring. It is not
+/// below tokio's, whose order a program may count on.
+pub(super) const RUN_NEXT_STREAK: u32 = 4;
 
 /// A G whose poll has gone on for long after it woke another is expected to do so again, until this
 /// many such polls have ended promptly. A needless thread wake costs less than a G left waiting.
 pub(super) const RUNS_ON_MEMORY: u8 = 3;
 
-/// A P that has gone for this long without a sign of life has overrun its turn.
-pub(super) const OVERDUE: Nanos = 2 * TURN;
-
-/// When spins, or last looks at the sockets, keep failing, only one wait in this many tries one.
+/// When spins keep failing, only one wait in this many tries one.
 pub(super) const BACKOFF_MAX: u32 = 64;
 
-/// How long a poll, and those that follow it through `run_next`, may keep a P from other work.
-/// A poll that computes loses its P once no P has run out of work for this long, or if all stall.
+/// How long an aborted poll may go on before its budget is spent. Go's time slice.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 
 /// sysmon's pause after it has acted. One blocked poll is often followed by more.

@@ -335,7 +335,7 @@ impl Events for Explored {
         let Some(sched) = self.undriven().filter(|it| it.clock.is_paused()) else {
             return false;
         };
-        let deadline = sched.next_deadline();
+        let deadline = sched.ps[0].wheel.next_deadline();
         let is_busy = self.polls() + self.closures.jobs() + self.busy_roots.load(Relaxed) > 0;
         if is_busy || deadline == NEVER {
             return false;
@@ -347,7 +347,7 @@ impl Events for Explored {
 
     fn next_deadline(&self) -> Option<Instant> {
         let sched = self.undriven()?;
-        sched.clock.real_instant(sched.next_deadline())
+        sched.clock.real_instant(sched.ps[0].wheel.next_deadline())
     }
 
     fn has_sources(&self) -> bool {

@@ -24,8 +24,6 @@ pub(crate) struct Polling {
     id: Option<GId>,
     /// The data of the waker that gmp passed to it.
     waker: *const (),
-    /// A task is being dropped, here or further up the stack.
-    dropping: bool,
 }
 
 impl Polling {
@@ -37,7 +35,6 @@ impl Polling {
         Self {
             id: Some(id),
             waker: waker.data(),
-            dropping: false,
         }
     }
 
@@ -46,15 +43,6 @@ impl Polling {
         Self {
             id: current_g_id(),
             waker: waker.data(),
-            dropping: is_dropping_a_task(),
-        }
-    }
-
-    pub(crate) fn destructor(id: GId) -> Self {
-        Self {
-            id: Some(id),
-            waker: Self::NO_WAKER,
-            dropping: true,
         }
     }
 }
@@ -63,13 +51,16 @@ impl Polling {
 struct Thread {
     polling: Cell<Polling>,
     mode: Cell<Mode>,
+    /// A task is being dropped, here or further up the stack.
+    dropping: Cell<bool>,
 }
 
 thread_local! {
     static THREAD: Thread = const {
         Thread {
-            polling: Cell::new(Polling { id: None, waker: Polling::NO_WAKER, dropping: false }),
+            polling: Cell::new(Polling { id: None, waker: Polling::NO_WAKER }),
             mode: Cell::new(Mode::Blocking),
+            dropping: Cell::new(false),
         }
     };
 }
@@ -86,7 +77,7 @@ pub(crate) fn current_actor() -> Actor {
 }
 
 pub(crate) fn is_dropping_a_task() -> bool {
-    THREAD.with(|thread| thread.polling.get().dropping)
+    THREAD.with(|thread| thread.dropping.get())
 }
 
 /// Tells whether `waker` is the one that gmp passed to the poll in progress, and not one that a
@@ -108,6 +99,28 @@ impl Drop for PollGuard {
     #[inline]
     fn drop(&mut self) {
         THREAD.with(|thread| thread.polling.set(self.0));
+    }
+}
+
+/// Keeps a G's id current while its future or its output is dropped.
+pub(crate) struct DestructorGuard {
+    _polling: PollGuard,
+    was_dropping: bool,
+}
+
+pub(crate) fn enter_destructor(id: GId) -> DestructorGuard {
+    DestructorGuard {
+        _polling: enter_poll(Polling {
+            id: Some(id),
+            waker: Polling::NO_WAKER,
+        }),
+        was_dropping: THREAD.with(|thread| thread.dropping.replace(true)),
+    }
+}
+
+impl Drop for DestructorGuard {
+    fn drop(&mut self) {
+        THREAD.with(|thread| thread.dropping.set(self.was_dropping));
     }
 }
 

@@ -4,9 +4,7 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
-
-use crate::sched::tuning::{Nanos, RUNS_ON_MEMORY, THREAD_WAKE};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::observe::waits::question::PollRecord;
 
@@ -34,25 +32,6 @@ pub(crate) enum GState {
     Running,
 }
 
-/// Whether a G's polls tend to go on for long after they have made work for others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct RunsOn(u8);
-
-impl RunsOn {
-    #[inline]
-    pub(crate) fn is_expected(self) -> bool {
-        self.0 > 0
-    }
-
-    /// The record after a poll that went on for `tail` beyond its first wake.
-    pub(crate) fn after(self, tail: Nanos) -> RunsOn {
-        RunsOn(match tail > THREAD_WAKE {
-            true => RUNS_ON_MEMORY,
-            false => self.0.saturating_sub(1),
-        })
-    }
-}
-
 /// Where the list has a G.
 #[derive(Clone, Copy)]
 pub(crate) struct ListKey {
@@ -69,20 +48,18 @@ pub(crate) struct Meta {
     /// The id of the G's `tracing` span, or zero.
     #[cfg(all(tokio_unstable, feature = "tracing"))]
     pub(super) span: u64,
-    /// The executor's id in the top 48 bits, and the G's slow `Standing` in the low 16. A separate
-    /// field for the record would make each G larger.
+    /// The executor's id, above a byte that is one more than the shard of its list that has this G.
+    /// A separate field for that would make each G larger.
     executor: AtomicU64,
     /// When the G was last spawned or woken, if its runtime tracks that. It is an array of one
     /// where a runtime can, and of none elsewhere.
     pub(crate) ready_since: [AtomicU64; CAN_TRACK_LATENCY as usize],
     index: AtomicU32,
-    /// One more than the shard of the list that has this G, or zero.
-    shard: AtomicU8,
+    /// The G's `Standing`. Only the thread that has the G in hand writes it.
+    standing: AtomicU16,
     aborted: AtomicBool,
     /// A [`GState`], which only dumps read.
     state: AtomicU8,
-    /// A [`RunsOn`].
-    runs_on: AtomicU8,
 }
 
 impl Meta {
@@ -97,9 +74,8 @@ impl Meta {
             executor: AtomicU64::new(0),
             ready_since: Default::default(),
             index: AtomicU32::new(0),
-            shard: AtomicU8::new(0),
+            standing: AtomicU16::new(0),
             aborted: AtomicBool::new(false),
-            runs_on: AtomicU8::new(0),
             state: AtomicU8::new(GState::Runnable as u8),
         }
     }
@@ -116,29 +92,27 @@ impl Meta {
     /// `None` for a blocking closure, and for a G that no executor has accepted.
     #[inline]
     pub(crate) fn executor(&self) -> Option<ExecutorId> {
-        NonZero::new(self.executor.load(Relaxed) >> u16::BITS)
+        NonZero::new(self.executor.load(Relaxed) >> u8::BITS)
     }
 
     #[inline]
     pub(crate) fn set_executor(&self, executor: ExecutorId) {
-        self.executor.store(executor.get() << u16::BITS, Relaxed);
+        self.executor.store(executor.get() << u8::BITS, Relaxed);
     }
 
     #[inline]
-    pub(crate) fn slow_bits(&self) -> u16 {
-        self.executor.load(Relaxed) as u16
+    pub(crate) fn standing(&self) -> u16 {
+        self.standing.load(Relaxed)
     }
 
-    /// Only for the thread that has the G in hand.
     #[inline]
-    pub(crate) fn set_slow_bits(&self, bits: u16) {
-        let executor = self.executor.load(Relaxed) & !u64::from(u16::MAX);
-        self.executor.store(executor | u64::from(bits), Relaxed);
+    pub(crate) fn set_standing(&self, bits: u16) {
+        self.standing.store(bits, Relaxed);
     }
 
     #[inline]
     pub(crate) fn list_key(&self) -> Option<ListKey> {
-        let shard = self.shard.load(Relaxed).checked_sub(1)?;
+        let shard = (self.executor.load(Relaxed) as u8).checked_sub(1)?;
         Some(ListKey {
             shard,
             index: self.index.load(Relaxed),
@@ -147,7 +121,9 @@ impl Meta {
 
     pub(crate) fn set_list_key(&self, key: ListKey) {
         self.index.store(key.index, Relaxed);
-        self.shard.store(key.shard + 1, Relaxed);
+        let executor = self.executor.load(Relaxed) & !u64::from(u8::MAX);
+        self.executor
+            .store(executor | u64::from(key.shard + 1), Relaxed);
     }
 
     #[inline]
@@ -167,15 +143,6 @@ impl Meta {
 
     pub(crate) fn state(&self) -> GState {
         [GState::Waiting, GState::Runnable, GState::Running][usize::from(self.state.load(Relaxed))]
-    }
-
-    #[inline]
-    pub(crate) fn runs_on(&self) -> RunsOn {
-        RunsOn(self.runs_on.load(Relaxed))
-    }
-
-    pub(crate) fn set_runs_on(&self, record: RunsOn) {
-        self.runs_on.store(record.0, Relaxed);
     }
 
     pub(crate) fn mark_aborted(&self) {

@@ -36,18 +36,12 @@ pub(crate) trait Dispatch: 'static {
     /// Queues a G that has been woken. `after_own_poll` is set if that was during its poll.
     fn ready(g: G, after_own_poll: bool);
 
-    /// Enters a G in its executor's list, at its first `Pending`. False if that has closed.
+    /// For a G whose poll has returned `Pending`. The first time, it enters the G in its executor's
+    /// list. False if that has closed.
     fn enlist(g: &GRef) -> bool;
 
     /// Takes a G whose future has been dropped off its executor's books.
     fn ended(meta: &Meta, panicked: bool);
-
-    /// Told of a poll that ends while its thread's slice is flagged, which may have been long.
-    fn overran(meta: &Meta, has_ended: bool);
-
-    /// The poll's [`OnFlag`](coop::OnFlag): what a gmp operation calls while the G is aborted or
-    /// its slice is flagged. True if the poll is to lose the rest of its budget.
-    fn at_operation(aborted: bool) -> bool;
 }
 
 /// A G that is ready to run. There is at most one of these for each task.
@@ -92,12 +86,6 @@ impl G {
     #[inline]
     pub(crate) fn meta(&self) -> &Meta {
         self.0.metadata()
-    }
-
-    /// A handle that outlives the poll.
-    pub(crate) fn handle(&self) -> GRef {
-        // SAFETY: the waker is this G's own.
-        unsafe { GRef::new(self.0.waker()) }
     }
 
     /// Polls the G once. No panic of the G's comes out of here.

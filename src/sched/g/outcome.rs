@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::current::{self, Polling};
+use super::current;
 use super::meta::GId;
 use crate::first_panic::contain;
 
@@ -34,7 +34,7 @@ impl<T> Drop for Ended<T> {
             Some(Err(Failure::Panicked(_))) => false,
         };
         if !trivial {
-            let _current = current::enter_poll(Polling::destructor(self.id));
+            let _current = current::enter_destructor(self.id);
             contain(|| self.result = None);
         }
     }

@@ -83,23 +83,19 @@ fn poll<D: Dispatch, F: Future>(
             .as_mut()
             .as_pin_mut()
             .filter(|_| !g.meta().is_aborted());
-        let poll = |future: Pin<&mut F>| {
-            coop::with_abort_flag(g.meta().abort_flag(), D::at_operation, || future.poll(cx))
-        };
+        let poll =
+            |future: Pin<&mut F>| coop::with_abort_flag(g.meta().abort_flag(), || future.poll(cx));
         let polled = live.map(poll);
-        if coop::is_slice_flagged() {
-            D::overran(g.meta(), !matches!(polled, Some(Poll::Pending)));
-        }
         match polled {
             Some(Poll::Ready(output)) => ended.result = Some(Ok(output)),
-            Some(Poll::Pending) if g.meta().list_key().is_some() || D::enlist(g) => {
+            Some(Poll::Pending) if D::enlist(g) => {
                 g.meta().set_state(GState::Waiting);
                 std::mem::forget(guard);
             }
             // Aborted, or its executor has closed and would never wake it.
             _ => {
                 ended.result = Some(Err(Failure::Cancelled));
-                let _dropping = current::enter_poll(Polling::destructor(id));
+                let _dropping = current::enter_destructor(id);
                 drop(guard);
             }
         }
@@ -113,9 +109,6 @@ fn poll<D: Dispatch, F: Future>(
         }
         Ok(()) => {}
         Err(payload) => {
-            if coop::is_slice_flagged() {
-                D::overran(g.meta(), true);
-            }
             ended = Ended {
                 id,
                 result: Some(Err(Failure::Panicked(payload))),

@@ -36,12 +36,6 @@ impl GRef {
     }
 
     /// # Safety
-    /// `waker` is a G's own.
-    pub(super) unsafe fn new(waker: Waker) -> GRef {
-        GRef(waker)
-    }
-
-    /// # Safety
     /// `waker` is the one that a G's own task has passed to its future.
     #[inline]
     pub(crate) unsafe fn from_own_waker(waker: &Waker) -> &GRef {

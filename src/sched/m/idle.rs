@@ -29,8 +29,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use crate::primitive::{AtomicUsize, Mutex, fence};
+use crate::primitive::{AtomicU64, AtomicUsize, Mutex, fence};
 use crate::sched::chaos;
+use crate::sched::tuning::MAX_PROCS;
+
+/// Words in the mask of the busy Ps. Loom tracks each, and its models have only a few Ps.
+const MASK_WORDS: usize = if cfg!(all(test, loom)) {
+    1
+} else {
+    MAX_PROCS / 64
+};
 
 /// A P as the lists know it.
 pub(crate) trait Indexed {
@@ -82,6 +90,9 @@ pub(crate) struct Idle<P, M> {
     /// But for `spinning`, these mirror `lists` and change only under its lock.
     counts: CachePadded<Counts>,
     procs: CachePadded<AtomicUsize>,
+    /// A bit for each P that is on no list. It changes under the lock. With it a search costs nothing
+    /// for the Ps that are idle.
+    busy: Box<[AtomicU64]>,
     lists: Mutex<Lists<P, M>>,
     binds_ms: bool,
 }
@@ -128,6 +139,7 @@ impl<P: Indexed, M> Idle<P, M> {
                 parked_ms: zero(),
             }),
             procs: CachePadded::new(zero()),
+            busy: (0..MASK_WORDS).map(|_| AtomicU64::new(0)).collect(),
             lists: Mutex::new(Lists {
                 ps: Vec::new(),
                 out_of_service: Vec::new(),
@@ -154,6 +166,30 @@ impl<P: Indexed, M> Idle<P, M> {
             .parked_ms
             .store(lists.parked() + lists.spare.len(), Relaxed);
         result
+    }
+
+    /// Notes that `p` leaves the lists, or comes back to them. The caller holds the lock.
+    fn set_busy(&self, p: &P, is_busy: bool) {
+        let (word, bit) = (&self.busy[p.index() / 64], p.index() % 64);
+        word.store(
+            word.load(Relaxed) & !(1 << bit) | u64::from(is_busy) << bit,
+            Relaxed,
+        );
+    }
+
+    /// The indices of the busy Ps among the first `count`, in an order that `start` picks.
+    #[inline]
+    pub(crate) fn busy(&self, start: usize, count: usize) -> impl Iterator<Item = usize> {
+        let (words, first) = (count.div_ceil(64), start / 64);
+        (first..words).chain(0..first).flat_map(move |word| {
+            let turn = start as u32 % 64;
+            let mut bits = self.busy[word].load(Relaxed).rotate_right(turn);
+            std::iter::from_fn(move || {
+                let bit = (bits != 0).then(|| bits.trailing_zeros())?;
+                bits &= bits - 1;
+                Some(64 * word + ((bit + turn) % 64) as usize)
+            })
+        })
     }
 
     /// The limit on Ps. Those with an index below it are in service.
@@ -210,6 +246,7 @@ impl<P: Indexed, M> Idle<P, M> {
                 return None;
             }
             let p = lists.ps.pop()?;
+            self.set_busy(&p, true);
             self.counts.spinning.fetch_add(1, Relaxed);
             Some((p, lists.take_m().expect("a parked M for each idle P")))
         })
@@ -255,6 +292,7 @@ impl<P: Indexed, M> Idle<P, M> {
         let sleep_on = self.change(|lists| {
             let is_spare = p.is_none();
             if let Some(p) = p {
+                self.set_busy(&p, false);
                 let in_service = p.index() < self.procs() && !lists.dismissed;
                 if in_service {
                     &mut lists.ps
@@ -288,7 +326,7 @@ impl<P: Indexed, M> Idle<P, M> {
     pub(crate) fn leave_watch(&self, m: &Arc<M>) -> Option<Option<P>> {
         self.change(|lists| {
             lists.watcher.take_if(|watcher| Arc::ptr_eq(watcher, m))?;
-            Some(lists.ps.pop())
+            Some(lists.ps.pop().inspect(|p| self.set_busy(p, true)))
         })
     }
 
@@ -297,12 +335,14 @@ impl<P: Indexed, M> Idle<P, M> {
         if self.idle_ps() == 0 || self.binds_ms {
             return None;
         }
-        self.change(
-            |lists| match lists.ps.iter().rposition(|p| Some(p.index()) == old) {
-                Some(at) => Some(lists.ps.remove(at)),
-                None => lists.ps.pop(),
-            },
-        )
+        self.change(|lists| {
+            let p = match lists.ps.iter().rposition(|p| Some(p.index()) == old) {
+                Some(at) => lists.ps.remove(at),
+                None => lists.ps.pop()?,
+            };
+            self.set_busy(&p, true);
+            Some(p)
+        })
     }
 
     /// Takes a spare M, for a slow G or for a P that is changing hands.
@@ -337,13 +377,13 @@ impl<P: Indexed, M> Idle<P, M> {
             let index = self.procs.fetch_add(1, Relaxed);
             if index == lists.created {
                 lists.created += 1;
-                return Some(create(index));
+                return Some(create(index)).inspect(|p| self.set_busy(p, true));
             }
             let at = lists
                 .out_of_service
                 .iter()
                 .position(|p| p.index() == index)?;
-            Some(lists.out_of_service.swap_remove(at))
+            Some(lists.out_of_service.swap_remove(at)).inspect(|p| self.set_busy(p, true))
         })
     }
 

@@ -1,6 +1,7 @@
 //! An M: an OS thread, and the mailbox that it sleeps on.
 
 pub(crate) mod cores;
+pub(crate) mod deadlines;
 pub(crate) mod idle;
 pub(crate) mod netpoll_sleep;
 pub(crate) mod shutdown_hold;
@@ -26,12 +27,12 @@ use crate::sys::thread::has_children;
 
 /// What a sleeping M is woken for.
 pub(crate) enum Job {
-    Run(HeldP, Arrival),
+    Run(Box<HeldP>, Arrival),
     /// Run a blocking closure. Only closure threads are sent this.
     Call(Closure),
     /// Poll a G from the slow queue, with no P.
     Slow(SlowG, Permit),
-    /// Carry on: with the P that the M has, or else by parking.
+    /// Park again.
     Nothing,
     Exit,
 }
@@ -42,8 +43,8 @@ pub(crate) enum Arrival {
     /// To search for work. The M is already counted as spinning.
     Spinning,
     Handed,
-    /// The watcher has taken it, since sockets are ready.
-    ForSockets,
+    /// The watcher has taken it, since sockets are ready or timers are due.
+    Watched,
     /// From a poll that has not ended, by a handoff or a retake.
     MidPoll,
 }
@@ -135,7 +136,7 @@ impl<'a> Recruit<'a> {
     }
 }
 
-impl Indexed for HeldP {
+impl Indexed for Box<HeldP> {
     fn index(&self) -> usize {
         self.p.index
     }

@@ -2,25 +2,24 @@
 
 pub(crate) mod meters;
 pub(crate) mod ownership;
-pub(crate) mod rota;
 pub(crate) mod run_queue;
 pub(crate) mod status;
+pub(crate) mod turn;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_utils::CachePadded;
-
 use self::meters::PMeters;
 use self::ownership::{Lease, Ownership};
-use self::rota::Rota;
 use self::run_queue::Item;
 use self::status::Status;
+use self::turn::Turn;
 use crate::observe::Counter;
-use crate::primitive::Mutex;
+use crate::sched::config::Config;
 use crate::sched::g::G;
+use crate::sched::tuning::Nanos;
 use crate::timers::Wheel;
 use crate::unstable::Unstable;
 
@@ -39,8 +38,6 @@ pub(crate) struct P {
     pub(crate) slow_nanos: AtomicU64,
     /// The highest result of `task_polls` so far.
     task_polls_reported: AtomicU64,
-    /// Only the holder uses it. It has a lock since an M that has not noticed a retake may, too.
-    pub(crate) rota: CachePadded<Mutex<Rota>>,
 }
 
 impl P {
@@ -67,12 +64,9 @@ impl P {
         self.ownership.current_queue().queue.len()
     }
 
+    /// Ends the holder's turn after its poll in progress.
     pub(crate) fn nudge(&self) {
-        self.ownership
-            .current_queue()
-            .status
-            .nudged
-            .store(true, Relaxed);
+        self.ownership.current_queue().status.nudge();
     }
 
     pub(crate) fn note_parked(&self) {
@@ -90,10 +84,25 @@ impl P {
 pub(crate) struct HeldP {
     pub(crate) p: Arc<P>,
     pub(crate) lease: Lease<G, Status>,
+    pub(crate) turn: Turn,
+    /// The time up to which the P's busy time has been counted.
+    pub(crate) busy_until: Nanos,
 }
 
 impl HeldP {
-    pub(crate) fn new(index: usize, wheel: Arc<Wheel>) -> HeldP {
+    /// For a lease that nobody has held yet.
+    pub(crate) fn with_lease(p: Arc<P>, lease: Lease<G, Status>, config: &Config) -> Box<HeldP> {
+        let turn = Turn::new(config);
+        lease.status().mean_poll.store(turn.mean_poll(), Relaxed);
+        Box::new(HeldP {
+            p,
+            lease,
+            turn,
+            busy_until: 0,
+        })
+    }
+
+    pub(crate) fn new(index: usize, wheel: Arc<Wheel>, config: &Config) -> Box<HeldP> {
         let (ownership, lease) = Ownership::new();
         let p = P {
             index,
@@ -105,12 +114,8 @@ impl HeldP {
             slow_polls: AtomicU64::new(0),
             slow_nanos: AtomicU64::new(0),
             task_polls_reported: AtomicU64::new(0),
-            rota: CachePadded::default(),
         };
-        HeldP {
-            p: Arc::new(p),
-            lease,
-        }
+        HeldP::with_lease(Arc::new(p), lease, config)
     }
 
     #[inline]
@@ -118,10 +123,49 @@ impl HeldP {
         self.lease.status()
     }
 
-    /// Has sysmon asked for a fairness check? `None` if it has taken the P.
     #[inline]
-    pub(crate) fn is_nudged(&self) -> Option<bool> {
-        (self.lease.is_valid()).then(|| self.status().nudged.load(Relaxed))
+    pub(crate) fn polls(&self) -> u64 {
+        self.status().polls.get()
+    }
+
+    /// The Gs in the ring, which leaves out `run_next`.
+    #[inline]
+    pub(crate) fn ring_len(&self) -> usize {
+        self.lease.queue().len()
+    }
+
+    /// Has the turn had its polls, or has sysmon ended it?
+    #[inline]
+    pub(crate) fn turn_is_over(&self) -> bool {
+        self.polls() >= self.status().turn_ends_at.load(Relaxed)
+    }
+
+    /// Plans the next turn. A nudge that this overwrites has had its effect.
+    pub(crate) fn begin_turn(&mut self, now: Nanos) {
+        self.turn.resume(now, self.polls());
+        self.status()
+            .turn_ends_at
+            .store(self.turn.plan(self.polls()), Relaxed);
+    }
+
+    /// Books the polls up to `now`, and shows the others how long they are. Returns their time, and
+    /// their number.
+    pub(crate) fn book(&mut self, now: Nanos) -> (Nanos, u64) {
+        let booked = self.turn.book(now, self.polls());
+        self.status()
+            .mean_poll
+            .store(self.turn.mean_poll(), Relaxed);
+        self.status().heartbeat.store(now, Relaxed);
+        self.count_busy_time(now);
+        booked
+    }
+
+    pub(crate) fn count_busy_time(&mut self, now: Nanos) {
+        let since = std::mem::replace(&mut self.busy_until, now);
+        self.status()
+            .metrics
+            .busy_nanos
+            .add(now.saturating_sub(since));
     }
 
     #[inline]

@@ -89,12 +89,6 @@ impl<T: Item> RunQueue<T> {
         self.span().1
     }
 
-    /// Changes whenever an item enters the ring.
-    #[inline]
-    pub(crate) fn pushes(&self) -> usize {
-        self.ends.tail.load(Relaxed)
-    }
-
     #[inline]
     pub(crate) fn has_next(&self) -> bool {
         !self.next.load(Relaxed).is_null()

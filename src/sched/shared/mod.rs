@@ -15,9 +15,9 @@ pub(crate) mod threads;
 pub(crate) mod yield_watch;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
-use std::sync::{Arc, Weak};
 
 use self::driver_slot::DriverSlot;
 use self::global_queue::GlobalQueue;
@@ -38,6 +38,7 @@ use crate::sched::g::list::GList;
 use crate::sched::g::meta::{ExecutorId, Meta};
 use crate::sched::g::registry::Executor;
 use crate::sched::m::cores::cores;
+use crate::sched::m::deadlines::{Bound, GROUP, WheelWatch};
 use crate::sched::m::idle::{Idle, Pairing};
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
@@ -58,9 +59,12 @@ pub(crate) struct Sched {
     pub(crate) meters: Unstable<Meters>,
     /// Every P that there has been, also those above the present limit.
     pub(in crate::sched) ps: boxcar::Vec<Arc<P>>,
+    /// For each group of Ps, when its next timer may be due. Each P's wheel has a watch on that.
+    deadlines: boxcar::Vec<Arc<Bound>>,
+    wheel_watches: Mutex<Vec<Arc<dyn Watcher>>>,
     pub(in crate::sched) global: GlobalQueue<G>,
     pub(in crate::sched) list: GList,
-    pub(in crate::sched) idle: Idle<HeldP, M>,
+    pub(in crate::sched) idle: Idle<Box<HeldP>, M>,
     pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
     pub(in crate::sched) closures: ClosureQueue<Closure, M>,
     pub(in crate::sched) sites: Sites,
@@ -70,6 +74,8 @@ pub(crate) struct Sched {
     yield_watch: YieldWatch,
     pub(in crate::sched) sysmon: SysmonSleep,
     pub(in crate::sched) lifecycle: Lifecycle,
+    /// Raised as the runtime closes, for the gmp operations of the polls under way.
+    pub(in crate::sched) closing: AtomicBool,
     /// Who drives a `current_thread` runtime. Its one P is never on the idle list.
     pub(in crate::sched) driver_slot: DriverSlot,
     pub(in crate::sched) resizing: Mutex<()>,
@@ -93,6 +99,8 @@ impl Sched {
             observer: Observer::new(id.get()),
             meters: Meters::new(&config.unstable),
             ps: boxcar::Vec::new(),
+            deadlines: boxcar::Vec::new(),
+            wheel_watches: Mutex::default(),
             global: GlobalQueue::new(),
             list: GList::new(if one_thread {
                 1
@@ -109,6 +117,7 @@ impl Sched {
             yield_watch: YieldWatch::default(),
             sysmon: SysmonSleep::new(new_alarm(config.io_enabled && !one_thread)),
             lifecycle: Lifecycle::default(),
+            closing: AtomicBool::new(false),
             driver_slot: DriverSlot::new(),
             resizing: Mutex::new(()),
             follows_cores: Mutex::new(config.follows_cores),
@@ -117,9 +126,15 @@ impl Sched {
         })
     }
 
-    pub(crate) fn create_p(&self, index: usize) -> HeldP {
-        let watcher: Weak<dyn Watcher> = Arc::<NetpollSleep>::downgrade(&self.netpoll_sleep);
-        let held = HeldP::new(index, Wheel::new(self.clock.clone(), watcher));
+    pub(crate) fn create_p(&self, index: usize) -> Box<HeldP> {
+        if index % GROUP == 0 {
+            self.deadlines.push(Bound::new(self.netpoll_sleep.clone()));
+        }
+        let watch: Arc<dyn Watcher> =
+            Arc::new(WheelWatch(self.deadlines[index / GROUP].clone().into()));
+        let watcher = Arc::downgrade(&watch);
+        self.wheel_watches.lock().push(watch);
+        let held = HeldP::new(index, Wheel::new(self.clock.clone(), watcher), &self.config);
         self.ps.push(held.p.clone());
         held
     }
@@ -156,12 +171,40 @@ impl Sched {
         &self.netpoll_sleep.netpoller
     }
 
-    /// When the earliest timer of any P is due.
-    pub(crate) fn next_deadline(&self) -> u64 {
-        self.ps()
-            .map(|p| p.wheel.next_deadline())
+    /// The Ps that are not idle, in an order that `start` picks.
+    #[inline]
+    pub(crate) fn busy_ps(&self, start: usize) -> impl Iterator<Item = &P> {
+        self.idle
+            .busy(start, self.ps.count())
+            .filter_map(|index| self.p(index))
+    }
+
+    fn wheels_of_group(&self, group: usize) -> impl Iterator<Item = &Wheel> {
+        (group * GROUP..(group + 1) * GROUP).map_while(|index| Some(&*self.p(index)?.wheel))
+    }
+
+    /// For each group of Ps, a time before which none of its timers is due.
+    fn deadlines(&self, now: u64) -> impl Iterator<Item = (usize, u64)> {
+        self.deadlines.iter().map(move |(group, bound)| {
+            let of_wheels = || self.wheels_of_group(group).map(Wheel::next_deadline).min();
+            (group, bound.get(now, || of_wheels().unwrap_or(NEVER)))
+        })
+    }
+
+    /// A time before which no P's timer is due. It is not before `now` unless one is.
+    pub(crate) fn next_deadline(&self, now: u64) -> u64 {
+        self.deadlines(now)
+            .map(|(_, deadline)| deadline)
             .min()
             .unwrap_or(NEVER)
+    }
+
+    pub(crate) fn wheels_due_by(&self, now: u64) -> impl Iterator<Item = &Wheel> {
+        let groups = self
+            .deadlines(now)
+            .filter(move |&(_, deadline)| deadline <= now);
+        let wheels = groups.flat_map(|(group, _)| self.wheels_of_group(group));
+        wheels.filter(move |wheel| wheel.next_deadline() <= now)
     }
 
     pub(crate) fn global_queue_len(&self) -> usize {
@@ -180,7 +223,7 @@ impl Sched {
     /// Is there anything that an idle P could run? A lone `run_next` does not count: its own P
     /// will be free sooner than a thread can be woken, and sysmon steps in if not.
     pub(crate) fn has_work(&self) -> bool {
-        !self.global.is_empty() || self.ps().any(|p| p.queue_len() > 0)
+        !self.global.is_empty() || self.busy_ps(0).any(|p| p.queue_len() > 0)
     }
 
     /// Would a thread that spins be in nobody's way? `own_ps` is how many Ps it holds itself.
@@ -211,7 +254,7 @@ impl Sched {
 
     /// Sends an idle P to the parked M that it has been paired with.
     #[inline]
-    pub(crate) fn deliver(&self, wake: Option<Pairing<HeldP, M>>) {
+    pub(crate) fn deliver(&self, wake: Option<Pairing<Box<HeldP>, M>>) {
         if let Some((held, sleeper)) = wake {
             chaos::race_window();
             Recruit::from_sleeper(sleeper, self.netpoller())

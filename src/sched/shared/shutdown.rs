@@ -16,6 +16,7 @@
 //! A `current_thread` runtime does all four steps on the calling thread.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Sched;
 use crate::first_panic::contain;
@@ -35,6 +36,7 @@ impl Sched {
         if !self.lifecycle.close() {
             return;
         }
+        self.closing.store(true, Relaxed);
         self.closures.close();
 
         let slow = self.slow().close();

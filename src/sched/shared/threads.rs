@@ -10,10 +10,11 @@ use std::time::Duration;
 use super::Sched;
 use crate::primitive::lock;
 use super::meters::SeedFor;
+use crate::observe::thread::OwnRecord;
 use crate::sched::g::G;
 use crate::sched::m::{M, Recruit};
+use crate::sys;
 use crate::sys::thread::OsThread;
-use crate::sys::{self, ThreadProbe};
 
 /// The life of an M, which lies in `worker`.
 pub(crate) type MainOfM = fn(&Arc<Sched>, Arc<M>);
@@ -107,7 +108,9 @@ impl Sched {
                 |main| builder.spawn(main),
                 Some(own.clone()),
                 move |sched| {
-                    own.vitals.probe.get_or_init(ThreadProbe::of_current_thread);
+                    own.vitals
+                        .record
+                        .get_or_init(|| OwnRecord::get(sched.id.get()).record().clone());
                     own.vitals.naps.attach();
                     let _runtime = super::current::enter(sched);
                     sched

@@ -85,7 +85,7 @@ impl Score {
     }
 }
 
-/// What the slow queue keeps in a G. Only the thread that has the G in hand writes it.
+/// What the scheduler remembers of a G's polls. One comparison tells that there is nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Standing {
     pub(crate) score: Score,
@@ -95,6 +95,8 @@ pub(crate) struct Standing {
     pub(crate) streak: u8,
     /// It has spawned into a backlog, and takes its next turn behind that.
     pub(crate) is_held_back: bool,
+    /// For so many more polls it is expected to run on after a wake. See `worker/runs_on.rs`.
+    pub(crate) runs_on: u8,
 }
 
 impl Standing {
@@ -103,19 +105,22 @@ impl Standing {
 
     #[inline]
     pub(crate) fn of(meta: &Meta) -> Standing {
-        let bits = meta.slow_bits();
+        let bits = meta.standing();
         Standing {
             age: (bits & 7) as u8,
             streak: (bits >> 3 & 3) as u8,
             is_held_back: bits >> 5 & 1 != 0,
             score: Score::from_bits(bits >> 6),
+            runs_on: (bits >> 11 & 3) as u8,
         }
     }
 
     #[inline]
     pub(crate) fn store(self, meta: &Meta) {
         let small = self.age | self.streak << 3 | u8::from(self.is_held_back) << 5;
-        meta.set_slow_bits(u16::from(small) | self.score.bits() << 6);
+        meta.set_standing(
+            u16::from(small) | self.score.bits() << 6 | u16::from(self.runs_on) << 11,
+        );
     }
 
     /// Is the poll that it begins next one of its first few?

@@ -1,11 +1,12 @@
 //! The side of an M that sysmon needs: how to ask the OS about it, and how to flag its poll.
 
-use std::sync::OnceLock;
+use crate::observe::Work;
+use crate::observe::thread::ThreadRecord;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use crossbeam_utils::atomic::AtomicCell;
 
 use super::score::Kind;
 use crate::primitive::Mutex;
@@ -27,20 +28,34 @@ pub(crate) struct Stall {
 
 #[derive(Default)]
 pub(crate) struct Vitals {
-    pub(crate) probe: OnceLock<ThreadProbe>,
+    pub(crate) record: OnceLock<Arc<ThreadRecord>>,
     pub(crate) naps: NapFlag,
-    /// While it is raised, the poll's gmp operations and its end call the scheduler. It is a hint:
+    /// While it is raised, the end of the poll calls the scheduler, which judges it. It is a hint:
     /// raised too late, it costs the next poll one such call.
     pub(crate) flag: CachePadded<AtomicBool>,
     pub(crate) stall: Mutex<Option<Stall>>,
-    /// The spawn site of the G that the M is polling, or polled last.
-    pub(crate) site: AtomicCell<Option<Site>>,
 }
 
 impl Vitals {
+    /// `None` until the thread has started.
+    pub(crate) fn probe(&self) -> Option<&ThreadProbe> {
+        Some(&self.record.get()?.probe)
+    }
+
+    /// The spawn site of the G that the M is polling.
+    pub(crate) fn site(&self) -> Option<Site> {
+        let span = self.record.get()?.slot.read()?.span;
+        (span.work == Work::Poll).then_some(span.site)
+    }
+
     /// The thread's CPU time, if the OS tells.
     pub(crate) fn cpu_time(&self) -> Option<Nanos> {
-        self.probe.get()?.cpu_time().map(saturating_nanos)
+        self.probe()?.cpu_time().map(saturating_nanos)
+    }
+
+    #[inline]
+    pub(crate) fn is_flagged(&self) -> bool {
+        self.flag.load(Relaxed)
     }
 
     pub(crate) fn raise_flag(&self) {
@@ -49,7 +64,7 @@ impl Vitals {
 
     /// Lowers the flag, and takes what sysmon has left with it.
     pub(crate) fn lower_flag(&self) -> Option<Stall> {
-        if !self.flag.load(Relaxed) {
+        if !self.is_flagged() {
             return None;
         }
         self.flag.store(false, Relaxed);

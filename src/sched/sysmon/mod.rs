@@ -4,7 +4,6 @@
 //! waking an idle P, or by giving a stalled P to another M.
 
 pub(crate) mod retake;
-mod seen;
 
 use std::cell::LazyCell;
 use std::io;
@@ -12,14 +11,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use self::seen::Seen;
+use self::retake::Seen;
 use crate::observe::waits::coarse;
 use crate::sched::chaos;
 use crate::sched::p::P;
 use crate::sched::shared::Sched;
 use crate::sched::tuning::{
-    CORE_CHECK_PERIOD, Nanos, OVERDUE, STUCK, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN,
-    SYSMON_SWEEP_PERIOD, TURN,
+    CORE_CHECK_PERIOD, Nanos, STUCK, SYSMON_PAUSE_MAX, SYSMON_PAUSE_MIN, SYSMON_SWEEP_PERIOD, TURN,
 };
 use crate::sched::worker::slow::Keeper;
 use crate::timers::NEVER;
@@ -158,19 +156,14 @@ impl Sysmon<'_> {
         for (index, p) in &sched.ps {
             self.seen
                 .resize_with(self.seen.len().max(index + 1), Seen::default);
-            outcome = outcome.max(inspect(
-                sched,
-                &mut self.keeper,
-                p,
-                &mut self.seen[index],
-                now,
-                || *work_waits,
-            ));
+
+            let seen = (p, &mut self.seen[index]);
+            outcome = outcome.max(inspect(sched, &mut self.keeper, seen, now, || *work_waits));
         }
         // With no watcher, only sysmon can get an idle P to the due timers and ready sockets.
         if sched.idle.idle_ps() > 0 && *events_wait {
             sched.fence_and_notify();
-        } else if sched.idle.idle_ps() == 0 && sched.next_deadline() <= now {
+        } else if sched.idle.idle_ps() == 0 && sched.next_deadline(now) <= now {
             // The due timer may belong to a stalled P that cannot be retaken. A P that is nudged
             // runs the timers of all.
             sched.ps().for_each(P::nudge);
@@ -189,7 +182,7 @@ fn rescue_stranded(sched: &Sched) {
 /// Is a timer due, or a socket ready, with nobody asleep in the netpoller to notice?
 fn events_wait(sched: &Sched, now: u64) -> bool {
     !sched.netpoll_sleep.is_kept()
-        && (sched.next_deadline() <= now
+        && (sched.next_deadline(now) <= now
             || sched.netpoller().is_worth_a_look() && sched.netpoller().has_pending_events())
 }
 
@@ -197,40 +190,36 @@ fn events_wait(sched: &Sched, now: u64) -> bool {
 fn inspect(
     sched: &Arc<Sched>,
     keeper: &mut Keeper,
-    p: &Arc<P>,
-    seen: &mut Seen,
+    (p, seen): (&Arc<P>, &mut Seen),
     now: Nanos,
     work_waits: impl Fn() -> bool,
 ) -> Outcome {
     let epoch = p.ownership.epoch();
-    let leased = p.ownership.queue_of(epoch);
-    let Some(progress) = leased.status.progress().filter(|_| epoch.is_held()) else {
-        // A P on its way to an M is not held yet, and one whose M naps is not stuck.
+    if !epoch.is_held() {
         return Outcome::Quiet;
-    };
-    let still = seen.update(epoch, progress, &leased.status, now);
-    // The closure that the M has promised to run after this poll gets a thread instead.
-    let promised = still.poll.and_then(|_| leased.status.promised.take());
-    if let Some(closure) = promised {
-        // The poll may be waiting for it, and then so will the next that spawns one like it.
-        sched.sites.record_long(closure.site);
-        sched.send_closure(closure);
+    }
+    let leased = p.ownership.queue_of(epoch);
+    let is_stalled = seen.update(epoch, &leased.status, now);
+    // The M counts polls to the end of its turn. If they have just become slow, that could be 61
+    // of them away.
+    let is_overdue = now >= leased.status.heartbeat.load(Relaxed) + 2 * TURN;
+    if is_overdue {
+        leased.status.nudge();
+    }
+    if is_stalled {
+        // The closure that the M has promised to run after this poll gets a thread instead. The
+        // poll may be waiting for it, and then so will the next that spawns one like it.
+        if let Some(closure) = leased.status.promised.take() {
+            sched.sites.record_long(closure.site);
+            sched.send_closure(closure);
+        }
     }
     let work_waits = || leased.queue.has_next() || work_waits();
-    // The M counts polls between its checks of timers and sockets. If polls have just become slow,
-    // the next check would be 61 of them away.
-    if still
-        .since_event_check
-        .is_some_and(|span| span >= SYSMON_PAUSE_MAX)
-    {
-        leased.status.nudged.store(true, Relaxed);
-    }
-    let is_quick = still.poll.is_none() && now < leased.status.alive_at.load(Relaxed) + OVERDUE;
-    let retaken = retake::inspect(sched, keeper, (p, seen, &still), work_waits);
-
-    match retaken {
-        true => Outcome::Acted,
-        false if is_quick => Outcome::Quiet,
-        false => Outcome::Busy,
+    if retake::inspect(sched, keeper, (p, seen), now, work_waits) {
+        Outcome::Acted
+    } else if is_stalled || is_overdue {
+        Outcome::Busy
+    } else {
+        Outcome::Quiet
     }
 }

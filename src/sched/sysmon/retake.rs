@@ -1,15 +1,18 @@
-//! Taking the P of a poll that does not end: whether to, and how.
+//! The retake rule: **a P is taken from a poll that sleeps, or that computes, while work waits.**
+//!
+//! sysmon never times a poll. It sees that a P's count of polls has not moved since its last look,
+//! and then asks the OS what the thread is doing.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::seen::{Seen, Standstill};
 use crate::observe::Event;
 use crate::sched::blocking::mark::Announced;
 use crate::sched::chaos;
 use crate::sched::config::Retake;
 use crate::sched::m::{Arrival, Job};
-use crate::sched::p::ownership::Pushed;
+use crate::sched::p::ownership::{Epoch, Pushed};
+use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
 use crate::sched::shared::Sched;
 use crate::sched::slow::score::Kind;
@@ -75,45 +78,76 @@ pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
     (helps && seen.setting.covers(computes || seen.will_compute)).then_some(Reason::Slow(kind))
 }
 
+/// What sysmon remembers of a P.
+#[derive(Default)]
+pub(crate) struct Seen {
+    epoch: Epoch,
+    polls: u64,
+    /// When it first saw that count.
+    since: Nanos,
+    calls: u64,
+    /// No announced call has begun or ended since the last look.
+    is_same_call: bool,
+    /// The holder's CPU time when its poll was first seen twice.
+    cpu_at_start: Option<Nanos>,
+    /// Its CPU time at the last look, and the time of that.
+    last_cpu: Option<(Nanos, Nanos)>,
+}
+
+impl Seen {
+    /// Returns whether the holder is still in the poll of the last look.
+    pub(crate) fn update(&mut self, epoch: Epoch, status: &Status, now: Nanos) -> bool {
+        let (polls, calls) = (status.polls.get(), status.calls.get());
+        let is_same_poll = (epoch, polls) == (self.epoch, self.polls);
+        if !is_same_poll {
+            *self = Seen {
+                epoch,
+                polls,
+                since: now,
+                ..Seen::default()
+            };
+        }
+        self.is_same_call = std::mem::replace(&mut self.calls, calls) == calls && is_same_poll;
+        is_same_poll
+    }
+}
+
 /// Asks the OS about a P's holder if that is still in the same poll. True if the P was retaken.
 pub(crate) fn inspect(
     sched: &Arc<Sched>,
     keeper: &mut Keeper,
-    (p, seen, still): (&Arc<P>, &mut Seen, &Standstill),
+    (p, seen): (&Arc<P>, &mut Seen),
+    now: Nanos,
     work_waits: impl Fn() -> bool,
 ) -> bool {
-    if chaos::strikes() && sched.config.retake != Retake::Never {
-        (seen.cpu_at_start, seen.last_cpu) = (None, None);
-        return retake(
-            sched,
-            keeper,
-            (p, seen, still),
-            Reason::Slow(Kind::Sleeping),
-        );
+    let held_for = Duration::from_nanos(now - seen.since);
+    if chaos::strikes() {
+        let reason = Reason::Slow(Kind::Sleeping);
+        return sched.config.retake != Retake::Never && retake(sched, keeper, (p, seen), reason);
     }
-    let Some(held_for) = still.poll else {
-        (seen.cpu_at_start, seen.last_cpu) = (None, None);
+    // It has been seen only once.
+    if held_for.is_zero() {
         return false;
-    };
+    }
     let leased = p.ownership.queue_of(seen.epoch);
     // This poll may have left a G that has woken nobody: a lone `run_next`, or one from a batch of
     // wakes that is not over. An idle P can take it without any retake.
     let has_idle_p = sched.idle.idle_ps() > 0;
-    if leased.queue.has_next() || sched.has_work() {
+    let work_waits = work_waits();
+    if has_idle_p && work_waits {
         sched.fence_and_notify();
     }
     let holder = leased.status.holder();
-    let (cpu, age) = (holder.cpu_time(), held_for.as_nanos() as Nanos);
+    let cpu = holder.cpu_time();
     seen.cpu_at_start = seen.cpu_at_start.or(cpu);
     // To ask for the state takes ten times as long, so a thread that has kept computing is not.
-    let last = std::mem::replace(&mut seen.last_cpu, cpu.map(|cpu| (cpu, age)));
-    let is_awake = cpu.zip(last).is_some_and(|(cpu, (last_cpu, last_age))| {
-        cpu.saturating_sub(last_cpu) > (age - last_age) / 2
-    });
-    let (mark, site) = (leased.status.mark.get(), holder.site.load());
-    let work_waits = work_waits();
+    let last = std::mem::replace(&mut seen.last_cpu, cpu.map(|cpu| (cpu, now)));
+    let is_awake = cpu
+        .zip(last)
+        .is_some_and(|(cpu, (last_cpu, at))| cpu.saturating_sub(last_cpu) > (now - at) / 2);
+    let (mark, site) = (leased.status.mark.get(), holder.site());
     let wants_state = (work_waits || held_for >= LONG) && sched.config.retake != Retake::Never;
-    let call = still.call.and(mark);
+    let call = mark.filter(|_| seen.is_same_call);
     let observation = Observation {
         // A `block_in_place` that finds its cap full is treated as a call that was not announced.
         announced: call.map(|mark| mark.call).filter(|&call| {
@@ -128,12 +162,13 @@ pub(crate) fn inspect(
         will_compute: site.and_then(|it| sched.slow.sites.score(it).slow_kind())
             == Some(Kind::Computing),
         held_for,
-        computed_for: cpu.map(|_| Duration::from_nanos(seen.cpu_used())),
+        computed_for: cpu
+            .zip(seen.cpu_at_start)
+            .map(|(cpu, start)| Duration::from_nanos(cpu.saturating_sub(start))),
         asleep: match is_awake {
             true => Some(false),
             false => holder
-                .probe
-                .get()
+                .probe()
                 .filter(|_| wants_state)
                 .and_then(ThreadProbe::is_asleep),
         },
@@ -143,35 +178,35 @@ pub(crate) fn inspect(
         sched.sites.record_long(mark.site);
     }
     // The poll may have ended while the OS was being asked.
-    if leased.status.progress() != Some(still.progress) {
+    if leased.status.polls.get() != seen.polls {
         return false;
     }
     let verdict = verdict(observation);
-    if mark.is_none() && (held_for >= LONG || verdict.is_some()) {
+    if mark.is_none() && site.is_some() && (held_for >= LONG || verdict.is_some()) {
         // The site hears of the poll now and not at its end, so that a burst from there is diverted.
         let mut stall = holder.stall.lock();
         let counted = stall
-            .filter(|stall| stall.since == still.began)
+            .filter(|stall| stall.since == seen.since)
             .and_then(|stall| stall.kind);
         let kind = observation.kind().filter(|_| wants_state);
         if let (None, Some(_), Some(site)) = (counted, kind, site) {
             sched.slow.sites.vote(site, kind);
         }
         *stall = Some(Stall {
-            since: still.began,
+            since: seen.since,
             cpu: seen.cpu_at_start.unwrap_or(0),
             kind: counted.or(kind),
         });
         holder.raise_flag();
     }
-    verdict.is_some_and(|reason| retake(sched, keeper, (p, seen, still), reason))
+    verdict.is_some_and(|reason| retake(sched, keeper, (p, seen), reason))
 }
 
 /// Gives the P to another M. False at a limit, without a thread, or if the epoch has ended.
 fn retake(
     sched: &Arc<Sched>,
     keeper: &mut Keeper,
-    (p, seen, still): (&Arc<P>, &Seen, &Standstill),
+    (p, seen): (&Arc<P>, &Seen),
     reason: Reason,
 ) -> bool {
     let status = &p.ownership.queue_of(seen.epoch).status;
@@ -187,7 +222,7 @@ fn retake(
             ("announced", permit.map(Some).and_then(with_m))
         }
         Reason::Slow(kind) => {
-            let times = (still.began, sched.clock.nanos());
+            let times = (seen.since, sched.clock.nanos());
             let admitted = keeper.admit_retake(sched, (kind, holder.clone()), times);
             let why = ["sleeping", "computing"][kind as usize];
             (
@@ -206,7 +241,8 @@ fn retake(
         recruit.send(Job::Nothing);
         return false;
     };
-    holder.raise_flag();
+    // The M notices at the end of its turn, which is now.
+    status.nudge();
     p.retakes.add(1);
     sched.observer.note(None, Event::Retake { p: p.index, why });
     // The Gs that waited stay with the P. In the global queue they would have to wait all over.
@@ -216,10 +252,7 @@ fn retake(
         Pushed::Next | Pushed::Ring => {}
     }
     recruit.send(Job::Run(
-        HeldP {
-            p: p.clone(),
-            lease,
-        },
+        HeldP::with_lease(p.clone(), lease, &sched.config),
         Arrival::MidPoll,
     ));
     if let Some(closure) = status.promised.take() {

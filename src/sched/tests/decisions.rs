@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::sched::g::meta::RunsOn;
 use crate::sched::m::idle::{Idle, Indexed, Pairing, SleepOn};
 use crate::sched::m::spin::SpinPolicy;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
@@ -11,7 +10,6 @@ use crate::sched::p::ownership::{Ownership, Pushed};
 use crate::sched::sysmon::Outcome::{self, Acted, Busy, Quiet};
 use crate::sched::sysmon::next_pause;
 use crate::sched::worker::find_runnable::share_of;
-use crate::sched::worker::thief::{Glance, Prospect, Sighting};
 use crate::sys::alarm::Alarm;
 use crate::timers::NEVER;
 
@@ -109,16 +107,6 @@ fn a_lone_run_next_wakes_nobody_and_a_second_g_does() {
 }
 
 #[test]
-fn a_g_is_expected_to_run_on_for_three_polls_after_one_that_did() {
-    let mut record = RunsOn::default();
-    let expected = [5, 100, 5, 5, 5].map(|tail| {
-        record = record.after(tail * US);
-        record.is_expected()
-    });
-    assert_eq!(expected, [false, true, true, true, false]);
-}
-
-#[test]
 fn an_m_that_comes_back_takes_its_old_p_or_else_any_that_is_idle() {
     let idle = lists(1, 3);
     let taken = [2, 0, 2, 2].map(|old| idle.take_p(Some(old)).map(|p| p.0));
@@ -136,51 +124,6 @@ fn an_empty_p_takes_its_share_of_the_global_queue_and_at_most_128_or_a_turn() {
     ]
     .map(|(waiting, procs, mean_poll)| share_of(waiting, procs, mean_poll * US));
     assert_eq!(shares, [26, 1, 128, 4, 1]);
-}
-
-#[test]
-fn a_thief_takes_only_gs_that_would_wait_for_longer_than_the_move() {
-    use Prospect::*;
-    // In the ring, in `run_next`, the mean poll in ns, µs for which the victim has stood still,
-    // and the verdict.
-    let table = [
-        (0, false, 100, 500, Nothing),
-        (0, true, 100, 0, WaitForNext),
-        (0, true, 100, 10, StealNext),
-        (20, false, 100, 0, WaitForBacklog),
-        (20, false, 100, 10, StealHalf),
-        (200, false, 100, 0, StealHalf),
-        (1, true, 50_000, 0, StealHalf),
-    ];
-    for (in_ring, has_next, mean_poll, still, expected) in table {
-        let mut sighting = Sighting::default();
-        let mut look = |at| {
-            let glance = Glance {
-                at,
-                in_ring,
-                has_next,
-                mean_poll,
-                ..Glance::default()
-            };
-            sighting.judge(glance)
-        };
-        look(0);
-        assert_eq!(look(still * US), expected, "{in_ring} {mean_poll} {still}");
-    }
-}
-
-#[test]
-fn a_victim_that_gets_on_has_not_stood_still() {
-    let mut sighting = Sighting::default();
-    for polls in 0..10 {
-        let glance = Glance {
-            at: polls * 50 * US,
-            polls,
-            has_next: true,
-            ..Glance::default()
-        };
-        assert_eq!(sighting.judge(glance), Prospect::WaitForNext);
-    }
 }
 
 /// The microseconds that sysmon pauses after each of these looks, or zero where it goes to sleep.
@@ -250,4 +193,15 @@ fn with_park_hooks_an_idle_p_goes_only_to_an_m_that_gave_one_up() {
     assert!(idle.take_p(Some(0)).is_none());
     assert_eq!(idle.wake_one().map(|(_, m)| *m.m), Some("worker"));
     assert_eq!(idle.recruit().map(|m| *m.m), Some("spare"));
+}
+
+#[test]
+fn a_search_sees_each_busy_p_once_and_no_idle_one() {
+    let idle = lists(70, 130);
+    assert_eq!(idle.take_p(Some(150)).map(|p| p.0), Some(150));
+    for start in [0, 5, 64, 199] {
+        let mut busy = Vec::from_iter(idle.busy(start, 200));
+        busy.sort_unstable();
+        assert_eq!(busy, Vec::from_iter((0..70).chain([150])));
+    }
 }

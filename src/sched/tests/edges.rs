@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{on, run, wait_until};
 use crate::runtime::{Builder, Handle, Retake};
-use crate::sched::worker::find_runnable::{Found, find_runnable, refill};
+use crate::sched::worker::find_runnable::find_runnable;
 use crate::sched::worker::g0::with_g0;
 use crate::sched::{self, GRef, new_g};
 use crate::timers::{NEVER, Timer, WheelRef};
@@ -21,10 +21,17 @@ fn one_p() -> Builder {
     builder
 }
 
+fn has_p() -> bool {
+    with_g0(|g0| {
+        g0.unwrap()
+            .with_lent(|p| p.is_some_and(|p| p.lease.is_valid()))
+    })
+}
+
 /// Blocks inside a poll until sysmon has taken the P, and that has gone idle.
 fn lose_the_p() {
     crate::spawn(async {});
-    wait_until(|| !with_g0(|g0| g0.unwrap().has_p()));
+    wait_until(|| !has_p());
     wait_until(|| Handle::current().sched.idle.busy_ps() == 0);
 }
 
@@ -41,7 +48,7 @@ fn a_spinner_that_loses_its_p_stops_counting_as_one() {
                 }
             };
             drop(sched.idle.park(&sleeper.m, Some(held), false, || false));
-            with_g0(|g0| g0.unwrap().thief.set_spinning(true));
+            with_g0(|g0| g0.unwrap().is_spinning.set(true));
         });
         assert_eq!(run(runtime, async { 7 }), 7);
         wait_until(|| runtime.handle().sched.idle.spinning() == 0);
@@ -65,7 +72,7 @@ fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
                     g.meta().set_executor(sched.id);
                     sched.submit_one(g);
                     with_g0(|g0| {
-                        g0.unwrap().thief.set_spinning(true);
+                        g0.unwrap().is_spinning.set(true);
                         g0.unwrap().stop_spinning();
                     });
                     sched.idle.busy_ps() == 2 || !sched.has_work()
@@ -77,25 +84,6 @@ fn a_spinner_that_finds_work_wakes_the_next_without_sysmon() {
 }
 
 #[test]
-fn an_m_that_has_lost_its_p_finds_nothing_while_no_p_is_idle() {
-    on(one_p().retake_from(Retake::All), |runtime| {
-        run(runtime, async {
-            lose_the_p();
-            let sched = Handle::current().sched;
-            let (held, sleeper) = loop {
-                if let Some(wake) = sched.idle.wake_one() {
-                    break wake;
-                }
-            };
-            crate::spawn(async {});
-            let found = with_g0(|g0| find_runnable(g0.unwrap()));
-            sched.deliver(Some((held, sleeper)));
-            assert!(matches!(found, Found::Nothing));
-        });
-    });
-}
-
-#[test]
 fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
     on(one_p().retake_from(Retake::All), |runtime| {
         run(runtime, async {
@@ -103,7 +91,7 @@ fn a_quick_call_that_is_about_to_park_gives_up_its_p_first() {
             sites.record(sites.key(site), Duration::ZERO, || true);
             sched::block_in_place(site, || {
                 sched::before_parking();
-                assert!(!with_g0(|g0| g0.unwrap().has_p()));
+                assert!(!has_p());
             });
         });
     });
@@ -117,7 +105,7 @@ fn a_run_next_that_a_retake_has_missed_is_swept_up() {
             let (ran, has_run) = mpsc::channel();
             let (g, join) = new_g(async move { ran.send(7) }, Location::caller());
             join.detach();
-            with_g0(|g0| g0.unwrap().with_p(|held| held.lease.strand(g)));
+            with_g0(|g0| g0.unwrap().with_lent(|p| p.unwrap().lease.strand(g)));
             assert_eq!(has_run.recv(), Ok(7));
         });
     });
@@ -137,7 +125,11 @@ fn a_search_runs_the_timers_of_a_p_that_is_stalled() {
                 // This poll stands in for the M's loop, which would go on to park and watch.
                 with_g0(|g0| {
                     let g0 = g0.unwrap();
-                    wait_until(|| refill(g0) && g0.sched.next_deadline() == NEVER);
+                    wait_until(|| {
+                        let (p, _) = find_runnable(g0, g0.take_lent().unwrap()).unwrap();
+                        g0.set_lent(Some(p));
+                        g0.sched.ps().all(|p| p.wheel.next_deadline() == NEVER)
+                    });
                     g0.stop_spinning();
                 });
             });

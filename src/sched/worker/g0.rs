@@ -1,48 +1,83 @@
 //! G0: what only an M's own thread knows, and how it takes and gives up a P.
 //!
 //! # Invariants
-//! - `held` is never borrowed while user code runs, since that code may wake a G on this thread.
-//! - A lease can be lost at any moment. The M keeps it until the poll in progress has ended, and
-//!   until then sends whatever it wakes to the global queue.
+//! - The loop owns the P. It [lends](G0::lend) it to the thread only while the program's code
+//!   runs, since that code may wake a G here, or hand the P off.
+//! - sysmon can make a lease void at any moment. The M may go on using it until it
+//!   [checks](G0::unless_retaken), and until then its pushes spill to the global queue.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::call::Call;
-use super::fairness::Fairness;
 use super::notes::Notes;
-use super::thief::Thief;
-use super::wakes::Wakes;
+use super::runs_on::RunsOn;
 use crate::netpoll::Batch;
 use crate::observe::waits::coarse;
 use crate::observe::{Event, Scope, Work};
+use crate::sched::blocking::mark::{Announced, Mark};
 use crate::sched::g::G;
+use crate::sched::g::meta::{ExecutorId, Meta};
+use crate::sched::m::spin::SpinPolicy;
 use crate::sched::m::{Arrival, M};
 use crate::sched::p::HeldP;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
 use crate::sched::slow::queue::Permit;
+use crate::sched::slow::vitals::Vitals;
+use crate::sched::tuning::Nanos;
+use crate::sys::thread::Settings;
+
+/// What becomes of a G that is woken on this thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wakes {
+    /// It goes into `run_next`: the poll that wakes it has probably just made its input.
+    Plain,
+    /// The same, in a poll that is timed or has a turn to pass on.
+    Noted,
+    /// It goes behind all that waits, and another M is woken only after the last of a batch.
+    Behind,
+}
 
 pub(crate) struct G0 {
     pub(crate) sched: Arc<Sched>,
     pub(crate) m: Arc<M>,
-    held: RefCell<Option<HeldP>>,
-    /// The index of the P that this M holds, or held last.
+    /// Copies of the runtime's id and the M's vitals, which each poll needs.
+    pub(crate) executor: ExecutorId,
+    pub(crate) vitals: Arc<Vitals>,
+    lent: Cell<Option<Box<HeldP>>>,
+    /// The index of the P whose work this M does, or did last.
     last_p: Cell<Option<usize>>,
-    /// When busy time was last booked, on the runtime's clock.
-    busy_since: Cell<u64>,
-    /// This thread has called the park hook, and not the unpark hook since.
-    owes_unpark: Cell<bool>,
+    /// When the M last gave up a P.
+    released_at: Cell<Option<Nanos>>,
     /// Kept while the M is in a poll without a P.
     pub(crate) permit: RefCell<Option<Permit>>,
-    pub(crate) fairness: Fairness,
-    pub(crate) thief: Thief,
-    pub(crate) wakes: Wakes,
-    pub(crate) call: Call,
-    pub(crate) notes: Notes,
+
+    /// The M is counted among those that spin.
+    pub(crate) is_spinning: Cell<bool>,
+    pub(crate) spin: SpinPolicy,
+    /// This thread has called the park hook, and not the unpark hook since.
+    pub(crate) owes_unpark: Cell<bool>,
     pub(crate) batch: RefCell<Batch>,
-    pub(crate) scope: Scope,
+
+    pub(crate) wakes: Cell<Wakes>,
+    /// A G has gone behind the others, and no idle P has been woken for it yet.
+    pub(crate) owes_notify: Cell<bool>,
+    /// The G whose poll has just ended, if it was woken during that poll.
+    pub(crate) again: Cell<Option<G>>,
+    /// The poll has left the loop something else to do. It is the one test after a plain poll.
+    pub(crate) has_chores: Cell<bool>,
+    pub(crate) notes: Notes,
+    pub(crate) runs_on: RunsOn,
+
+    /// The poll has spawned a closure that this M is to run.
+    pub(crate) has_promised: Cell<bool>,
+    /// The announced call in progress.
+    pub(crate) call: Cell<Option<Mark>>,
+    /// The thread's settings after the start hook. `None` once a closure has changed them: tasks
+    /// would run under the new ones, so the M then polls no more.
+    pub(crate) settings: RefCell<Option<Settings>>,
+    scope: Scope,
 }
 
 thread_local!(static G0_OF_THREAD: Scoped<G0> = const { Scoped::new() });
@@ -54,53 +89,75 @@ pub(crate) fn with_g0<R>(visit: impl FnOnce(Option<&G0>) -> R) -> R {
 }
 
 impl G0 {
-    pub(crate) fn new(sched: &Arc<Sched>, m: Arc<M>) -> Self {
-        let config = &sched.config;
-        Self {
+    /// Runs `body` with a new G0 as the thread's.
+    pub(crate) fn enter(sched: &Arc<Sched>, m: Arc<M>, body: impl FnOnce(&G0)) {
+        let g0 = G0 {
             sched: sched.clone(),
+            executor: sched.id,
+            vitals: m.vitals.clone(),
             m,
-            held: RefCell::new(None),
+            lent: Cell::new(None),
             last_p: Cell::new(None),
-            busy_since: Cell::new(0),
-            owes_unpark: Cell::new(false),
+            released_at: Cell::new(None),
             permit: RefCell::new(None),
-            fairness: Fairness::new(config.global_queue_interval, config.event_interval),
-            thief: Thief::default(),
-            wakes: Wakes::default(),
-            call: Call::new(),
-            notes: Notes::default(),
+            is_spinning: Cell::new(false),
+            spin: SpinPolicy::default(),
+            owes_unpark: Cell::new(false),
             batch: RefCell::default(),
+            wakes: Cell::new(Wakes::Plain),
+            owes_notify: Cell::new(false),
+            again: Cell::new(None),
+            has_chores: Cell::new(false),
+            notes: Notes::default(),
+            runs_on: RunsOn::default(),
+            has_promised: Cell::new(false),
+            call: Cell::new(None),
+            settings: RefCell::new(Some(Settings::current())),
             scope: Scope::enter(sched.id.get(), Work::Poll),
-        }
+        };
+        G0_OF_THREAD.with(|slot| slot.lend(&g0, || body(&g0)));
     }
 
-    /// Runs `body` with this as the thread's G0.
-    pub(crate) fn lend(&self, body: impl FnOnce()) {
-        G0_OF_THREAD.with(|slot| slot.lend(self, body));
+    /// Runs the program's `code` with the P in its reach. Returns the P that the M has afterwards.
+    #[inline(always)]
+    pub(crate) fn lend(&self, p: Box<HeldP>, code: impl FnOnce()) -> Option<Box<HeldP>> {
+        self.set_lent(Some(p));
+        code();
+        self.lent.take()
     }
 
-    /// Visits the lease, which sysmon may have made void. `None` if the M has none.
+    /// The slot is empty whenever this is called, so there is nothing to drop.
+    #[inline(always)]
+    pub(crate) fn set_lent(&self, p: Option<Box<HeldP>>) {
+        let old = self.lent.replace(p);
+        debug_assert!(old.is_none());
+        std::mem::forget(old);
+    }
+
+    /// For a call that the program's code makes: takes the P that was lent to it.
+    pub(crate) fn take_lent(&self) -> Option<Box<HeldP>> {
+        self.lent.take()
+    }
+
+    /// For a call that the program's code makes: visits the P that was lent to it.
+    #[inline(always)]
+    pub(crate) fn with_lent<R>(&self, visit: impl FnOnce(Option<&mut HeldP>) -> R) -> R {
+        let mut p = self.lent.take();
+        let result = visit(p.as_deref_mut());
+        self.set_lent(p);
+        result
+    }
+
+    /// For a call that the program's code makes: hands in a lease that sysmon has made void.
+    /// Returns whether the M still has a P.
+    pub(crate) fn notice_retake(&self) -> bool {
+        let p = self.take_lent().and_then(|p| self.unless_retaken(p));
+        let has_p = p.is_some();
+        self.set_lent(p);
+        has_p
+    }
+
     #[inline]
-    pub(crate) fn with_p<R>(&self, visit: impl FnOnce(&mut HeldP) -> R) -> Option<R> {
-        self.held.borrow_mut().as_mut().map(visit)
-    }
-
-    /// Like [`with_p`](Self::with_p), for a visitor that has to run either way.
-    #[inline]
-    pub(crate) fn with_p_or_none<R>(&self, visit: impl FnOnce(Option<&mut HeldP>) -> R) -> R {
-        visit(self.held.borrow_mut().as_mut())
-    }
-
-    #[inline]
-    pub(crate) fn has_p(&self) -> bool {
-        self.with_p(|held| held.lease.is_valid()) == Some(true)
-    }
-
-    #[inline]
-    pub(crate) fn p_index(&self) -> Option<usize> {
-        self.with_p(|held| held.p.index)
-    }
-
     pub(crate) fn last_p(&self) -> Option<usize> {
         self.last_p.get()
     }
@@ -110,154 +167,105 @@ impl G0 {
         self.last_p.set(Some(p));
     }
 
-    pub(crate) fn ring_len(&self) -> usize {
-        self.with_p(|held| held.lease.queue().len()).unwrap_or(0)
-    }
-
-    pub(crate) fn has_local_work(&self) -> bool {
-        self.with_p(|held| !held.is_empty()) == Some(true)
-    }
-
-    /// Starts to hold a P that nobody holds.
-    pub(crate) fn acquire_p(&self, mut held: HeldP, arrival: Arrival) {
-        debug_assert!(self.held.borrow().is_none());
-        self.permit.replace(None);
-        self.m.shutdown_hold.take();
-        held.p.note_unparked();
-        coarse::update();
-        held.p.meters.with(|meters| meters.note_holder());
-        *held.status().holder.lock() = Some(self.m.vitals.clone());
-        held.status().mark.set(self.call.mark());
-        self.sched
-            .observer
-            .note(None, Event::Acquire { p: held.p.index });
-        let now = self.sched.clock.nanos();
-        held.status().alive_at.store(now, Relaxed);
-        held.lease.hold();
-        let had_a_p = self.last_p.replace(Some(held.p.index)).is_some();
-        if arrival != Arrival::MidPoll {
-            held.p.rota.lock().resume(now);
-        }
-        self.held.replace(Some(held));
-        let released_at = self.busy_since.replace(now);
-        let for_sockets = arrival == Arrival::ForSockets;
-        if for_sockets {
-            self.thief.spin_policy().waited_for_a_socket();
-        } else if had_a_p {
-            (self.thief.spin_policy()).slept(now.saturating_sub(released_at));
-        }
-        self.fairness.take_unbooked();
-        self.end_streak();
-        self.sched
-            .sysmon
-            .p_is_busy(now, self.sched.idle.busy_ps() == 1);
-        self.thief.set_spinning(arrival == Arrival::Spinning);
-        self.call_unpark_hook();
-    }
-
-    /// Stops holding the P. `None` if there is none, or sysmon has taken it.
-    pub(crate) fn release_p(&self) -> Option<HeldP> {
-        self.book_busy_time(self.sched.clock.nanos());
-        let mut held = self.held.take()?;
-        if held.lease.release() {
-            self.sched
-                .observer
-                .note(None, Event::Release { p: held.p.index });
-            return Some(held);
-        }
-        let permit = held.status().permit.lock().take();
-        self.permit.replace(permit);
-        self.sched.submit_batch(held.lease.surrender());
-        None
-    }
-
-    /// Hands in a lease that sysmon has made void, in exchange for the poll's permit.
-    pub(crate) fn notice_retake(&self) {
-        if !self.has_p() {
-            let lost = self.release_p();
-            debug_assert!(lost.is_none());
-        }
-    }
-
-    /// For an M that may have lost its P: takes the old one if that is idle, or else any idle one.
-    /// False if the M has no P after all.
-    #[cold]
-    pub(crate) fn reacquire_p(&self) -> bool {
-        if self.has_p() {
-            return true;
-        }
-        self.notice_retake();
-        // sysmon can retake from an M that is searching, too. Were it still counted as spinning,
-        // no producer would ever wake another.
-        self.stop_spinning();
-        !self.call.has_changed_thread()
-            && (self.sched.idle.take_p(self.last_p()))
-                .map(|held| self.acquire_p(held, Arrival::Handed))
-                .is_some()
-    }
-
     #[inline]
-    pub(crate) fn busy_since(&self) -> u64 {
-        self.busy_since.get()
+    pub(crate) fn mark(&self) -> Option<Mark> {
+        self.call.get()
     }
 
-    pub(crate) fn book_busy_time(&self, now: u64) {
-        coarse::update();
-        let elapsed = now.saturating_sub(self.busy_since.replace(now));
-        if self.has_p() {
-            self.with_p(|held| held.status().metrics.busy_nanos.add(elapsed));
-        }
-    }
-
-    /// Shows sysmon and the thieves that this P is getting on.
-    #[inline]
-    pub(crate) fn count_poll(&self) {
-        self.with_p(|held| held.status().polls.add(1));
-        self.fairness.count_poll();
+    pub(crate) fn is_in_closure(&self) -> bool {
+        self.mark()
+            .is_some_and(|mark| mark.call == Announced::Closure)
     }
 
     /// Polls `g`, with or without a P.
     #[inline(always)]
     pub(crate) fn run(&self, g: G) {
-        self.m.vitals.site.store(Some(g.meta().site));
         if self.sched.is_closed() {
             g.meta().mark_aborted();
         }
         self.sched.execute_task(g, &self.scope, || self.last_p());
     }
 
-    /// Gives `run_next` all its turns again.
+    /// Starts to hold a P that nobody holds.
+    pub(crate) fn acquire(&self, p: &mut HeldP, arrival: Arrival) {
+        let (sched, now) = (&self.sched, self.sched.clock.nanos());
+        self.permit.replace(None);
+        self.m.shutdown_hold.take();
+        self.last_p.set(Some(p.p.index));
+        self.is_spinning.set(arrival == Arrival::Spinning);
+        if let Some(since) = self.released_at.take() {
+            self.spin.slept(now.saturating_sub(since));
+        }
+        p.p.note_unparked();
+        p.p.meters.with(|meters| meters.note_holder());
+        coarse::update();
+        sched.observer.note(None, Event::Acquire { p: p.p.index });
+        // sysmon reads these as soon as it sees the P held.
+        *p.status().holder.lock() = Some(self.vitals.clone());
+        p.status().mark.set(None);
+        p.status().heartbeat.store(now, Relaxed);
+        p.lease.hold();
+        p.busy_until = now;
+        p.turn.resume(now, p.polls());
+        sched.sysmon.p_is_busy(now, sched.idle.busy_ps() == 1);
+    }
+
+    /// Stops holding the P, so that it can go to the idle list or to another M. `None` if sysmon
+    /// has taken it: the M then has the permit that sysmon has left for its poll.
+    pub(crate) fn release(&self, mut p: Box<HeldP>) -> Option<Box<HeldP>> {
+        let now = self.sched.clock.nanos();
+        self.released_at.set(Some(now));
+        if p.lease.release() {
+            p.count_busy_time(now);
+            self.sched
+                .observer
+                .note(None, Event::Release { p: p.p.index });
+            return Some(p);
+        }
+        let permit = p.status().permit.lock().take();
+        self.permit.replace(permit);
+        self.sched.submit_batch(p.lease.surrender());
+        // sysmon can retake from an M that is searching, too. Were it still counted as spinning,
+        // no producer would ever wake another.
+        self.stop_spinning();
+        None
+    }
+
+    /// Gives the P back, unless sysmon has retaken it.
     #[inline]
-    pub(crate) fn end_streak(&self) {
-        self.fairness.end_streak();
+    pub(crate) fn unless_retaken(&self, p: Box<HeldP>) -> Option<Box<HeldP>> {
+        if p.lease.is_valid() {
+            Some(p)
+        } else {
+            self.release(p)
+        }
     }
 
     /// For an M that is about to run anything. Producers have woken nobody while it was spinning,
     /// so it wakes the next M if there is more work.
-    #[inline]
     pub(crate) fn stop_spinning(&self) {
-        if self.thief.is_spinning() {
-            self.thief.set_spinning(false);
+        if self.is_spinning.take() {
             let sched = &self.sched;
             sched.deliver(sched.idle.stop_spinning(|| sched.has_work()));
         }
     }
 
-    pub(crate) fn call_park_hook(&self) {
-        self.stop_spinning();
-        self.owes_unpark.set(true);
-        self.sched.config.on_park.call_contained();
-    }
-
-    pub(crate) fn owes_unpark(&self) -> bool {
-        self.owes_unpark.get()
-    }
-
-    /// Calls the hook if this thread has called the park hook last.
+    /// Calls the unpark hook if this thread has called the park hook last.
     pub(crate) fn call_unpark_hook(&self) {
         if self.owes_unpark.take() {
-            self.stop_spinning();
             self.sched.config.on_unpark.call_contained();
         }
+    }
+
+    /// Counts a wake on this thread, under `--cfg tokio_unstable`.
+    #[inline]
+    pub(crate) fn note_wake(&self, meta: &Meta) {
+        self.sched.meters.with(|meters| {
+            meters.note_ready(meta);
+            self.with_lent(|p| match p {
+                Some(p) => p.status().metrics.woken.with(|it| it.add(1)),
+                None => meters.count_remote_wake(),
+            });
+        });
     }
 }

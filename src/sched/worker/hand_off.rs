@@ -11,7 +11,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::g0::{G0, with_g0};
+use super::g0::{G0, Wakes, with_g0};
 use super::slow;
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
@@ -24,37 +24,46 @@ use crate::sched::g::current::{self, Mode};
 use crate::sched::g::meta::Site;
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job};
+use crate::sched::p::HeldP;
 use crate::sched::shared::closures::Refused;
 use crate::sched::shared::{Sched, observe};
 use crate::sched::slow::queue::Permit;
-use crate::sched::tuning::SYSMON_PAUSE_MAX;
+use crate::sched::tuning::{Nanos, SYSMON_PAUSE_MAX};
+use crate::sys;
 
-/// Gives the P to another M, unless the OS refuses a thread. The M keeps `permit` in exchange.
-pub(crate) fn hand_off(g0: &G0, permit: Option<Permit>) {
+/// Gives the P to another M, and keeps `permit` in exchange. If the OS refuses a thread, it returns
+/// the P.
+fn hand_off(g0: &G0, p: Box<HeldP>, permit: Option<Permit>) -> Option<Box<HeldP>> {
     let sched = &g0.sched;
-    let Ok(recruit) = sched.recruit() else { return };
-    let Some(held) = g0.release_p() else {
-        // sysmon has retaken the P meanwhile. Any permit that it left stands in for `permit`.
-        return recruit.send(Job::Nothing);
+    // The poll is about to go on for long, and may even wait for the closure that it has spawned.
+    if let Some(closure) = p.status().promised.take() {
+        sched.send_closure(closure);
+    }
+    let Ok(recruit) = sched.recruit() else {
+        return Some(p);
     };
-    g0.permit.replace(permit);
-    // sysmon no longer watches this poll, so it has to notice a shutdown itself.
-    g0.m.vitals.raise_flag();
-    held.status().metrics.handoffs.add(1);
-    sched
-        .observer
-        .note(None, Event::Handoff { p: held.p.index });
-    recruit.send(Job::Run(held, Arrival::MidPoll));
+    match g0.release(p) {
+        Some(p) => {
+            g0.permit.replace(permit);
+            sched
+                .observer
+                .note(&p.status().metrics, Event::Handoff { p: p.p.index });
+            recruit.send(Job::Run(p, Arrival::MidPoll));
+        }
+        // sysmon has retaken the P meanwhile. Any permit that it left stands in for `permit`.
+        None => recruit.send(Job::Nothing),
+    }
+    None
 }
 
-/// Parts with the P for a call that is not short. A poll that has no P gives up its permit
-/// instead, so that it keeps no slow G waiting. At the cap on `block_in_place`, it keeps either.
+/// Parts with the P for a call that is not short. A slow poll gives up its permit instead, so that
+/// it keeps no slow G waiting. At the cap on `block_in_place`, it keeps either.
 fn detach_for(g0: &G0, call: Announced) {
-    break_promise(g0);
-    g0.notice_retake();
-    let is_slow = g0.permit.borrow().as_ref().is_some_and(Permit::is_slow);
+    let has_p = g0.notice_retake();
+    if !has_p && !g0.permit.borrow().as_ref().is_some_and(Permit::is_slow) {
+        return;
+    }
     let permit = match call {
-        _ if !g0.has_p() && !is_slow => return,
         Announced::Closure => None,
         Announced::InPlace => match g0
             .sched
@@ -65,26 +74,19 @@ fn detach_for(g0: &G0, call: Announced) {
             permit => permit,
         },
     };
-    if g0.has_p() {
-        hand_off(g0, permit);
-    } else {
-        drop(g0.permit.replace(permit));
-        slow::start_spare_ms(&g0.sched);
-    }
-}
-
-/// Gives a closure thread the closure that this M has promised to run after its poll. The poll is about
-/// to go on for long, and may even wait for that closure.
-pub(crate) fn break_promise(g0: &G0) {
-    if let Some(closure) = take_promised(g0) {
-        g0.sched.send_closure(closure);
+    match g0.take_lent() {
+        Some(p) => g0.set_lent(hand_off(g0, p, permit)),
+        None => {
+            drop(g0.permit.replace(permit));
+            slow::start_spare_ms(&g0.sched);
+        }
     }
 }
 
 /// For a thread that is about to park inside an announced call: that call is not short after all.
 pub(crate) fn before_parking() {
     with_g0(|g0| {
-        if let Some((g0, mark)) = g0.and_then(|g0| Some((g0, g0.call.mark()?))) {
+        if let Some((g0, mark)) = g0.and_then(|g0| Some((g0, g0.mark()?))) {
             detach_for(g0, mark.call);
         }
     });
@@ -92,15 +94,6 @@ pub(crate) fn before_parking() {
 
 /// Makes a blocking call from async code, without holding up the Gs that wait for this P.
 pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
-    struct InPlace<'a>(&'a G0);
-    impl Drop for InPlace<'_> {
-        fn drop(&mut self) {
-            time_call(self.0);
-            unmark(self.0);
-            self.0.m.shutdown_hold.take();
-            self.0.reacquire_p();
-        }
-    }
     // Tasks that have yielded in this poll would otherwise wait for as long as the call takes.
     contain(yielding::wake_deferred);
     // The call gets a span of its own, unless it holds up tasks that are pinned to this thread.
@@ -108,45 +101,75 @@ pub(crate) fn block_in_place<R>(site: Site, call: impl FnOnce() -> R) -> R {
     let is_pinned = current::mode() == Mode::Pinned;
     let _mode = current::enter_mode(Mode::Blocking);
     with_g0(|g0| {
-        let _in_place = g0.filter(|g0| g0.call.mark().is_none()).map(|g0| {
-            begin_call_in_place(g0, site);
-            InPlace(g0)
-        });
+        let _in_place = g0
+            .filter(|g0| g0.mark().is_none())
+            .map(|g0| InPlace::begin(g0, site));
         let call = || coop::with_budget(Budget::UNLIMITED, call);
         observe::in_place((!is_pinned).then_some(site), call)
     })
 }
 
-fn begin_call_in_place(g0: &G0, site: Site) {
-    g0.notes.stop_timing();
-    (g0.m.shutdown_hold).release_unless_closed(|| g0.sched.is_closed());
-    let (site, call) = (g0.sched.sites.key(site), Announced::InPlace);
-    if !g0.sched.sites.is_short(site) {
-        // If this fails the P is marked after all, and sysmon tries again.
-        detach_for(g0, call);
-    }
-    begin_call(g0, Mark { site, call });
+/// A `block_in_place` on an M. It ends when this is dropped, also by a panic.
+struct InPlace<'a> {
+    g0: &'a G0,
+    mark: Mark,
+    began: Nanos,
 }
 
-fn begin_call(g0: &G0, mark: Mark) {
-    g0.with_p(|held| {
-        held.status().calls.add(1);
-        held.status().mark.set(Some(mark));
+impl InPlace<'_> {
+    fn begin(g0: &G0, site: Site) -> InPlace<'_> {
+        let sched = &g0.sched;
+        g0.notes.stop_timing();
+        g0.m.shutdown_hold
+            .release_unless_closed(|| sched.is_closed());
+        let mark = Mark {
+            site: sched.sites.key(site),
+            call: Announced::InPlace,
+        };
+        if !sched.sites.is_short(mark.site) {
+            // If this fails the P is marked after all, and sysmon tries again.
+            detach_for(g0, mark.call);
+        }
+        set_mark(g0, Some(mark));
+        InPlace {
+            g0,
+            mark,
+            began: sched.clock.nanos(),
+        }
+    }
+}
+
+impl Drop for InPlace<'_> {
+    fn drop(&mut self) {
+        let (g0, sched) = (self.g0, &self.g0.sched);
+        let took = Duration::from_nanos(sched.clock.nanos().saturating_sub(self.began));
+        sched.sites.record(self.mark.site, took, || true);
+        set_mark(g0, None);
+        g0.m.shutdown_hold.take();
+        // It takes its old P if that is idle, or else any idle one, or ends its poll without one.
+        if let Some(mut p) = (!g0.notice_retake())
+            .then(|| sched.idle.take_p(g0.last_p()))
+            .flatten()
+        {
+            let was_slow = g0.permit.borrow().as_ref().is_some_and(Permit::is_slow);
+            g0.acquire(&mut p, Arrival::Handed);
+            g0.set_lent(Some(p));
+            if was_slow {
+                slow::start_spare_ms(sched);
+            }
+        }
+    }
+}
+
+/// Tells this thread, and sysmon if the M has a P, of the announced call that begins or has ended.
+fn set_mark(g0: &G0, mark: Option<Mark>) {
+    g0.call.set(mark);
+    g0.with_lent(|p| {
+        if let Some(p) = p {
+            p.status().calls.add(1);
+            p.status().mark.set(mark);
+        }
     });
-    g0.call.begin(mark, g0.sched.clock.nanos());
-}
-
-/// Tells the site of a `block_in_place` how long the call has taken.
-fn time_call(g0: &G0) {
-    if let Some((mark, began)) = g0.call.current() {
-        let took = Duration::from_nanos(g0.sched.clock.nanos().saturating_sub(began));
-        g0.sched.sites.record(mark.site, took, || true);
-    }
-}
-
-fn unmark(g0: &G0) {
-    g0.call.end();
-    g0.with_p(|held| held.status().mark.set(None));
 }
 
 /// Accepts a G whose one poll is a blocking call.
@@ -183,71 +206,91 @@ fn promise(sched: &Sched, closure: Closure) -> Result<(), Closure> {
         return Err(closure);
     }
     with_g0(|g0| {
-        let Some(g0) = g0.filter(|g0| g0.sched.id == sched.id && g0.call.mark().is_none()) else {
+        // Only a poll is followed by the chores in which the M keeps its promise.
+        let is_in_poll = |g0: &&G0| g0.mark().is_none() && g0.wakes.get() != Wakes::Behind;
+        let Some(g0) = g0.filter(|g0| g0.executor == sched.id).filter(is_in_poll) else {
             return Err(closure);
         };
-        g0.wakes.note_wake(|| sched.clock.nanos());
-        g0.with_p_or_none(|held| match held {
-            Some(held) if !g0.wakes.poll_runs_on() => held
-                .status()
-                .promised
-                .put(closure, || held.lease.is_valid()),
+        if g0.wakes.get() == Wakes::Noted {
+            g0.runs_on.note_wake(|| sched.clock.nanos());
+        }
+        g0.with_lent(|p| match p {
+            Some(p) if !g0.runs_on.is_expected() => {
+                p.status().promised.put(closure, || p.lease.is_valid())
+            }
             _ => Err(closure),
         })?;
-        g0.call.promise_closure();
+        g0.has_promised.set(true);
+        g0.has_chores.set(true);
         Ok(())
     })
 }
 
-/// `None` if this M has promised none, or sysmon has found it a thread meanwhile.
-fn take_promised(g0: &G0) -> Option<Closure> {
-    (g0.call.take_promise()).then(|| g0.with_p(|held| held.status().promised.take()))??
+/// Runs the closure that this M has promised to, if any. After a retake sysmon sees to that.
+#[inline]
+pub(crate) fn keep_promise(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
+    match g0.has_promised.take() {
+        true => call_promised(g0, g0.unless_retaken(p)?),
+        false => Some(p),
+    }
 }
 
-/// Runs the closure that this M has promised to, unless its P is gone.
-pub(crate) fn keep_promise(g0: &G0) {
+fn call_promised(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
     let sched = &g0.sched;
-    let Some(closure) = take_promised(g0) else {
-        return;
+    let Some(closure) = p.status().promised.take() else {
+        return Some(p);
     };
-    if !g0.has_p() {
-        sched.send_closure(closure);
-        return;
-    }
-    g0.stop_spinning();
-    g0.with_p(|held| sched.observer.note(&held.status().metrics, Event::Closure));
-    g0.count_poll();
+    sched.observer.note(&p.status().metrics, Event::Closure);
+    p.status().polls.add(1);
+    let (site, is_users) = (closure.site, closure.is_users);
     g0.m.shutdown_hold.release();
-    if let Some(next) = call_on_m(g0, closure) {
+    let mut p = g0.lend(p, || call(g0, closure));
+    if let Some(next) = sched.closures.end_one() {
         sched.send_closure(next);
     }
+    if is_users
+        && g0
+            .settings
+            .borrow_mut()
+            .take_if(|it| !it.still_hold())
+            .is_some()
+    {
+        sched.sites.record_changed_thread(site);
+        // No task may run on this thread again. If the OS refuses another, the P has to wait.
+        while let Some(kept) = p.and_then(|p| hand_off(g0, p, None)) {
+            sys::pause(SYSMON_PAUSE_MAX);
+            p = Some(kept);
+        }
+        return None;
+    }
     g0.m.shutdown_hold.take();
+    g0.unless_retaken(p?)
 }
 
-/// Runs a closure on this M, and returns the one that has been admitted in its place.
-pub(crate) fn call_on_m(g0: &G0, closure: Closure) -> Option<Closure> {
-    let (site, is_users) = (closure.site, closure.is_users);
-    begin_call(
+fn call(g0: &G0, closure: Closure) {
+    set_mark(
         g0,
-        Mark {
-            site,
+        Some(Mark {
+            site: closure.site,
             call: Announced::Closure,
-        },
+        }),
     );
-    let mode = current::enter_mode(Mode::Blocking);
-    g0.sched.call(closure, g0.p_index());
-    drop(mode);
-    let next = g0.sched.closures.end_one();
-    if is_users && g0.call.check_thread() {
-        g0.sched.sites.record_changed_thread(site);
-        // No task may run on this thread again. If the OS refuses another, the P has to wait.
-        hand_off(g0, None);
-        while g0.has_p() {
-            crate::sys::pause(SYSMON_PAUSE_MAX);
-            hand_off(g0, None);
-        }
+    let _mode = current::enter_mode(Mode::Blocking);
+    g0.sched.call(closure, g0.last_p());
+    set_mark(g0, None);
+}
+
+/// For an M that exits. A closure may still wait because the OS refused it a thread, and after a
+/// shutdown no sysmon asks again.
+pub(crate) fn call_leftover_closures(g0: &G0) {
+    let closures = &g0.sched.closures;
+    let mut next = g0
+        .sched
+        .is_closed()
+        .then(|| closures.admit_waiting())
+        .flatten();
+    while let Some(closure) = next {
+        call(g0, closure);
+        next = closures.end_one();
     }
-    unmark(g0);
-    g0.m.vitals.lower_flag();
-    next
 }

@@ -1,36 +1,32 @@
 //! What an M does: find a G, poll it, and park when there is none.
 //!
-//! [`g0::G0`] is the M's own state. The other files are functions that take it, and each calls only
-//! those below it in this list:
+//! The M's loop owns its P as a value, and passes it to these functions. One that runs the
+//! program's code takes the P and returns it, or `None` if the P was lost meanwhile. Each file
+//! calls only those below it in this list:
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`schedule`] | The loop. |
+//! | [`schedule`] | The loop, one poll, and the end of a turn. |
 //! | [`park`] | Giving up the P, and sleeping. |
-//! | [`slice`](mod@slice) | The end of a time slice, at an operation. |
-//! | [`slow`] | Sending slow Gs to the slow queue, and judging polls. |
 //! | [`hand_off`] | Announced calls, and the way back from them. |
-//! | [`find_runnable`] | The order in which an M looks for its next G. |
+//! | [`find_runnable`] | The search of a P that has run dry. |
 //! | [`steal`] | Taking Gs from other Ps. |
 //! | [`netpoll`] | Timers and sockets, without blocking. |
-//! | [`put`] | Where a G goes that is woken on this thread. |
-//! | [`meters`] | What is counted only under `--cfg tokio_unstable`. |
-//! | [`g0`] | Holding a P. |
-//! | [`fairness`], [`thief`], [`wakes`], [`call`] | The state behind those decisions. It touches no queue. |
+//! | [`put`] | Where a G goes that is woken on this thread, and whom that wakes. |
+//! | [`slow`] | Diverting slow Gs, polling them, and judging polls. |
+//! | [`unwanted`] | Ending a long poll that has been aborted. |
+//! | [`g0`] | What only the M's own thread knows, and how it takes and gives up a P. |
+//! | [`runs_on`], [`notes`] | What it notes during a poll that is not plain. |
 
-pub(crate) mod call;
-pub(crate) mod fairness;
 pub(crate) mod find_runnable;
 pub(crate) mod g0;
 pub(crate) mod hand_off;
-pub(crate) mod meters;
 pub(crate) mod netpoll;
 mod notes;
 mod park;
 pub(crate) mod put;
+mod runs_on;
 pub(crate) mod schedule;
-pub(crate) mod slice;
 pub(crate) mod slow;
 mod steal;
-pub(crate) mod thief;
-pub(crate) mod wakes;
+pub(crate) mod unwanted;

@@ -32,7 +32,6 @@ impl Notes {
     }
 
     /// For a G that the poll in progress has woken or spawned.
-    #[inline]
     pub(crate) fn pass_turn_to(&self, meta: &Meta) {
         if self.heir.get() != 0 {
             Standing {

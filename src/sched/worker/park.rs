@@ -4,76 +4,51 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::thread;
 
-use super::find_runnable::end_stalled_turn;
+use super::find_runnable::Found;
 use super::g0::G0;
-use super::netpoll::{room_for_events, run_all_timers, wake_sockets};
-use super::put::wake_batch;
+use super::netpoll::room_for_events;
+use super::steal::has_work_that_pays;
 use crate::sched::chaos;
-use crate::sched::g::yielding;
 use crate::sched::m::idle::SleepOn;
 use crate::sched::m::{Arrival, Job};
+use crate::sched::p::HeldP;
 use crate::sched::tuning::CHILD_CHECK_MIN;
 use crate::sys::thread::has_children;
 
-/// Sleeps, and returns the M's next job.
-pub(crate) fn park(g0: &G0) -> Job {
+/// Sleeps, and returns the M's next job. `found` is how the P's last search has ended.
+pub(crate) fn park(g0: &G0, mut p: Option<Box<HeldP>>, found: Found) -> Job {
     let sched = &g0.sched;
-    let hooked = g0.has_p() && sched.idle.binds_ms();
-    if hooked {
-        g0.call_park_hook();
-    }
-    let deferred = yielding::any_deferred();
-    if deferred {
-        wake_batch(g0, yielding::wake_deferred);
-    }
-    // A waker or a hook may have left work with this M, outside any poll.
-    if hooked && deferred || g0.call.owes_closure() || g0.has_local_work() {
-        return Job::Nothing;
-    }
     chaos::race_window();
-    let held = g0.release_p();
-    held.iter().for_each(|held| held.p.note_parked());
-    g0.permit.replace(None);
-    if held.is_none() && g0.owes_unpark() {
-        // The park hook has taken so long that sysmon gave the P to another M.
-        return Job::Nothing;
+    if let Some(held) = p {
+        let Some(released) = g0.release(held) else {
+            // sysmon was faster, perhaps during the park hook.
+            return Job::Nothing;
+        };
+        released.p.note_parked();
+        p = Some(released);
     }
+    g0.permit.replace(None);
     g0.m.shutdown_hold.release();
-    if g0.call.has_changed_thread() {
-        // Pairs with the fence in `Lifecycle::swept`: this M may have held up the shutdown.
-        fence(SeqCst);
-        sched.advance_shutdown();
+    if g0.settings.borrow().is_none() {
         return leave_once_childless(g0);
     }
 
-    let was_spinning = g0.thief.set_spinning(false);
-    let (sleep_on, pairing) = (sched.idle).park(&g0.m, held, was_spinning, || {
-        match g0.thief.has_declined.take() {
-            true => {
-                !sched.global.is_empty()
-                    || sched.ps().any(|p| {
-                        p.queue_len() as u64
-                            * p.ownership
-                                .current_queue()
-                                .status
-                                .mean_poll
-                                .load(std::sync::atomic::Ordering::Relaxed)
-                            >= crate::sched::tuning::MOVE
-                    })
-            }
-            false => sched.has_work(),
-        }
-    });
+    let idle_from = p.as_ref().map(|p| p.busy_until);
+    let has_work = || match found {
+        Found::NothingThatPays => has_work_that_pays(sched),
+        _ => sched.has_work(),
+    };
+    let (sleep_on, pairing) = sched.idle.park(&g0.m, p, g0.is_spinning.take(), has_work);
     sched.deliver(pairing);
     let all_are_idle = || sched.idle.busy_ps() == 0;
-    if all_are_idle() {
+    if let Some(now) = idle_from.filter(|_| all_are_idle()) {
         sched
             .sysmon
-            .all_ps_are_idle(g0.busy_since(), || sched.next_deadline(), all_are_idle);
+            .all_ps_are_idle(now, || sched.next_deadline(now), all_are_idle);
     }
     sched.advance_shutdown();
     match sleep_on {
-        SleepOn::Netpoller => sleep_in_netpoller(g0),
+        SleepOn::Netpoller => watch(g0, idle_from.unwrap_or(0)),
         SleepOn::Mailbox => {
             g0.m.wait_or_retire(sched.config.keep_alive, || sched.idle.retire(&g0.m))
         }
@@ -81,9 +56,12 @@ pub(crate) fn park(g0: &G0) -> Job {
     }
 }
 
-/// Ends an M whose thread settings a closure has changed. It first waits for its child processes,
-/// since Linux would send them their parent-death signal.
+/// Ends an M whose thread a closure has changed. It first waits for its child processes, since
+/// Linux would send them their parent-death signal.
 fn leave_once_childless(g0: &G0) -> Job {
+    // Pairs with the fence in `Lifecycle::swept`: this M may have held up the shutdown.
+    fence(SeqCst);
+    g0.sched.advance_shutdown();
     while !g0.sched.lifecycle.is_over() && has_children() {
         g0.m.parker
             .park_timeout(g0.sched.config.keep_alive.max(CHILD_CHECK_MIN));
@@ -91,8 +69,9 @@ fn leave_once_childless(g0: &G0) -> Job {
     Job::Exit
 }
 
-/// Sleeps as the watcher, on behalf of every socket and every P's timers.
-fn sleep_in_netpoller(g0: &G0) -> Job {
+/// Sleeps as the watcher, on behalf of every socket and every P's timers. The events that it finds
+/// stay in the M's batch, for the loop to wake.
+fn watch(g0: &G0, mut now: u64) -> Job {
     let sched = &g0.sched;
     loop {
         if let Some(job) = g0.m.take_job() {
@@ -104,37 +83,25 @@ fn sleep_in_netpoller(g0: &G0) -> Job {
             thread::yield_now();
             continue;
         };
-        let most_events = sched.config.events_per_wait.min(room_for_events(g0));
+        let most_events = sched.config.events_per_wait.min(room_for_events(0));
         sched.netpoll_sleep.wait(
             token,
             (&mut g0.batch.borrow_mut(), most_events),
-            (&sched.clock, || sched.next_deadline()),
+            (&sched.clock, || sched.next_deadline(now)),
             || g0.m.has_job(),
         );
-        let now = sched.clock.nanos();
-        let has_sockets = !g0.batch.borrow().is_empty();
-        if !has_sockets && sched.next_deadline() > now {
-            continue;
+        if g0.batch.borrow().is_empty() {
+            now = sched.clock.nanos();
+            if sched.next_deadline(now) > now {
+                continue;
+            }
         }
         // The M leaves the idle lists before it calls a waker. A waker may block, and a P that was
         // sent to this M meanwhile would be stuck where sysmon cannot see it.
-        let job = match sched.idle.leave_watch(&g0.m) {
-            Some(Some(held)) if has_sockets => Job::Run(held, Arrival::ForSockets),
-            Some(Some(held)) => Job::Run(held, Arrival::Handed),
+        return match sched.idle.leave_watch(&g0.m) {
+            Some(Some(p)) => Job::Run(p, Arrival::Watched),
             Some(None) => Job::Nothing,
             None => g0.m.wait_for_job(),
         };
-        let Job::Run(held, arrival) = job else {
-            g0.call_unpark_hook();
-            wake_sockets(g0);
-            return job;
-        };
-        g0.acquire_p(held, arrival);
-        if arrival == Arrival::MidPoll {
-            end_stalled_turn(g0);
-        }
-        wake_sockets(g0);
-        run_all_timers(g0, now);
-        return Job::Nothing;
     }
 }

@@ -3,23 +3,32 @@
 
 use std::sync::Arc;
 
-use super::find_runnable::{Found, end_stalled_turn, find_runnable};
+use super::find_runnable::{Found, find_runnable, hand_over_if_surplus, take_global_share};
 use super::g0::G0;
-use super::hand_off::{call_on_m, keep_promise};
-use super::netpoll::check_before_yielding;
+use super::hand_off::{call_leftover_closures, keep_promise};
+use super::netpoll::{check_before_yielding, check_events, run_all_timers, wake_sockets};
 use super::park::park;
-use super::put::{demote_run_next, put_behind, wake_batch};
+use super::put::{
+    demote_run_next, end_batch, put_all, put_behind, put_without_p, requeue_without_p, wake_batch,
+};
 use super::slow;
 use crate::coop::{self, Yield};
+use crate::first_panic::contain;
+use crate::observe::Event;
+use crate::observe::waits::coarse;
+use crate::sched::chaos;
 use crate::sched::g::current::{self, Mode};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
+use crate::sched::p::HeldP;
 use crate::sched::shared::Sched;
+use crate::sched::tuning::RING_SIZE;
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
-    let g0 = G0::new(sched, m);
-    g0.lend(|| coop::with_slice_flag(&g0.m.vitals.flag, || serve(&g0)));
+    G0::enter(sched, m, |g0| {
+        coop::with_closing_flag(&sched.closing, || serve(g0))
+    });
 }
 
 /// Takes one job after another, until the M is told to exit.
@@ -27,101 +36,244 @@ fn serve(g0: &G0) {
     let _mode = current::enter_mode(Mode::Async);
     let mut job = g0.m.wait_for_job();
     loop {
-        if !matches!(job, Job::Run(..)) {
-            g0.call_unpark_hook();
+        let mut p = match job {
+            Job::Run(p, arrival) => arrive(g0, p, arrival).or_else(|| go_on_without_p(g0)),
+            Job::Slow(waiter, permit) => {
+                g0.call_unpark_hook();
+                contain(|| g0.batch.borrow_mut().wake_all());
+                slow::serve_queue(g0, Some((waiter, permit)))
+            }
+            Job::Nothing => go_on_without_p(g0),
+            Job::Call(_) => unreachable!("an M is sent no closure"),
+            Job::Exit => break,
+        };
+        job = loop {
+            let Some(held) = p else {
+                break park(g0, None, Found::Nothing);
+            };
+            match schedule(g0, held) {
+                Some((dry, found)) => break park(g0, Some(dry), found),
+                None => p = go_on_without_p(g0),
+            }
+        };
+    }
+    g0.call_unpark_hook();
+    contain(|| g0.batch.borrow_mut().wake_all());
+    call_leftover_closures(g0);
+}
+
+/// Takes a P that has been sent to this M, and queues whatever it was sent for.
+fn arrive(g0: &G0, mut p: Box<HeldP>, arrival: Arrival) -> Option<Box<HeldP>> {
+    g0.acquire(&mut p, arrival);
+    let now = p.turn.booked_at();
+    if g0.owes_unpark.get() {
+        p = wake_batch(g0, p, || g0.call_unpark_hook())?;
+    }
+    // The watcher may have collected events just as it was sent a P for something else.
+    if !g0.batch.borrow().is_empty() {
+        g0.spin.waited_for_a_socket();
+        p = wake_sockets(g0, p)?;
+    }
+    match arrival {
+        Arrival::Spinning | Arrival::Handed => return Some(p),
+        Arrival::Watched => p = run_all_timers(g0, p, now)?,
+        // The stalled poll has used up its turn. All that waits goes behind the ring's Gs, which
+        // would otherwise never run if each new poll stalled too.
+        Arrival::MidPoll => {
+            demote_run_next(g0, &mut p);
+            p = check_events(g0, p, now, true)?;
+            take_global_share(g0, &mut p);
+            hand_over_if_surplus(g0, &p);
         }
-        let was_slow = matches!(job, Job::Slow(..));
-        match job {
-            Job::Run(held, arrival) => {
-                g0.acquire_p(held, arrival);
-                if arrival == Arrival::MidPoll {
-                    end_stalled_turn(g0);
+    }
+    p.begin_turn(now);
+    Some(p)
+}
+
+/// For an M that has lost its P, or was sent none. If the end of its poll has made room, it goes on
+/// with the slow queue. It may come back from that with a P.
+#[cold]
+fn go_on_without_p(g0: &G0) -> Option<Box<HeldP>> {
+    g0.call_unpark_hook();
+    contain(|| g0.batch.borrow_mut().wake_all());
+    contain(yielding::wake_deferred);
+    // An M whose thread a closure has changed polls nothing.
+    let has_permit = g0.permit.borrow().is_some() && g0.settings.borrow().is_some();
+    has_permit.then(|| slow::serve_queue(g0, None))?
+}
+
+/// Runs Gs until there are none. `None` if the M has lost the P before that.
+#[inline(never)]
+fn schedule(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, Found)> {
+    loop {
+        if p.is_empty() || g0.is_spinning.get() {
+            let found;
+            (p, found) = find_runnable(g0, p)?;
+            if found != Found::Work {
+                let may_park;
+                (p, may_park) = prepare_to_park(g0, p)?;
+                if may_park {
+                    return Some((p, found));
                 }
             }
-            Job::Call(_) => unreachable!("an M is sent no closure"),
-            Job::Slow(waiter, permit) => slow::serve_queue(g0, Some((waiter, permit))),
-            Job::Nothing => {}
-            Job::Exit => break,
         }
-        // An M that has served the slow queue takes no idle P, which would only search in vain.
-        if !was_slow || g0.with_p(|_| ()).is_some() {
-            schedule(g0);
-        }
-        job = park(g0);
-    }
-    // A closure may still wait because the OS refused it a thread. After a shutdown no sysmon
-    // asks again, so this M runs it before it exits.
-    if g0.sched.is_closed() {
-        let _mode = current::enter_mode(Mode::Blocking);
-        let mut next = g0.sched.closures.admit_waiting();
-        while let Some(closure) = next {
-            next = call_on_m(g0, closure);
+        loop {
+            if p.turn_is_over() || chaos::strikes() {
+                p = end_turn(g0, p)?;
+            }
+            let Some(g) = take_local(&mut p) else { break };
+            p = execute(g0, p, g)?;
         }
     }
 }
 
-/// Runs Gs until there are none, or the M has no P to run them on.
-#[inline(never)]
-fn schedule(g0: &G0) {
-    loop {
-        if g0.permit.borrow().is_some() {
-            slow::serve_queue(g0, None);
-        }
-        if g0.call.owes_closure() {
-            keep_promise(g0);
-        }
-        match find_runnable(g0) {
-            Found::G(g) => {
-                g0.stop_spinning();
-                execute(g0, g);
-            }
-            Found::Again => {}
-            Found::Nothing => return,
+/// Calls the park hook, and wakes the yields that it or a waker has deferred. Also returns whether
+/// the M may still park.
+fn prepare_to_park(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, bool)> {
+    if g0.sched.idle.binds_ms() {
+        g0.owes_unpark.set(true);
+        p = wake_batch(g0, p, || g0.sched.config.on_park.call_contained())?;
+    }
+    let has_yielded = yielding::any_deferred();
+    if has_yielded {
+        p = wake_batch(g0, p, yielding::wake_deferred)?;
+    }
+    match p.is_empty() && !has_yielded {
+        true => Some((p, true)),
+        false => Some((wake_batch(g0, p, || g0.call_unpark_hook())?, false)),
+    }
+}
+
+/// `run_next`, unless that has had its streak, and otherwise the ring's oldest G.
+#[inline(always)]
+fn take_local(p: &mut HeldP) -> Option<G> {
+    if p.turn.run_next_may_go() && !chaos::strikes() {
+        if let Some(g) = p.lease.queue().take_next() {
+            p.turn.run_next_went();
+            return Some(g);
         }
     }
+    p.turn.end_streak();
+    p.lease
+        .queue()
+        .pop()
+        .or_else(|| p.lease.queue().take_next())
+}
+
+/// Gives a turn to all that the P's own Gs would otherwise starve.
+#[inline(never)]
+fn end_turn(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
+    let (sched, mut p) = (&g0.sched, g0.unless_retaken(p)?);
+    let (began, is_nudged) = (sched.clock.nanos(), p.status().is_nudged());
+    let (spent, polls) = p.book(began);
+    let due = p.turn.end(p.polls(), is_nudged);
+    p.begin_turn(began);
+    coarse::update();
+    if hand_over_if_surplus(g0, &p) {
+        return Some(p);
+    }
+    if due.events {
+        p = check_events(
+            g0,
+            p,
+            began,
+            is_nudged || sched.config.event_interval.is_some(),
+        )?;
+    }
+    if !due.global || sched.global.is_empty() {
+        return Some(p);
+    }
+    // Nothing is known of the polls from outside, so the clock is read after each. A user who has
+    // set the interval has chosen their share: one each time.
+    let share = sched.config.global_queue_interval.map_or(spent, |_| 0);
+    while let Some(g) = sched.global.pop_arrival() {
+        p = g0.unless_retaken(execute_out_of_line(g0, p, g)?)?;
+        let now = sched.clock.nanos();
+        p.begin_turn(now);
+        if now >= began + share {
+            return Some(p);
+        }
+    }
+    // The overflow moves in a batch. Half the ring stays free, or it would spill its oldest Gs,
+    // which were about to run. A fuller ring still takes one, or the overflow could starve.
+    let room = (RING_SIZE / 2).saturating_sub(p.ring_len());
+    put_all(
+        g0,
+        &mut p,
+        sched.global.take_overflow(room.min(polls as usize).max(1)),
+    );
+    Some(p)
+}
+
+#[inline(never)]
+fn execute_out_of_line(g0: &G0, p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
+    execute(g0, p, g)
 }
 
 /// Polls `g`, or sends it to the slow queue.
 #[inline(always)]
-fn execute(g0: &G0, g: G) {
-    g0.count_poll();
-    let Some(g) = slow::keep_if_quick(g0, g) else {
-        return;
+fn execute(g0: &G0, mut p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
+    p.status().polls.add(1);
+    let Some(g) = slow::keep_if_quick(g0, &mut p, g) else {
+        return Some(p);
     };
-    let timed = g0.wakes.begin_poll(g.meta()).then(|| g.handle());
-    g0.run(g);
-    if let Some(g) = timed {
-        g0.wakes.end_poll(g.meta(), || g0.sched.clock.nanos());
-    }
-    let again = g0.wakes.take_for_requeue();
-    if again.is_some() || yielding::any_deferred() {
-        requeue(g0, again);
+    match g0.lend(p, || g0.run(g)) {
+        Some(p) if !g0.has_chores.get() => match g0.again.take() {
+            None => Some(p),
+            Some(g) => requeue(g0, p, Some(g)),
+        },
+        p => do_chores(g0, p),
     }
 }
 
-/// Queues what was woken during its own poll. If it has yielded, that is behind all that is
+/// Does what a poll that was not plain has left to do.
+#[inline(never)]
+fn do_chores(g0: &G0, p: Option<Box<HeldP>>) -> Option<Box<HeldP>> {
+    g0.has_chores.set(false);
+    slow::end_poll(g0);
+    end_batch(g0);
+    let Some(mut p) = p else {
+        requeue_without_p(g0);
+        return None;
+    };
+    let again = g0.again.take();
+    if again.is_some() || yielding::any_deferred() {
+        p = requeue(g0, p, again)?;
+    }
+    if yielding::any_deferred() {
+        p = wake_batch(g0, p, yielding::wake_deferred)?;
+    }
+    keep_promise(g0, p)
+}
+
+/// Queues a G that was woken during its own poll. If it has yielded, that is behind all that is
 /// ready, due timers and ready sockets included.
 #[inline(always)]
-fn requeue(g0: &G0, again: Option<G>) {
+fn requeue(g0: &G0, mut p: Box<HeldP>, again: Option<G>) -> Option<Box<HeldP>> {
     let yielded = coop::take_yield();
     if yielded == Some(Yield::Forced) {
-        super::meters::count_forced_yield(g0);
+        g0.sched
+            .observer
+            .note(&p.status().metrics, Event::ForcedYield);
     }
     if yielded.is_some() || yielding::any_deferred() {
-        check_before_yielding(g0);
+        let Some(kept) = check_before_yielding(g0, p) else {
+            again.into_iter().for_each(|g| put_without_p(g0, g));
+            return None;
+        };
+        p = kept;
         // The G in `run_next` must run before the one that yields, even after a full streak. With
         // an empty ring the streak starts afresh. Otherwise that G moves to the ring, since a new
         // streak would let tasks that spawn and yield starve the ring.
-        if g0.ring_len() == 0 {
-            g0.fairness.end_streak();
-        } else if !g0.fairness.run_next_may_go() {
-            demote_run_next(g0);
+        if !p.turn.run_next_may_go() {
+            match p.ring_len() {
+                0 => p.turn.end_streak(),
+                _ => demote_run_next(g0, &mut p),
+            }
         }
     }
     if let Some(g) = again {
-        put_behind(g0, g);
+        put_behind(g0, &mut p, g);
     }
-    if yielding::any_deferred() {
-        wake_batch(g0, yielding::wake_deferred);
-    }
+    Some(p)
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::g0::G0;
+use super::g0::{G0, Wakes};
 use super::notes::Start;
 use crate::coop;
 use crate::first_panic::contain;
@@ -13,6 +13,7 @@ use crate::observe::Event;
 use crate::sched::g::meta::Meta;
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Job, Recruit};
+use crate::sched::p::HeldP;
 use crate::sched::shared::Sched;
 use crate::sched::slow::order::Place;
 use crate::sched::slow::queue::{Locked, Permit, SlowG};
@@ -28,33 +29,43 @@ use crate::timers::NEVER;
 pub(crate) fn note_spawn(g0: &G0, spawned: &Meta) {
     if let Some(site) = g0.sched.slow.sites.backlog_of(spawned.site) {
         g0.notes.fed.set(Some(site));
-        g0.m.vitals.raise_flag();
+        g0.vitals.raise_flag();
     }
 }
 
 /// Returns `g` if this M is to poll it on its P. Otherwise it has gone to the slow queue.
-#[inline]
-pub(crate) fn keep_if_quick(g0: &G0, g: G) -> Option<G> {
-    let meta = g.meta();
-    match meta.slow_bits() {
-        Standing::PLAIN => {}
-        // Nothing but its age is set, so it is young or has just grown up.
-        age if age < Standing::PLAIN && g0.sched.slow.sites.score(meta.site).is_zero() => {
-            meta.set_slow_bits(age + 1);
+#[inline(always)]
+pub(crate) fn keep_if_quick(g0: &G0, p: &mut HeldP, g: G) -> Option<G> {
+    let (meta, bits) = (g.meta(), g.meta().standing());
+    if p.turn.samples {
+        return route(g0, p, g);
+    }
+    if bits != Standing::PLAIN {
+        // Below that nothing but its age is set: it is young, or has just grown up.
+        let is_plain = bits < Standing::PLAIN
+            && !(bits == 0 && g0.runs_on.is_expected_of_new_gs())
+            && g0.sched.slow.sites.score(meta.site).is_zero();
+        if !is_plain {
+            return route(g0, p, g);
         }
-        _ => return route(g0, g),
+        meta.set_standing(bits + 1);
     }
     Some(g)
 }
 
 #[inline(never)]
-fn route(g0: &G0, g: G) -> Option<G> {
-    let Some(g) = divert(g0, g) else {
-        g0.with_p(|held| held.status().metrics.not_polls.add(1));
-        return None;
-    };
+fn route(g0: &G0, p: &mut HeldP, g: G) -> Option<G> {
     let standing = Standing::of(g.meta());
     let is_suspect = !standing.score.is_zero() || !site_score(&g0.sched, g.meta()).is_zero();
+    let Some(g) = (if is_suspect || standing.is_held_back {
+        divert(g0, g)
+    } else {
+        Some(g)
+    }) else {
+        p.status().metrics.not_polls.add(1);
+        return None;
+    };
+    p.turn.end_sample();
     begin_poll(g0, g.meta(), is_suspect, standing.streak > 0);
     Some(g)
 }
@@ -143,7 +154,7 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
     let heir = standing.streak + 1;
     let start = || Start {
         at: g0.sched.clock.nanos(),
-        cpu: g0.m.vitals.cpu_time(),
+        cpu: g0.vitals.cpu_time(),
         sleeps: count_sleeps(),
     };
     g0.notes.start.set(is_timed.then(start));
@@ -152,7 +163,10 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
     } else {
         0
     });
-    g0.m.vitals.raise_flag();
+    g0.runs_on.begin_poll(standing);
+    g0.wakes.set(Wakes::Noted);
+    g0.has_chores.set(true);
+    g0.vitals.raise_flag();
     let age = (standing.age + 1).min(YOUTH + 1);
     Standing {
         age,
@@ -165,10 +179,17 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
 
 /// For the end of a poll whose M is flagged. It scores the G and its site.
 pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
-    let (sched, vitals) = (&g0.sched, &g0.m.vitals);
+    let (sched, vitals) = (&g0.sched, &g0.vitals);
     let (stall, mut standing) = (vitals.lower_flag(), Standing::of(meta));
     g0.notice_retake();
-    let unused_turn = g0.notes.heir.take();
+    // The joiner of a G that has ended may still inherit its turn.
+    let unused_turn = if has_ended { 0 } else { g0.notes.heir.take() };
+    if let Some(record) = g0
+        .runs_on
+        .end_poll(standing.age == 1, || sched.clock.nanos())
+    {
+        standing.runs_on = record;
+    }
     if let Some(fed) = g0.notes.fed.take() {
         sched.slow.sites.set_feeds(meta.site, fed);
         standing.is_held_back = true;
@@ -203,7 +224,15 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
             }
             _ => {}
         }
-        standing.score = standing.score.after(long);
+        // A young G that bears out its site's score starts from that.
+        let of_site = sched.slow.sites.score(meta.site);
+        let is_borne_out = long.is_some() && standing.age <= YOUTH && of_site.slow_kind().is_some();
+        standing.score = if is_borne_out {
+            of_site
+        } else {
+            standing.score
+        }
+        .after(long);
         if long.is_none() && !standing.is_held_back {
             // It inherits its own turn, so a wrong guess costs one wait and not one for each poll.
             standing.streak = unused_turn;
@@ -212,23 +241,38 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
     standing.store(meta);
 }
 
+/// Forgets the notes of a poll that was not plain, once its joiner too has been woken.
+#[inline]
+pub(crate) fn end_poll(g0: &G0) {
+    g0.notes.heir.set(0);
+    g0.runs_on.reset();
+}
+
 /// For an M with no P: polls `first`, if there is one, and then each slow G whose turn has come.
 /// An M whose detached poll has ended goes on like this itself, which costs no wake.
+///
+/// After a `block_in_place` it may have a P again, which it then returns.
 #[inline(never)]
-pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) {
+pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) -> Option<Box<HeldP>> {
     let sched = &g0.sched;
     drop(g0.permit.take());
-    // After `block_in_place` the M may have a P again.
-    while !g0.has_p() {
-        let next = first
+    loop {
+        let (waiter, permit) = first
             .take()
-            .or_else(|| sched.slow().admit(sched.clock.nanos()));
-        let Some((waiter, permit)) = next else { break };
+            .or_else(|| sched.slow().admit(sched.clock.nanos()))
+            .or_else(|| {
+                // The next G's turn may have come, but not the room for it.
+                start_spare_ms(sched);
+                None
+            })?;
         // The limit may just have risen.
         start_spare_ms(sched);
         execute(g0, waiter, permit);
+        if let Some(p) = g0.take_lent() {
+            start_spare_ms(sched);
+            return Some(p);
+        }
     }
-    start_spare_ms(sched);
 }
 
 fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
@@ -236,7 +280,7 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     // Take the hold before `permit.begin`. In the other order a shutdown could see neither a G on
     // its way nor a hold, and end the timers and sockets under this poll.
     g0.m.shutdown_hold.take();
-    let has_turn = permit.begin(g0.m.vitals.clone());
+    let has_turn = permit.begin(g0.vitals.clone());
     g0.permit.replace(Some(permit));
     g0.poll_for(p);
     sched
@@ -250,12 +294,16 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
         .p(p)
         .inspect(|p| _ = p.slow_nanos.fetch_add(took, Relaxed));
     if coop::take_yield() == Some(coop::Yield::Forced) {
-        super::meters::count_forced_yield(g0);
+        sched
+            .meters
+            .with(|it| _ = it.forced_without_p.fetch_add(1, Relaxed));
     }
+    end_poll(g0);
+    g0.wakes.set(Wakes::Plain);
     contain(yielding::wake_deferred);
     g0.notice_retake();
     drop(g0.permit.take());
-    if let Some(quick) = g0.wakes.take_for_requeue().and_then(|g| enqueue(g0, g)) {
+    if let Some(quick) = g0.again.take().and_then(|g| enqueue(g0, g)) {
         sched.submit_one(quick);
     }
 }
@@ -377,7 +425,7 @@ impl Keeper {
 /// False if one has ended meanwhile.
 fn unstick(sched: &Sched, kind: Kind, now: Nanos) -> bool {
     let threads = sched.slow().threads(kind);
-    let wait = |thread: &Vitals| thread.probe.get()?.wait();
+    let wait = |thread: &Vitals| thread.probe()?.wait();
     let waits = Vec::from_iter(threads.iter().map(|(key, thread)| (*key, wait(thread))));
     let mut queue = sched.slow();
     let is_stuck = queue.stuck_at(kind) <= now;

@@ -1,120 +1,151 @@
-//! How an M takes Gs from other Ps. [`thief`](super::thief) has the rule for when.
+//! The steal rule: **half of another P's ring, when that pays.**
+//!
+//! A G that changes cores drags its memory along, and then fights its old neighbours for whatever
+//! they share. So a thief takes only Gs that would wait for longer where they are than the move
+//! costs: behind a backlog, or behind a poll that does not end.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
-use super::netpoll::run_timers;
 use super::put::{follow_up, put_behind};
-use super::thief::{Glance, Prospect};
 use crate::observe::Event;
 use crate::sched::chaos;
 use crate::sched::p::{HeldP, P};
+use crate::sched::shared::Sched;
 use crate::sched::tuning::{MOVE, Nanos};
 
-/// One pass over the other Ps in a random order, for an M that has no work . If it has got none, it returns the best prospect that it saw.
-pub(crate) fn steal(g0: &G0, now: Nanos) -> Result<(), Prospect> {
-    if g0.sched.ps.count() == 1 {
-        return Err(Prospect::Nothing);
-    }
-    let own = g0.p_index();
-    let victims = random_order(g0.sched.ps.count(), crate::random::generator().u64(..))
-        .filter(|&index| Some(index) != own)
-        .filter_map(|index| g0.sched.p(index));
-    let mut best = Prospect::Nothing;
-    for victim in victims {
-        let Err(prospect) = steal_from(g0, victim, now) else {
-            return Ok(());
+/// A P on which a thief has seen Gs wait, its count of polls then, and since when that has held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Suspect {
+    index: usize,
+    polls: u64,
+    since: Nanos,
+}
+
+/// One look at another P that has Gs queued.
+#[derive(Clone, Copy, Debug)]
+struct Glance {
+    index: usize,
+    at: Nanos,
+    polls: u64,
+    /// The time that its ring will take, by its mean poll.
+    backlog: Nanos,
+}
+
+impl Glance {
+    /// The steal rule. A thief watches one `suspect` at a time, until that makes progress.
+    fn pays(self, suspect: &mut Option<Suspect>) -> bool {
+        let Glance {
+            index, polls, at, ..
+        } = self;
+        suspect.take_if(|it| it.index == index && it.polls != polls);
+        let watched = suspect.get_or_insert(Suspect {
+            index,
+            polls,
+            since: at,
+        });
+        let stood_still = if watched.index == index {
+            at - watched.since
+        } else {
+            0
         };
-        best = best.max(prospect);
-        // A timer that its own P has left waiting is stolen like a G.
-        if victim.wheel.next_deadline().saturating_add(MOVE) <= now {
-            run_timers(g0, &victim.wheel, now);
-            return Ok(());
-        }
+        self.backlog.max(stood_still) >= MOVE
     }
-    Err(best)
 }
 
-fn steal_from(g0: &G0, victim: &P, now: Nanos) -> Result<(), Prospect> {
-    let leased = victim.ownership.current_queue();
-    let glance = Glance {
-        at: now,
-        polls: leased.status.polls.get(),
-        pushes: leased.queue.pushes(),
-        in_ring: leased.queue.len(),
-        has_next: leased.queue.has_next(),
-        mean_poll: leased.status.mean_poll.load(Relaxed),
-    };
-    let prospect = (g0.thief).sighting(victim.index, |it| it.judge(glance));
-    let stole = match prospect {
-        Prospect::StealHalf => steal_half(g0, victim),
-        Prospect::StealNext => steal_run_next(g0, victim),
-        _ => chaos::strikes() && (steal_half(g0, victim) || steal_run_next(g0, victim)),
-    };
-    stole
-        .then_some(())
-        .ok_or(prospect.min(Prospect::WaitForBacklog))
+fn backlog(p: &P) -> Nanos {
+    let leased = p.ownership.current_queue();
+    leased.queue.len() as Nanos * leased.status.mean_poll.load(Relaxed)
 }
 
-fn steal_half(g0: &G0, victim: &P) -> bool {
-    let stole = g0.with_p(|held| {
-        let (count, pushed) = (held.lease).steal_half(&victim.ownership.current_queue().queue)?;
-        count_steal(g0, held, victim, count);
-        follow_up(g0, held, pushed);
-        Some(())
-    });
-    stole.flatten().is_some()
+/// [`Sched::has_work`], for a thief that has just declined to steal. It would only decline again.
+pub(crate) fn has_work_that_pays(sched: &Sched) -> bool {
+    !sched.global.is_empty() || sched.busy_ps(0).any(|p| backlog(p) >= MOVE)
 }
 
-fn steal_run_next(g0: &G0, victim: &P) -> bool {
-    let Some(g) = victim.ownership.current_queue().queue.take_next() else {
+/// One pass over the busy Ps, from a random one on. True if it has taken any Gs. Otherwise there is
+/// a `suspect` if Gs wait that may soon be worth taking.
+pub(crate) fn steal(g0: &G0, p: &mut HeldP, now: Nanos, suspect: &mut Option<Suspect>) -> bool {
+    let (own, mut is_still_suspect) = (p.p.index, false);
+    let start = crate::random::generator().usize(..g0.sched.ps.count());
+    for victim in g0.sched.busy_ps(start).filter(|it| it.index != own) {
+        let leased = victim.ownership.current_queue();
+        if leased.queue.len() == 0 && !leased.queue.has_next() {
+            continue;
+        }
+        let (index, polls) = (victim.index, leased.status.polls.get());
+        let pays = Glance {
+            index,
+            at: now,
+            polls,
+            backlog: backlog(victim),
+        }
+        .pays(suspect);
+        if (pays || chaos::strikes()) && take_from(g0, p, victim) {
+            return true;
+        }
+        is_still_suspect |= suspect.is_some_and(|it| it.index == index);
+    }
+    suspect.take_if(|_| !is_still_suspect);
+    false
+}
+
+/// Takes half of the victim's ring, or else its `run_next`.
+fn take_from(g0: &G0, p: &mut HeldP, victim: &P) -> bool {
+    let queue = &victim.ownership.current_queue().queue;
+    let tasks = if let Some((count, pushed)) = p.lease.steal_half(queue) {
+        follow_up(g0, p, pushed);
+        count
+    } else if let Some(g) = queue.take_next() {
+        put_behind(g0, p, g);
+        1
+    } else {
         return false;
     };
-    g0.with_p(|held| count_steal(g0, held, victim, 1));
-    put_behind(g0, g);
-    true
-}
-
-fn count_steal(g0: &G0, held: &HeldP, victim: &P, tasks: usize) {
     let event = Event::Steal {
-        p: held.p.index,
+        p: p.p.index,
         victim: victim.index,
         tasks,
     };
-    g0.sched.observer.note(&held.status().metrics, event);
+    g0.sched.observer.note(&p.status().metrics, event);
+    true
 }
 
-/// Each of `0..count` once: from a random start, with a random stride that is coprime to `count`.
-fn random_order(count: usize, random: u64) -> impl Iterator<Item = usize> {
-    fn gcd(a: usize, b: usize) -> usize {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
-    let start = random as u32 as usize % count;
-    let mut stride = (random >> 32) as usize % count + 1;
-    while gcd(stride, count) != 1 {
-        stride += 1;
-    }
-    (0..count).map(move |step| (start + step * stride) % count)
-}
-
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
+    use super::*;
 
-    use super::random_order;
+    const US: Nanos = 1000;
+
+    /// Which of these looks pay. Each is a P, the time in µs, its polls and its backlog in µs.
+    fn verdicts<const LOOKS: usize>(looks: [(usize, Nanos, u64, Nanos); LOOKS]) -> [bool; LOOKS] {
+        let mut suspect = None;
+        looks.map(|(index, at, polls, backlog)| {
+            Glance {
+                index,
+                at: at * US,
+                polls,
+                backlog: backlog * US,
+            }
+            .pays(&mut suspect)
+        })
+    }
 
     #[test]
-    fn a_pass_visits_every_victim_once_and_passes_differ() {
-        let mut rng = fastrand::Rng::with_seed(61);
-        for count in 1..=40 {
-            let orders: HashSet<Vec<usize>> = (0..200)
-                .map(|_| random_order(count, rng.u64(..)).collect())
-                .collect();
-            assert!(orders.len() >= if count > 2 { count + 1 } else { count });
-            for mut order in orders {
-                order.sort_unstable();
-                assert_eq!(order, (0..count).collect::<Vec<_>>());
-            }
-        }
+    fn a_thief_takes_only_gs_that_would_wait_for_longer_than_the_move() {
+        assert_eq!(verdicts([(0, 0, 0, 2), (1, 0, 0, 20)]), [false, true]);
+        assert_eq!(
+            verdicts([(0, 0, 7, 0), (0, 5, 7, 0), (0, 10, 7, 0)]),
+            [false, false, true]
+        );
+    }
+
+    #[test]
+    fn a_p_that_makes_progress_has_not_stood_still_nor_has_one_that_was_not_watched() {
+        assert_eq!(
+            verdicts([(0, 0, 1, 0), (0, 50, 2, 0), (0, 100, 3, 0)]),
+            [false; 3]
+        );
+        assert_eq!(verdicts([(0, 0, 1, 0), (1, 50, 1, 0)]), [false; 2]);
     }
 }

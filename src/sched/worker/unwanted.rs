@@ -23,11 +23,11 @@ thread_local! {
     static UNWANTED: Cell<Option<Unwanted>> = const { Cell::new(None) };
 }
 
-/// What a gmp operation calls while its G is aborted or its slice is flagged. True if the poll is
+/// What a gmp operation calls while its G is aborted or its runtime is closing. True if the poll is
 /// to lose the rest of its coop budget, which makes it yield.
 pub(crate) fn at_operation(aborted: bool) -> bool {
     with_g0(|g0| {
-        let g0 = g0.filter(|g0| g0.call.mark().is_none());
+        let g0 = g0.filter(|g0| g0.mark().is_none());
         let unwanted = aborted || g0.is_some_and(|g0| g0.sched.is_closed());
         unwanted && must_stop(g0)
     })
@@ -53,6 +53,6 @@ fn must_stop(g0: Option<&G0>) -> bool {
 
 fn has_outrun_its_slice(g0: &G0) -> bool {
     let began = g0.notes.start.get().map(|start| start.at);
-    let began = began.or_else(|| g0.m.vitals.stall.lock().map(|stall| stall.since));
+    let began = began.or_else(|| g0.vitals.stall.lock().map(|stall| stall.since));
     began.is_some_and(|began| g0.sched.clock.nanos() >= began + TIME_SLICE.as_nanos() as u64)
 }
