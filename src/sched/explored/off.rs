@@ -8,7 +8,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::sched::{Config, G, Refused, Sched};
+use crate::sched::config::Config;
+use crate::sched::g::G;
+use crate::sched::shared::Sched;
+use crate::sched::shared::closures::Refused;
 
 /// No runtime is explored, so there is no such value.
 pub(crate) enum Explored {}

@@ -22,10 +22,14 @@ use crate::explore::{self, Events, Explorer, Job, Kind, Pool};
 use crate::netpoll::Batch;
 use crate::observe::{Scope, Work};
 use crate::primitive::lock;
+use crate::sched::config::{Config, Flavor};
+use crate::sched::g::G;
 use crate::sched::g::current::{self, Mode};
+use crate::sched::g::meta::ExecutorId;
 use crate::sched::one_thread::block_on::block_on;
+use crate::sched::shared::Sched;
+use crate::sched::shared::closures::Refused;
 use crate::sched::shared::current::enter;
-use crate::sched::{Config, ExecutorId, Flavor, G, Refused, Sched};
 use crate::timers::NEVER;
 
 /// The workers of a runtime that names no number. It is fixed, so that a seed means the same on

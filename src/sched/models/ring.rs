@@ -94,7 +94,7 @@ fn the_overflow_is_never_taken_for_empty_nor_an_item_taken_twice() {
         global.push_overflow(vec![item(0)]);
         let pusher = thread::spawn({
             let global = global.clone();
-            move || global.push_overflow((1..3).map(item).collect())
+            move || global.push_overflow((1..3).map(item))
         });
         let early = read(global.take_overflow(2));
         pusher.join().unwrap();

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::idle::{Idle, P, lists};
 use super::{model, spawn_with};
-use crate::primitive::{AtomicBool, Mutex, fence};
+use crate::primitive::{AtomicBool, AtomicU64, Mutex, fence};
+use crate::sched::m::deadlines::{Bound, WheelWatch};
 use crate::sched::m::netpoll_sleep::Alarm;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
 use crate::timers::{Clock, NEVER, Timer, Watcher, Wheel, WheelRef};
@@ -50,6 +51,24 @@ fn the_watcher_never_sleeps_past_a_timer_that_is_armed_meanwhile() {
             assert!(!watch.alarm.is_set());
         });
     }
+}
+
+#[test]
+fn a_bound_that_is_raised_stays_below_a_timer_that_is_armed_meanwhile() {
+    model(4, || {
+        let bound = Bound::new(Arc::new(Watch::default()));
+        let watch = WheelWatch(bound.clone().into());
+        // The group's last timer has fired since, and left its wheel empty.
+        watch.deadline_moved_earlier(MS);
+        let wheel = Arc::new(AtomicU64::new(NEVER));
+        let arming = spawn_with(&wheel, move |wheel| {
+            wheel.store(3 * MS, Relaxed);
+            watch.deadline_moved_earlier(3 * MS);
+        });
+        bound.get(2 * MS, || wheel.load(Relaxed));
+        arming.join().unwrap();
+        assert!(bound.get(0, || unreachable!()) <= 3 * MS);
+    });
 }
 
 /// The task may free the timer at once, so that has to come after the M's last touch.

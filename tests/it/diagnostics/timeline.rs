@@ -116,10 +116,9 @@ fn counted(events: &[Value], p: usize) -> [u64; 5] {
 #[test]
 fn a_trace_counts_what_the_metrics_count() {
     watchdog(|| {
-        let (runtime, path, _folder) = traced(Builder::new_multi_thread().worker_threads(2));
-        let metrics = runtime.metrics();
-        let total = |at: usize| counters(&metrics, 0)[at] + counters(&metrics, 1)[at];
-        while (0..5).any(|at| total(at) == 0) {
+        // A runtime learns from one round, and then needs no handoff and no retake in the next.
+        let (runtime, metrics, path, _folder) = loop {
+            let (runtime, path, folder) = traced(Builder::new_multi_thread().worker_threads(2));
             let round = runtime.spawn(async {
                 let mut tasks: Vec<_> = (0..600).map(|_| gmp::spawn(yield_now())).collect();
                 tasks.extend((0..20).map(|_| task::spawn_blocking(|| {})));
@@ -132,7 +131,11 @@ fn a_trace_counts_what_the_metrics_count() {
                 futures::future::try_join_all(tasks).await.unwrap();
             });
             runtime.block_on(round).unwrap();
-        }
+            let metrics = runtime.metrics();
+            if (0..5).all(|at| counters(&metrics, 0)[at] + counters(&metrics, 1)[at] > 0) {
+                break (runtime, metrics, path, folder);
+            }
+        };
         drop(runtime);
         let events = events(&path);
         assert_eq!(dropped(&events), 0);

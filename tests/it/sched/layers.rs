@@ -7,7 +7,7 @@ use std::path::Path;
 /// From the top. A row may name only itself and the rows after it.
 const ROWS: [&[&str]; 11] = [
     &["spawn", "ready", "start_stop"],
-    &["one_thread"],
+    &["one_thread", "explored"],
     &["sysmon"],
     &["worker"],
     &["shared"],
@@ -70,7 +70,9 @@ fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
     let mut sources = BTreeMap::new();
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/sched");
     read_modules(&folder, &Module::new(), &mut sources);
-    sources.insert(vec!["chaos".to_owned()], String::new());
+    for switched in ["chaos", "explored"] {
+        sources.insert(vec![switched.to_owned()], String::new());
+    }
     let named_by = |module: &Module, source: &str| {
         let lines = source.split("\nmod tests {").next().unwrap().lines();
         let code = Vec::from_iter(lines.filter(|line| !line.trim().starts_with("//"))).join("\n");
