@@ -65,25 +65,12 @@ impl Dispatch for Executors {
         let Some(g) = super::explored::intercept(g, after_own_poll) else {
             return;
         };
-        let id = (g.meta().executor()).expect("a G that has been pending has an executor");
-        with_role(id, |role| match role {
-            Role::Worker(g0) => {
+        with_g0(|g0| match g0 {
+            Some(g0) if Some(g0.executor) == g.meta().executor() => {
                 g0.note_wake(g.meta());
-                put::put(g0, g, after_own_poll);
+                put::put_woken(g0, g, after_own_poll);
             }
-            // As on tokio, a G that was aborted during its poll is gone before the next G runs.
-            _ if after_own_poll && g.meta().is_aborted() => g.cancel_on_callers_budget(),
-            Role::Driver(driver) => {
-                driver.note_wake(g.meta());
-                driver.put(g);
-            }
-            Role::Outsider => with_executor(id, |found| {
-                let executor = found.expect("an executor outlives its Gs");
-                if UNSTABLE {
-                    executor.note_wake(g.meta());
-                }
-                executor.submit(g);
-            }),
+            _ => ready_off_m(g, after_own_poll),
         });
     }
 
@@ -123,6 +110,29 @@ impl Dispatch for Executors {
     }
 }
 
+/// For a wake on a thread that is no M of the G's runtime.
+#[inline(never)]
+fn ready_off_m(g: G, after_own_poll: bool) {
+    // As on tokio, a G that was aborted during its poll is gone before the next G runs.
+    if after_own_poll && g.meta().is_aborted() {
+        return g.cancel_on_callers_budget();
+    }
+    let id = (g.meta().executor()).expect("a G that has been pending has an executor");
+    with_driver(|driver| match driver {
+        Some(driver) if driver.sched.id == id => {
+            driver.note_wake(g.meta());
+            driver.put(g);
+        }
+        _ => with_executor(id, |found| {
+            let executor = found.expect("an executor outlives its Gs");
+            if UNSTABLE {
+                executor.note_wake(g.meta());
+            }
+            executor.submit(g);
+        }),
+    });
+}
+
 /// For a `Pending` that is its G's first, or ends a poll whose M is flagged.
 fn judge_and_enlist(g: &GRef) -> bool {
     let Some(id) = g.meta().executor() else {
@@ -141,25 +151,25 @@ fn judge_and_enlist(g: &GRef) -> bool {
 }
 
 /// Wakes `waker` once the other work on this thread has had a turn.
-#[inline]
+#[inline(always)]
 pub(crate) fn wake_after_others(waker: &Waker) {
-    let runs_tasks = || current::mode() != Mode::Blocking;
-    if with_driver(|driver| {
-        driver
-            .filter(|_| runs_tasks())
-            .inspect(|it| it.defer(waker))
-            .is_some()
-    }) {
-        return;
-    }
     // A poll's own waker can be called at once, but not inside a `LocalSet`: that would run the
     // G again in the same round, before the runtime's other work had had a turn.
-    if current::is_own_waker(waker) && with_local_tasks(|local| local.is_none()) {
+    let is_own = current::is_own_waker(waker) && with_local_tasks(|local| local.is_none());
+    if is_own && with_driver(|driver| driver.is_none()) {
         coop::note_yield();
-    } else if runs_tasks() && defer_on_m(waker) {
-        return;
+        waker.wake_by_ref();
+    } else {
+        defer_or_wake(waker);
     }
-    waker.wake_by_ref();
+}
+
+#[inline(never)]
+fn defer_or_wake(waker: &Waker) {
+    let defer_on_driver = || with_driver(|driver| driver.map(|it| it.defer(waker)).is_some());
+    if current::mode() == Mode::Blocking || !(defer_on_driver() || defer_on_m(waker)) {
+        waker.wake_by_ref();
+    }
 }
 
 /// Keeps `waker` until this M's poll ends. False if this thread is no M, or is in a blocking call.

@@ -49,12 +49,12 @@ fn appended(rest: Option<Rest>, waker: Waker) -> Rest {
 fn wake(first: Waker, rest: Option<Rest>) {
     match rest {
         None => first.wake(),
-        Some(rest) => wake_each(first, *rest),
+        Some(rest) => wake_each(first, rest),
     }
 }
 
 #[inline(never)]
-fn wake_each(first: Waker, rest: Vec<Waker>) {
+fn wake_each(first: Waker, rest: Rest) {
     let mut panic: FirstPanic = FirstPanic::default();
     panic.wake(first);
     rest.into_iter().for_each(|waker| panic.wake(waker));

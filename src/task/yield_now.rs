@@ -19,13 +19,16 @@ use crate::sched;
 /// ```
 pub async fn yield_now() {
     let mut yielded: bool = false;
-    poll_fn(move |cx| {
-        std::task::ready!(crate::observe::leaf::proceed(cx));
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        sched::wake_after_others(cx.waker());
-        Poll::Pending.waits_on(cx.waker(), WaitKind::Turn)
-    })
+    poll_fn(
+        #[inline(always)]
+        move |cx| {
+            std::task::ready!(crate::observe::leaf::proceed(cx));
+            if std::mem::replace(&mut yielded, true) {
+                return Poll::Ready(());
+            }
+            sched::wake_after_others(cx.waker());
+            Poll::Pending.waits_on(cx.waker(), WaitKind::Turn)
+        },
+    )
     .await;
 }

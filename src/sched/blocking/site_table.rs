@@ -1,6 +1,6 @@
 //! Sixteen bits for each line of the program, with no lock. They start as zero.
 //!
-//! The bits hold guesses, so accesses are relaxed .
+//! The bits hold guesses, so accesses are relaxed.
 
 use std::ptr;
 use std::sync::OnceLock;
@@ -29,10 +29,14 @@ struct Entry {
 pub(crate) struct SiteTable(OnceLock<Box<[Entry; SITES]>>);
 
 /// The entries that the site at `address` may have, in the order in which it tries them.
-#[inline]
 fn probes(address: usize) -> impl Iterator<Item = usize> {
-    let hash = ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
-    (hash..hash + PROBES).map(|at| at % SITES)
+    let first = first_probe(address);
+    (first..first + PROBES).map(|at| at % SITES)
+}
+
+#[inline(always)]
+fn first_probe(address: usize) -> usize {
+    ((address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize % SITES
 }
 
 impl SiteTable {
@@ -59,8 +63,14 @@ impl SiteTable {
         SiteKey(found.unwrap_or(SITES) as u16)
     }
 
+    /// False for most sites that have no entry, in a few instructions.
+    #[inline(always)]
+    pub(crate) fn may_have(&self, site: Site) -> bool {
+        let at = first_probe(ptr::from_ref(site).addr());
+        (self.0.get()).is_some_and(|entries| entries[at].site.load(Relaxed) != 0)
+    }
+
     /// The site's entry and bits, if it has any.
-    #[inline]
     pub(crate) fn find(&self, site: Site) -> Option<(SiteKey, u16)> {
         let (entries, address) = (self.0.get()?, ptr::from_ref(site).addr());
         for at in probes(address) {

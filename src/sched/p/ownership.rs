@@ -226,8 +226,17 @@ impl<T: Item, S> Lease<T, S> {
         left
     }
 
+    /// Puts `item` in `run_next`, unless that is taken or the lease is void.
+    #[inline(always)]
+    pub(crate) fn fill_next(&mut self, item: T) -> Result<(), T> {
+        match self.is_valid() {
+            true => self.owner.fill_next(item),
+            false => Err(item),
+        }
+    }
+
     /// Puts `item` in `run_next`, and the old occupant at the ring's tail.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_next(&mut self, item: T) -> Pushed<T> {
         match self.owner.replace_next(item) {
             Some(displaced) => self.push_back(displaced),

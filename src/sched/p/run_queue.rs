@@ -166,17 +166,24 @@ impl<T: Item> Owner<T> {
         &self.0
     }
 
-    /// Puts `item` in `run_next`, and returns the one that was there.
-    #[inline]
-    #[must_use]
-    pub(crate) fn replace_next(&mut self, item: T) -> Option<T> {
+    /// Puts `item` in `run_next`, unless that is taken.
+    #[inline(always)]
+    pub(crate) fn fill_next(&mut self, item: T) -> Result<(), T> {
         if self.0.has_next() {
-            return self.0.swap_next(Some(item));
+            return Err(item);
         }
         chaos::race_window();
         // Others only ever empty the slot, so nothing is overwritten. Pairs with `swap_next`.
         self.0.next.store(item.into_raw().as_ptr(), Release);
-        None
+        Ok(())
+    }
+
+    /// Puts `item` in `run_next`, and returns the one that was there.
+    #[inline]
+    #[must_use]
+    pub(crate) fn replace_next(&mut self, item: T) -> Option<T> {
+        let item = self.fill_next(item).err()?;
+        self.0.swap_next(Some(item))
     }
 
     /// Adds `item` to the ring. A full ring first gives up its older half, which is returned.

@@ -6,6 +6,9 @@
 //!
 //! A wrong guess costs a quick G a wait in the slow queue, as it would have waited on tokio.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::sched::blocking::site_table::{SiteKey, SiteTable};
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::tuning::{LONG_POLL, Nanos, YOUTH};
@@ -134,7 +137,11 @@ impl Standing {
 /// Only a site that has had a long poll, or has spawned into a backlog, has an entry. One that
 /// finds the table full is never slow.
 #[derive(Default)]
-pub(crate) struct SpawnSites(SiteTable);
+pub(crate) struct SpawnSites {
+    table: SiteTable,
+    /// The sites that have a backlog. While there are none, a spawn looks nothing up.
+    backlogs: AtomicUsize,
+}
 
 /// Many of the site's young Gs wait in the slow queue.
 const HAS_BACKLOG: u16 = 1 << Score::BITS;
@@ -144,14 +151,13 @@ const SCORE_MASK: u16 = HAS_BACKLOG - 1;
 
 impl SpawnSites {
     pub(crate) fn key(&self, site: Site) -> SiteKey {
-        self.0.key(site)
+        self.table.key(site)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn score(&self, site: Site) -> Score {
-        self.0
-            .find(site)
-            .map_or_else(Score::default, |(_, bits)| Score::from_bits(bits))
+        let found = self.table.may_have(site).then(|| self.table.find(site));
+        Score::from_bits(found.flatten().map_or(0, |(_, bits)| bits))
     }
 
     /// Counts a long poll of that kind, or else a quick G.
@@ -165,7 +171,7 @@ impl SpawnSites {
     }
 
     fn rescore(&self, key: SiteKey, change: impl Fn(Score) -> Score) {
-        self.0.update(key, |bits| {
+        self.table.update(key, |bits| {
             bits & !SCORE_MASK | change(Score::from_bits(bits)).bits()
         });
     }
@@ -173,22 +179,27 @@ impl SpawnSites {
     /// Lets the sites that have no G waiting forget a little. Otherwise one whose old Gs have been
     /// slow would keep its next quick ones waiting, however much later they came.
     pub(crate) fn age(&self, has_waiting: impl Fn(SiteKey) -> bool) {
-        for key in self.0.keys().filter(|&key| !has_waiting(key)) {
-            self.0
-                .update(key, |bits| Score::from_bits(bits).after(None).bits());
+        for key in self.table.keys().filter(|&key| !has_waiting(key)) {
+            self.table.update(key, |bits| {
+                bits & HAS_BACKLOG | Score::from_bits(bits).after(None).bits()
+            });
         }
     }
 
+    /// The caller holds the queue's lock.
     pub(crate) fn set_backlog(&self, key: SiteKey, has_backlog: bool) {
-        self.0.update(key, |bits| {
-            bits & !HAS_BACKLOG | HAS_BACKLOG * u16::from(has_backlog)
-        });
+        let bits = self.table.get(key);
+        if bits.is_some_and(|bits| (bits & HAS_BACKLOG != 0) != has_backlog) {
+            self.table.update(key, |bits| bits ^ HAS_BACKLOG);
+            let change = if has_backlog { 1 } else { usize::MAX };
+            self.backlogs.fetch_add(change, Relaxed);
+        }
     }
 
     /// Notes that the Gs of `site` spawn into the backlog of `fed`.
     pub(crate) fn set_feeds(&self, site: Site, fed: SiteKey) {
         let own = (1 << FEEDS_SHIFT) - 1;
-        self.0.update(self.key(site), |bits| {
+        self.table.update(self.key(site), |bits| {
             bits & own | (fed.0 + 1) << FEEDS_SHIFT
         });
     }
@@ -196,12 +207,15 @@ impl SpawnSites {
     /// The backlog that a G from `site` adds to: by waiting in it, or by what it spawns.
     #[inline]
     pub(crate) fn backlog_of(&self, site: Site) -> Option<SiteKey> {
-        let (key, bits) = self.0.find(site)?;
+        if self.backlogs.load(Relaxed) == 0 {
+            return None;
+        }
+        let (key, bits) = self.table.find(site)?;
         if bits & HAS_BACKLOG != 0 {
             return Some(key);
         }
         let fed = SiteKey((bits >> FEEDS_SHIFT).checked_sub(1)?);
-        (self.0.get(fed)? & HAS_BACKLOG != 0).then_some(fed)
+        (self.table.get(fed)? & HAS_BACKLOG != 0).then_some(fed)
     }
 }
 

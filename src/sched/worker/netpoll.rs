@@ -31,19 +31,24 @@ pub(crate) fn check_events(
 
 /// Queues what is ready, so that a G that yields goes behind it. Sockets are asked once for
 /// each round of the ring, since those who yield later in that round go behind them too.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_before_yielding(g0: &G0, mut p: Box<HeldP>) -> Option<Box<HeldP>> {
     // Most yields need not read the clock. A timer that was over a slice away when the turn began
     // cannot be due yet, unless sysmon has nudged this P for taking so long.
     let soon = p.turn.booked_at() + TIME_SLICE.as_nanos() as Nanos;
     if p.p.wheel.next_deadline() <= soon || p.status().is_nudged() {
-        p = run_own_timers(g0, p, g0.sched.clock.nanos())?;
+        p = run_own_timers_now(g0, p)?;
     }
     let is_due = || p.turn.polls_since_sockets(p.polls()) > p.ring_len() as u64;
     match g0.sched.netpoller().has_sources() && is_due() {
         true => poll_sockets(g0, p),
         false => Some(p),
     }
+}
+
+#[inline(never)]
+fn run_own_timers_now(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
+    run_own_timers(g0, p, g0.sched.clock.nanos())
 }
 
 pub(crate) fn run_own_timers(g0: &G0, p: Box<HeldP>, now: Nanos) -> Option<Box<HeldP>> {

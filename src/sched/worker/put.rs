@@ -18,8 +18,37 @@ use crate::sched::p::HeldP;
 use crate::sched::p::ownership::Pushed;
 use crate::sched::tuning::{Nanos, TURN};
 
+/// Queues a G of this runtime that the program's code has woken on this thread. The usual cases
+/// call nothing, so they save no registers.
+#[inline(always)]
+pub(crate) fn put_woken(g0: &G0, g: G, after_own_poll: bool) {
+    if g0.sched.observer.is_on() {
+        return put_out_of_line(g0, g, after_own_poll);
+    }
+    if after_own_poll {
+        return g0.again.set(Some(g));
+    }
+    let left = g0.with_lent(|p| match p {
+        Some(p) if goes_next(g0) => p.lease.fill_next(g).err(),
+        _ => Some(g),
+    });
+    if let Some(g) = left {
+        put_out_of_line(g0, g, false);
+    }
+}
+
+#[inline(always)]
+fn goes_next(g0: &G0) -> bool {
+    g0.wakes.get() == Wakes::Plain && !g0.sched.config.skips_run_next()
+}
+
+#[inline(never)]
+fn put_out_of_line(g0: &G0, g: G, after_own_poll: bool) {
+    put(g0, g, after_own_poll);
+}
+
 /// Queues a G of this runtime that the program's code has spawned or woken on this thread.
-#[inline]
+#[inline(always)]
 pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
     g0.sched.observer.note(None, Event::Wake(g.meta().id));
     if after_own_poll {
@@ -27,7 +56,7 @@ pub(crate) fn put(g0: &G0, g: G, after_own_poll: bool) {
         return g0.again.set(Some(g));
     }
     g0.with_lent(|p| match p {
-        Some(p) if g0.wakes.get() == Wakes::Plain && !g0.sched.config.skips_run_next() => {
+        Some(p) if goes_next(g0) => {
             let pushed = p.lease.push_next(g);
             follow_up(g0, p, pushed);
         }
@@ -88,12 +117,11 @@ pub(crate) fn note_end(g0: &G0, p: &HeldP, meta: &Meta) {
         && p.ring_len() as Nanos * p.turn.mean_poll() < TURN
     {
         g0.wakes.set(Wakes::Behind);
-        g0.has_chores.set(true);
     }
 }
 
 /// Behind all that waits. If nothing does, `run_next` is as good, and wakes nobody.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_behind(g0: &G0, p: &mut HeldP, g: G) {
     let pushed = match p.is_empty() {
         true => p.lease.push_next(g),
@@ -143,7 +171,7 @@ pub(crate) fn end_batch(g0: &G0) {
 }
 
 /// Does what a push has left to its caller.
-#[inline]
+#[inline(always)]
 pub(crate) fn follow_up(g0: &G0, p: &HeldP, pushed: Pushed<G>) {
     match pushed {
         Pushed::Next => {}
@@ -171,7 +199,10 @@ fn spill(g0: &G0, p: &HeldP, gs: Vec<G>) {
 #[inline]
 fn notify(g0: &G0) {
     match g0.wakes.get() {
-        Wakes::Behind => g0.owes_notify.set(true),
+        Wakes::Behind => {
+            g0.owes_notify.set(true);
+            g0.has_chores.set(true);
+        }
         _ => g0.sched.notify(),
     }
 }

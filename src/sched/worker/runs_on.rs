@@ -44,22 +44,19 @@ impl RunsOn {
             .set(self.first_wake_at.get().or_else(|| Some(now())));
     }
 
-    /// The G's new record. A poll that has woken nothing says nothing of what follows a wake.
+    /// The G's new record. A poll that has woken nothing says nothing of its own G's wakes. It
+    /// does count for the new Gs, or one that ran on long ago would have them all timed.
     pub(crate) fn end_poll(&self, is_first: bool, now: impl FnOnce() -> Nanos) -> Option<u8> {
-        let record = self.record.take();
-        let tail = self
-            .first_wake_at
-            .take()
-            .map(|at| now().saturating_sub(at))?;
-        let record = if tail > THREAD_WAKE {
-            RUNS_ON_MEMORY
-        } else {
-            record.saturating_sub(1)
+        let tail = self.first_wake_at.take().map(|at| now().saturating_sub(at));
+        let record = match tail > Some(THREAD_WAKE) {
+            true => RUNS_ON_MEMORY,
+            false => self.record.get().saturating_sub(1),
         };
+        self.record.set(0);
         if is_first {
             self.of_new_gs.set(record);
         }
-        Some(record)
+        tail.map(|_| record)
     }
 
     /// Forgets the wakes that have followed the poll's end, such as its joiner's.

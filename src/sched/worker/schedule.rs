@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::find_runnable::{Found, find_runnable, hand_over_if_surplus, take_global_share};
-use super::g0::G0;
+use super::g0::{G0, Wakes};
 use super::hand_off::{call_leftover_closures, keep_promise};
 use super::netpoll::{check_before_yielding, check_events, run_all_timers, wake_sockets};
 use super::park::park;
@@ -217,7 +217,9 @@ fn execute(g0: &G0, mut p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
     let Some(g) = slow::keep_if_quick(g0, &mut p, g) else {
         return Some(p);
     };
-    match g0.lend(p, || g0.run(g)) {
+    let p = g0.lend(p, || g0.run(g));
+    g0.wakes.set(Wakes::Plain);
+    match p {
         Some(p) if !g0.has_chores.get() => match g0.again.take() {
             None => Some(p),
             Some(g) => requeue(g0, p, Some(g)),

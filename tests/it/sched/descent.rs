@@ -120,8 +120,8 @@ fn an_m_that_a_trusted_closure_has_changed_polls_no_task() {
 #[test]
 fn a_closure_that_confines_its_thread_earns_no_place_on_an_m() {
     let changes: [fn(); 2] = [
-        // SAFETY: the path is valid for the call, and no other call takes a pointer.
         || {
+            // SAFETY: the path is valid for the call, and no other call takes a pointer.
             _ = unsafe {
                 (
                     libc::unshare(libc::CLONE_FS),
