@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 
 use super::Sched;
-use crate::primitive::lock;
 use super::meters::SeedFor;
 use crate::observe::thread::OwnRecord;
+use crate::primitive::lock;
 use crate::sched::g::G;
 use crate::sched::m::{M, Recruit};
 use crate::sys;
