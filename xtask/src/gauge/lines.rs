@@ -13,13 +13,14 @@ use crate::Result;
 
 const KNOWN: &str = include_str!("shared_lines.txt");
 
-const WORKLOADS: [&str; 6] = [
+const WORKLOADS: [&str; 7] = [
     "yields",
     "spawns",
     "channels",
     "timers",
     "sockets",
     "long-polls",
+    "wakes-from-threads",
 ];
 
 const PS: usize = 8;
@@ -196,7 +197,17 @@ fn locate(
 /// Turns `PATH:LINE` into the file and the text of that line, which other edits do not change.
 fn describe(frame: &str) -> Option<String> {
     let (path, number) = frame.rsplit_once(':')?;
-    let (_, file) = path.rsplit_once("/src/")?;
+    let (package, file) = path.rsplit_once("/src/")?;
+    if path.contains("/rustc/") {
+        return Some(format!("std's {file}"));
+    }
+    let file = match package.contains("/registry/") {
+        true => format!(
+            "{}'s {file}",
+            package.rsplit('/').next()?.rsplit_once('-')?.0
+        ),
+        false => file.into(),
+    };
     let source = fs::read_to_string(path).unwrap_or_default();
     let index = number
         .parse::<usize>()

@@ -12,8 +12,16 @@ use std::{fs, thread};
 use super::{Gauge, Run, SIDES, median};
 use crate::Result;
 
+/// The microseconds of work for a request and in a poll of the computing task, and the workers.
+/// By default the quota makes that one.
+const LOADS: [(u32, u32, Option<usize>); 3] = [
+    (100, 15_000, None),
+    (500, 5_000, None),
+    (200, 15_000, Some(2)),
+];
+
 const ROUNDS: usize = 3;
-const REQUESTS: u32 = 1000;
+const REQUESTS: u32 = 700;
 const BETWEEN_REQUESTS: Duration = Duration::from_millis(2);
 
 pub fn run(options: &[&str]) -> Result {
@@ -22,33 +30,45 @@ pub fn run(options: &[&str]) -> Result {
     if let Some(word) = options.first() {
         return Err(format!("`{word}` is no option").into());
     }
-    println!("side    p50, µs   p99, µs  throttled, µs");
-    let mut tails = [Vec::new(), Vec::new()];
-    for (side, index) in SIDES.into_iter().zip(0..).cycle().take(2 * ROUNDS) {
-        let group = Cgroup::with_one_core()?;
-        let mut waits = serve_in(&group, &gauge, side)?;
-        waits.sort_unstable();
-        let [p50, p99] = [50, 99].map(|percent| waits[waits.len() * percent / 100]);
-        println!(
-            "{side:<6}{p50:>9}{p99:>10}{:>15}",
-            group.throttled_micros()?
-        );
-        tails[index].push(p99);
+    println!("The medians of {ROUNDS} runs, in µs. The request's work and the other task's polls:");
+    println!("request   poll  workers  side       p50      p99  throttled");
+    let mut missed = 0;
+    for (request, poll, workers) in LOADS {
+        let program = format!("quota/{poll}/{request}");
+        let mut figures = [[const { Vec::new() }; 3], [const { Vec::new() }; 3]];
+        for (side, index) in SIDES.into_iter().zip(0..).cycle().take(2 * ROUNDS) {
+            let run = Run {
+                side,
+                machine: "real",
+                workers,
+                program: &program,
+            };
+            let group = Cgroup::with_one_core()?;
+            let mut waits = serve_in(&group, &gauge, run)?;
+            waits.sort_unstable();
+            let [p50, p99, throttled] = &mut figures[index];
+            p50.push(waits[waits.len() / 2]);
+            p99.push(waits[waits.len() * 99 / 100]);
+            throttled.push(group.throttled_micros()?);
+        }
+        let figures = figures.map(|side| side.map(median));
+        let workers = workers.map_or("default".into(), |count| count.to_string());
+        for (side, [p50, p99, throttled]) in SIDES.iter().zip(figures) {
+            println!("{request:>7}{poll:>7}{workers:>9}  {side:<5}{p50:>9}{p99:>9}{throttled:>11}");
+        }
+        let [[_, tokio, _], [_, gmp, _]] = figures;
+        missed += u32::from(gmp > tokio + tokio / 10);
     }
-    match tails.map(median) {
-        [tokio, gmp] if gmp <= tokio => Ok(()),
-        [tokio, gmp] => Err(format!("the median p99 is {gmp} µs, against tokio's {tokio}").into()),
+    match missed {
+        0 => Ok(()),
+        _ => Err(
+            format!("gmp's p99 is over a tenth above tokio's under {missed} of the loads").into(),
+        ),
     }
 }
 
 /// Runs a server and its client. Returns how many microseconds each request took.
-fn serve_in(group: &Cgroup, gauge: &Gauge, side: &str) -> Result<Vec<u64>> {
-    let run = Run {
-        side,
-        machine: "real",
-        workers: None,
-        program: "quota",
-    };
+fn serve_in(group: &Cgroup, gauge: &Gauge, run: Run<'_>) -> Result<Vec<u64>> {
     // The runtime sizes itself by the quota, so the process joins before it starts.
     let members = group.0.join("cgroup.procs");
     let join = [

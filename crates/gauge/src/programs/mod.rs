@@ -17,7 +17,7 @@ pub fn run(program: &str) -> ! {
         Some(("count", operation)) => counted::run(&runtime, operation),
         Some(("lines", workload)) => traced::run(&runtime, workload),
         None if program == "ramp" => timed::ramp(&runtime),
-        None if program == "quota" => timed::serve_beside_computing(&runtime),
+        Some(("quota", lengths)) => timed::serve_beside_computing(&runtime, lengths),
         _ => panic!("there is no program `{program}`"),
     }
     // A shutdown would join threads, which the simulator cannot follow.

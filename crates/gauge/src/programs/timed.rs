@@ -41,22 +41,25 @@ pub fn ramp(runtime: &Runtime) {
 }
 
 /// Prints a port. Answers each byte from one client there, beside a task that never stops computing.
-pub fn serve_beside_computing(runtime: &Runtime) {
-    const LONG_POLL: Duration = Duration::from_millis(15);
-    const REQUEST: Duration = Duration::from_micros(100);
-    in_task(runtime, async {
+///
+/// `lengths` is `POLL/REQUEST`: the microseconds of that task's polls, and of the work for a byte.
+pub fn serve_beside_computing(runtime: &Runtime, lengths: &str) {
+    let micros = |text: &str| Duration::from_micros(text.parse().expect("a length is a number"));
+    let (poll, request) = lengths.split_once('/').expect("there are two lengths");
+    let (poll, request) = (micros(poll), micros(request));
+    in_task(runtime, async move {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap().port());
         let (mut client, _) = listener.accept().await.unwrap();
         client.set_nodelay(true).unwrap();
-        api::spawn(async {
+        api::spawn(async move {
             loop {
-                compute(LONG_POLL);
+                compute(poll);
                 api::task::yield_now().await;
             }
         });
         while let Ok(byte) = client.read_u8().await {
-            compute(REQUEST);
+            compute(request);
             client.write_u8(byte).await.unwrap();
         }
     });

@@ -84,6 +84,16 @@ async fn keep_busy(workload: &str, worker: usize) {
                 never_fires.await.unwrap();
             }
         }
+        "wakes-from-threads" => {
+            let (sender, mut receiver) = mpsc::unbounded_channel();
+            api::spawn(async move { while receiver.recv().await.is_some() {} });
+            thread::spawn(move || {
+                while sender.send(()).is_ok() {
+                    thread::sleep(15 * STEP);
+                }
+            });
+            yield_after(1).await;
+        }
         // Any worker may take an event, and the task then moves there. So each socket is used only
         // once, or in the end all workers would have written to it.
         "sockets" => loop {
