@@ -19,7 +19,8 @@ use crate::sched::tuning::{HOLD_BACK_MAX, LONG_AGO, Nanos};
 /// Where a G is to wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    First,
+    /// It has inherited a turn from that half.
+    First(Share),
     /// At the end of its site's lane.
     Young(SiteKey),
     Old,
@@ -28,8 +29,9 @@ pub(crate) enum Place {
 }
 
 /// Whose half of the time a poll is charged to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Share {
+    #[default]
     Oldest,
     Others,
 }
@@ -42,7 +44,7 @@ struct Lane<T> {
 }
 
 pub(crate) struct Order<T> {
-    first: VecDeque<T>,
+    first: VecDeque<(T, Share)>,
     /// In the order of their next turns among the others.
     lanes: VecDeque<Lane<T>>,
     /// The time that the oldest have had, less that of the others.
@@ -88,7 +90,7 @@ impl<T> Order<T> {
     /// `number` is higher than that of any earlier push.
     pub(crate) fn push(&mut self, g: T, place: Place, number: u64) {
         let site = match place {
-            Place::First => return self.first.push_back(g),
+            Place::First(share) => return self.first.push_back((g, share)),
             Place::Young(site) | Place::HeldBack(site) => Some(site),
             Place::Old => None,
         };
@@ -108,8 +110,8 @@ impl<T> Order<T> {
 
     /// Takes the G whose turn it is. Also returns the site whose lane it has left.
     pub(crate) fn pop(&mut self) -> Option<(T, Share, Option<SiteKey>)> {
-        if let Some(g) = self.first.pop_front() {
-            return Some((g, Share::Oldest, None));
+        if let Some((g, share)) = self.first.pop_front() {
+            return Some((g, share, None));
         }
         let head = |at: usize| self.lanes[at].waiting[0].0;
         let oldest = (0..self.lanes.len()).min_by_key(|&at| head(at))?;
@@ -154,7 +156,7 @@ mod tests {
         for (number, g) in (1..).zip(pushes.chars()) {
             let place = match g {
                 'o' => Place::Old,
-                'f' => Place::First,
+                'f' => Place::First(Share::Oldest),
                 'h' => Place::HeldBack(SiteKey('a' as u16)),
                 site => Place::Young(SiteKey(site as u16)),
             };

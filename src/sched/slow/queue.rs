@@ -510,12 +510,12 @@ impl Permit {
         self.key.is_some()
     }
 
-    /// For the M that is about to poll an admitted G. True if that poll may pass its turn on.
-    pub(crate) fn begin(&self, thread: Arc<Vitals>) -> bool {
+    /// For the M that is about to poll an admitted G. Returns whose turn that is.
+    pub(crate) fn begin(&self, thread: Arc<Vitals>) -> Option<Share> {
         let mut state = self.queue.state.lock();
         let poll = &mut state.detached[self.key.expect("a G from the queue has a key")];
         poll.thread = Some(thread);
-        poll.share == Some(Share::Oldest)
+        poll.share
     }
 }
 

@@ -9,6 +9,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::order::Share;
 use crate::sched::blocking::site_table::{SiteKey, SiteTable};
 use crate::sched::g::meta::{Meta, Site};
 use crate::sched::tuning::{LONG_POLL, Nanos, YOUTH};
@@ -96,6 +97,8 @@ pub(crate) struct Standing {
     pub(crate) age: u8,
     /// It has inherited the turn of the poll that woke it, as the so-manyth in a row.
     pub(crate) streak: u8,
+    /// The half of the time that this turn is charged to.
+    pub(crate) share: Share,
     /// It has spawned into a backlog, and takes its next turn behind that.
     pub(crate) is_held_back: bool,
     /// For so many more polls it is expected to run on after a wake. See `worker/runs_on.rs`.
@@ -115,15 +118,15 @@ impl Standing {
             is_held_back: bits >> 5 & 1 != 0,
             score: Score::from_bits(bits >> 6),
             runs_on: (bits >> 11 & 3) as u8,
+            share: [Share::Oldest, Share::Others][usize::from(bits >> 13 & 1)],
         }
     }
 
     #[inline]
     pub(crate) fn store(self, meta: &Meta) {
         let small = self.age | self.streak << 3 | u8::from(self.is_held_back) << 5;
-        meta.set_standing(
-            u16::from(small) | self.score.bits() << 6 | u16::from(self.runs_on) << 11,
-        );
+        let high = self.runs_on | (self.share as u8) << 2;
+        meta.set_standing(u16::from(small) | self.score.bits() << 6 | u16::from(high) << 11);
     }
 
     /// Is the poll that it begins next one of its first few?

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use crate::sched::blocking::site_table::SiteKey;
 use crate::sched::g::meta::Meta;
+use crate::sched::slow::order::Share;
 use crate::sched::slow::score::Standing;
 use crate::sched::tuning::Nanos;
 
@@ -19,8 +20,8 @@ pub(super) struct Start {
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(super) start: Cell<Option<Start>>,
-    /// The streak of the first G that the poll wakes, which inherits its turn. Zero if none does.
-    pub(super) heir: Cell<u8>,
+    /// The streak and the share of the first G that the poll wakes, if that inherits its turn.
+    pub(super) heir: Cell<Option<(u8, Share)>>,
     /// The site into whose backlog the poll has spawned.
     pub(super) fed: Cell<Option<SiteKey>>,
 }
@@ -33,9 +34,10 @@ impl Notes {
 
     /// For a G that the poll in progress has woken or spawned.
     pub(crate) fn pass_turn_to(&self, meta: &Meta) {
-        if self.heir.get() != 0 {
+        if let Some((streak, share)) = self.heir.take() {
             Standing {
-                streak: self.heir.take(),
+                streak,
+                share,
                 ..Standing::of(meta)
             }
             .store(meta);

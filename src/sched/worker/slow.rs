@@ -15,7 +15,7 @@ use crate::sched::g::{G, yielding};
 use crate::sched::m::{Job, Recruit};
 use crate::sched::p::HeldP;
 use crate::sched::shared::Sched;
-use crate::sched::slow::order::Place;
+use crate::sched::slow::order::{Place, Share};
 use crate::sched::slow::queue::{Locked, Permit, SlowG};
 use crate::sched::slow::room::{Refusal, Room};
 use crate::sched::slow::score::{Kind, Score, Standing};
@@ -66,7 +66,8 @@ fn route(g0: &G0, p: &mut HeldP, g: G) -> Option<G> {
         return None;
     };
     p.turn.end_sample();
-    begin_poll(g0, g.meta(), is_suspect, standing.streak > 0);
+    let turn = (standing.streak > 0).then_some(standing.share);
+    begin_poll(g0, g.meta(), is_suspect, turn);
     Some(g)
 }
 
@@ -105,7 +106,7 @@ fn enqueue(g0: &G0, g: G) -> Option<G> {
         (None, ..) | (_, None, None) => return Some(g),
         _ if meta.is_aborted() => return Some(g),
         (Some(p), Some(site), _) => (p, Place::HeldBack(site)),
-        (Some(p), ..) if standing.streak > 0 => (p, Place::First),
+        (Some(p), ..) if standing.streak > 0 => (p, Place::First(standing.share)),
         (Some(p), ..) if standing.is_young() => (p, Place::Young(sched.slow.sites.key(meta.site))),
         (Some(p), ..) => (p, Place::Old),
     };
@@ -149,7 +150,7 @@ fn send_next(sched: &Sched, recruit: Recruit<'_>) {
 }
 
 /// For a poll of a G that is not plain. It is timed if it may well be long.
-fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
+fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, turn: Option<Share>) {
     let standing = Standing::of(meta);
     let heir = standing.streak + 1;
     let start = || Start {
@@ -158,11 +159,8 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
         sleeps: count_sleeps(),
     };
     g0.notes.start.set(is_timed.then(start));
-    g0.notes.heir.set(if has_turn && heir <= INHERITED_TURNS {
-        heir
-    } else {
-        0
-    });
+    let turn = turn.filter(|_| heir <= INHERITED_TURNS);
+    g0.notes.heir.set(turn.map(|share| (heir, share)));
     g0.runs_on.begin_poll(standing);
     g0.wakes.set(Wakes::Noted);
     g0.has_chores.set(true);
@@ -171,6 +169,7 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, has_turn: bool) {
     Standing {
         age,
         streak: 0,
+        share: Share::default(),
         is_held_back: false,
         ..standing
     }
@@ -183,7 +182,11 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
     let (stall, mut standing) = (vitals.lower_flag(), Standing::of(meta));
     g0.notice_retake();
     // The joiner of a G that has ended may still inherit its turn.
-    let unused_turn = if has_ended { 0 } else { g0.notes.heir.take() };
+    let unused_turn = if has_ended {
+        None
+    } else {
+        g0.notes.heir.take()
+    };
     if let Some(record) = g0
         .runs_on
         .end_poll(standing.age == 1, || sched.clock.nanos())
@@ -235,7 +238,7 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
         .after(long);
         if long.is_none() && !standing.is_held_back {
             // It inherits its own turn, so a wrong guess costs one wait and not one for each poll.
-            standing.streak = unused_turn;
+            (standing.streak, standing.share) = unused_turn.unwrap_or_default();
         }
     }
     standing.store(meta);
@@ -244,7 +247,7 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
 /// Forgets the notes of a poll that was not plain, once its joiner too has been woken.
 #[inline]
 pub(crate) fn end_poll(g0: &G0) {
-    g0.notes.heir.set(0);
+    g0.notes.heir.set(None);
     g0.runs_on.reset();
 }
 
@@ -280,13 +283,13 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     // Take the hold before `permit.begin`. In the other order a shutdown could see neither a G on
     // its way nor a hold, and end the timers and sockets under this poll.
     g0.m.shutdown_hold.take();
-    let has_turn = permit.begin(g0.vitals.clone());
+    let turn = permit.begin(g0.vitals.clone());
     g0.permit.replace(Some(permit));
     g0.poll_for(p);
     sched
         .p(p)
         .inspect(|p| _ = p.slow_polls.fetch_add(1, Relaxed));
-    begin_poll(g0, g.meta(), true, has_turn);
+    begin_poll(g0, g.meta(), true, turn);
     let began = sched.clock.nanos();
     g0.run(g);
     let took = sched.clock.nanos().saturating_sub(began);
