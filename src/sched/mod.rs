@@ -5,14 +5,13 @@
 //! Ms may block for as long as they like: their P moves on to another M. A G whose polls keep
 //! blocking or computing for long is *slow*, and is polled by an M with no P.
 //!
-//! `docs/scheduler.md` is a guided tour. The folders build on each other, and each imports only
+//! `docs/scheduler.md` has the six rules. The folders build on each other, and each imports only
 //! from those after it in this table. To read the code, start at the bottom.
 //!
 //! | Folder | Job |
 //! |---|---|
 //! | [`spawn`](mod@spawn), [`ready`], [`start_stop`] | The ways in. Only these choose among the executors. |
-//! | [`explored`] | The executor of `cargo gmp test --explore`. |
-//! | [`one_thread`] | `block_on`, the `current_thread` runtime and `LocalSet`. |
+//! | [`one_thread`], [`explored`] | `block_on`, `current_thread` and `LocalSet`; the executor of `cargo gmp test --explore`. |
 //! | [`sysmon`] | The thread that takes a P from an M that is stuck. |
 //! | [`worker`] | What an M does: `schedule`, `find_runnable`, `park`, `hand_off`. |
 //! | [`shared`] | [`Sched`]: the global queue, the threads, and the shutdown. |
@@ -39,14 +38,16 @@
 //! | hand off, retake | An M gives its P to another in mid-poll; sysmon does that for it. |
 //! | epoch, lease | One stretch of a P's ownership; the P in hand, with the right to fill its ring. |
 //! | detached | A poll that goes on without a P: it was retaken, or comes from the slow queue. |
-//! | permit | A poll's share of a cap: to go on without a P, or to keep one although it is slow. |
+//! | permit | A poll's right to go on without a P. |
 //! | site | A line of the program. *Call sites* block, and *spawn sites* spawn tasks. |
 //! | short, quick | A call that returns within 50 µs; a poll that takes less than 2 ms. |
+//! | young | A G in its first 4 polls, for which its spawn site's score speaks. |
+//! | plain | A poll that is not timed, and has nothing to do with the slow queue. |
+//! | closure thread | A thread that runs closures, and never takes a P. |
 //! | sleeper | In `m`, a parked M. In `slow` and `sysmon`, a detached poll that blocks. |
 //! | worker | In the API, a P. In the `worker` folder and in `Role`, an M. |
-//! | operation | A call into gmp by a poll, at which the M checks the abort and slice flags. |
-//! | nudge | sysmon's request that an M check for fairness after this poll. |
-//! | slice | The 10 ms for which a poll, and those that follow it through `run_next`, may keep a P. |
+//! | operation | A call into gmp by a poll, which checks the budget and the abort flag. |
+//! | turn, nudge | The polls that a P gives its own Gs before all else; sysmon ends it early. |
 
 mod blocking;
 #[cfg_attr(gmp_chaos, path = "chaos/on.rs")]

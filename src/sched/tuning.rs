@@ -13,7 +13,7 @@ pub(super) const RING_SIZE: usize = if cfg!(any(all(test, loom), gmp_chaos)) {
     256
 };
 
-/// The most polls between two of a busy P's fairness checks. Go's figure: a prime, so that it does
+/// The most polls in a P's own turn. Go's figure: a prime, so that it does
 /// not fall in step with a program's own cycles.
 pub(super) const POLLS_PER_CHECK: u32 = 61;
 
