@@ -113,7 +113,7 @@ fn a_closure_runs_while_its_spawner_blocks_without_yielding() {
 
 #[test]
 fn a_short_closure_from_outside_wakes_an_idle_runtime() {
-    on(no_retake(2), |runtime| {
+    on(procs(2), |runtime| {
         let _entered = runtime.enter();
         for round in 0..3 {
             run(runtime, when_the_site_is_short(|| {}));
@@ -128,7 +128,7 @@ fn a_short_closure_from_outside_wakes_an_idle_runtime() {
 
 #[test]
 fn closures_over_the_cap_wait_while_tasks_go_on() {
-    for mut builder in [no_retake(1), one_thread()] {
+    for mut builder in [procs(1), one_thread()] {
         on(builder.max_blocking_threads(3), |runtime| {
             let gate = Gate::default();
             let calls: Vec<_> = (0..10)

@@ -1,4 +1,4 @@
-//! The budget of a poll, and the end of a time slice, which the task cannot see.
+//! The budget of a poll, and what a long poll may notice of the rescue and of an abort.
 
 use std::future::{poll_fn, ready};
 use std::sync::Arc;
@@ -100,7 +100,7 @@ fn a_poll_that_computes_between_operations_loses_its_p_and_is_refused_nothing() 
 }
 
 #[test]
-fn with_retaking_off_a_slice_ends_only_with_its_poll() {
+fn with_retaking_off_a_long_poll_keeps_its_p_across_operations() {
     on(no_retake(1), |runtime| {
         run(runtime, async {
             let neighbour = gmp::spawn(async {});
@@ -114,7 +114,7 @@ fn with_retaking_off_a_slice_ends_only_with_its_poll() {
 }
 
 #[test]
-fn a_slice_that_is_over_leaves_run_next_ahead_of_the_ring_as_on_tokio() {
+fn a_long_poll_leaves_run_next_ahead_of_the_ring_as_on_tokio() {
     on(no_retake(1), |runtime| {
         let log = Log::new();
         let [ring, next] = ["ring", "next"].map(|name| log.later(name));
@@ -233,7 +233,7 @@ fn a_timeout_around_ready_work_fires_when_the_first_budget_is_spent() {
 
 #[test]
 fn another_executors_block_on_inside_a_poll_outlasts_the_budget() {
-    on(no_retake(1), |runtime| {
+    on(procs(1), |runtime| {
         run(runtime, async {
             gmp::spawn(async {});
             linger();

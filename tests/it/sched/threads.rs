@@ -123,7 +123,7 @@ fn spare_ms_retire_and_one_stays_for_each_p() {
 
 #[test]
 fn spare_ms_stay_until_their_time_is_up() {
-    on(no_retake(1).thread_keep_alive(Duration::MAX), |runtime| {
+    on(procs(1).thread_keep_alive(Duration::MAX), |runtime| {
         block_at_once(runtime, 4);
         linger();
         assert!(runtime.metrics().num_threads() >= 6);

@@ -62,7 +62,7 @@ fn a_lone_run_next_is_not_stranded_behind_a_poll_that_blocks() {
 
 #[test]
 fn no_wake_is_lost_at_any_stage_of_going_to_sleep() {
-    for builder in [no_retake(1), no_retake(3)] {
+    for builder in [procs(1), procs(3)] {
         on(builder, |runtime| {
             let mut rng = fastrand::Rng::with_seed(61);
             for round in 0..1000 {
