@@ -38,7 +38,7 @@ use crate::sched::g::list::GList;
 use crate::sched::g::meta::{ExecutorId, Meta};
 use crate::sched::g::registry::Executor;
 use crate::sched::m::cores::cores;
-use crate::sched::m::deadlines::{Bound, GROUP, WheelWatch};
+use crate::sched::m::deadlines::Wheels;
 use crate::sched::m::idle::{Idle, Pairing};
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::m::sysmon_sleep::SysmonSleep;
@@ -48,7 +48,7 @@ use crate::sched::p::status::Status;
 use crate::sched::p::{HeldP, P};
 use crate::sched::slow::queue::{Locked, SlowQueue};
 use crate::sys::alarm::new_alarm;
-use crate::timers::{Clock, NEVER, Watcher, Wheel};
+use crate::timers::Clock;
 use crate::unstable::Unstable;
 
 pub(crate) struct Sched {
@@ -59,9 +59,7 @@ pub(crate) struct Sched {
     pub(crate) meters: Unstable<Meters>,
     /// Every P that there has been, also those above the present limit.
     pub(in crate::sched) ps: boxcar::Vec<Arc<P>>,
-    /// For each group of Ps, when its next timer may be due. Each P's wheel has a watch on that.
-    deadlines: boxcar::Vec<Arc<Bound>>,
-    wheel_watches: Mutex<Vec<Arc<dyn Watcher>>>,
+    pub(in crate::sched) wheels: Wheels,
     pub(in crate::sched) global: GlobalQueue<G>,
     pub(in crate::sched) list: GList,
     pub(in crate::sched) idle: Idle<Box<HeldP>, M>,
@@ -99,8 +97,7 @@ impl Sched {
             observer: Observer::new(id.get()),
             meters: Meters::new(&config.unstable),
             ps: boxcar::Vec::new(),
-            deadlines: boxcar::Vec::new(),
-            wheel_watches: Mutex::default(),
+            wheels: Wheels::default(),
             global: GlobalQueue::new(),
             list: GList::new(if one_thread {
                 1
@@ -127,14 +124,10 @@ impl Sched {
     }
 
     pub(crate) fn create_p(&self, index: usize) -> Box<HeldP> {
-        if index % GROUP == 0 {
-            self.deadlines.push(Bound::new(self.netpoll_sleep.clone()));
-        }
-        let watch: Arc<dyn Watcher> =
-            Arc::new(WheelWatch(self.deadlines[index / GROUP].clone().into()));
-        let watcher = Arc::downgrade(&watch);
-        self.wheel_watches.lock().push(watch);
-        let held = HeldP::new(index, Wheel::new(self.clock.clone(), watcher), &self.config);
+        let wheel = self
+            .wheels
+            .add(index, self.clock.clone(), self.netpoll_sleep.clone());
+        let held = HeldP::new(index, wheel, &self.config);
         self.ps.push(held.p.clone());
         held
     }
@@ -179,32 +172,9 @@ impl Sched {
             .filter_map(|index| self.p(index))
     }
 
-    fn wheels_of_group(&self, group: usize) -> impl Iterator<Item = &Wheel> {
-        (group * GROUP..(group + 1) * GROUP).map_while(|index| Some(&*self.p(index)?.wheel))
-    }
-
-    /// For each group of Ps, a time before which none of its timers is due.
-    fn deadlines(&self, now: u64) -> impl Iterator<Item = (usize, u64)> {
-        self.deadlines.iter().map(move |(group, bound)| {
-            let of_wheels = || self.wheels_of_group(group).map(Wheel::next_deadline).min();
-            (group, bound.get(now, || of_wheels().unwrap_or(NEVER)))
-        })
-    }
-
     /// A time before which no P's timer is due. It is not before `now` unless one is.
     pub(crate) fn next_deadline(&self, now: u64) -> u64 {
-        self.deadlines(now)
-            .map(|(_, deadline)| deadline)
-            .min()
-            .unwrap_or(NEVER)
-    }
-
-    pub(crate) fn wheels_due_by(&self, now: u64) -> impl Iterator<Item = &Wheel> {
-        let groups = self
-            .deadlines(now)
-            .filter(move |&(_, deadline)| deadline <= now);
-        let wheels = groups.flat_map(|(group, _)| self.wheels_of_group(group));
-        wheels.filter(move |wheel| wheel.next_deadline() <= now)
+        self.wheels.next_deadline(now)
     }
 
     pub(crate) fn global_queue_len(&self) -> usize {

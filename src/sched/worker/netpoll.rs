@@ -61,7 +61,8 @@ pub(crate) fn run_own_timers(g0: &G0, p: Box<HeldP>, now: Nanos) -> Option<Box<H
 
 pub(crate) fn run_all_timers(g0: &G0, p: Box<HeldP>, now: Nanos) -> Option<Box<HeldP>> {
     g0.sched
-        .wheels_due_by(now)
+        .wheels
+        .due_by(now)
         .try_fold(p, |p, wheel| run_timers(g0, p, wheel, now))
 }
 
