@@ -231,18 +231,24 @@ impl<P: Indexed, M> Idle<P, M> {
     /// published.
     #[inline]
     pub(crate) fn wake_one(&self) -> Option<Pairing<P, M>> {
-        if self.idle_ps() == 0 || self.spinning() > 0 {
+        self.wake_up_to(1)
+    }
+
+    /// Finds one more M, unless so many spin already.
+    #[inline]
+    pub(crate) fn wake_up_to(&self, spinners: usize) -> Option<Pairing<P, M>> {
+        if self.idle_ps() == 0 || self.spinning() >= spinners {
             None
         } else {
-            self.pair_up()
+            self.pair_up(spinners)
         }
     }
 
-    fn pair_up(&self) -> Option<Pairing<P, M>> {
+    fn pair_up(&self, spinners: usize) -> Option<Pairing<P, M>> {
         self.change(|lists| {
             // Counted under the lock, and only once a P is certain. A count that was raised and
             // then taken back could have turned away a producer that had work.
-            if self.spinning() > 0 {
+            if self.spinning() >= spinners {
                 return None;
             }
             let p = lists.ps.pop()?;
@@ -274,7 +280,7 @@ impl<P: Indexed, M> Idle<P, M> {
         // Pairs with each producer's fence between publishing a G and calling `wake_one`.
         fence(SeqCst);
         if self.idle_ps() > 0 && self.spinning() == 0 && has_work() {
-            self.pair_up()
+            self.pair_up(1)
         } else {
             None
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
 use super::netpoll::{poll_sockets, run_own_timers, run_timers};
-use super::put::put_all;
+use super::put::{put_all, wake_helpers};
 use super::steal::steal;
 use crate::sched::m::cores::cores;
 use crate::sched::m::wait::relax;
@@ -89,7 +89,10 @@ pub(crate) fn find_runnable(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, F
         p.status().heartbeat.store(now, Relaxed);
     };
     if found == Found::Work {
-        g0.stop_spinning();
+        if g0.is_spinning.get() {
+            g0.stop_spinning();
+            wake_helpers(g0, &p);
+        }
         now = sched.clock.nanos();
     }
     if spins == Some(true) {
