@@ -15,12 +15,14 @@
 //! | In what order, and who is held back behind them | [`order`] |
 //! | How many at once | [`queue`], and [`limit`] for those that sleep |
 //!
-//! [`room`] stops all growth near the process's limits. Nothing here reads a clock or starts a
+//! [`room`] stops all growth near the process's limits, and [`quota`] keeps within its CPU time.
+//! Nothing here reads a clock or starts a
 //! thread: `worker/slow.rs` does that. `docs/scheduler.md` shows why the rules keep their bounds.
 
 pub(crate) mod limit;
 pub(crate) mod order;
 pub(crate) mod queue;
+pub(crate) mod quota;
 pub(crate) mod room;
 pub(crate) mod score;
 pub(crate) mod vitals;

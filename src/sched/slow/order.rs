@@ -128,6 +128,10 @@ impl<T> Order<T> {
         let mut lane = self.lanes.remove(at)?;
         let ((_, g), site) = (lane.waiting.pop_front()?, lane.site);
         if !lane.waiting.is_empty() {
+            // A lane that never empties would keep the memory of its largest burst.
+            if lane.waiting.capacity() > 4 * lane.waiting.len().max(HOLD_BACK_MAX) {
+                lane.waiting.shrink_to(2 * lane.waiting.len());
+            }
             self.lanes.push_back(lane);
         } else if self.lanes.is_empty() {
             self.lead = 0;

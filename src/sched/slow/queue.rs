@@ -22,6 +22,7 @@ use slab::Slab;
 
 use super::limit::Limit;
 use super::order::{Order, Place, Share};
+use super::quota::Quota;
 use super::room::step;
 use super::score::{Kind, SpawnSites};
 use super::vitals::Vitals;
@@ -109,6 +110,7 @@ pub(crate) struct State {
 pub(crate) struct SlowQueue {
     state: Mutex<State>,
     pub(crate) sites: SpawnSites,
+    pub(crate) quota: Quota,
     /// The detached polls that compute, for threads that ask whether a core is free.
     computing: AtomicUsize,
 }
@@ -510,12 +512,12 @@ impl Permit {
         self.key.is_some()
     }
 
-    /// For the M that is about to poll an admitted G. Returns whose turn that is.
-    pub(crate) fn begin(&self, thread: Arc<Vitals>) -> Option<Share> {
+    /// For the M that is about to poll an admitted G. Returns its kind, and whose turn it is.
+    pub(crate) fn begin(&self, thread: Arc<Vitals>) -> (Kind, Option<Share>) {
         let mut state = self.queue.state.lock();
         let poll = &mut state.detached[self.key.expect("a G from the queue has a key")];
         poll.thread = Some(thread);
-        poll.share
+        (poll.kind, poll.share)
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
 use super::g0::{G0, Wakes};
 use super::notes::Start;
@@ -283,7 +284,7 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     // Take the hold before `permit.begin`. In the other order a shutdown could see neither a G on
     // its way nor a hold, and end the timers and sockets under this poll.
     g0.m.shutdown_hold.take();
-    let turn = permit.begin(g0.vitals.clone());
+    let (kind, turn) = permit.begin(g0.vitals.clone());
     g0.permit.replace(Some(permit));
     g0.poll_for(p);
     sched
@@ -291,6 +292,7 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
         .inspect(|p| _ = p.slow_polls.fetch_add(1, Relaxed));
     begin_poll(g0, g.meta(), true, turn);
     let began = sched.clock.nanos();
+    let spending = (kind == Kind::Computing).then(|| sched.slow.quota.begin_poll(began));
     g0.run(g);
     let took = sched.clock.nanos().saturating_sub(began);
     sched
@@ -304,7 +306,11 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     end_poll(g0);
     g0.wakes.set(Wakes::Plain);
     contain(yielding::wake_deferred);
-    g0.notice_retake();
+    let has_p = g0.notice_retake();
+    if let Some(spending) = spending.flatten().filter(|_| !has_p) {
+        // It keeps the permit, or another M would begin the next poll.
+        thread::sleep(spending.end_poll(began + took));
+    }
     drop(g0.permit.take());
     if let Some(quick) = g0.again.take().and_then(|g| enqueue(g0, g)) {
         sched.submit_one(quick);

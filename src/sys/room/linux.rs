@@ -4,6 +4,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::{Resource, Shortage};
 
@@ -158,6 +159,33 @@ fn cgroup_memory(root: &Path, cgroups: &str) -> Option<Shortage> {
     })
 }
 
+pub(super) fn cpu_quota() -> Option<f64> {
+    cgroup_cores(Path::new("/sys/fs/cgroup"), &read("/proc/self/cgroup"))
+}
+
+fn cgroup_cores(root: &Path, cgroups: &str) -> Option<f64> {
+    let of_folder = |folder: PathBuf| {
+        // Either version gives the quota and then the period. No quota is `max`, or -1.
+        let files = ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"];
+        let text = files.map(|file| read(folder.join(file))).concat();
+        let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
+        Some(numbers.next()?? as f64 / numbers.next()?? as f64)
+    };
+    let quotas = folders(root, cgroups, "cpu")
+        .into_iter()
+        .filter_map(of_folder);
+    quotas.reduce(f64::min)
+}
+
+pub(super) fn cpu_time() -> Option<Duration> {
+    // SAFETY: a `timespec` is only integers, and the call writes one.
+    unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        (libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) == 0)
+            .then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+}
+
 fn machine_memory(meminfo: &str) -> Option<Shortage> {
     let total = field(meminfo, "MemTotal:")? << 10;
     let available = field(meminfo, "MemAvailable:")? << 10;
@@ -207,6 +235,27 @@ mod tests {
                 [8, 9].map(|more| cgroup_threads(root.path(), cgroups, more).map(|it| it.limit));
             assert_eq!(limits, [None, Some(64)]);
         }
+    }
+
+    #[test]
+    fn the_lowest_cpu_quota_counts_in_either_version() {
+        let root = tree(&[
+            ("free/cpu.max", "max 100000\n"),
+            ("pod/cpu.max", "150000 100000\n"),
+            ("pod/app/cpu.max", "400000 100000\n"),
+            ("cpu,cpuacct/cpu.cfs_quota_us", "-1\n"),
+            ("cpu,cpuacct/cpu.cfs_period_us", "100000\n"),
+            ("cpu,cpuacct/old/cpu.cfs_quota_us", "25000\n"),
+            ("cpu,cpuacct/old/cpu.cfs_period_us", "50000\n"),
+        ]);
+        let cgroups = [
+            "0::/free",
+            "0::/pod/app",
+            "2:cpu,cpuacct:/",
+            "2:cpu,cpuacct:/old",
+        ];
+        let quotas = cgroups.map(|cgroups| cgroup_cores(root.path(), cgroups));
+        assert_eq!(quotas, [None, Some(1.5), None, Some(0.5)]);
     }
 
     #[test]

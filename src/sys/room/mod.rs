@@ -3,6 +3,8 @@
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
 
+use std::time::Duration;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code))]
 pub(crate) enum Resource {
@@ -32,4 +34,20 @@ pub(crate) fn shortage(threads: usize, stack_size: Option<usize>) -> Option<Shor
     return linux::shortage(threads as u64, stack_size);
     #[cfg(not(any(target_os = "linux", target_os = "android")))]
     (threads, stack_size, None).2
+}
+
+/// The cores' worth of CPU time that the process's cgroups allow it, if they set a quota.
+pub(crate) fn cpu_quota() -> Option<f64> {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    return linux::cpu_quota();
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    None
+}
+
+/// The CPU time that all the process's threads have used.
+pub(crate) fn cpu_time() -> Option<Duration> {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    return linux::cpu_time();
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    None
 }
