@@ -78,8 +78,8 @@ fn long_wait(service: &Service, part: usize, wait: u64, on_tokio: u64) -> Option
 }
 
 fn more_timeouts(tokio: &Figures, ours: &Figures) -> Option<String> {
-    let [(failed, calls), (their_failed, their_calls)] =
-        [ours, tokio].map(|run| (run.sum(Figure::Timeouts), run.sum(Figure::Calls)));
+    let (failed, calls) = (ours.sum(Figure::Timeouts), ours.sum(Figure::Calls));
+    let (their_failed, their_calls) = (tokio.sum(Figure::Late), tokio.sum(Figure::Calls));
     if calls == 0 || their_calls == 0 {
         return None;
     }
@@ -133,7 +133,7 @@ mod tests {
     fn each_bound_breaks_beyond_its_limit_and_not_before() {
         use Figure::*;
         let work = |judged, all| vec![(JudgedWork, judged), (Work, all)];
-        let calls = |failed| vec![(Calls, 10_000), (Timeouts, failed)];
+        let calls = |failed| vec![(Calls, 10_000), (Timeouts, failed), (Late, failed)];
         let rows = [
             (
                 Claim::Waits,

@@ -25,6 +25,9 @@ pub enum Figure {
     /// Calls to the backend and requests to the pool that ended in judged time.
     Calls,
     Timeouts,
+    /// Those that timed out, and the requests to the pool that would have if the task's wait for
+    /// its turn had counted. A task that gets its turn sooner starts its timeout sooner.
+    Late,
     /// How many threads have polled a task. Part 0 holds it.
     Threads,
     /// The process's peak resident memory in KiB. Part 0 holds it.

@@ -74,10 +74,11 @@ impl Ledger {
         self.add(Figure::JudgedWork, part, micros(judged));
     }
 
-    pub fn called(&self, part: usize, timed_out: bool) {
+    pub fn called(&self, part: usize, timed_out: bool, is_late: bool) {
         if self.is_judged() {
             self.add(Figure::Calls, part, 1);
             self.add(Figure::Timeouts, part, timed_out.into());
+            self.add(Figure::Late, part, (timed_out || is_late).into());
         }
     }
 
@@ -99,6 +100,7 @@ impl Ledger {
             ledger: self,
             part,
             ready_at: AtomicU64::new(micros(self.now()).max(1)),
+            last_ready_at: AtomicU64::new(0),
             waker: OnceLock::new(),
         });
         self.watches.lock().unwrap().push(Arc::downgrade(&watch));
@@ -134,6 +136,8 @@ pub struct Watch {
     pub part: usize,
     /// When the task became ready, or will; or `RUNNING`, or `NOT_READY`. A wake can only lower it.
     ready_at: AtomicU64,
+    /// When it became ready for the turn that it has now.
+    last_ready_at: AtomicU64,
     /// The task's own.
     waker: OnceLock<Waker>,
 }
@@ -167,6 +171,10 @@ impl Watch {
         self.ready_at.fetch_min(micros(time).max(1), Relaxed);
     }
 
+    pub fn last_ready_at(&self) -> Duration {
+        Duration::from_micros(self.last_ready_at.load(Relaxed))
+    }
+
     pub fn ended(&self) {
         self.ledger
             .tasks_alive(self.ledger.tasks.fetch_sub(1, Relaxed));
@@ -174,6 +182,7 @@ impl Watch {
 
     fn report(&self, ready_at: u64) {
         if ![RUNNING, NOT_READY].contains(&ready_at) {
+            self.last_ready_at.store(ready_at, Relaxed);
             let from = Duration::from_micros(ready_at);
             self.ledger.waited(self.part, from);
         }

@@ -58,9 +58,12 @@ impl Task {
                 self.run_all(body, message).await;
             }
             Stage::Hold(Resource::Pool(patience), body) => {
+                let due = self.watch.last_ready_at() + *patience;
                 let request = api::time::timeout(*patience, world.pool.acquire());
                 let held = self.wait(request).await;
-                world.ledger.called(part, held.is_err());
+                world
+                    .ledger
+                    .called(part, held.is_err(), world.ledger.now() > due);
                 if held.is_ok() {
                     self.run_all(body, message).await;
                 }
@@ -92,7 +95,7 @@ fn run_sync(world: &World, part: usize, stages: &[Stage]) {
             }
             Stage::Call => {
                 let answered = world.backend.call(ledger);
-                ledger.called(part, !answered);
+                ledger.called(part, !answered, false);
                 if answered {
                     let time = world.service.backend.service_time;
                     ledger.worked(part, ledger.now().saturating_sub(time), time);

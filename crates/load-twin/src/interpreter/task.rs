@@ -32,7 +32,7 @@ pub enum Role {
 /// What a task knows of itself.
 pub struct Task {
     pub world: &'static World,
-    watch: Arc<Watch>,
+    pub(super) watch: Arc<Watch>,
 }
 
 impl Task {
