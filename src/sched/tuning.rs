@@ -78,8 +78,8 @@ pub(super) const INHERITED_TURNS: u8 = 3;
 /// up to 128 in one turn, and on tokio about 170 then wait.
 pub(super) const BACKLOG: usize = 64;
 
-/// The most Gs that a spawner is held back behind. On tokio it waits behind a ring, which takes
-/// turns with the global queue.
+/// The most Gs between one spawner that is held back and the next. On tokio it waits behind a ring,
+/// which takes turns with the global queue.
 pub(super) const HOLD_BACK_MAX: usize = 2 * 256;
 
 /// Retaken polls of each kind, for each P. Enough for a burst that nothing has foretold.

@@ -142,11 +142,15 @@ impl SysmonSleep {
         let _moving = self.moving.lock();
         let before = self.rings_at.load(Relaxed);
         if self.asleep.load(Relaxed) && before != at {
-            self.rings_at.store(at, Relaxed);
+            // Not yet `at`: an M that found that near enough would count on an alarm that is not set.
+            self.rings_at.store(NEVER, Relaxed);
             // Pairs with the fence in `p_is_busy`.
             fence(SeqCst);
             match still_are() {
-                true => self.ring_at(at, now),
+                true => {
+                    self.rings_at.store(at, Relaxed);
+                    self.ring_at(at, now);
+                }
                 false => self.rings_at.store(before, Relaxed),
             }
         }

@@ -147,20 +147,23 @@ fn sysmon_does_not_sleep_unwatched_while_a_p_is_taken() {
 
 #[test]
 fn the_last_m_to_park_does_not_cancel_the_alarm_of_one_that_takes_a_p() {
-    model(2, || {
-        sysmon_sleeps_beside(lists(2, 1).0, |idle, sleep| {
-            let parking = spawn_with(sleep, {
-                let idle = idle.clone();
-                move |sleep| {
-                    drop(idle.park(&Arc::new(0), Some(P(0)), false, || false));
-                    if idle.busy_ps() == 0 {
-                        sleep.all_ps_are_idle(0, || NEVER, || idle.busy_ps() == 0);
-                    }
+    model(2, parks_as_another_takes_a_p::<NEVER>);
+    model(2, parks_as_another_takes_a_p::<MS>);
+}
+
+fn parks_as_another_takes_a_p<const NEXT_TIMER: u64>() {
+    sysmon_sleeps_beside(lists(2, 1).0, |idle, sleep| {
+        let parking = spawn_with(sleep, {
+            let idle = idle.clone();
+            move |sleep| {
+                drop(idle.park(&Arc::new(0), Some(P(0)), false, || false));
+                if idle.busy_ps() == 0 {
+                    sleep.all_ps_are_idle(0, || NEXT_TIMER, || idle.busy_ps() == 0);
                 }
-            });
-            assert!(idle.take_p(None).is_some());
-            sleep.p_is_busy(MS, false);
-            parking.join().unwrap();
+            }
         });
+        assert!(idle.take_p(None).is_some());
+        sleep.p_is_busy(MS, false);
+        parking.join().unwrap();
     });
 }

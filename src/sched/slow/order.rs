@@ -41,6 +41,8 @@ struct Lane<T> {
     site: Option<SiteKey>,
     /// Never empty. With each G is its number in the order of arrival.
     waiting: VecDeque<(u64, T)>,
+    /// The Gs up to and with the last one that is held back.
+    held_until: usize,
 }
 
 pub(crate) struct Order<T> {
@@ -98,14 +100,19 @@ impl<T> Order<T> {
             self.lanes.push_back(Lane {
                 site,
                 waiting: VecDeque::new(),
+                held_until: 0,
             });
             self.lanes.len() - 1
         });
-        let waiting = &mut self.lanes[at].waiting;
-        match (place, waiting.get(HOLD_BACK_MAX)) {
-            (Place::HeldBack(_), Some(&(number, _))) => waiting.insert(HOLD_BACK_MAX, (number, g)),
-            _ => waiting.push_back((number, g)),
+        let lane = &mut self.lanes[at];
+        let mut index = lane.waiting.len();
+        if let Place::HeldBack(_) = place {
+            // Each spawner lets its own share go first, or many of them would outrun the lane.
+            index = index.min(lane.held_until + HOLD_BACK_MAX);
+            lane.held_until = index + 1;
         }
+        let number = lane.waiting.get(index).map_or(number, |next| next.0);
+        lane.waiting.insert(index, (number, g));
     }
 
     /// Takes the G whose turn it is. Also returns the site whose lane it has left.
@@ -127,6 +134,7 @@ impl<T> Order<T> {
         };
         let mut lane = self.lanes.remove(at)?;
         let ((_, g), site) = (lane.waiting.pop_front()?, lane.site);
+        lane.held_until = lane.held_until.saturating_sub(1);
         if !lane.waiting.is_empty() {
             // A lane that never empties would keep the memory of its largest burst.
             if lane.waiting.capacity() > 4 * lane.waiting.len().max(HOLD_BACK_MAX) {
@@ -206,6 +214,34 @@ mod tests {
     fn a_spawner_is_held_back_behind_part_of_a_large_batch() {
         let order = turns(&("a".repeat(2000) + "h"), |_| 1);
         assert_eq!(order.find('h'), Some(HOLD_BACK_MAX));
+    }
+
+    #[test]
+    fn any_number_of_spawners_leave_a_lane_no_longer_than_one_round_of_their_spawns() {
+        let site = SiteKey(0);
+        for (spawners, each) in [(1000, 1), (1000, 3), (8, 128)] {
+            let (mut order, mut numbers) = (Order::default(), 1..);
+            let mut spawn = |order: &mut Order<char>| {
+                for g in "a".repeat(each).chars().chain(['h']) {
+                    let place = if g == 'h' {
+                        Place::HeldBack(site)
+                    } else {
+                        Place::Young(site)
+                    };
+                    order.push(g, place, numbers.next().unwrap());
+                }
+            };
+            (0..spawners).for_each(|_| spawn(&mut order));
+            let mut children = 0;
+            for _ in 0..20_000 {
+                match order.pop().unwrap().0 {
+                    'h' => spawn(&mut order),
+                    _ => children += 1,
+                }
+                assert!(order.len() <= spawners * (each + 1) + HOLD_BACK_MAX);
+            }
+            assert!(children >= 9_000, "{children}");
+        }
     }
 
     #[test]

@@ -400,12 +400,8 @@ impl Locked<'_> {
     /// for polls that are known to be long, since more of those would only lengthen a queue.
     pub(crate) fn stuck_at(&self, kind: Kind) -> Nanos {
         let side = self.side(kind);
-        side.moved_at
-            + side
-                .longest
-                .twice()
-                .clamp(STUCK, 5 * STUCK)
-                .max(side.shortest.twice())
+        let usual = side.longest.twice().clamp(STUCK, 5 * STUCK);
+        side.moved_at + usual.max(side.shortest.twice().min(LONG_AGO))
     }
 
     /// The threads of the polls of this kind that count.
@@ -528,5 +524,19 @@ impl Drop for Permit {
             Some(key) => queue.end(key, self.ended),
             None => queue.in_place -= 1,
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_very_long_poll_does_not_put_off_finding_the_next_ones_stuck() {
+        let (queue, now) = (Arc::<SlowQueue>::default(), 600 * LONG_AGO);
+        let mut permit = queue.lock(1).retake(Kind::Sleeping, Arc::default(), 0, 0);
+        permit.ended = Some((now, true));
+        drop(permit);
+        assert_eq!(queue.lock(1).stuck_at(Kind::Sleeping), now + LONG_AGO);
     }
 }

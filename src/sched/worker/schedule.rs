@@ -97,6 +97,10 @@ fn go_on_without_p(g0: &G0) -> Option<Box<HeldP>> {
     g0.call_unpark_hook();
     contain(|| g0.batch.borrow_mut().wake_all());
     contain(yielding::wake_deferred);
+    // A waker has called `block_in_place`.
+    if let Some(p) = g0.take_lent() {
+        return Some(p);
+    }
     // An M whose thread a closure has changed polls nothing.
     let has_permit = g0.permit.borrow().is_some() && g0.settings.borrow().is_some();
     has_permit.then(|| slow::serve_queue(g0, None))?
@@ -105,6 +109,10 @@ fn go_on_without_p(g0: &G0) -> Option<Box<HeldP>> {
 /// Runs Gs until there are none. `None` if the M has lost the P before that.
 #[inline(never)]
 fn schedule(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, Found)> {
+    // A poll that began without a P may have got this one after a `block_in_place`.
+    if g0.has_chores.get() {
+        p = do_chores(g0, Some(p))?;
+    }
     loop {
         if p.is_empty() || g0.is_spinning.get() {
             let found;

@@ -65,6 +65,51 @@ fn a_task_that_keeps_being_slow_needs_no_retake_and_is_still_a_task_of_its_p() {
 }
 
 #[test]
+fn a_closure_runs_that_a_slow_poll_has_spawned_on_the_p_that_it_got_in_place() {
+    async fn runs_in_line() -> bool {
+        let spawner = thread::current().id();
+        let call = gmp::task::spawn_blocking(move || thread::current().id() == spawner);
+        call.await.unwrap()
+    }
+    on(procs(1), |runtime| {
+        run(runtime, async {
+            loop {
+                while !runs_in_line().await {}
+                become_slow(sleep_long).await;
+                block_in_place(|| settle(&metrics()));
+                if runs_in_line().await {
+                    break;
+                }
+            }
+        });
+    });
+}
+
+#[test]
+fn an_m_without_a_p_keeps_the_one_that_a_waker_has_got_in_place() {
+    struct InPlace(Gate);
+    impl std::task::Wake for InPlace {
+        fn wake(self: Arc<Self>) {
+            block_in_place(|| settle(&metrics()));
+            self.0.open();
+        }
+    }
+    on(procs(1), |runtime| {
+        let woken = Gate::default();
+        let waker = std::task::Waker::from(Arc::new(InPlace(woken.clone())));
+        run(runtime, async move {
+            // It ends its poll without a P, since this other task has that.
+            let usurper = Gate::default();
+            block_in_place(|| usurper.hold_a_p(&gmp::runtime::Handle::current()));
+            let mut context = std::task::Context::from_waker(&waker);
+            assert!(std::pin::pin!(yield_now()).poll(&mut context).is_pending());
+            usurper.open();
+        });
+        wait_until(|| woken.is_open());
+    });
+}
+
+#[test]
 fn a_slow_polls_time_counts_as_its_ps() {
     on(procs(1), |runtime| {
         let (gate, metrics) = (Gate::default(), runtime.metrics());
