@@ -1,10 +1,19 @@
 //! A static that a forked child does not share with its parent.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// Zero where no process can fork. WebAssembly has no ids at all.
 pub(crate) fn process_id() -> u32 {
-    if cfg!(unix) { std::process::id() } else { 0 }
+    static LAST: AtomicU32 = AtomicU32::new(0);
+    match if cfg!(unix) { std::process::id() } else { 0 } {
+        // A sandbox has refused the call with a negative error number, which is no sign of a fork.
+        refused if refused > i32::MAX as u32 => LAST.load(Relaxed),
+        id => {
+            LAST.store(id, Relaxed);
+            id
+        }
+    }
 }
 
 /// Holds one value for each process. A child inherits neither the threads behind its parent's

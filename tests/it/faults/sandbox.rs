@@ -14,21 +14,46 @@ use gmp::task::{block_in_place, spawn_blocking, yield_now};
 use super::{builder, still_serves};
 use crate::own_process::{in_forked_child, in_own_process};
 
+/// Lists the calls, and gives each group a test that refuses its calls one at a time.
 macro_rules! calls {
-    ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
+    ($($test:ident, $observed:expr => $($name:ident)*;)*) => {
+        const CALLS: &[libc::c_long] = &[$($(libc::$name,)*)*];
+        $(
+            #[test]
+            fn $test() {
+                in_own_process(|| {
+                    $(survives(stringify!($name), &[libc::$name], $observed);)*
+                });
+            }
+        )*
+    };
 }
 
-/// Those of `docs/reliability.md`, and the two that `thread::sleep` would make.
-const CALLS: &[(&str, libc::c_long)] = calls! {
-    SYS_timerfd_create SYS_timerfd_settime SYS_ppoll SYS_poll
-    SYS_gettid SYS_getpid SYS_clock_gettime SYS_getrusage SYS_sched_yield SYS_prctl
-    SYS_getpriority SYS_sched_getscheduler SYS_waitid
-    SYS_prlimit64 SYS_getuid SYS_getdents64
-    SYS_close_range SYS_preadv2 SYS_uname
-    SYS_pipe2 SYS_memfd_create SYS_geteuid
-    SYS_flock SYS_fchmod SYS_ftruncate SYS_readlink SYS_timer_create SYS_timer_settime SYS_timer_delete
-    SYS_nanosleep SYS_clock_nanosleep
-};
+// Those of `docs/reliability.md`, and the two that `thread::sleep` would make.
+calls! {
+    the_calls_for_timers_can_be_refused, Observed::No =>
+        SYS_timerfd_create SYS_timerfd_settime SYS_ppoll SYS_sched_yield SYS_prctl;
+    the_calls_for_sleeps_can_be_refused, Observed::Yes => SYS_nanosleep SYS_clock_nanosleep SYS_poll;
+    the_calls_for_watching_threads_can_be_refused, Observed::Yes =>
+        SYS_gettid SYS_getpid SYS_clock_gettime;
+    the_calls_for_a_threads_settings_can_be_refused, Observed::No =>
+        SYS_sched_getattr SYS_sched_getaffinity SYS_capget SYS_ioprio_get SYS_readlink SYS_waitid;
+    the_calls_for_limits_can_be_refused, Observed::No =>
+        SYS_getrusage SYS_prlimit64 SYS_getuid SYS_getdents64;
+    the_calls_for_input_and_attaching_can_be_refused, Observed::No =>
+        SYS_close_range SYS_preadv2 SYS_uname SYS_pipe2 SYS_memfd_create;
+    the_calls_for_traces_can_be_refused, Observed::Yes =>
+        SYS_flock SYS_fchmod SYS_ftruncate SYS_geteuid;
+    the_calls_for_stacks_can_be_refused, Observed::Yes =>
+        SYS_timer_create SYS_timer_settime SYS_timer_delete SYS_readlink;
+}
+
+/// Whether the work is traced and dumped. Naming its stacks takes most of a test's time.
+#[derive(Clone, Copy, PartialEq)]
+enum Observed {
+    Yes,
+    No,
+}
 
 /// Has every thread of the process get `EPERM` from `calls`.
 fn refuse(calls: &[libc::c_long]) {
@@ -81,9 +106,13 @@ fn refuse(calls: &[libc::c_long]) {
 /// What any runtime can do.
 async fn plain_work() -> io::Result<()> {
     still_serves().await;
-    for _ in 0..20 {
-        assert_eq!(spawn_blocking(|| 7).await?, 7);
-    }
+    // From a task, and often enough that the closure could earn a place on a worker's thread.
+    gmp::spawn(async {
+        for _ in 0..100 {
+            assert_eq!(spawn_blocking(|| 7).await.unwrap(), 7);
+        }
+    })
+    .await?;
     gmp::spawn(async { futures::executor::block_on(yield_now()) }).await?;
     gmp::spawn(async { FuturesUnordered::from_iter([yield_now()]).next().await }).await?;
 
@@ -106,12 +135,12 @@ async fn plain_work() -> io::Result<()> {
     Ok(())
 }
 
-/// Polls block on every worker until the rescue has let more begin, and all of it is observed.
-fn rescued_work(runtime: &Runtime) {
-    let folder = tempfile::tempdir().unwrap().keep();
-    let trace = folder.join("trace.json");
-    if let Err(error) = runtime.handle().start_trace(&trace) {
-        assert_eq!(error.kind(), io::ErrorKind::PermissionDenied, "{error}");
+/// Polls block on every worker until the rescue has let more begin.
+fn rescued_work(runtime: &Runtime, observed: Observed) {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    if observed == Observed::Yes {
+        let refusal = runtime.handle().start_trace(&trace).err();
+        assert!(refusal.is_none_or(|it| it.kind() == io::ErrorKind::PermissionDenied));
     }
     let barrier = Arc::new(Barrier::new(3));
     let blocked = [(); 3].map(|()| {
@@ -122,17 +151,23 @@ fn rescued_work(runtime: &Runtime) {
         })
     });
     runtime.block_on(async {
-        runtime.handle().dump().await;
+        if observed == Observed::Yes {
+            runtime.handle().dump().await;
+        }
         futures::future::try_join_all(blocked).await.unwrap();
     });
     runtime.handle().stop_trace().unwrap();
-    // Listing a folder may be refused.
-    drop(std::fs::remove_file(trace));
-    std::fs::remove_dir(folder).unwrap();
 }
 
-fn survives(name: &str, calls: &[libc::c_long], is_refused_first: bool) {
-    eprintln!("{name}, refused before the build: {is_refused_first}");
+/// Refuses `calls` from the start in one process, and once the runtimes are in use in another.
+fn survives(name: &str, calls: &[libc::c_long], observed: Observed) {
+    for is_refused_first in [true, false] {
+        eprintln!("{name}, refused before the build: {is_refused_first}");
+        work_without(calls, is_refused_first, observed);
+    }
+}
+
+fn work_without(calls: &[libc::c_long], is_refused_first: bool, observed: Observed) {
     in_forked_child(|| {
         let (mut keyboard, input) = std::os::unix::net::UnixStream::pair().unwrap();
         // SAFETY: the descriptor is open, and this process has no other user of standard input.
@@ -152,27 +187,13 @@ fn survives(name: &str, calls: &[libc::c_long], is_refused_first: bool) {
             keyboard.write_all(b"x").unwrap();
             runtime.block_on(plain_work()).unwrap();
         }
-        rescued_work(&runtimes[0]);
+        rescued_work(&runtimes[0], observed);
     });
-}
-
-#[test]
-fn each_call_can_be_refused_from_the_start() {
-    in_own_process(|| (CALLS.iter()).for_each(|&(name, call)| survives(name, &[call], true)));
-}
-
-#[test]
-fn each_call_can_be_refused_once_the_runtime_is_in_use() {
-    in_own_process(|| (CALLS.iter()).for_each(|&(name, call)| survives(name, &[call], false)));
 }
 
 #[test]
 fn all_calls_can_be_refused_at_once() {
-    in_own_process(|| {
-        let all = Vec::from_iter(CALLS.iter().map(|it| it.1));
-        survives("all", &all, true);
-        survives("all", &all, false);
-    });
+    in_own_process(|| survives("all", CALLS, Observed::Yes));
 }
 
 /// A program with a listener or a child makes these on tokio too.
@@ -187,7 +208,7 @@ fn a_program_with_no_sockets_needs_no_calls_for_them() {
         ] {
             in_forked_child(|| {
                 refuse(&[call]);
-                rescued_work(&builder(2).on_stall(|_| ()).build().unwrap());
+                rescued_work(&builder(2).on_stall(|_| ()).build().unwrap(), Observed::Yes);
             });
         }
     });
