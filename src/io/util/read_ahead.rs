@@ -128,15 +128,15 @@ impl<'a, R: AsyncRead + Unpin + ?Sized> ReadAhead<'a, R> {
         self.window.end += read;
         self.burst = self.burst.saturating_add(read);
         (self.ended, self.reader_is_direct) = (read == 0, moved == Moved::Directly);
-        if self.large.is_some() {
-            // A poll then takes no longer than it would with the small buffer.
-            coop::spend(read / DEFAULT_CAPACITY);
-        }
         Poll::Ready(Ok(()))
     }
 
     /// Picks the buffer for the next read, once all of the last one is written.
     fn start_over(&mut self) {
+        if self.large.is_some() {
+            // A poll then takes no longer than with the small buffer, and ends with this one empty.
+            coop::spend(self.window.end / DEFAULT_CAPACITY);
+        }
         let size = self.bytes().len();
         let wanted = match mem::take(&mut self.last_burst) {
             _ if self.window.end == size => size.saturating_mul(GROWTH),
