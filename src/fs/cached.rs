@@ -3,20 +3,27 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
-use crate::coop;
 use crate::io::ReadBuf;
 use crate::io::offload::Incoming;
-use crate::sys::cached_read;
+use crate::sys::{self, cached_read};
+use crate::{coop, sched};
 
-/// A poll that has spent this much of its budget yields before it reads. On tokio every read
-/// yields, so a loop of reads lets other tasks run, and what follows a read has a full budget.
-const FRESH_POLL: u8 = 4;
+/// On tokio every read yields, so a loop of reads lets other tasks run, and what follows a read has
+/// a full budget. Here a read yields once its poll has spent this much of the budget.
+const FRESH_POLL: u8 = 16;
+
+/// It also does once the file's reads have gone on for this long. The clock changes no result
+/// here, since any read may be pending.
+const LONGEST_RUN: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub(super) struct Cached {
     /// `None` until a blocking call has asked the OS.
     suits: Option<bool>,
+    /// When the first read since the last yield was made.
+    run_began: Option<Instant>,
     /// The next read has had its yield. Or a busy neighbour in a `join!` could put it off for ever.
     has_yielded: bool,
 }
@@ -47,12 +54,15 @@ impl Cached {
         let Some(spent) = coop::spent().filter(|_| self.suits == Some(true)) else {
             return Poll::Ready(false);
         };
-        if spent >= FRESH_POLL && !self.has_yielded {
-            self.has_yielded = true;
-            coop::force_yield(cx);
+        let now = sys::now();
+        let is_long = (self.run_began).is_some_and(|began| now - began >= LONGEST_RUN);
+        if (spent >= FRESH_POLL || is_long) && !self.has_yielded {
+            (self.run_began, self.has_yielded) = (None, true);
+            sched::wake_after_others(cx.waker());
             return Poll::Pending;
         }
         let unit = ready!(coop::poll_proceed(cx));
+        self.run_began.get_or_insert(now);
         self.has_yielded = false;
         let start = buf.filled().len();
         while let left @ 1.. = start + len - buf.filled().len() {

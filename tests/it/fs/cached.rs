@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use futures::FutureExt;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use gmp::fs::File;
 use gmp::io::{AsyncReadExt, AsyncWriteExt};
 use gmp::task::{coop, yield_now};
@@ -56,20 +57,39 @@ fn a_cached_read_needs_no_other_thread() {
 
 #[test]
 fn a_loop_of_reads_lets_the_root_and_other_tasks_run() {
-    with_cached_file(async |mut file| {
-        let reads = Arc::new(AtomicUsize::new(0));
-        let counted = reads.clone();
-        let reader = gmp::spawn(async move {
-            while file.read_u8().await.is_ok() {
-                counted.fetch_add(1, Relaxed);
+    for under_a_combinator in [false, true] {
+        with_cached_file(async move |mut file| {
+            let reads = Arc::new(AtomicUsize::new(0));
+            let counted = reads.clone();
+            let read_all = async move {
+                while file.read_u8().await.is_ok() {
+                    counted.fetch_add(1, Relaxed);
+                }
+            };
+            let reader = match under_a_combinator {
+                true => gmp::spawn(FuturesUnordered::from_iter([read_all]).collect()),
+                false => gmp::spawn(read_all),
+            };
+            while !reader.is_finished() {
+                let before = reads.load(Relaxed);
+                yield_now().await;
+                assert!(reads.load(Relaxed) - before <= 32);
             }
+            assert_eq!(reads.load(Relaxed), 1000);
+            Ok(())
         });
-        while !reader.is_finished() {
-            let before = reads.load(Relaxed);
-            yield_now().await;
-            assert!(reads.load(Relaxed) - before <= 8);
+    }
+}
+
+#[test]
+fn a_task_that_works_on_each_piece_yields_at_each_read() {
+    with_cached_file(async |mut file| {
+        file.read_u8().await?;
+        for _ in 0..10 {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            assert!(file.read_u8().now_or_never().is_none());
+            file.read_u8().await?;
         }
-        assert_eq!(reads.load(Relaxed), 1000);
         Ok(())
     });
 }
@@ -77,7 +97,7 @@ fn a_loop_of_reads_lets_the_root_and_other_tasks_run() {
 #[test]
 fn what_follows_a_read_finds_budget_left() {
     with_cached_file(async |mut file| {
-        for spent in 0..200 {
+        for spent in (0..200).rev() {
             for _ in 0..spent {
                 coop::consume_budget().await;
             }
