@@ -240,7 +240,7 @@ pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
 /// The wake must not wait for the end of the poll with nobody watching: the caller may be another
 /// executor's `block_on` inside that poll.
 #[cold]
-pub(crate) fn force_yield(cx: &mut Context<'_>) {
+fn force_yield(cx: &mut Context<'_>) {
     STATE.with(|state| {
         state.yielded.set(Some(Yield::Forced));
         state

@@ -1,4 +1,4 @@
-//! Tells a copy whether a stream, through any wrappers, gives its buffer straight to the OS.
+//! Tells the caller of a read or a write whether a stream, through any wrappers, gives its buffer straight to the OS.
 //!
 //! Only then do larger transfers save anything. And only such a writer is known to take them: one
 //! that makes a frame of each write may count on the 8 KiB that tokio's copies never exceed.

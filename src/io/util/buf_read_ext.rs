@@ -39,7 +39,7 @@ pub trait AsyncBufReadExt: AsyncBufRead {
         call(
             self,
             ReadUntil {
-                delimiter: byte,
+                delimiter: byte.into(),
                 first_len: buf.len(),
                 bytes: buf,
             },
@@ -126,7 +126,8 @@ pub(super) fn poll_until<R: AsyncBufRead + ?Sized>(
 
 #[derive(Debug)]
 pub struct ReadUntil<'a> {
-    delimiter: u8,
+    /// A byte, in a whole word: it is loaded as one, which stalls after a narrower store.
+    delimiter: usize,
     first_len: usize,
     bytes: &'a mut Vec<u8>,
 }
@@ -135,7 +136,7 @@ impl<R: AsyncBufRead + ?Sized> Operation<R> for ReadUntil<'_> {
     type Output = usize;
 
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        poll_until(reader, cx, self.delimiter, self.bytes)
+        poll_until(reader, cx, self.delimiter as u8, self.bytes)
             .map_ok(|()| self.bytes.len() - self.first_len)
     }
 }

@@ -9,7 +9,8 @@ use bytes::BufMut;
 
 use super::call::{Call, Operation, call, uninterrupted};
 use super::uninit::{self, Appender};
-use super::{Chain, Take, text};
+use super::{Chain, DEFAULT_CAPACITY, Take, text};
+use crate::io::direct::{self, Moved};
 use crate::io::{AsyncRead, ReadBuf};
 
 macro_rules! read_numbers {
@@ -235,6 +236,8 @@ pub struct ReadToEnd<'a> {
     bytes: Appender<'a>,
     first_len: usize,
     first_capacity: usize,
+    /// Each read is a system call.
+    is_direct: bool,
 }
 
 impl<'a> ReadToEnd<'a> {
@@ -244,6 +247,7 @@ impl<'a> ReadToEnd<'a> {
             bytes,
             first_len,
             first_capacity,
+            is_direct: false,
         }
     }
 
@@ -253,18 +257,35 @@ impl<'a> ReadToEnd<'a> {
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<usize>> {
         let (len, capacity): (usize, usize) = self.bytes.size();
+        if self.is_direct && capacity < DEFAULT_CAPACITY {
+            // Doubling would take eight calls to get there, and reserving would leave a short
+            // stream with a large vector.
+            return self.read_through_stack::<_, DEFAULT_CAPACITY>(reader, cx);
+        }
         if capacity - len < MIN_ROOM {
             // The caller may have reserved just enough. Don't double that only to find the end.
             if capacity == self.first_capacity && capacity >= MIN_ROOM {
-                let mut memory: [MaybeUninit<u8>; MIN_ROOM] = [MaybeUninit::uninit(); MIN_ROOM];
-                let mut probe: ReadBuf<'_> = ReadBuf::uninit(&mut memory);
-                ready!(reader.poll_read(cx, &mut probe))?;
-                self.bytes.edit().extend_from_slice(probe.filled());
-                return Poll::Ready(Ok(probe.filled().len()));
+                return self.read_through_stack::<_, MIN_ROOM>(reader, cx);
             }
             self.bytes.edit().try_reserve(MIN_ROOM)?;
         }
-        self.bytes.read_from(reader, cx)
+        let (read, moved) = direct::watch(self.bytes.end(), || self.bytes.read_from(reader, cx));
+        self.is_direct = moved == Moved::Directly;
+        read
+    }
+
+    /// Not inlined, or every read would set this much stack aside.
+    #[inline(never)]
+    fn read_through_stack<R: AsyncRead + ?Sized, const ROOM: usize>(
+        &mut self,
+        reader: Pin<&mut R>,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        let mut memory = [MaybeUninit::uninit(); ROOM];
+        let mut room = ReadBuf::uninit(&mut memory);
+        ready!(reader.poll_read(cx, &mut room))?;
+        self.bytes.edit().extend_from_slice(room.filled());
+        Poll::Ready(Ok(room.filled().len()))
     }
 }
 

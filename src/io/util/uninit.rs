@@ -103,6 +103,11 @@ impl<'a> Appender<'a> {
         (bytes.len(), bytes.capacity())
     }
 
+    /// Where the spare capacity begins.
+    pub(super) fn end(&mut self) -> *const u8 {
+        self.bytes.get().as_ptr_range().end
+    }
+
     /// The vector itself. Its spare capacity counts as uninitialized from here on.
     pub(super) fn edit(&mut self) -> &mut Vec<u8> {
         self.initialized = 0;

@@ -39,6 +39,7 @@ impl Polling {
     }
 
     /// A root future is no task, so the id around it stays current.
+    #[inline]
     pub(crate) fn root(waker: &Waker) -> Self {
         Self {
             id: current_g_id(),
@@ -76,6 +77,7 @@ pub(crate) fn current_actor() -> Actor {
     current_g_id().map_or_else(thread::actor, Actor::task)
 }
 
+#[inline]
 pub(crate) fn is_dropping_a_task() -> bool {
     THREAD.with(|thread| thread.dropping.get())
 }

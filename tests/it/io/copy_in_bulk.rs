@@ -40,6 +40,7 @@ fn drained_socket() -> io::Result<(UnixStream, impl Future<Output = Vec<u8>>)> {
 struct Gauge<S> {
     stream: S,
     largest: usize,
+    reads: usize,
     /// Written before each piece, as by a protocol with frames.
     header: &'static [u8],
     header_is_sent: bool,
@@ -49,6 +50,7 @@ fn gauge<S>(stream: S, header: &'static [u8]) -> Gauge<S> {
     Gauge {
         stream,
         largest: 0,
+        reads: 0,
         header,
         header_is_sent: false,
     }
@@ -61,7 +63,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Gauge<S> {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         self.largest = self.largest.max(buf.remaining());
-        Pin::new(&mut self.stream).poll_read(cx, buf)
+        let read = Pin::new(&mut self.stream).poll_read(cx, buf);
+        self.reads += usize::from(read.is_ready());
+        read
     }
 }
 
@@ -139,6 +143,22 @@ fn a_copy_in_memory_keeps_its_small_buffer() {
         let mut reader = gauge(&bytes[..], b"");
         gmp::io::copy(&mut reader, &mut Vec::new()).await?;
         assert_eq!(reader.largest, SMALL);
+        Ok(())
+    });
+}
+
+#[test]
+fn read_to_end_takes_a_short_stream_in_few_calls_and_little_memory() {
+    on_each_runtime(async || {
+        for length in [0, 32, 100, 5000] {
+            let (mut near, far) = UnixStream::pair()?;
+            near.write_all(&noise()[..length]).await?;
+            drop(near);
+            let (mut reader, mut bytes) = (gauge(far, b""), Vec::new());
+            assert_eq!(reader.read_to_end(&mut bytes).await?, length);
+            assert_eq!(bytes, noise()[..length]);
+            assert!(reader.reads <= 3 && bytes.capacity() <= 2 * length.max(32));
+        }
         Ok(())
     });
 }
