@@ -3,7 +3,10 @@
 //! Bars start at 1 on a logarithmic axis, so a loss is as long as a win by the same factor.
 //! All text comes from this benchmark and holds no markup, so none is escaped.
 
+use crate::options::Options;
 use crate::report::{self, Row};
+use crate::suites::Suite;
+use crate::workload::Kind;
 
 const WIDTH: f64 = 900.0;
 const LINE: f64 = 22.0;
@@ -19,7 +22,7 @@ const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1f2328}\
     .win{fill:#0a7ea4}.loss{fill:#d1530b}";
 
 struct Bar {
-    title: &'static str,
+    title: String,
     tokio: String,
     gmp: String,
     ratio: Option<f64>,
@@ -32,7 +35,8 @@ struct Chart {
     y: f64,
 }
 
-pub fn draw(rows: &[Row], caption: &str) -> String {
+pub fn draw(rows: &[Row], options: &Options) -> String {
+    let caption = options.caption();
     let mut chart: Chart = Chart {
         elements: Vec::new(),
         y: 32.0,
@@ -43,23 +47,35 @@ pub fn draw(rows: &[Row], caption: &str) -> String {
     let legend: String = format!("Above 1×, gmp wins. Logarithmic axes. {caption}");
     chart.text(MARGIN, "start", "faint", &legend);
 
-    for section in rows.chunk_by(|a, b| a.kind.heading() == b.kind.heading()) {
-        let measured = section.iter().map(|row| Bar {
-            title: row.title,
-            tokio: row.figure(row.tokio),
-            gmp: row.figure(row.gmp),
-            ratio: row.ratio(),
-            class: "plain",
-        });
-        let means = report::means(section).into_iter().map(|(title, mean)| Bar {
-            title,
-            tokio: String::new(),
-            gmp: String::new(),
-            ratio: Some(mean),
-            class: "bold",
-        });
-        let bars: Vec<Bar> = measured.chain(means).collect();
-        chart.section(section[0].kind.heading(), &bars);
+    let (counted, others): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| row.figure.kind != Kind::Cost);
+    let bar = |row: &Row| Bar {
+        title: match options.suite {
+            Suite::Micro => row.figure.title.into(),
+            _ => format!("{}: {}", row.name, row.figure.title),
+        },
+        tokio: row.medians[0].clone(),
+        gmp: row.medians[1].clone(),
+        ratio: row.ratio.map(|ratio| ratio.median),
+        class: "plain",
+    };
+    let means = report::means(rows, options.suite.mean().cap).into_iter();
+    let means = means.map(|(title, _, mean)| Bar {
+        title: title.into(),
+        tokio: String::new(),
+        gmp: String::new(),
+        ratio: Some(mean),
+        class: "bold",
+    });
+    let sections: [(&str, Vec<Bar>); 2] = [
+        (
+            "Time for each operation",
+            counted.into_iter().map(bar).chain(means).collect(),
+        ),
+        ("Outside the mean", others.into_iter().map(bar).collect()),
+    ];
+    for (heading, bars) in sections.iter().filter(|(_, bars)| !bars.is_empty()) {
+        chart.section(heading, bars);
     }
 
     let height: f64 = chart.y + MARGIN;
@@ -104,7 +120,7 @@ impl Chart {
 
         for bar in bars {
             self.y += LINE;
-            self.text(MARGIN, "start", bar.class, bar.title);
+            self.text(MARGIN, "start", bar.class, &bar.title);
             self.text(TOKIO_COLUMN, "end", "faint", &bar.tokio);
             self.text(GMP_COLUMN, "end", "faint", &bar.gmp);
             if let Some(ratio) = bar.ratio {

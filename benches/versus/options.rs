@@ -6,41 +6,49 @@ use std::str::FromStr;
 use std::{fmt, slice, thread};
 
 use crate::shape::{SWEEP, Shape};
-use crate::sides::{self, Side};
+use crate::sides::Side;
+use crate::suites::Suite;
 use crate::sustained::Case;
 use crate::workload::{Setup, Workload};
 
 const HELP: &str = "\
 Usage: cargo bench --bench versus -- [OPTIONS] [FILTER]...
 
-Runs every workload whose name contains a FILTER, or all of them.
+Runs every row whose name contains a FILTER, or all of them, of one suite:
 
-  --runs N          runs of each workload on each side (default 5,
-                    and 15 with --shapes)
+  (none)            the microbenchmarks, also on smol and Go
+  --libraries       workloads on published libraries; needs SQLite's library
+  --api             the public operations of tokio's API
+  --shapes          the shapes of real programs
+  --overload        slow polls that keep coming
+  --cost            a pinned server's CPU time for a request; needs Linux and
+                    2 cores, and `perf` as root to count system calls
+
+  --runs N          samples on each side (default 5; 15 with --shapes, and 200
+                    with --cost)
   --procs N         worker threads on each side (default: one for each core)
-  --scale F         multiplies the number of operations or tasks (default 1);
-                    the stalls and `idle` have a fixed length
-  --crowd N         multiplies the tasks, timers or connections at once in
-                    spawn-task, spawn-root, yield, timeout and echo (not on go)
+  --scale F         multiplies the length of a sample (default 1); the stalls
+                    and `idle` have a fixed length
   --only A,B        runs only these of tokio, gmp, smol and go
-                    (default: all, and go where it is installed)
+  --aside           also runs the rows that are kept aside from tuning
+  --baseline PATH   compares with another build of gmp instead of with tokio: a
+                    copy of this program or, for the suites that build their
+                    own, of the folder that they name
+  --built           takes those programs as the last run has built them
   --svg FILE        draws the ratios as a bar chart
-  --here            with --only and one full name: makes one run in this
+  --here            with --only and one full name: takes one sample in this
                     process, for a debugger, and prints its raw figures
 
-  --shapes          runs the shapes of real programs instead, on tokio and gmp.
-                    These options go with it:
-  --work A,B        only these µs of work for each poll, of 0, 1, 10, 100 and
-                    1000; or `fixed`, each shape's point for the mean
-  --aside           also runs the shapes that are kept aside from tuning
-  --baseline FILE   compares with gmp in another build of this program,
-                    instead of with tokio
-  --steps N         arithmetic steps in a µs of work (default: measured)
+  --crowd N         multiplies the tasks, timers or connections at once in
+                    spawn-task, spawn-root, yield, timeout and echo (not on go)
+  --work A,B        for the shapes: only these µs of work for each poll, of 0,
+                    1, 10, 100 and 1000; or `fixed`, each one's point for the mean
+  --steps N         for the shapes and overload: arithmetic steps in a µs of
+                    work (default: measured)
 
-  --overload        runs slow polls that keep coming instead, on tokio and gmp.
-                    --baseline and --steps go with it too
+A filter that matches nothing lists a suite's names.
 
-Workloads:";
+Microbenchmarks:";
 
 /// Which amounts of work the shapes run with.
 pub enum Points {
@@ -53,11 +61,12 @@ pub struct Options {
     pub filters: Vec<String>,
     pub runs: usize,
     pub setup: Setup,
+    /// Empty for the suite's own.
     pub sides: Vec<Side>,
     pub svg: Option<PathBuf>,
     pub here: bool,
-    pub shapes: bool,
-    pub overload: bool,
+    pub suite: Suite,
+    pub built: bool,
     pub points: Points,
     pub aside: bool,
     pub baseline: Option<PathBuf>,
@@ -66,12 +75,14 @@ pub struct Options {
 
 impl Options {
     pub fn parse(arguments: &[String]) -> Result<Options, String> {
-        let shapes = arguments.iter().any(|it| it == "--shapes");
-        let overload = arguments.iter().any(|it| it == "--overload");
-        let in_pairs = shapes || overload;
+        let mut suites = arguments.iter().filter_map(|it| Suite::of_flag(it));
+        let suite = suites.next().unwrap_or(Suite::Micro);
+        if suites.any(|other| other != suite) {
+            return Err("give one suite at a time".into());
+        }
         let mut options: Options = Options {
             filters: Vec::new(),
-            runs: if shapes { 15 } else { 5 },
+            runs: suite.default_runs(),
             setup: Setup {
                 procs: cores(),
                 scale: 1.0,
@@ -80,8 +91,8 @@ impl Options {
             sides: Vec::new(),
             svg: None,
             here: false,
-            shapes,
-            overload,
+            suite,
+            built: false,
             points: Points::All,
             aside: false,
             baseline: None,
@@ -101,19 +112,11 @@ impl Options {
                     .ok_or_else(|| format!("{flag} needs a value; see --help"))
             };
             match flag {
-                "--shapes" if overload => {
-                    return Err("give --shapes or --overload, not both".into());
+                _ if flag == "--bench" || Suite::of_flag(argument).is_some() => {}
+                _ if !suite.takes(flag) => {
+                    return Err(format!("{flag} does not go with this suite; see --help"));
                 }
-                "--bench" | "--shapes" | "--overload" => {}
-                "--baseline" | "--steps" if !in_pairs => {
-                    return Err(format!("{flag} goes with --shapes or --overload"));
-                }
-                "--work" | "--aside" if !shapes => {
-                    return Err(format!("{flag} is for the shapes; add --shapes"));
-                }
-                "--crowd" | "--svg" if in_pairs => {
-                    return Err(format!("{flag} does not go with --shapes or --overload"));
-                }
+                "--built" => options.built = true,
                 "--work" => options.points = points(value()?)?,
                 "--aside" => options.aside = true,
                 "--baseline" => options.baseline = Some(Path::new(".").join(value()?)),
@@ -133,25 +136,50 @@ impl Options {
                 _ => options.filters.push(argument.clone()),
             }
         }
-        if in_pairs && !options.here && !options.sides.is_empty() {
-            return Err("these run in pairs; --only goes with them only beside --here".into());
+        let is_micro_only = |side: &Side| matches!(side, Side::Smol | Side::Go);
+        if suite != Suite::Micro && options.sides.iter().any(is_micro_only) {
+            return Err("only the microbenchmarks run on smol and go".into());
         }
-        if options.sides.is_empty() && !in_pairs {
-            options.sides = Side::ALL.into();
-            (options.sides).retain(|&side| side != Side::Go || sides::has_go());
+        if options.baseline.is_some() && !options.sides.is_empty() {
+            return Err("--baseline chooses the sides; leave out --only".into());
         }
-        if options.setup.crowd > 1 {
-            options.sides.retain(|&side| side != Side::Go);
-        }
-        let has_both: bool =
-            options.sides.contains(&Side::Tokio) && options.sides.contains(&Side::Gmp);
-        if options.svg.is_some() && !has_both {
-            return Err("--svg draws ratios; give --only both tokio and gmp".into());
+        let runs = |side| options.pair().contains(&side);
+        if options.svg.is_some() && !(runs(Side::Tokio) && runs(Side::Gmp)) {
+            return Err("--svg draws ratios; run both tokio and gmp".into());
         }
         Ok(options)
     }
 
-    /// The workloads or shapes that the filters name. A filter that names none is a mistake.
+    /// The side that gmp is compared with.
+    pub fn other(&self) -> Side {
+        match self.baseline {
+            Some(_) => Side::Baseline,
+            None => Side::Tokio,
+        }
+    }
+
+    /// That side and gmp, unless `--only` has named others.
+    pub fn pair(&self) -> Vec<Side> {
+        match self.sides.is_empty() {
+            true => vec![self.other(), Side::Gmp],
+            false => self.sides.clone(),
+        }
+    }
+
+    /// Takes out the rows that are kept aside, unless they were asked for.
+    pub fn leave_aside<T>(
+        &self,
+        rows: &mut Vec<T>,
+        is_aside: fn(&T) -> bool,
+    ) -> Result<(), String> {
+        rows.retain(|row| self.aside || !is_aside(row));
+        match rows.is_empty() {
+            true => Err("those rows are kept aside; to judge a change by them, add --aside".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// The rows that the filters name. A filter that names none is a mistake.
     pub fn choose<'a, T>(&self, all: &'a [T], name: fn(&T) -> &str) -> Result<Vec<&'a T>, String> {
         let names: Vec<&str> = all.iter().map(name).collect();
         for filter in &self.filters {
@@ -173,7 +201,7 @@ impl Options {
             crowd => format!(" Crowd: {crowd}."),
         };
         format!(
-            "Workers: {}. Cores: {}. Scale: {}.{crowd} Runs: {}, interleaved; figures are medians.",
+            "Workers: {}. Cores: {}. Scale: {}.{crowd} Runs: {}, interleaved.",
             self.setup.procs,
             cores(),
             self.setup.scale,
@@ -232,7 +260,7 @@ fn points(text: &str) -> Result<Points, String> {
 }
 
 fn side(text: &str) -> Result<Side, String> {
-    Side::ALL
+    [Side::Tokio, Side::Gmp, Side::Smol, Side::Go]
         .into_iter()
         .find(|side| side.name() == text)
         .ok_or_else(|| format!("--only takes tokio, gmp, smol or go, not {text:?}"))

@@ -128,23 +128,3 @@ impl Job {
         self.items / tasks
     }
 }
-
-impl Sample {
-    pub fn get(self, figure: Figure) -> f64 {
-        match figure {
-            Figure::Wall => self.wall,
-            Figure::Cpu => self.cpu,
-            Figure::P99 => self.p99,
-        }
-    }
-}
-
-impl Figure {
-    pub fn name(self) -> &'static str {
-        match self {
-            Figure::Wall => "wall",
-            Figure::Cpu => "CPU",
-            Figure::P99 => "p99",
-        }
-    }
-}

@@ -18,17 +18,8 @@ pub enum Kind {
     /// Throughput of blocking calls. The designs differ so much here that these rows would
     /// carry the mean, so it is also given without them.
     Blocking,
-    /// Delay, memory or power. In no mean.
+    /// In no mean, as delay, memory and power are.
     Cost,
-}
-
-impl Kind {
-    pub fn heading(self) -> &'static str {
-        match self {
-            Kind::Throughput | Kind::Blocking => "Time for each operation",
-            Kind::Cost => "Delay, memory and wake-ups",
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +27,9 @@ pub enum Unit {
     Nanoseconds,
     Bytes,
     PerSecond,
+    /// So many a second, where more is better.
+    Rate,
+    Count,
 }
 
 /// What both sides are given.

@@ -17,8 +17,6 @@ mod gauge;
 mod loom;
 mod mutate;
 mod sanitize;
-#[cfg(target_os = "linux")]
-mod service;
 mod soak;
 mod tool;
 mod toolchain;
@@ -74,14 +72,6 @@ quota                     As root, time quick requests beside computing under a 
 sanitize [NAME]...        Run the tests and the soak under sanitizers: address, thread, or both.
 mutate [WORD]...          Break the code, and see a model or a test catch it: all ways, or those with a word.
     --check               Only check that each mutation still applies.
-service [LOAD]...         On Linux, measure an axum service on tokio and on gmp: json, file, block, steady.
-    --runs N              Runs on each side, 3 by default.
-    --seconds N           The length of a run, 4 by default.
-    --connections N       Only this many, instead of 64 and then 1,000.
-cost [LOAD]...            On Linux, measure a pinned server's CPU time for a request: echo-1, echo-64,
-                          echo-1000, json-64, json-1000, paced-1000, paced-10000.
-    --rounds N            Pairs for each ratio, 200 by default.
-    --beside FOLDER       Also measure this copy of gmp's programs, from before a change.
 cross [TARGET]...         Check that gmp compiles with no warning: for these targets, or for the usual six.
 cross --test TARGET [FILTER]...  Run the tests on musl, on aarch64 under QEMU, under Wine, or in Node.
 attach                    As root on Linux, check who may attach, and what that leaves behind.
@@ -113,10 +103,6 @@ fn main() -> ExitCode {
         ["sanitize", ref names @ ..] => sanitize::run(names),
         ["mutate", ref rest @ ..] => mutate::run(rest),
         ["cross", ref rest @ ..] => cross::run(rest),
-        #[cfg(target_os = "linux")]
-        ["service", ref rest @ ..] => service::run(rest),
-        #[cfg(target_os = "linux")]
-        ["cost", ref rest @ ..] => service::cost::run(rest),
         ["attach"] => attach::run(),
         ["floors"] => floors::run(),
         ["features"] => features::run(),

@@ -4,7 +4,6 @@
 //! |---|---|
 //! | `/json` | A small JSON object |
 //! | `/file` | A file of 4 KiB, read anew for each request |
-//! | `/echo/NUMBER` | That number, as JSON |
 //! | `/block` | JSON, after the handler has blocked its thread for 20 ms |
 
 use std::error::Error;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
-use axum::extract::{self, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
@@ -36,7 +35,6 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let router: Router = Router::new()
         .route("/json", get(json))
         .route("/file", get(file))
-        .route("/echo/{number}", get(echo))
         .route("/block", get(block))
         .with_state(page);
 
@@ -59,10 +57,6 @@ async fn json() -> Json<Value> {
 
 async fn file(State(page): State<Arc<Path>>) -> Result<Vec<u8>, StatusCode> {
     (tokio::fs::read(page).await).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-}
-
-async fn echo(extract::Path(number): extract::Path<u64>) -> Json<u64> {
-    Json(number)
 }
 
 /// Stands for a synchronous database driver, or a password hash, called by mistake.

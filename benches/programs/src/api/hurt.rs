@@ -1,0 +1,168 @@
+//! The programs that a way of being fast would hurt. None of them counts for a mean.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{spawn_blocking, yield_now};
+
+use crate::fixtures::{KIB, MIB, file_of, tcp_pair};
+use crate::io::through_relay;
+use crate::laps::{Laps, P99};
+use crate::row::{multi_thread, workers};
+use crate::task::compute;
+
+crate::rows! {
+    "hurt/p99-request-on-full-cores" in Task = 1.0, Main = 1.0 => request_on_full_cores;
+    "hurt/p99-turn-beside-bulk-copy" in One = 0.5 => turn_beside_copy;
+    "hurt/p99-turn-beside-file-reader" in One = 0.5 => turn_beside_reader;
+    "hurt/copy-messages-of-8k" in Task = 0.9 => messages_of_8k;
+    "hurt/files-on-full-cores" in One = 0.9 => files_on_full_cores;
+    "hurt/echo-beside-long-closure" in One = 0.9 => echo_beside_closure;
+    "hurt/wait-for-slow-answers" in Thread = 0.9 => async |laps| slow_answers(laps);
+    "hurt/16-threads-ask" in Thread = 0.9 => async |laps| threads_ask(laps);
+}
+
+/// Times each lap, for a row whose name says that it is judged by the p99 of those.
+async fn delays(laps: Laps, mut lap: impl AsyncFnMut()) {
+    let mut delays = Vec::new();
+    for _ in laps {
+        let began = Instant::now();
+        lap().await;
+        delays.push(began.elapsed());
+        // Or most laps would fall in the gaps between whatever delays them.
+        compute(20);
+    }
+    delays.sort();
+    P99.get_or_init(|| delays[delays.len() * 99 / 100].as_nanos() as f64);
+}
+
+/// Has a thread compute on each core, until this is dropped.
+struct FullCores;
+
+static FULL: AtomicBool = AtomicBool::new(false);
+
+impl FullCores {
+    fn new() -> FullCores {
+        FULL.store(true, Relaxed);
+        for _ in 0..workers() {
+            thread::spawn(|| while FULL.load(Relaxed) {});
+        }
+        FullCores
+    }
+}
+
+impl Drop for FullCores {
+    fn drop(&mut self) {
+        FULL.store(false, Relaxed);
+    }
+}
+
+async fn request_on_full_cores(laps: Laps) {
+    let _full = FullCores::new();
+    delays(laps, async || tokio::spawn(async {}).await.unwrap()).await;
+}
+
+async fn files_on_full_cores(laps: Laps) {
+    let (path, _full) = (file_of(1), FullCores::new());
+    for _ in laps {
+        tokio::fs::metadata(&path).await.unwrap();
+    }
+}
+
+/// A larger buffer must not make the polls of a copy longer.
+async fn turn_beside_copy(laps: Laps) {
+    let (client, server) = through_relay(true).await;
+    let (mut client, mut server) = (client.into_std().unwrap(), server.into_std().unwrap());
+    client.set_nonblocking(false).unwrap();
+    server.set_nonblocking(false).unwrap();
+    thread::spawn(move || {
+        let bytes = vec![1; 256 * KIB];
+        while std::io::Write::write_all(&mut client, &bytes).is_ok() {}
+    });
+    thread::spawn(move || {
+        let mut room = vec![0; 256 * KIB];
+        while std::io::Read::read(&mut server, &mut room).is_ok_and(|read| read > 0) {}
+    });
+    delays(laps, async || tokio::spawn(yield_now()).await.unwrap()).await;
+}
+
+/// On tokio each read of a file lets the other tasks run.
+async fn turn_beside_reader(laps: Laps) {
+    let path = file_of(MIB);
+    let mut file = File::open(&path).await.unwrap();
+    tokio::spawn(async move {
+        let mut piece = [0; KIB];
+        loop {
+            if file.read(&mut piece).await.unwrap() == 0 {
+                file.rewind().await.unwrap();
+            }
+            compute(100);
+        }
+    });
+    delays(laps, async || tokio::spawn(yield_now()).await.unwrap()).await;
+}
+
+/// Each message fills a copy's small buffer, and then the stream goes quiet.
+async fn messages_of_8k(laps: Laps) {
+    let ((mut client, mut server), mut message) = (through_relay(true).await, [1; 8 * KIB]);
+    for _ in laps {
+        client.write_all(&message).await.unwrap();
+        server.read_exact(&mut message).await.unwrap();
+    }
+}
+
+/// A thread that spins for a closure does not watch its sockets meanwhile.
+async fn echo_beside_closure(laps: Laps) {
+    let (_keep, kept) = std::sync::mpsc::channel::<()>();
+    spawn_blocking(move || kept.recv());
+    let (mut near, far) = tcp_pair().await;
+    let mut far = far.into_std().unwrap();
+    far.set_nonblocking(false).unwrap();
+    thread::spawn(move || std::io::copy(&mut far.try_clone()?, &mut far));
+    for lap in laps {
+        near.write_u64(lap).await.unwrap();
+        assert_eq!(near.read_u64().await.unwrap(), lap);
+    }
+}
+
+type Service = mpsc::Sender<oneshot::Sender<()>>;
+
+fn ask(service: &Service) -> Option<()> {
+    let (answer, answered) = oneshot::channel();
+    service.blocking_send(answer).ok()?;
+    answered.blocking_recv().ok()
+}
+
+/// Starts a task that takes `delay` for each answer, and calls `client`.
+fn with_service(delay: Duration, client: impl FnOnce(Service)) {
+    let (runtime, (service, mut requests)) = (multi_thread(), mpsc::channel(16));
+    runtime.spawn(async move {
+        while let Some(answer) = requests.recv().await {
+            thread::sleep(delay);
+            oneshot::Sender::send(answer, ()).unwrap();
+        }
+    });
+    client(service);
+}
+
+/// The answers come too late for a spin. Read the CPU time.
+fn slow_answers(laps: Laps) {
+    with_service(Duration::from_micros(40), |service| {
+        laps.for_each(|_| ask(&service).unwrap());
+    });
+}
+
+/// More threads would spin than there are cores.
+fn threads_ask(laps: Laps) {
+    with_service(Duration::ZERO, |service| {
+        for _ in 1..16 {
+            let service = service.clone();
+            thread::spawn(move || while ask(&service).is_some() {});
+        }
+        laps.for_each(|_| ask(&service).unwrap());
+    });
+}
