@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::g0::G0;
 use super::netpoll::{poll_sockets, run_own_timers, run_timers};
-use super::put::{put_all, wake_helpers};
-use super::steal::steal;
+use super::put::put_all;
+use super::steal::{steal, wake_more_thieves};
 use crate::sched::m::cores::cores;
 use crate::sched::m::wait::relax;
 use crate::sched::p::HeldP;
@@ -91,7 +91,7 @@ pub(crate) fn find_runnable(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, F
     if found == Found::Work {
         if g0.is_spinning.get() {
             g0.stop_spinning();
-            wake_helpers(g0, &p);
+            wake_more_thieves(sched, &p);
         }
         now = sched.clock.nanos();
     }

@@ -16,7 +16,7 @@ use crate::sched::g::meta::Meta;
 use crate::sched::g::{G, yielding};
 use crate::sched::p::HeldP;
 use crate::sched::p::ownership::Pushed;
-use crate::sched::tuning::{Nanos, THREAD_WAKE, TURN};
+use crate::sched::tuning::{Nanos, TURN};
 
 /// Queues a G of this runtime that the program's code has woken on this thread. The usual cases
 /// call nothing, so they save no registers.
@@ -147,17 +147,6 @@ pub(crate) fn put_all(g0: &G0, p: &mut HeldP, gs: Vec<G>) -> bool {
         follow_up(g0, p, pushed);
     }
     true
-}
-
-/// For a spinner that has found work. It wakes two more Ms if what it leaves will keep all who
-/// spin busy for longer than their wakes take. So idle Ps join a burst in a tree, not in a chain.
-pub(crate) fn wake_helpers(g0: &G0, p: &HeldP) {
-    let sched = &g0.sched;
-    let left = sched.global.len() + p.ring_len();
-    let worth = left.min((left as Nanos * p.turn.mean_poll() / THREAD_WAKE) as usize);
-    for _ in 0..2 {
-        sched.deliver(sched.idle.wake_up_to(worth));
-    }
 }
 
 /// Runs wakers or hooks that are not part of any poll. Their Gs keep their order.

@@ -12,7 +12,7 @@ use crate::observe::Event;
 use crate::sched::chaos;
 use crate::sched::p::{HeldP, P};
 use crate::sched::shared::Sched;
-use crate::sched::tuning::{MOVE, Nanos};
+use crate::sched::tuning::{MOVE, Nanos, THREAD_WAKE};
 
 /// A P on which a thief has seen Gs wait, its count of polls then, and since when that has held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,21 @@ fn backlog(p: &P) -> Nanos {
 /// [`Sched::has_work`], for a thief that has just declined to steal. It would only decline again.
 pub(crate) fn has_work_that_pays(sched: &Sched) -> bool {
     !sched.global.is_empty() || sched.busy_ps(0).any(|p| backlog(p) >= MOVE)
+}
+
+/// For a spinner that has found work. It wakes two more Ms while the queues would keep all who spin
+/// busy for longer than their wakes take. So idle Ps join a burst in a tree, not in a chain.
+pub(crate) fn wake_more_thieves(sched: &Sched, own: &HeldP) {
+    if sched.idle.idle_ps() == 0 {
+        return;
+    }
+    let worth = |gs: usize, time: Nanos| gs.min((time / THREAD_WAKE) as usize);
+    let global = sched.global.len();
+    let in_rings = sched.busy_ps(0).map(|p| worth(p.queue_len(), backlog(p)));
+    let thieves = worth(global, global as Nanos * own.turn.mean_poll()) + in_rings.sum::<usize>();
+    for _ in 0..2 {
+        sched.deliver(sched.idle.wake_up_to(thieves));
+    }
 }
 
 /// One pass over the busy Ps, from a random one on. True if it has taken any Gs. Otherwise there is
