@@ -1,7 +1,7 @@
 //! The bounds: how much worse than on tokio a service may fare. `docs/reliability.md` states them.
 
 use crate::figures::{Figure, Figures};
-use crate::service::{Service, us};
+use crate::service::{MAX_PARTS, Service, us};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Claim {
@@ -41,8 +41,17 @@ impl Claim {
         };
         match self {
             Self::Waits => {
-                let (part, wait) = ours.largest(Figure::JudgedWait);
-                long_wait(service, part, wait, tokio.largest(Figure::Wait).1)
+                // A queue that has only moved from a lock or an actor into the scheduler does no harm.
+                let longest = tokio.largest(Figure::Wait).1;
+                (0..MAX_PARTS).find_map(|part| {
+                    let theirs = longest.max(tokio.of_part(Figure::QueueWait, part));
+                    long_wait(
+                        service,
+                        part,
+                        ours.of_part(Figure::JudgedWait, part),
+                        theirs,
+                    )
+                })
             }
             Self::GetsTurns(part) => {
                 let wait = ours.of_part(Figure::JudgedWait, part);

@@ -11,6 +11,8 @@ pub enum Figure {
     Wait,
     /// The longest wait for a turn, counting only judged time.
     JudgedWait,
+    /// The longest wait for a lock, a pool or an actor.
+    QueueWait,
     /// The most tasks alive at once in the whole run. Part 0 holds it for all parts.
     Tasks,
     JudgedTasks,

@@ -101,6 +101,7 @@ impl Ledger {
             part,
             ready_at: AtomicU64::new(micros(self.now()).max(1)),
             last_ready_at: AtomicU64::new(0),
+            queued_at: AtomicU64::new(NOT_READY),
             waker: OnceLock::new(),
         });
         self.watches.lock().unwrap().push(Arc::downgrade(&watch));
@@ -120,6 +121,7 @@ impl Ledger {
         let watches = std::mem::take(&mut *self.watches.lock().unwrap());
         for watch in watches.iter().filter_map(Weak::upgrade) {
             watch.report(watch.ready_at.load(Relaxed));
+            watch.leaves_queue();
         }
         let cells = (0..Figure::COUNT).flat_map(|row| (0..MAX_PARTS).map(move |part| (row, part)));
         let mut figures: Figures = cells
@@ -138,6 +140,8 @@ pub struct Watch {
     ready_at: AtomicU64,
     /// When it became ready for the turn that it has now.
     last_ready_at: AtomicU64,
+    /// When it began to wait for a lock, a pool or an actor, if it still does.
+    queued_at: AtomicU64,
     /// The task's own.
     waker: OnceLock<Waker>,
 }
@@ -169,6 +173,16 @@ impl Watch {
 
     pub fn ready_at(&self, time: Duration) {
         self.ready_at.fetch_min(micros(time).max(1), Relaxed);
+    }
+
+    pub fn joins_queue(&self) {
+        self.queued_at.store(micros(self.ledger.now()), Relaxed);
+    }
+
+    pub fn leaves_queue(&self) {
+        let wait =
+            micros(self.ledger.now()).saturating_sub(self.queued_at.swap(NOT_READY, Relaxed));
+        self.ledger.raise(Figure::QueueWait, self.part, wait);
     }
 
     pub fn last_ready_at(&self) -> Duration {

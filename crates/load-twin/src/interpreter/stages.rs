@@ -39,28 +39,31 @@ impl Task {
         match stage {
             Stage::Sleep(time) => self.sleep_until(world.ledger.now() + *time).await,
             Stage::Yield => self.yield_now().await,
-            Stage::Tell(actor) => self.wait(world.mailboxes[*actor].send(None)).await,
+            Stage::Tell(actor) => self.queue_for(world.mailboxes[*actor].send(None)).await,
             Stage::Ask(actor) => {
                 let (reply, answer) = oneshot::channel();
-                self.wait(world.mailboxes[*actor].send(Some(reply))).await;
-                self.wait(answer).await.expect("an actor always answers");
+                self.queue_for(world.mailboxes[*actor].send(Some(reply)))
+                    .await;
+                self.queue_for(answer)
+                    .await
+                    .expect("an actor always answers");
             }
             Stage::Sync(Wrapper::Closure, body) => {
                 self.spawn_blocking(move || run_sync(world, part, body))
                     .await;
             }
             Stage::Hold(Resource::Mutex, body) => {
-                let _held = self.wait(world.mutex.lock()).await;
+                let _held = self.queue_for(world.mutex.lock()).await;
                 self.run_all(body, message).await;
             }
             Stage::Hold(Resource::Semaphore, body) => {
-                let _held = self.wait(world.semaphore.acquire()).await;
+                let _held = self.queue_for(world.semaphore.acquire()).await;
                 self.run_all(body, message).await;
             }
             Stage::Hold(Resource::Pool(patience), body) => {
                 let due = self.watch.last_ready_at() + *patience;
                 let request = api::time::timeout(*patience, world.pool.acquire());
-                let held = self.wait(request).await;
+                let held = self.queue_for(request).await;
                 world
                     .ledger
                     .called(part, held.is_err(), world.ledger.now() > due);

@@ -63,6 +63,14 @@ impl Task {
         self.watched(operation, None).await
     }
 
+    /// Awaits a lock, a pool or an actor.
+    pub async fn queue_for<T>(&self, operation: impl Future<Output = T>) -> T {
+        self.watch.joins_queue();
+        let output = self.wait(operation).await;
+        self.watch.leaves_queue();
+        output
+    }
+
     /// Awaits a message, of which `sent` reads the time. A socket wakes nobody until the runtime
     /// looks at it, so the wake alone would hide part of the wait.
     pub async fn receive<T>(&self, read: impl Future<Output = T>, sent: fn(&T) -> Duration) -> T {
