@@ -12,7 +12,7 @@ use super::timeline::Output;
 use crate::observe::print_line;
 use crate::sys::variable;
 
-/// The time slice: a poll that computes for this long also loses its worker.
+/// Go's time slice.
 pub(super) const DEFAULT_STALL_THRESHOLD: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -164,7 +164,7 @@ impl RuntimeMetrics {
         self.p(worker).retakes.get()
     }
 
-    /// How often a task on this worker had to yield, because its budget or its time slice was up.
+    /// How often a task on this worker had to yield, because its budget was spent.
     #[track_caller]
     pub fn worker_forced_yield_count(&self, worker: usize) -> u64 {
         self.p(worker)
