@@ -12,6 +12,9 @@ use crate::service::{
 /// Above this, the senders' threads would take a share of the CPU that shows in the figures.
 const MAX_MESSAGES_PER_SECOND: f64 = 4000.0;
 
+/// A call with a shorter timeout fails whenever the kernel is late.
+const SHORTEST_TIMEOUT: Duration = ms(20);
+
 /// The most that one burst through a socket or a channel holds.
 const FLOOD: u32 = 50_000;
 
@@ -25,7 +28,14 @@ pub fn service(seed: u64) -> Service {
         92..97 => 120,
         _ => 300,
     });
-    Generator { rng, longest }.service()
+    let themes = [Theme::Mixed, Theme::Work, Theme::Calls, Theme::Lock];
+    let theme = themes[rng.usize(..themes.len())];
+    Generator {
+        rng,
+        longest,
+        theme,
+    }
+    .service()
 }
 
 /// A few seeds with short runs, whose services have every kind of part between them.
@@ -51,7 +61,20 @@ pub fn smoke_seeds() -> Vec<u64> {
     seeds
 }
 
+/// What most sources of a service do. In an even mix, no one kind of stage gets the load that
+/// shows its faults.
+#[derive(Clone, Copy)]
+enum Theme {
+    Mixed,
+    Calls,
+    /// One long stage that computes or blocks.
+    Work,
+    /// That stage, in half of the sources under the mutex.
+    Lock,
+}
+
 struct Generator {
+    theme: Theme,
     rng: Rng,
     /// The most that the stages of one part may take together.
     longest: Duration,
@@ -92,7 +115,7 @@ impl Generator {
         let levels: Vec<f64> = (0..=service.changes.len())
             .map(|_| self.pick(&[0.1, 0.5, 0.8, 1.2, 2.0, 2.0]))
             .collect();
-        let count = self.rng.u32(1..=4);
+        let count: u32 = self.pick(&[1, 2, 2, 3, 4]);
         for _ in 0..count {
             let shares = levels.iter().map(|level| level / f64::from(count));
             let source = self.source(&service, shares);
@@ -115,7 +138,9 @@ impl Generator {
             9 | 10 => Feed::Loops,
             _ => Feed::Ticks(ms(self.pick(&[1, 10, 50, 200]))),
         };
-        let mut stages = self.stages(service.actors.len());
+        let mut stages = self
+            .themed_stages()
+            .unwrap_or_else(|| self.stages(service.actors.len()));
         // Loops that fight for a lock on two workers wait for it each time, and need no yield.
         let contends = feed == Feed::Loops
             && service.workers > 1
@@ -159,6 +184,20 @@ impl Generator {
         }
     }
 
+    fn themed_stages(&mut self) -> Option<Vec<Stage>> {
+        let length = self.longest / self.pick(&[1, 2, 4]);
+        let work = self.pick(&[Stage::Compute as fn(_) -> _, Stage::Compute, Stage::Block])(length);
+        let stage = match self.theme {
+            _ if self.rng.u32(..4) == 0 => return None,
+            Theme::Work => work,
+            Theme::Calls if self.longest >= SHORTEST_TIMEOUT => Stage::Call,
+            Theme::Lock if self.rng.bool() => Stage::Hold(Resource::Mutex, vec![work]),
+            Theme::Lock => work,
+            Theme::Calls | Theme::Mixed => return None,
+        };
+        Some(vec![Stage::Compute(us(20)), stage])
+    }
+
     /// The stages of one part, which may name so many `actors`.
     fn stages(&mut self, actors: usize) -> Vec<Stage> {
         let mut stages = vec![Stage::Compute(us(self.pick(&[10, 20, 100])))];
@@ -192,7 +231,7 @@ impl Generator {
             0 => Stage::Sleep(self.length(most)),
             1 => Stage::Sync(Wrapper::StdMutex, vec![self.work(most)]),
             2 => Stage::Sync(Wrapper::Closure, vec![self.work(most)]),
-            3 | 4 if most == self.longest => Stage::Call,
+            3 | 4 if most == self.longest && most >= SHORTEST_TIMEOUT => Stage::Call,
             _ => self.work(most),
         }
     }
