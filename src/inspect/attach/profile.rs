@@ -5,7 +5,7 @@
 //!
 //! | Line | Fields |
 //! |---|---|
-//! | `sample` | The CPU time since the thread's last one in ns, its task, and the numbers of its addresses, the innermost first. |
+//! | `sample` | The thread's number, its CPU time since its last sample in ns, its task, and the numbers of its addresses, the innermost first. |
 //! | `stopped` | None. No sample follows. |
 //! | `frame` | An address's number; `own`, `dependency` or `runtime`; its crate, function, file and line. Inlining gives an address several, the innermost first. |
 //! | `note` | Why stacks are missing or poor. |
@@ -31,7 +31,7 @@ const PERIOD: Duration = Duration::from_millis(5);
 /// The time between two looks for samples and for new threads.
 const PAUSE: Duration = Duration::from_millis(40);
 
-/// The samples of a thread that may wait for a look. The time of any more counts for the next one.
+/// The samples of a thread that may wait for a look.
 const ROOM: usize = 16;
 
 /// What the signal's handler learns, beside the stack.
@@ -82,11 +82,11 @@ impl Profile {
 
     fn take_samples(&mut self) -> String {
         let mut text = String::new();
-        self.signals.retain(|_, (thread, signal)| {
+        self.signals.retain(|number, (thread, signal)| {
             let has_ended = thread.has_ended();
             for (label, sample) in self.sampler.collect(signal) {
-                let _infallible =
-                    write!(text, "sample\t{}\t{}", label.cpu.as_nanos(), label.task());
+                let (nanos, task) = (label.cpu.as_nanos(), label.task());
+                let _infallible = write!(text, "sample\t{number}\t{nanos}\t{task}");
                 for &address in &*sample.addresses {
                     let new = self.addresses.len();
                     let _infallible =

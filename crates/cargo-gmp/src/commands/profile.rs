@@ -91,8 +91,8 @@ fn read(process: &Process, answer: Answer) -> Result<profile::Profile> {
     let (used, sampled) = (used.unwrap_or(0.0), profile.seconds());
     if used - sampled >= NOTABLE_SECONDS.max(NOTABLE_SHARE * used) {
         profile.notes.push(format!(
-            "The process has used {:.2} s more, on threads that were not sampled. Only those that \
-             have run a task, a blocking closure or `block_on` are",
+            "The process has used {:.2} s more than this. Only threads that have run a task, a \
+             blocking closure or `block_on` are sampled, and the profiler's own is not",
             used - sampled
         ));
     }

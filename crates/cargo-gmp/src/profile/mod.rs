@@ -33,7 +33,7 @@ struct Frame {
     line: u32,
 }
 
-/// The samples that have one task label and one stack.
+/// The samples that have one task label, stack and thread.
 struct Stack<'a> {
     /// A task's name, or else its spawn site.
     task: &'a str,
@@ -51,8 +51,11 @@ struct Total {
 
 #[derive(Default)]
 pub struct Profile {
-    /// By task label, and the numbers of the addresses.
-    samples: BTreeMap<(String, Vec<u32>), Total>,
+    /// Their count, by task label, the numbers of the addresses, and thread.
+    samples: BTreeMap<(String, Vec<u32>, u32), u64>,
+    /// A thread's samples share its time evenly. On a crowded machine they come at odd intervals,
+    /// and to weigh each by its own would let a few decide the result.
+    threads: HashMap<u32, Total>,
     frames: HashMap<u32, Vec<Frame>>,
     pub notes: Vec<String>,
     pub has_stopped: bool,
@@ -78,13 +81,16 @@ impl Profile {
     /// Tells whether the line takes memory.
     fn try_add(&mut self, fields: &[&str]) -> Option<bool> {
         match *fields {
-            ["sample", nanos, task, ref addresses @ ..] => {
-                let addresses = addresses.iter().map(|it| it.parse().ok());
-                let key = (task.to_owned(), addresses.collect::<Option<_>>()?);
-                let total = self.samples.entry(key).or_default();
+            ["sample", thread, nanos, task, ref addresses @ ..] => {
+                let thread = thread.parse().ok()?;
+                let total = self.threads.entry(thread).or_default();
                 total.samples += 1;
                 total.nanos += nanos.parse::<u64>().ok()? as f64;
-                return Some(total.samples == 1);
+                let addresses = addresses.iter().map(|it| it.parse().ok());
+                let key = (task.to_owned(), addresses.collect::<Option<_>>()?, thread);
+                let count = self.samples.entry(key).or_default();
+                *count += 1;
+                return Some(*count == 1);
             }
             ["frame", address, owner, origin, function, file, line] => {
                 let frames = self.frames.entry(address.parse().ok()?).or_default();
@@ -110,26 +116,31 @@ impl Profile {
 
     /// The CPU time that the samples stand for.
     pub fn seconds(&self) -> f64 {
-        self.samples.values().map(|it| it.nanos).sum::<f64>() / 1e9
+        self.threads.values().map(|it| it.nanos).sum::<f64>() / 1e9
     }
 
     /// Frames of the runtime are left out, but for those inside the innermost other frame. They
     /// tell an allocation or a system call from the caller's own work.
     fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
-        self.samples.iter().map(|((task, addresses), &total)| {
-            let all = addresses.iter().filter_map(|it| self.frames.get(it));
-            let mut is_innermost = true;
-            let is_shown = |frame: &&Frame| {
-                is_innermost &= frame.owner == Owner::Runtime;
-                is_innermost || frame.owner != Owner::Runtime
-            };
-            let frames = all.flatten().filter(is_shown).collect();
-            Stack {
-                task,
-                frames,
-                total,
-            }
-        })
+        self.samples
+            .iter()
+            .map(|((task, addresses, thread), &samples)| {
+                let whole = self.threads[thread];
+                let nanos = whole.nanos * samples as f64 / whole.samples as f64;
+                let total = Total { samples, nanos };
+                let all = addresses.iter().filter_map(|it| self.frames.get(it));
+                let mut is_innermost = true;
+                let is_shown = |frame: &&Frame| {
+                    is_innermost &= frame.owner == Owner::Runtime;
+                    is_innermost || frame.owner != Owner::Runtime
+                };
+                let frames = all.flatten().filter(is_shown).collect();
+                Stack {
+                    task,
+                    frames,
+                    total,
+                }
+            })
     }
 }
 
@@ -147,11 +158,11 @@ mod tests {
     }
 
     /// `get` calls `hash`, which calls a dependency, which allocates.
-    pub(super) const SHOP: &str = r#"sample|3000000000|spawned at main.rs:9:5|0|1|2|3|4
-sample|3000000000|spawned at main.rs:9:5|0|1|2|3|4
-sample|2000000000|"</text>; a 1"|3|3|4
-sample|1000000000|spawned at main.rs:9:5|1|4
-sample|1000000000|outside any task|4
+    pub(super) const SHOP: &str = r#"sample|1|5000000000|spawned at main.rs:9:5|0|1|2|3|4
+sample|1|1000000000|spawned at main.rs:9:5|0|1|2|3|4
+sample|2|2000000000|"</text>; a 1"|3|3|4
+sample|3|1500000000|spawned at main.rs:9:5|1|4
+sample|3|500000000|outside any task|4
 frame|0|runtime|libc.so.6|malloc||0
 frame|1|dependency|sha2-1.0.0|sha2::round|sha2-1.0.0/src/lib.rs|7
 frame|2|own|shop|shop::hash|main.rs|20
@@ -161,7 +172,13 @@ frame|4|runtime|gmp|gmp::poll|poll.rs|1"#;
 
     #[test]
     fn a_line_that_is_not_known_is_an_error() {
-        for line in ["", "sample|x|a|1", "sample|1|a|-1", "frame|1|own", "what"] {
+        for line in [
+            "",
+            "sample|1|x|a|1",
+            "sample|1|1|a|-1",
+            "frame|1|own",
+            "what",
+        ] {
             assert!(profile(&format!("{line}\n")).is_err(), "{line}");
         }
     }

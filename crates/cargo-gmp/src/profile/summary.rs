@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Frame, Owner, Profile, Stack};
 
 const MOST_FUNCTIONS: usize = 20;
+/// Functions that have next to no time of their own.
+const MOST_CALLERS: usize = 10;
 const MOST_TASKS: usize = 10;
 const MOST_FUNCTIONS_OF_A_TASK: usize = 5;
 
@@ -30,14 +32,14 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn add(&mut self, stack: &Stack<'a>) {
+    fn add(&mut self, stack: &Stack<'a>, has_lines: bool) {
         let (frames, nanos) = (stack.frames.iter().copied(), stack.total.nanos);
         let of = |owner| frames.clone().filter(move |it| it.owner == owner);
         let key = |frame: &'a Frame| (frame.function.clone(), &*frame.file);
         let (innermost, line) = match (of(Owner::User).next(), of(Owner::Dependency).next()) {
             (Some(own), _) => (key(own), own.line),
             // Without line tables, it may be the user's after all.
-            (None, Some(other)) if other.file.is_empty() => (key(other), 0),
+            (None, Some(other)) if !has_lines => (key(other), 0),
             (None, Some(other)) => ((format!("({})", other.origin), ""), 0),
             (None, None) => (("(gmp, std and the C library)".to_owned(), ""), 0),
         };
@@ -73,19 +75,27 @@ impl<'a> Table<'a> {
 impl Profile {
     pub fn summary(&self) -> String {
         let (mut all, mut tasks) = (Table::default(), BTreeMap::<&str, Table<'_>>::new());
+        let mut frames = self.frames.values().flatten();
+        let has_lines = frames.any(|it| it.owner != Owner::Runtime && !it.file.is_empty());
         for stack in self.stacks() {
-            all.add(&stack);
-            tasks.entry(stack.task).or_default().add(&stack);
+            all.add(&stack, has_lines);
+            tasks.entry(stack.task).or_default().add(&stack, has_lines);
         }
         let percent = |nanos: f64| 100.0 * nanos / all.nanos;
         let counts = |nanos: f64| percent(nanos) >= LEAST_PERCENT;
-        let samples: u64 = self.samples.values().map(|it| it.samples).sum();
+        let samples: u64 = self.samples.values().sum();
         let seconds = self.seconds();
         let mut text = format!("{seconds:.2} s of CPU time, in {samples} samples\n");
 
         text += "\n  self   total  function\n";
-        let functions = all.ranked().into_iter().filter(|it| counts(it.0.total));
-        for (row, title) in functions.take(MOST_FUNCTIONS) {
+        let (hot, callers): (Vec<_>, Vec<_>) = all
+            .ranked()
+            .into_iter()
+            .partition(|it| counts(it.0.innermost));
+        let mut callers = Vec::from_iter(callers.into_iter().filter(|it| counts(it.0.total)));
+        callers.sort_by(|a, b| b.0.total.total_cmp(&a.0.total));
+        callers.truncate(MOST_CALLERS);
+        for (row, title) in hot.into_iter().take(MOST_FUNCTIONS).chain(callers) {
             let (innermost, total) = (percent(row.innermost), percent(row.total));
             text += &format!("{innermost:5.1}%  {total:5.1}%  {title}\n");
         }

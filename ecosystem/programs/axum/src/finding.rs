@@ -121,27 +121,23 @@ pub async fn a_profile_tells_how_two_functions_share_the_cpu(client: &Client) ->
     }
     let output = env::current_exe()?.with_file_name("profile");
     let options = ["--seconds", "3", "--output", output.to_str().unwrap()];
-    // With 6 s of CPU time, 5 points are four standard deviations.
-    let mut seconds = [0.0; 2];
-    while seconds[0] + seconds[1] < 6.0 {
+    // With so many samples of the two, 5 points are four standard deviations.
+    let mut samples = [0.0; 2];
+    while samples[0] + samples[1] < 1200.0 {
         let text = cargo_gmp("profile", &service, &options).await?;
         println!("{text}");
         let number = |line: &str, place| {
-            line.split_whitespace()
-                .nth(place)?
-                .trim_end_matches('%')
-                .parse::<f64>()
-                .ok()
+            let word = line.split_whitespace().nth(place)?;
+            word.trim_end_matches('%').parse::<f64>().ok()
         };
-        for (function, sum) in ["rank at ", "render at "].iter().zip(&mut seconds) {
+        for (function, sum) in ["::rank at ", "::render at "].iter().zip(&mut samples) {
             let row = text.lines().find(|it| it.contains(function));
-            let total = row.and_then(|it| number(it, 1));
-            *sum += number(&text, 0)
-                .zip(total)
-                .map_or(0.0, |it| it.0 * it.1 / 100.0);
+            let all_and_percent = number(&text, 6).zip(row.and_then(|it| number(it, 0)));
+            *sum += all_and_percent.map_or(0.0, |it| it.0 * it.1 / 100.0);
         }
     }
-    let share = 100.0 * seconds[0] / (seconds[0] + seconds[1]);
-    ensure!((70.0..=80.0).contains(&share), "`rank` has {share:.1}%");
+    let share = 100.0 * samples[0] / (samples[0] + samples[1]);
+    println!("`rank` has {share:.1}% of the two");
+    ensure!((70.0..=80.0).contains(&share));
     Ok(())
 }

@@ -101,20 +101,19 @@ async fn search() -> String {
 }
 
 #[inline(never)]
-fn rank() -> u64 {
-    stir(black_box(75_000))
+fn rank() -> u32 {
+    let mut rounds = 0;
+    while black_box(rounds) < 75_000 {
+        rounds += 1;
+    }
+    rounds
 }
 
 #[inline(never)]
-fn render() -> u64 {
-    stir(black_box(25_000))
-}
-
-#[inline(always)]
-fn stir(mut rounds: u64) -> u64 {
-    let mut hash = 0_u64;
-    while rounds > 0 {
-        (hash, rounds) = (black_box(hash ^ rounds), rounds - 1);
+fn render() -> u32 {
+    let mut rounds = 0;
+    while black_box(rounds) < 25_000 {
+        rounds += 1;
     }
-    hash
+    rounds
 }
