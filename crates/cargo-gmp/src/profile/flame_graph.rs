@@ -1,8 +1,8 @@
-//! A profile as a flame graph: one SVG file, with each task's label at the bottom.
+//! A profile as a flame graph: one SVG file, with each task's label at the top.
 
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::color::{Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Options};
 
 use super::{Owner, Profile};
@@ -44,6 +44,10 @@ impl Profile {
         options.count_name = "µs".to_owned();
         options.name_type = String::new();
         options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
+        // A browser opens a tall graph at its top, so that is where it has to begin.
+        options.direction = flamegraph::Direction::Inverted;
+        // Neighbours often have one colour.
+        options.stroke_color = StrokeColor::Color(Color::new(255, 255, 255));
         options.palette_map = Some(&mut colours);
         flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), file)
     }
