@@ -26,7 +26,7 @@
 //! The modules have the paths, signatures and feature names of tokio 1.55. The default features are
 //! `rt-multi-thread`, `macros`, `time`, `net`, `sync` and `io-util`. `full` adds `fs`, `io-std`,
 //! `process`, `signal` and gmp's own `stacks`, for stacks in stall reports and dumps. `test-util`
-//! lets a test pause the clock, and `futures-io` gives streams
+//! lets a test pause the clock, `explore` is for `cargo gmp test --explore` to turn on, and `futures-io` gives streams
 //! and files that crate's traits. With `--cfg tokio_unstable` gmp has tokio's unstable API too, and
 //! the features `schedule-latency`, `taskdump` and `tracing` add what they add there.
 //!

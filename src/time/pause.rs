@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::runtime::with_clock;
+use crate::runtime::{Handle, RuntimeFlavor, with_clock};
 use crate::task::yield_now;
 use crate::timers::{Clock, ClockError};
 
@@ -32,7 +32,13 @@ use crate::timers::{Clock, ClockError};
 /// ```
 #[track_caller]
 pub fn pause() {
-    change_clock(Clock::pause);
+    // An explored runtime with workers has a clock underneath that could be paused.
+    let has_workers =
+        Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
+    change_clock(|clock| match has_workers {
+        true => Err(ClockError::NotPausable),
+        false => clock.pause(),
+    });
 }
 
 /// Lets a paused clock run on from the time that it shows.

@@ -5,6 +5,7 @@
 //! ```text
 //! commands/                              the subcommands
 //! attach  report_file                    reaching a running process, and keeping what it tells
+//! explore/                               running tests under many schedules
 //! view/  profile/                        from a trace file to a page, and from samples to a profile
 //! program  measure  table                building a side, running it, showing the figures
 //! side                                   the project made ready to build on one runtime
@@ -31,6 +32,8 @@ mod config;
 mod edits;
 #[cfg(unix)]
 mod entry;
+#[cfg(unix)]
+mod explore;
 #[cfg(unix)]
 mod files;
 #[cfg(unix)]

@@ -28,10 +28,13 @@ pub fn files(folder: &Path, version: &str, gmp: &[String]) -> [(PathBuf, String)
     ]
 }
 
-/// Writes a shim into `folder`, and returns the key of a patch that names it.
-pub fn write(folder: &Path, version: &str, source: &Source) -> Result<String> {
+/// Writes a shim into `folder`, and returns the key of a patch that names it. Its gmp has the
+/// `features`, besides those that the project asks of tokio.
+pub fn write(folder: &Path, version: &str, source: &Source, features: &[&str]) -> Result<String> {
+    let mut keys = source.keys(Path::to_owned);
+    keys.extend((!features.is_empty()).then(|| format!("features = {features:?}")));
     files::create_folder(&folder.join("src"))?;
-    for (path, text) in files(folder, version, &source.keys(Path::to_owned)) {
+    for (path, text) in files(folder, version, &keys) {
         files::write(&path, &text)?;
     }
     Ok(format!("path = {}", quote(&folder.to_string_lossy())))

@@ -69,10 +69,19 @@ pub struct Patch {
 
 impl<'a> Sides<'a> {
     pub fn prepare(project: &'a Project, source: &Source) -> Result<Sides<'a>> {
+        Sides::with_features(project, source, &[])
+    }
+
+    /// The same, with features of gmp's that tokio has not.
+    pub fn with_features(
+        project: &'a Project,
+        source: &Source,
+        features: &[&str],
+    ) -> Result<Sides<'a>> {
         let baseline = Baseline::unguarded(project, source)?;
         // The version that the project has now meets all its requirements, `~` and `=` too.
         let version = baseline.tokio_version().to_owned();
-        let key = shim::write(&project.scratch().join("shim"), &version, source)?;
+        let key = shim::write(&project.scratch().join("shim"), &version, source, features)?;
         let mut edits = baseline.edits();
         edits.change(&project.root_manifest(), |text| {
             PATCH.set(text, &format!("{{ {key} }}"))

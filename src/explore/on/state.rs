@@ -3,8 +3,8 @@
 //! Each decision has a *usual* outcome: a poll goes on to its end, then the one that has waited
 //! longest begins, and a paused one goes on only when none can begin. Any other outcome is a
 //! *switch*. A schedule is its list of switches, and the tool shrinks it by leaving some out. So
-//! that the rest keep their meaning, a switch is placed by an actor's own count of decisions, and
-//! an actor is known by its line of ancestors.
+//! that the rest keep their meaning, a switch is placed by an actor's visits to one place in the
+//! code, and an actor is known by its line of ancestors.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -48,7 +48,7 @@ pub(crate) type Work = Box<dyn FnOnce() + Send>;
 /// Starts a thread for the work.
 type Spawner = Box<dyn Fn(Work) -> io::Result<()> + Send + Sync>;
 
-/// Threads that run one kind of job for one runtime. The counts change under the explorer's lock.
+/// Threads that run one kind of job for one runtime.
 pub(crate) struct Pool {
     /// The most jobs that may have begun and not ended.
     limit: usize,
@@ -115,8 +115,8 @@ struct Actor {
     /// `None` for a thread.
     origin: Option<(Kind, u64, &'static Location<'static>)>,
     children: u64,
-    /// The decisions that have been made while it had run last.
-    decisions: u64,
+    /// How often it has been at each place. Place zero stands for the end of a poll.
+    visits: HashMap<usize, u64>,
 }
 
 /// Says when a wait is over. The waiting thread lends it for as long as it is [`Status::Waiting`].
@@ -202,7 +202,7 @@ impl State {
             key: 0,
             origin: None,
             children: 0,
-            decisions: 0,
+            visits: HashMap::new(),
         };
         State {
             turn: None,
@@ -236,7 +236,7 @@ impl State {
             key: mix((parent.key, parent.children)),
             origin: job.map(|job| (job.kind, job.id, job.site)),
             children: 0,
-            decisions: 0,
+            visits: HashMap::new(),
         };
         self.actors.push(actor);
         self.actors.len() - 1
@@ -257,7 +257,7 @@ impl State {
     /// It does not depend on the other actors, so that leaving a switch out changes few choices.
     pub(super) fn seed_of(&self, actor: usize, settings: &Settings) -> u64 {
         let actor = &self.actors[actor];
-        mix((settings.seed, actor.key, actor.decisions))
+        mix((settings.seed, actor.key, actor.visits.get(&0)))
     }
 
     pub(super) fn submit(&mut self, pool: &Arc<Pool>, job: Job, from: Option<&Seat>) {
@@ -348,14 +348,17 @@ impl State {
             return None;
         }
         self.step += 1;
-        self.actors[self.last].decisions += 1;
+        let (actor, place) = (&mut self.actors[self.last], point.map_or(0, |it| it.1));
+        let visits = actor.visits.entry(place).or_default();
+        *visits += 1;
+        let moment = (actor.key, place, *visits);
         if let Some((object, _)) = point.filter(|_| settings.explains) {
             let name = self.name(self.last);
             self.story.point(settings, &name, object);
         }
         let chosen = match candidates.len() {
             1 => 0,
-            _ => self.choose(settings, &candidates, point),
+            _ => self.choose(settings, &candidates, point, moment),
         };
         if self.last != candidates[chosen].actor {
             self.last = candidates[chosen].actor;
@@ -381,6 +384,7 @@ impl State {
         settings: &Settings,
         candidates: &[Candidate],
         point: Option<(usize, usize)>,
+        moment: (u64, usize, u64),
     ) -> usize {
         let all = 0..candidates.len();
         if self.step % STEPS_PER_FAIR_ONE == 0 {
@@ -394,7 +398,7 @@ impl State {
             .unwrap_or(0);
         let usual = all.clone().find(is_running).unwrap_or(next_in_line);
         let key = |index: usize| self.actors[candidates[index].actor].key;
-        let moment = || mix((self.actors[self.last].key, self.actors[self.last].decisions));
+        let moment = || mix(moment);
         let chosen = match &settings.script {
             None => (self.search).choose(candidates, point.map(|(_, place)| (self.last, place))),
             // Without the switches that were left out, that actor may not be ready.

@@ -1,6 +1,8 @@
 //! `cargo gmp run`, `test`, `build`, `check` and `bench`: Cargo's own commands, on gmp.
 
+use std::env;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -33,7 +35,17 @@ impl Forward {
             );
         }
         let mut cargo = sides.gmp.cargo_building(subcommand);
+        if subcommand == "test" {
+            report_torn_calls(&mut cargo);
+        }
         cargo.args(options).arg("--");
         Err(cargo.args(self.cargo.program_arguments()).exec()).context("cannot start cargo")
     }
+}
+
+/// Adds `torn` to what the user has in `GMP_DEBUG`.
+pub fn report_torn_calls(command: &mut Command) {
+    let mut keys = env::var_os("GMP_DEBUG").unwrap_or_default();
+    keys.push(if keys.is_empty() { "torn" } else { ",torn" });
+    command.env("GMP_DEBUG", keys);
 }

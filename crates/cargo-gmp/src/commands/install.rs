@@ -68,7 +68,7 @@ impl Install {
         options.extend(self.cargo.shared_options());
         let target = (self.cargo.target_dir).unwrap_or(scratch.path().join("target"));
         let command = |version: &str| -> Result<Command> {
-            let key = shim::write(&scratch.path().join("shim"), version, &source)?;
+            let key = shim::write(&scratch.path().join("shim"), version, &source, &[])?;
             let mut command = cargo::command("install");
             command
                 .arg(shim::option(&key))

@@ -6,6 +6,7 @@ mod forward;
 mod inspect;
 mod install;
 mod profile;
+mod test;
 mod verify;
 mod view;
 
@@ -26,8 +27,8 @@ pub enum Subcommand {
     Verify(verify::Verify),
     /// Runs the program on gmp, with the options of `cargo run`
     Run(forward::Forward),
-    /// Runs the tests on gmp, with the options of `cargo test`
-    Test(forward::Forward),
+    Test(test::Test),
+    ExploreProgram(test::ExploreProgram),
     /// Builds the project on gmp, with the options of `cargo build`
     Build(forward::Forward),
     /// Checks that the project compiles on gmp, with the options of `cargo check`
@@ -62,7 +63,8 @@ impl Subcommand {
             Subcommand::Adopt(it) => it.run(),
             Subcommand::Verify(it) => it.run(),
             Subcommand::Run(it) => it.become_cargo("run"),
-            Subcommand::Test(it) => it.become_cargo("test"),
+            Subcommand::Test(it) => it.run(),
+            Subcommand::ExploreProgram(it) => it.run(),
             Subcommand::Build(it) => it.become_cargo("build"),
             Subcommand::Check(it) => it.become_cargo("check"),
             Subcommand::Bench(it) => it.become_cargo("bench"),
