@@ -49,7 +49,11 @@ impl FullCores {
     fn new() -> FullCores {
         FULL.store(true, Relaxed);
         for _ in 0..workers() {
-            thread::spawn(|| while FULL.load(Relaxed) {});
+            thread::spawn(|| {
+                while FULL.load(Relaxed) {
+                    compute(100)
+                }
+            });
         }
         FullCores
     }
