@@ -47,7 +47,8 @@ pub(super) const RUNS_ON_MEMORY: u8 = 3;
 /// When spins keep failing, only one wait in this many tries one.
 pub(super) const BACKOFF_MAX: u32 = 64;
 
-/// How long an aborted poll may go on before its budget is spent. Go's time slice.
+/// Go's time slice: the longest that a poll is given the benefit of the doubt. An aborted one then
+/// loses its budget, and one of which the OS tells nothing is taken to sleep.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 
 /// sysmon's pause after it has acted. One blocked poll is often followed by more.
@@ -64,7 +65,7 @@ pub(super) const PATIENCE: Nanos = 3_000_000;
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-/// A poll is long once it has slept or computed for this long.
+/// A poll is long once it has computed for this long, or has slept and lasted this long.
 pub(super) const LONG_POLL: Nanos = 2_000_000;
 
 /// The polls for which a G's spawn site speaks for it. A handler makes a few quick ones before

@@ -12,12 +12,13 @@
 //! | Rule | File |
 //! |---|---|
 //! | Who is slow | [`score`] |
-//! | In what order, and who is held back behind them | [`order`] |
+//! | In what order | [`order`] |
+//! | Who is held back behind them | [`score`] tells, and [`order`] places |
 //! | How many at once | [`queue`], and [`limit`] for those that sleep |
 //!
 //! [`room`] stops all growth near the process's limits, and [`quota`] keeps within its CPU time.
-//! Nothing here reads a clock or starts a
-//! thread: `worker/slow.rs` does that. `docs/scheduler.md` shows why the rules keep their bounds.
+//! `worker/slow.rs` times the polls and finds the threads.
+//! `docs/scheduler.md` shows why the rules keep their bounds.
 
 pub(crate) mod limit;
 pub(crate) mod order;

@@ -1,15 +1,16 @@
 //! The order in which slow Gs of one kind get their turns.
 //!
-//! It is first in, first out, with two exceptions that tokio's queues have too.
+//! It is first in, first out, with three exceptions that tokio's queues have too.
 //!
 //! - **A G that has inherited a turn goes first**, as from `run_next`. So a lock passes on, and a
 //!   handler that has asked an actor finishes before the next begins.
 //! - **A batch gets only half the time.** Each spawn site has a lane for its young Gs, and all
 //!   older Gs share one. While young Gs head the queue, the other lanes take turns in the other
 //!   half. Young Gs never pass older ones that came before them.
+//! - **A spawner that is held back** waits behind only a part of a large batch.
 //!
 //! So the G that has waited longest always gets half the time, and no G waits for more than twice
-//! as long as it would in one queue.
+//! as long as it would in one queue. In that, no poll counts for more than a second.
 
 use std::collections::VecDeque;
 

@@ -508,6 +508,11 @@ impl Permit {
         self.key.is_some()
     }
 
+    /// For an M that keeps this for a rest after its poll, which must not count as being stuck.
+    pub(crate) fn rest(&self, now: Nanos) {
+        self.queue.state.lock().sides[Kind::Computing as usize].moved_at = now;
+    }
+
     /// For the M that is about to poll an admitted G. Returns its kind, and whose turn it is.
     pub(crate) fn begin(&self, thread: Arc<Vitals>) -> (Kind, Option<Share>) {
         let mut state = self.queue.state.lock();

@@ -309,6 +309,10 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     let has_p = g0.notice_retake();
     if let Some(spending) = spending.flatten().filter(|_| !has_p) {
         // It keeps the permit, or another M would begin the next poll.
+        g0.permit
+            .borrow()
+            .iter()
+            .for_each(|it| it.rest(began + took));
         thread::sleep(spending.end_poll(began + took));
     }
     drop(g0.permit.take());

@@ -20,6 +20,7 @@ pub(crate) struct Suspect {
     index: usize,
     polls: u64,
     since: Nanos,
+    has_moved: bool,
 }
 
 /// One look at another P that has Gs queued.
@@ -33,16 +34,19 @@ struct Glance {
 }
 
 impl Glance {
-    /// The steal rule. A thief watches one `suspect` at a time, until that makes progress.
+    /// The steal rule. A thief watches one `suspect` at a time. One that has moved gives way to the
+    /// next P, or it could hide one that stands still.
     fn pays(self, suspect: &mut Option<Suspect>) -> bool {
         let Glance {
             index, polls, at, ..
         } = self;
-        suspect.take_if(|it| it.index == index && it.polls != polls);
+        let has_moved = suspect.is_some_and(|it| it.index == index && it.polls != polls);
+        suspect.take_if(|it| has_moved || it.has_moved && it.index != index);
         let watched = suspect.get_or_insert(Suspect {
             index,
             polls,
             since: at,
+            has_moved,
         });
         let stood_still = if watched.index == index {
             at - watched.since
@@ -152,6 +156,20 @@ mod tests {
         assert_eq!(
             verdicts([(0, 0, 7, 0), (0, 5, 7, 0), (0, 10, 7, 0)]),
             [false, false, true]
+        );
+    }
+
+    #[test]
+    fn a_p_that_keeps_moving_does_not_hide_one_that_stands_still() {
+        assert_eq!(
+            verdicts([
+                (0, 0, 1, 0),
+                (0, 5, 2, 0),
+                (1, 5, 1, 0),
+                (0, 15, 3, 0),
+                (1, 15, 1, 0)
+            ]),
+            [false, false, false, false, true]
         );
     }
 
