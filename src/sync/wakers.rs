@@ -54,6 +54,10 @@ fn wake(first: Waker, rest: Option<Rest>) {
 }
 
 #[inline(never)]
+#[expect(
+    clippy::boxed_local,
+    reason = "unboxing would cost the caller a stack frame"
+)]
 fn wake_each(first: Waker, rest: Rest) {
     let mut panic: FirstPanic = FirstPanic::default();
     panic.wake(first);
