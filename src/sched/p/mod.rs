@@ -17,7 +17,7 @@ use self::run_queue::Item;
 use self::status::Status;
 use self::turn::Turn;
 use crate::observe::Counter;
-use crate::sched::config::Config;
+use crate::sched::config::{Config, Flavor};
 use crate::sched::g::G;
 use crate::sched::tuning::Nanos;
 use crate::timers::Wheel;
@@ -93,7 +93,10 @@ impl HeldP {
     /// For a lease that nobody has held yet.
     pub(crate) fn with_lease(p: Arc<P>, lease: Lease<G, Status>, config: &Config) -> Box<HeldP> {
         let turn = Turn::new(config);
-        lease.status().mean_poll.store(turn.mean_poll(), Relaxed);
+        // The driver of one thread measures no mean, and the metrics then show zero.
+        if config.flavor == Flavor::MultiThread {
+            lease.status().mean_poll.store(turn.mean_poll(), Relaxed);
+        }
         Box::new(HeldP {
             p,
             lease,

@@ -249,3 +249,10 @@ fn a_log_histogram_says_what_it_needs_and_refuses_nonsense() {
         panic_message(|| HistogramConfiguration::linear(Duration::MAX, 0)).contains("one bucket")
     );
 }
+
+#[test]
+fn one_thread_has_no_mean_poll_time() {
+    let runtime = Builder::new_current_thread().build().unwrap();
+    runtime.block_on(runtime.spawn(async {})).unwrap();
+    assert_eq!(runtime.metrics().worker_mean_poll_time(0), Duration::ZERO);
+}
