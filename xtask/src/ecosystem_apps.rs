@@ -11,13 +11,18 @@ use std::{env, fs};
 
 use crate::cargo::{self, TOKIO_VERSION};
 use crate::ecosystem_suites::Outcome;
-use crate::{Result, bounded, files};
+use crate::{Result, bounded, ecosystem_files, files};
+
+/// Takes the program and its package's folder, and says what came of it.
+type Trial = fn(&Path, &Path) -> Result<String>;
 
 struct App {
     name: &'static str,
     version: &'static str,
     /// The tests that name an address beyond loopback. Read the tests again before raising a version.
     skipped: &'static [&'static str],
+    /// For a package whose tests do not compile as published: what tries its program instead.
+    instead: Option<Trial>,
 }
 
 const APPS: [App; 6] = [
@@ -25,32 +30,38 @@ const APPS: [App; 6] = [
         name: "bore-cli",
         version: "0.5.0",
         skipped: &["invalid_address"],
+        instead: None,
     },
     App {
         name: "dufs",
         version: "0.34.2",
         skipped: &["bind_fails", "validate_printed_urls"],
+        instead: None,
     },
     App {
         name: "mini-redis",
         version: "0.4.1",
         skipped: &[],
+        instead: None,
     },
     App {
         name: "oha",
         version: "0.5.9",
         skipped: &[],
+        instead: None,
     },
     App {
         name: "pueue",
         version: "3.4.1",
         skipped: &[],
+        instead: None,
     },
     // Its build script runs `cargo tree`.
     App {
         name: "static-web-server",
         version: "2.44.1",
         skipped: &[],
+        instead: Some(ecosystem_files::serves),
     },
 ];
 
@@ -77,6 +88,16 @@ pub fn run(names: &[&str]) -> Result {
         println!("== {} {}", app.name, app.version);
         let folder = app.unpack()?;
         succeed(Command::new(tool).arg("adopt"), &folder)?;
+        if let Some(trial) = app.instead {
+            succeed(
+                &mut cargo::command(&folder, &["build", "--quiet", "--locked"]),
+                &folder,
+            )?;
+            cargo::only_tokio(&folder, false)?;
+            let program = folder.join("target/debug").join(app.name);
+            println!("{}: {}", app.name, trial(&program, &folder)?);
+            continue;
+        }
         let on_gmp = app.test(&folder, false)?;
         println!(
             "{}: {} of {} tests pass",

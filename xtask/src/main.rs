@@ -8,6 +8,7 @@ mod cross;
 mod drift;
 mod ecosystem;
 mod ecosystem_apps;
+mod ecosystem_files;
 mod ecosystem_recipe;
 mod ecosystem_suites;
 mod features;
