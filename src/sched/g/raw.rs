@@ -3,6 +3,9 @@
 //! A `Task` and a waker's data are both the address of the allocation, and a waker's functions do
 //! not depend on the future's type. `async-task` does not promise that, so its exact version is
 //! pinned, and [`check_layout`] tests the addresses before the first executor exists.
+//!
+//! Its public API gives no waker for a `Task`. Each `JoinHandle` would have to keep one in case of
+//! an abort, which costs every spawn two locked instructions.
 
 use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
