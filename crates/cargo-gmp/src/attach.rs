@@ -12,7 +12,7 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -51,6 +51,8 @@ pub struct Process {
     folder: PathBuf,
     /// How the links of its memfds begin.
     prefix: String,
+    /// The user who owns the pipes that it makes.
+    user: Option<u32>,
 }
 
 /// The lines that a process sends after it has accepted a request, each with its newline.
@@ -80,7 +82,13 @@ impl Process {
         // In a container it knows itself by another id. It may also hold its parent's pipe.
         let own_id = field("NStgid:").pop().map_or(id.to_string(), str::to_owned);
         let prefix = format!("/memfd:gmp-attach/{own_id}/");
-        let process = Process { id, folder, prefix };
+        let user = field("Uid:").get(3).and_then(|it| it.parse().ok());
+        let process = Process {
+            id,
+            folder,
+            prefix,
+            user,
+        };
         match process.pipes("bell") {
             Ok(Some(_)) => Ok(process),
             Ok(None) => bail!("process {id} {}", why_no_bell(&process.folder)),
@@ -145,10 +153,14 @@ impl Process {
             else {
                 continue;
             };
+            // It may hold one end of another user's pipe, and must not get the other through us.
+            if [text.metadata()?.uid(), stop.metadata()?.uid()].map(Some) != [self.user; 2] {
+                return Err(io::Error::other("the pipes that it offers are not its own"));
+            }
             let _given_up = stop.write_all(format!("gmp 2 {request}\n").as_bytes());
             let text = Some(BufReader::new(text));
             let mut answer = Answer { text, stop };
-            if let Some(head) = answer.next().transpose()? {
+            if let Some(Ok(head)) = answer.next() {
                 return Ok((String::from_utf8_lossy(&head).into_owned(), answer));
             }
         }
@@ -218,7 +230,10 @@ impl Iterator for Answer {
         // A zero byte ends the answer.
         if matches!(read, Ok(0)) || line.ends_with(b"\0\n") {
             self.text = None;
-            return None;
+            let why = "the process has ended, or has given up waiting for this command to read";
+            return line
+                .is_empty()
+                .then(|| Err(io::Error::new(ErrorKind::UnexpectedEof, why)));
         }
         Some(read.map(|_| line))
     }

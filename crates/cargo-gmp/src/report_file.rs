@@ -27,8 +27,8 @@ fn open(path: &Path) -> Result<File> {
     options.custom_flags(if is_link { 0 } else { libc::O_NOFOLLOW });
     let file = options.truncate(false).open(path)?;
     let opened = file.metadata()?;
-    if !is_link {
-        // It may have been replaced since the first look.
+    if !is_link || opened.is_file() {
+        // It may have been replaced since the first look, or be where our own link leads.
         check_owner(&opened)?;
     }
     if opened.is_file() {

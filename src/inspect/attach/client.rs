@@ -26,7 +26,11 @@ const END: &[u8] = b"\0\n";
 
 /// Dropping any copy, or a write that fails, ends the answer for all.
 #[derive(Clone)]
-pub(super) struct Client(Arc<Pipes>);
+pub(super) struct Client {
+    pipes: Arc<Pipes>,
+    /// This copy has yet to say `ok`. Until then, dropping it leaves room for a refusal.
+    owes_ok: bool,
+}
 
 struct Pipes {
     input: File,
@@ -53,7 +57,14 @@ impl Client {
             has_ended: AtomicBool::new(false),
         };
         let request = String::from_utf8_lossy(&request[..length]).into_owned();
-        Ok((Client(Arc::new(pipes)), request))
+        let (pipes, owes_ok) = (Arc::new(pipes), false);
+        Ok((Client { pipes, owes_ok }, request))
+    }
+
+    /// A copy that says `ok` before its first write, for a caller who must not wait for the pipe.
+    pub(super) fn with_ok_first(&self) -> Client {
+        let (pipes, owes_ok) = (self.pipes.clone(), true);
+        Client { pipes, owes_ok }
     }
 
     pub(super) fn say(&mut self, text: &str) -> io::Result<()> {
@@ -62,7 +73,7 @@ impl Client {
 
     /// Waits up to `limit` for the client to say stop or to go, or for the answer to end.
     pub(super) fn goes_on_after(&self, limit: Duration) -> bool {
-        let pipes = &*self.0;
+        let pipes = &*self.pipes;
         !pipes.has_ended.load(Relaxed) && !attach::wait(&pipes.input, Some(&pipes.output), limit)
     }
 
@@ -71,7 +82,7 @@ impl Client {
     }
 
     fn write_in_time(&self, bytes: &[u8]) -> io::Result<usize> {
-        let (mut pipe, began) = (&self.0.output, Instant::now());
+        let (mut pipe, began) = (&self.pipes.output, Instant::now());
         loop {
             match pipe.write(bytes) {
                 Err(it) if it.kind() == ErrorKind::WouldBlock && began.elapsed() < TIME_TO_READ => {
@@ -85,11 +96,14 @@ impl Client {
 
 impl Write for Client {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.has_ended.load(Relaxed) {
+        if std::mem::take(&mut self.owes_ok) {
+            self.say("ok")?;
+        }
+        if self.pipes.has_ended.load(Relaxed) {
             return Err(ErrorKind::BrokenPipe.into());
         }
         let written = self.write_in_time(bytes);
-        written.inspect_err(|_| self.0.has_ended.store(true, Relaxed))
+        written.inspect_err(|_| self.pipes.has_ended.store(true, Relaxed))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -99,7 +113,7 @@ impl Write for Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        if !self.0.has_ended.swap(true, Relaxed) {
+        if !self.owes_ok && !self.pipes.has_ended.swap(true, Relaxed) {
             let _gone = self.write_in_time(END);
         }
     }

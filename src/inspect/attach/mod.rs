@@ -109,10 +109,13 @@ struct OnRing {
 
 impl Wake for OnRing {
     fn wake(self: Arc<Self>) {
-        let waker = Waker::from(self.clone());
+        let (waker, mut has_rung) = (Waker::from(self.clone()), false);
         while let Poll::Ready(Ok(event)) = self.source.poll_ready_with(&waker, Interest::READABLE) {
-            self.bell.answer();
             self.source.clear(event);
+            has_rung = true;
+        }
+        if has_rung {
+            self.bell.answer();
         }
     }
 }

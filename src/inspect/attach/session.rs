@@ -155,8 +155,7 @@ fn trace(client: &mut Client, id: u64) -> io::Result<()> {
     let found = runtimes().into_iter().find(|it| it.id.get() == id);
     let sched = found.ok_or_else(|| io::Error::other("that runtime has shut down"))?;
     let writer = timeline::start(&sched, || {
-        client.say("ok")?;
-        Ok(Output::Client(Box::new(client.clone())))
+        Ok(Output::Client(Box::new(client.with_ok_first())))
     })?;
     client.wait_for_the_end();
     timeline::stop(&sched, Some(&writer))

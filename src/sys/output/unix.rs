@@ -25,8 +25,10 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     let is_fifo = || path.metadata().is_ok_and(|it| it.file_type().is_fifo());
     match options.mode(OWNER_ONLY).custom_flags(flags).open(path) {
         Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => Ok(None),
-        // It may have been replaced since the first look.
-        Ok(file) if !is_link => check_owner(&file.metadata()?).map(|()| Some(file)),
+        // It may have been replaced since the first look, or be where our own link leads.
+        Ok(file) if !is_link || file.metadata()?.is_file() => {
+            check_owner(&file.metadata()?).map(|()| Some(file))
+        }
         opened => opened.map(Some),
     }
 }

@@ -84,14 +84,14 @@ impl Trace {
         } = self;
         let process = Process::find(pid)?;
         let output = output.unwrap_or_else(|| format!("gmp-{pid}.json").into());
-        let runtimes: Vec<String> = process
+        let runtimes: Vec<u64> = process
             .ask("runtimes")?
             .take(MOST_RUNTIMES)
-            .map(text)
+            .map(|line| text(line)?.parse().map_err(io::Error::other))
             .collect::<io::Result<_>>()?;
         ensure!(!runtimes.is_empty(), "its runtimes have shut down");
         // All are asked first, so that a refusal empties no file.
-        let ask = |runtime: &String| process.ask(&format!("trace {runtime}"));
+        let ask = |runtime: &u64| process.ask(&format!("trace {runtime}"));
         let answers: Vec<Answer> = runtimes.iter().map(ask).collect::<Result<_>>()?;
         let mut copies = Vec::new();
         for (answer, number) in answers.into_iter().zip(1..) {
@@ -106,7 +106,7 @@ impl Trace {
         );
         for (copy, path) in copies {
             let copied = copy.join().expect("a copy does not panic");
-            if copied.with_context(|| format!("cannot write {path:?}"))? {
+            if copied.with_context(|| format!("the trace in {path:?} is cut off"))? {
                 eprintln!("cargo gmp: {path:?} has reached the limit of 1 GiB, and ends there");
             }
             println!("{}", path.display());

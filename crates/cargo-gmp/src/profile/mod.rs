@@ -13,6 +13,9 @@ use anyhow::{Context, Result, ensure};
 /// The most that is kept of a process's answer. A stack that comes again takes no more.
 const MOST_BYTES: usize = 1 << 30;
 
+/// Frames of one stack beyond so many are left out.
+const MOST_FRAMES: usize = 4096;
+
 /// Whose code a frame is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Owner {
@@ -134,7 +137,7 @@ impl Profile {
                     is_innermost &= frame.owner == Owner::Runtime;
                     is_innermost || frame.owner != Owner::Runtime
                 };
-                let frames = all.flatten().filter(is_shown).collect();
+                let frames = all.flatten().take(MOST_FRAMES).filter(is_shown).collect();
                 Stack {
                     task,
                     frames,

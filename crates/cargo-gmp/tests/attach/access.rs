@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -91,4 +92,36 @@ fn a_client_opens_no_file_that_a_process_passes_off_as_its_pipe() {
     let id = process.child.id().to_string();
     fails(cargo_gmp().args(["tasks", &id]), "is no pipe");
     assert_eq!(fs::read(&file).unwrap(), b"");
+}
+
+#[test]
+fn an_answer_that_is_cut_off_is_an_error() {
+    let service = Service::start(&[]);
+    let mut client = Watched::start(&mut service.command("stalls"));
+    client.line_with("watching process");
+    drop(service);
+    client.line_with("cut off");
+    assert!(!client.wait().success());
+}
+
+#[test]
+fn a_full_pipe_holds_up_no_shutdown() {
+    let mut service = Service::start(&[("ONE_RUNTIME", "1")]);
+    let mut pipes = None;
+    service.ring(1);
+    wait_until(|| {
+        pipes = service.pipes("1");
+        pipes.is_some()
+    });
+    let pipes = pipes.unwrap();
+    let _unread = File::open(&pipes[1]).unwrap();
+    let mut options = File::options();
+    options.write(true).custom_flags(libc::O_NONBLOCK);
+    let [mut input, mut output] = [0, 1].map(|it| options.open(&pipes[it]).unwrap());
+    while output.write(&[0; 4096]).is_ok() {}
+    input.write_all(b"gmp 2 trace 1\n").unwrap();
+    let has_writer = |it: &Service| it.diagnostic_threads().contains(&"gmp-trace".to_owned());
+    wait_until(|| has_writer(&service));
+    service.serve("shut down");
+    assert!(has_writer(&service));
 }

@@ -140,13 +140,22 @@ fn no_trace_goes_to_a_file_or_a_link_that_another_user_has_planted() {
     fs::hard_link(&roots, &hard).unwrap();
     lchown(&file, Some(STRANGER), None).unwrap();
     lchown(&link, Some(STRANGER), None).unwrap();
-    for planted in [file, link, hard] {
+    let own_link = folder.path().join("own link");
+    symlink(&file, &own_link).unwrap();
+    for planted in [file, link, hard, own_link] {
         let planted = planted.to_str().unwrap();
         let service = Service::start(&[("GMP_TRACE", planted), ("ONE_RUNTIME", "1")]);
         let options = ["--seconds", "1", "--output", planted];
         fails(service.command("trace").args(options), "another user's");
         assert_eq!(fs::read_to_string(planted).unwrap(), "kept");
     }
+}
+
+#[test]
+#[ignore = "it needs root: `cargo xtask attach`"]
+fn a_client_uses_no_pipe_of_another_user_for_a_process() {
+    let service = Service::start_as(&[("OFFERS_STDIO", "1")], |it| _ = it.uid(OWNER));
+    fails(&mut service.command("tasks"), "not its own");
 }
 
 /// A real id that differs from the effective one marks a program as a set-user-id bit does.

@@ -68,6 +68,27 @@ fn call_without_end() {
     }
 }
 
+/// Answers a ring as gmp does, but with pipes that its parent has made.
+fn offer_stdio() -> ! {
+    let label = |key: &str, descriptors: &[i32]| {
+        let mut name = format!("gmp-attach/{}/{key}", process::id());
+        for number in descriptors {
+            let pipe = fs::metadata(format!("/proc/self/fd/{number}")).unwrap();
+            name += &format!(" {number}:{}", std::os::unix::fs::MetadataExt::ino(&pipe));
+        }
+        // SAFETY: the name ends in a zero byte.
+        unsafe { libc::syscall(libc::SYS_memfd_create, (name + "\0").as_ptr(), 0) };
+    };
+    let mut key = [0; 8];
+    io::stdin().lines().next();
+    label("bell", &[0]);
+    eprintln!("done");
+    io::stdin().read_exact(&mut key).unwrap();
+    label(&u64::from_le_bytes(key).to_string(), &[0, 1]);
+    thread::sleep(PATIENCE);
+    process::exit(0)
+}
+
 /// The child keeps copies of all descriptors for as long as this process lives.
 fn fork_for_good() {
     // SAFETY: the child only makes system calls, and never returns.
@@ -95,6 +116,9 @@ fn play() {
         }
         .unwrap()
     };
+    if env::var_os("OFFERS_STDIO").is_some() {
+        offer_stdio();
+    }
     if env::var_os("NOT_RUN").is_some() {
         let runtime = build(&mut Builder::new_current_thread());
         for order in io::stdin().lines() {
