@@ -17,7 +17,7 @@ pub(super) fn offer(sched: &Arc<Sched>) {
     let dump = move || {
         let sched = sched.upgrade().filter(|it| !it.is_closed())?;
         let dump = Handle { sched }.dump();
-        Some(sched::block_on(pin!(async { dump.await })).to_string())
+        Some(sched::block_on(pin!(dump.into_future())).to_string())
     };
     let site = |site| short_site(site).to_string();
     explorer.add_reporter(Box::new(dump), Namer { line, site });
