@@ -44,8 +44,8 @@ impl TimerFd {
     #[cold]
     fn note_refusal(&self) {
         self.is_refused.store(true, Relaxed);
-        // SAFETY: the call takes no pointer.
-        unsafe { libc::eventfd_write(self.refusal.as_raw_fd(), 1) };
+        // SAFETY: the pointer is valid for the 8 bytes of a count.
+        unsafe { libc::write(self.refusal.as_raw_fd(), ptr::from_ref(&1_u64).cast(), 8) };
     }
 }
 

@@ -89,7 +89,7 @@ fn the_scheduler_leaves_the_programs_random_numbers_alone() {
         fastrand::seed(7);
         let tasks = [(); 8].map(|()| runtime.spawn(work()));
         runtime.block_on(work());
-        runtime.block_on(async { runtime.handle().dump().await });
+        runtime.block_on(async { drop(runtime.handle().dump().await) });
         join_all(runtime, tasks);
         assert_eq!(fastrand::get_seed(), 7);
     });
