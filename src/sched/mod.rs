@@ -41,7 +41,7 @@
 //! | permit | A poll's right to go on without a P. |
 //! | site | A line of the program. *Call sites* block, and *spawn sites* spawn tasks. |
 //! | short, quick | A call that returns within 50 µs; a poll that takes less than 2 ms. |
-//! | young | A G in its first 4 polls, for which its spawn site's score speaks. |
+//! | young | A G from a spawn site that has a score, in its first 4 polls. The site speaks for it. |
 //! | plain | A poll that is not timed, and has nothing to do with the slow queue. |
 //! | closure thread | A thread that runs closures, and never takes a P. |
 //! | sleeper | In `m`, a parked M. In `slow` and `sysmon`, a detached poll that blocks. |

@@ -1,8 +1,8 @@
 //! Which Gs are slow.
 //!
 //! A G and its spawn site each have a [`Score`]. A long poll adds to both. A quick poll subtracts
-//! from the G's, and a G that has had only quick ones subtracts from its site's. For its first few
-//! polls a G is *young*, and its site speaks for it.
+//! from the G's, and a G that has had only quick ones subtracts from its site's. A G whose site has a
+//! score at its first poll is *young* for a few polls, in which the site speaks for it.
 //!
 //! A wrong guess costs a quick G a wait in the slow queue, as it would have waited on tokio.
 
@@ -93,7 +93,7 @@ impl Score {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Standing {
     pub(crate) score: Score,
-    /// The polls that it has begun, up to one more than [`YOUTH`].
+    /// The polls that it has begun while it was young, and after that one more than [`YOUTH`].
     pub(crate) age: u8,
     /// It has inherited the turn of the poll that woke it, as the so-manyth in a row.
     pub(crate) streak: u8,

@@ -14,6 +14,7 @@ pub(crate) struct RunsOn {
     /// The record that the poll in progress goes by: zero, unless it is expected to run on.
     record: Cell<u8>,
     first_wake_at: Cell<Option<Nanos>>,
+    is_first_poll: Cell<bool>,
     /// A new G has no record yet, and goes by that of the last ones on this M.
     of_new_gs: Cell<u8>,
 }
@@ -26,6 +27,7 @@ impl RunsOn {
 
     /// For a poll that is timed, of a G that has had this `standing` until now.
     pub(crate) fn begin_poll(&self, standing: Standing) {
+        self.is_first_poll.set(standing.age == 0);
         self.record.set(if standing.age == 0 {
             self.of_new_gs.get()
         } else {
@@ -46,14 +48,14 @@ impl RunsOn {
 
     /// The G's new record. A poll that has woken nothing says nothing of its own G's wakes. It
     /// does count for the new Gs, or one that ran on long ago would have them all timed.
-    pub(crate) fn end_poll(&self, is_first: bool, now: impl FnOnce() -> Nanos) -> Option<u8> {
+    pub(crate) fn end_poll(&self, now: impl FnOnce() -> Nanos) -> Option<u8> {
         let tail = self.first_wake_at.take().map(|at| now().saturating_sub(at));
         let record = match tail > Some(THREAD_WAKE) {
             true => RUNS_ON_MEMORY,
             false => self.record.get().saturating_sub(1),
         };
         self.record.set(0);
-        if is_first {
+        if self.is_first_poll.take() {
             self.of_new_gs.set(record);
         }
         tail.map(|_| record)
@@ -83,7 +85,7 @@ mod tests {
             runs_on.begin_poll(standing);
             let is_expected = runs_on.is_expected();
             runs_on.note_wake(|| 0);
-            standing.runs_on = runs_on.end_poll(false, || micros * 1000).unwrap();
+            standing.runs_on = runs_on.end_poll(|| micros * 1000).unwrap();
             is_expected
         });
         assert_eq!(expected, [false, false, true, true, true, false]);

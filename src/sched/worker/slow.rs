@@ -38,19 +38,17 @@ pub(crate) fn note_spawn(g0: &G0, spawned: &Meta) {
 #[inline(always)]
 pub(crate) fn keep_if_quick(g0: &G0, p: &mut HeldP, g: G) -> Option<G> {
     let (meta, bits) = (g.meta(), g.meta().standing());
-    if p.turn.samples {
+    if bits == Standing::PLAIN && !p.turn.samples {
+        return Some(g);
+    }
+    let is_new_and_plain = bits == 0
+        && !p.turn.samples
+        && !g0.runs_on.is_expected_of_new_gs()
+        && g0.sched.slow.sites.score(meta.site).is_zero();
+    if !is_new_and_plain {
         return route(g0, p, g);
     }
-    if bits != Standing::PLAIN {
-        // Below that nothing but its age is set: it is young, or has just grown up.
-        let is_plain = bits < Standing::PLAIN
-            && !(bits == 0 && g0.runs_on.is_expected_of_new_gs())
-            && g0.sched.slow.sites.score(meta.site).is_zero();
-        if !is_plain {
-            return route(g0, p, g);
-        }
-        meta.set_standing(bits + 1);
-    }
+    meta.set_standing(Standing::PLAIN);
     Some(g)
 }
 
@@ -166,7 +164,12 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, turn: Option<Share>) {
     g0.wakes.set(Wakes::Noted);
     g0.has_chores.set(true);
     g0.vitals.raise_flag();
-    let age = (standing.age + 1).min(YOUTH + 1);
+    // A G of which nothing is suspected is young no longer.
+    let age = if is_timed {
+        standing.age.min(YOUTH)
+    } else {
+        YOUTH
+    } + 1;
     Standing {
         age,
         streak: 0,
@@ -188,10 +191,7 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
     } else {
         g0.notes.heir.take()
     };
-    if let Some(record) = g0
-        .runs_on
-        .end_poll(standing.age == 1, || sched.clock.nanos())
-    {
+    if let Some(record) = g0.runs_on.end_poll(|| sched.clock.nanos()) {
         standing.runs_on = record;
     }
     if let Some(fed) = g0.notes.fed.take() {
@@ -228,9 +228,9 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
             }
             _ => {}
         }
-        // A young G that bears out its site's score starts from that.
+        // A G that bears out its site's score starts from that.
         let of_site = sched.slow.sites.score(meta.site);
-        let is_borne_out = long.is_some() && standing.age <= YOUTH && of_site.slow_kind().is_some();
+        let is_borne_out = long.is_some() && long == of_site.slow_kind();
         standing.score = if is_borne_out {
             of_site
         } else {

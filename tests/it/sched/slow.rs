@@ -110,6 +110,34 @@ fn an_m_without_a_p_keeps_the_one_that_a_waker_has_got_in_place() {
 }
 
 #[test]
+fn a_task_that_began_before_its_site_turned_slow_keeps_its_place_on_a_p() {
+    on(procs(1), |runtime| {
+        let spawn = |task: futures::future::BoxFuture<'static, ()>| runtime.spawn(task);
+        let (ask, asked) = gmp::sync::oneshot::channel::<()>();
+        let (started, gate) = (Gate::default(), Gate::default());
+        let start = started.opener();
+        let quick = spawn(Box::pin(async {
+            start.await;
+            asked.await.unwrap();
+            assert!(!is_idle(&metrics(), 0));
+        }));
+        wait_until(|| started.is_open());
+        settle(&runtime.metrics());
+        let block = gate.blocker();
+        let slow = spawn(Box::pin(async {
+            become_slow(sleep_long).await;
+            block();
+        }));
+        gate.wait_for(1);
+        settle(&runtime.metrics());
+        ask.send(()).unwrap();
+        join(runtime, quick);
+        gate.open();
+        join(runtime, slow);
+    });
+}
+
+#[test]
 fn a_slow_polls_time_counts_as_its_ps() {
     on(procs(1), |runtime| {
         let (gate, metrics) = (Gate::default(), runtime.metrics());
