@@ -210,6 +210,7 @@ impl Explorer {
     }
 
     /// Runs `call`, during which the calling job does not count against its pool's limit.
+    #[cfg_attr(not(feature = "rt-multi-thread"), allow(dead_code))]
     pub(crate) fn step_aside<R>(&'static self, pool: &Pool, call: impl FnOnce() -> R) -> R {
         struct StepBack<'a>(&'a Pool);
         impl Drop for StepBack<'_> {

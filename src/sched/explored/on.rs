@@ -136,6 +136,7 @@ pub(crate) fn intercept(g: G, after_own_poll: bool) -> Option<G> {
 }
 
 /// Runs the call of a `block_in_place`, while another poll may have this one's worker.
+#[cfg_attr(not(feature = "rt-multi-thread"), allow(dead_code))]
 pub(crate) fn block_in_place<R>(call: impl FnOnce() -> R) -> R {
     struct Restore(Option<&'static (Arc<Pool>, usize)>);
     impl Drop for Restore {
