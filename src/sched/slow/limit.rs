@@ -8,8 +8,8 @@
 //! and falls once it does not. One baseline for good would not do: measured during an outage, when
 //! every call takes its whole timeout, it would approve of any number.
 //!
-//! The mean comes from Little's law: the time spent in polls, over the polls that have ended. The
-//! mean of those that ended would miss the waiters that an unfair lock keeps passing over.
+//! The mean is that of the polls that have ended. That misses the waiters that an unfair lock keeps
+//! passing over, so the time spent in all polls, ended or not, gives it a floor.
 
 use crate::sched::tuning::{LONG_AGO, Nanos};
 
@@ -37,7 +37,9 @@ enum Phase {
 #[derive(Default)]
 struct Window {
     time_in_polls: Nanos,
+    /// The polls that have ended, and their whole lengths.
     ended: usize,
+    lengths: Nanos,
     /// The most sleepers at once.
     peak: usize,
 }
@@ -50,7 +52,7 @@ pub(crate) struct Limit {
     baseline: Nanos,
     round_ends_at: Nanos,
     /// After a change of the limit it is `None`, until a poll that began after that has ended.
-    /// Little's law holds only while the number under way is steady.
+    /// Those from before would tell of the old limit.
     window: Option<Window>,
     changed_at: Nanos,
     /// The mean poll and the most sleepers at once, in the last window that was no baseline.
@@ -82,13 +84,6 @@ impl Limit {
         }
     }
 
-    /// Counts the time for which a retaken sleeper has already slept on its P.
-    pub(crate) fn add_time(&mut self, so_far: Nanos) {
-        if let Some(window) = &mut self.window {
-            window.time_in_polls += so_far;
-        }
-    }
-
     /// Counts the end of a sleeper that `began` then. True if that has completed a measurement.
     pub(crate) fn end_poll(&mut self, began: Nanos, now: Nanos, procs: usize) -> bool {
         let Some(window) = &mut self.window else {
@@ -96,6 +91,7 @@ impl Limit {
             return false;
         };
         window.ended += 1;
+        window.lengths += now.saturating_sub(began);
         if window.ended < window.peak.max(SAMPLES) {
             return false;
         }
@@ -109,9 +105,14 @@ impl Limit {
 
     fn decide(&mut self, window: &Window, now: Nanos, procs: usize) {
         let limit = self.get(procs);
-        let mean = window.time_in_polls / window.ended as Nanos;
+        let floor = window.time_in_polls / (window.ended + window.peak) as Nanos;
+        let mean = floor.max(window.lengths / window.ended as Nanos);
         let is_full = window.peak >= limit;
         if self.phase == Phase::Baseline {
+            // A burst of retakes is still under way, and may be a queue already.
+            if window.peak > 2 * procs {
+                return;
+            }
             (self.baseline, self.phase) = (mean, Phase::Growing);
             self.round_ends_at = now + LONG_AGO.max(ROUND * mean);
             // Go back to the limit of the last round, if it is still used and still does no harm.

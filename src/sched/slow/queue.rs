@@ -334,7 +334,6 @@ impl Locked<'_> {
         let side = &mut self.sides[kind as usize];
         (side.moved_at, side.has_pass) = (now, false);
         if kind == Kind::Sleeping {
-            self.limit.add_time(now.saturating_sub(began));
             self.retaken_peak = self.retaken_peak.max(self.side(kind).retaken);
         }
         self.permit(Some(key))
