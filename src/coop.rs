@@ -67,6 +67,9 @@ struct ThreadState {
     yielded: Cell<Option<Yield>>,
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
+    /// The size of the last semaphore that a task has had to queue for.
+    #[cfg(any(feature = "sync", feature = "rt-multi-thread"))]
+    full_semaphore: Cell<usize>,
 }
 
 thread_local! {
@@ -78,6 +81,8 @@ thread_local! {
             wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
+            #[cfg(any(feature = "sync", feature = "rt-multi-thread"))]
+            full_semaphore: Cell::new(0),
         }
     };
 }
@@ -268,6 +273,18 @@ pub(crate) fn take_yield() -> Option<Yield> {
         state.refusals.set(0);
         state.yielded.take()
     })
+}
+
+#[cfg(feature = "sync")]
+#[inline]
+pub(crate) fn note_full_semaphore(size: usize) {
+    STATE.with(|state| state.full_semaphore.set(size));
+}
+
+/// The size of a semaphore that a task has queued for on this thread since the last call, or zero.
+#[cfg(feature = "rt-multi-thread")]
+pub(crate) fn take_full_semaphore() -> usize {
+    STATE.with(|state| state.full_semaphore.take())
 }
 
 /// A unit of budget on loan from [`poll_proceed`]. Dropping it gives the unit back.

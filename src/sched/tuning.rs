@@ -65,12 +65,12 @@ pub(super) const PATIENCE: Nanos = 3_000_000;
 /// sysmon's sleep while every P is idle, but an M that has lost its P is still in that poll.
 pub(super) const SYSMON_SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-/// A poll is long once it has computed for this long, or has slept and lasted this long.
+/// A poll is long once it has computed for this long.
 pub(super) const LONG_POLL: Nanos = 2_000_000;
 
-/// A poll that sleeps keeps its P for this long. Each retake brings sysmon's next look nearer, so
-/// retakes of shorter ones would keep each other going, and gain nothing.
-pub(super) const SHORT_SLEEP: Duration = Duration::from_nanos(LONG_POLL / 3);
+/// A poll is also long once it has slept for this long. Each retake brings sysmon's next look
+/// nearer, so retakes of shorter ones would keep each other going, and gain nothing.
+pub(super) const LONG_SLEEP: Nanos = LONG_POLL / 3;
 
 /// The polls for which a G's spawn site speaks for it. A handler makes a few quick ones before
 /// its first long one.

@@ -13,7 +13,6 @@ use super::error::{SetError, SetOnceError, TryAcquireError};
 use super::permits::{self, Pool};
 use super::queue::{Locked, WaitQueue};
 use super::semaphore::{RawSemaphore, Semaphore};
-use crate::observe::instrument::Resource;
 use crate::observe::waits::{self, WaitKind};
 use crate::primitive::const_fn;
 
@@ -36,7 +35,7 @@ impl<T> Slot<T> {
     const_fn! {
         const fn full(value: T) -> Self {
             Self {
-                turn: Semaphore(RawSemaphore(WaitQueue::new(permits::CLOSED_AND_EMPTY, ()), Resource::none())),
+                turn: Semaphore(RawSemaphore::with_word(permits::CLOSED_AND_EMPTY)),
                 value: UnsafeCell::new(MaybeUninit::new(value)),
             }
         }

@@ -77,6 +77,10 @@ pub(super) trait Pool {
         WaitKind::Semaphore.into()
     }
 
+    /// A request has had to queue.
+    #[inline]
+    fn wait_begins(&self) {}
+
     /// A request that `actor` has queued is collected or given up.
     #[inline]
     fn wait_ends(&self, _actor: Actor) {}
@@ -228,6 +232,7 @@ impl<P: Pool> Future for Take<'_, P> {
                 return Poll::Ready(Ok(()));
             }
             if self.as_mut().join(cx.waker().clone()) {
+                self.pool.wait_begins();
                 waits::note(cx.waker(), || Reason {
                     is_new: true,
                     ..self.pool.reason()

@@ -30,19 +30,34 @@ use crate::primitive::const_fn;
 pub struct Semaphore(pub(super) RawSemaphore);
 
 /// The semaphore without its permit types.
-pub(super) struct RawSemaphore(pub(super) WaitQueue, pub(super) Resource);
+pub(super) struct RawSemaphore {
+    queue: WaitQueue,
+    resource: Resource,
+    /// The permits that it was made with.
+    size: usize,
+}
 
 impl RawSemaphore {
     const_fn! {
         pub(super) const fn new(permits: usize) -> Self {
-            Self(WaitQueue::new(permits::word_of(permits), ()), Resource::none())
+            Self::with_word(permits::word_of(permits))
+        }
+    }
+
+    const_fn! {
+        pub(super) const fn with_word(word: usize) -> Self {
+            Self {
+                queue: WaitQueue::new(word, ()),
+                resource: Resource::none(),
+                size: permits::free_in(word),
+            }
         }
     }
 }
 
 impl Shown for RawSemaphore {
     fn resource(&self) -> &Resource {
-        &self.1
+        &self.resource
     }
 }
 
@@ -51,13 +66,18 @@ impl Pool for RawSemaphore {
 
     #[inline]
     fn queue(&self) -> &WaitQueue {
-        &self.0
+        &self.queue
+    }
+
+    #[inline]
+    fn wait_begins(&self) {
+        crate::coop::note_full_semaphore(self.size);
     }
 
     #[inline]
     #[track_caller]
     fn release(&self, permits: usize) {
-        let fitted: bool = permits::add(&mut self.0.lock(), permits);
+        let fitted: bool = permits::add(&mut self.queue.lock(), permits);
         assert!(
             fitted,
             "number of added permits ({permits}) would overflow MAX_PERMITS ({})",
@@ -87,7 +107,7 @@ impl Semaphore {
     #[track_caller]
     pub fn new(permits: usize) -> Self {
         let mut semaphore = Self::const_new(permits);
-        semaphore.0.1 = Resource::new(Kind::Semaphore { permits });
+        semaphore.0.resource = Resource::new(Kind::Semaphore { permits });
         semaphore
     }
 

@@ -9,6 +9,8 @@ pub enum Claim {
     Tasks,
     Timeouts,
     Throughput,
+    /// The bound on timeouts holds against the calls that really time out on tokio.
+    PoolKeepsUp,
     /// The bound on waits holds against this part's own waits on tokio.
     GetsTurns(usize),
     /// This part gets through at least so many percent of the messages that it does on tokio.
@@ -62,7 +64,8 @@ impl Claim {
                 (got > 4 * theirs + 1000)
                     .then(|| format!("{got} tasks were alive at once, against tokio's {theirs}"))
             }
-            Self::Timeouts => more_timeouts(tokio, ours),
+            Self::Timeouts => more_timeouts(Figure::Late, tokio, ours),
+            Self::PoolKeepsUp => more_timeouts(Figure::Timeouts, tokio, ours),
             Self::Throughput => lost_work(service, tokio, ours),
             Self::KeepsUp { part, percent } => {
                 let [theirs, got] = [tokio, ours].map(|run| run.of_part(Figure::Done, part));
@@ -86,9 +89,9 @@ fn long_wait(service: &Service, part: usize, wait: u64, on_tokio: u64) -> Option
     })
 }
 
-fn more_timeouts(tokio: &Figures, ours: &Figures) -> Option<String> {
+fn more_timeouts(failed_on_tokio: Figure, tokio: &Figures, ours: &Figures) -> Option<String> {
     let (failed, calls) = (ours.sum(Figure::Timeouts), ours.sum(Figure::Calls));
-    let (their_failed, their_calls) = (tokio.sum(Figure::Late), tokio.sum(Figure::Calls));
+    let (their_failed, their_calls) = (tokio.sum(failed_on_tokio), tokio.sum(Figure::Calls));
     if calls == 0 || their_calls == 0 {
         return None;
     }

@@ -125,28 +125,24 @@ impl Twin {
         }
     }
 
+    /// A broken bound is tried again even on a busy machine, which could otherwise hide a fault.
     fn judge(&self, case: &Case) -> Result<Verdict, String> {
         let first = self.trial(case)?;
-        let busy = if first.was_disturbed() {
-            " (busy machine)"
-        } else {
-            ""
-        };
         let breaches = first.breaches();
         for (_, how) in &breaches {
-            println!("seed {}: {how}{busy}", case.name);
-        }
-        if first.was_disturbed() {
-            return Ok(Verdict::Disturbed);
+            let percent = 100.0 * first.others;
+            println!("seed {}: {how} (others took {percent:.0}%)", case.name);
         }
         if breaches.is_empty() {
-            return Ok(Verdict::Holds);
+            return Ok(match first.was_disturbed() {
+                true => Verdict::Disturbed,
+                false => Verdict::Holds,
+            });
         }
         let second = self.trial(case)?;
         let mut again = second.breaches().into_iter().map(|(claim, _)| claim);
         let twice = again.find(|claim| breaches.iter().any(|(first, _)| first == claim));
         Ok(match twice {
-            _ if second.was_disturbed() => Verdict::Disturbed,
             Some(claim) => Verdict::Broken(claim, Box::new(second)),
             None => Verdict::BrokenOnce,
         })

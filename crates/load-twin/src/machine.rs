@@ -42,14 +42,15 @@ impl Cores {
         (output, (1.0 - accounted / whole).max(0.0))
     }
 
-    /// In seconds, since the machine started.
+    /// In seconds, since the machine started. Interrupts count too, since they carry the service's
+    /// own packets.
     fn idle_time(&self) -> f64 {
         let stat = fs::read_to_string("/proc/stat").expect("/proc is mounted");
         let ticks = self.0.iter().flat_map(|core| {
             let name = format!("cpu{core} ");
             let line = stat.lines().find(|line| line.starts_with(&name));
-            // The columns are user, nice, system, idle and waiting for I/O.
-            line.unwrap_or_default().split(' ').skip(4).take(2)
+            // The columns are user, nice, system, idle, waiting for I/O, and two for interrupts.
+            line.unwrap_or_default().split(' ').skip(4).take(4)
         });
         // SAFETY: the call touches no memory.
         let per_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64;

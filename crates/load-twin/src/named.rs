@@ -38,6 +38,18 @@ pub fn all() -> Vec<Named> {
     let mut after_outage = with_change(ms(1000), service([callers.clone()]));
     after_outage.backend.outage = true;
     let permit = |work| [Hold(Resource::Semaphore, vec![Compute(work)])];
+    let pooled = |feed, amount, permits, work| Service {
+        permits,
+        ..service([source(
+            feed,
+            amount,
+            [Hold(Resource::Pool(ms(100)), vec![work])],
+        )])
+    };
+    let (burst, clients) = (
+        Feed::Burst(Entrance::Accept, Handling::Task),
+        Feed::Closed(Entrance::Accept, Handling::Task),
+    );
     let requests = Feed::Closed(Entrance::Channel, Handling::Inline);
 
     let named = |name, service, claims: &[Claim]| Named {
@@ -110,12 +122,59 @@ pub fn all() -> Vec<Named> {
         named("calls-with-a-timeout", service([callers]), &[]),
         named("calls-after-an-outage", after_outage, &[]),
         named(
+            "burst-on-an-async-pool",
+            pooled(burst, 6000, 4, Block(ms(1))),
+            &[Claim::PoolKeepsUp],
+        ),
+        named(
+            "clients-on-an-async-pool",
+            pooled(clients, 400, 7, Block(ms(10))),
+            &[Claim::PoolKeepsUp],
+        ),
+        named(
+            "clients-on-a-small-pool",
+            pooled(clients, 400, 3, Block(ms(10))),
+            &[],
+        ),
+        named(
+            "sleepers-beside-a-quick-lock",
+            service([source(
+                clients,
+                64,
+                [Hold(Resource::Mutex, vec![Compute(us(50))]), Block(ms(20))],
+            )]),
+            &[Claim::KeepsUp {
+                part: 0,
+                percent: 800,
+            }],
+        ),
+        named(
+            "sleepers-behind-a-limit",
+            Service {
+                permits: 32,
+                ..service([source(
+                    clients,
+                    96,
+                    [Hold(Resource::Semaphore, vec![Sleep(ms(1)), Block(ms(20))])],
+                )])
+            },
+            &[Claim::KeepsUp {
+                part: 0,
+                percent: 400,
+            }],
+        ),
+        named(
             "handlers-of-two-steps",
             with_actor(
                 service([batch(&[Compute(ms(6)), Ask(0), Compute(ms(6))])]),
                 &[],
             ),
             &[Claim::FinishesWhatItBegins(0)],
+        ),
+        named(
+            "queue-at-an-actor",
+            with_actor(service([batch(&[Ask(0), Compute(ms(20))])]), &[]),
+            &[],
         ),
         named(
             "thread-local-caches",

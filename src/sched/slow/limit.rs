@@ -10,6 +10,10 @@
 //!
 //! The mean is that of the polls that have ended. That misses the waiters that an unfair lock keeps
 //! passing over, so the time spent in all polls, ended or not, gives it a floor.
+//!
+//! A wait for an async semaphore is in no poll's length. Its G gives the thread back at once, so
+//! one sleeper too many would move all the Gs that wait here into its queue, where their timeouts
+//! run. So the size of a semaphore that is found full is the most for the rest of the round.
 
 use crate::sched::tuning::{LONG_AGO, Nanos};
 
@@ -48,6 +52,8 @@ struct Window {
 pub(crate) struct Limit {
     /// The limit, but for the time of a baseline. Zero stands for one for each P.
     sleepers: usize,
+    /// The size of the last semaphore that was found full in this round.
+    most: Option<usize>,
     phase: Phase,
     baseline: Nanos,
     round_ends_at: Nanos,
@@ -64,7 +70,10 @@ impl Limit {
     pub(crate) fn get(&self, procs: usize) -> usize {
         match self.phase {
             Phase::Baseline => procs,
-            _ => self.sleepers.max(procs),
+            _ => self
+                .sleepers
+                .min(self.most.unwrap_or(usize::MAX))
+                .max(procs),
         }
     }
 
@@ -131,14 +140,21 @@ impl Limit {
             self.sleepers = 2 * limit;
         }
         if now >= self.round_ends_at {
-            self.phase = Phase::Baseline;
+            (self.phase, self.most) = (Phase::Baseline, None);
+        }
+    }
+
+    /// A semaphore with fewer permits than Ps would be full on tokio too, and tells nothing.
+    pub(crate) fn note_full_semaphore(&mut self, size: usize, procs: usize) {
+        if size >= procs {
+            self.most = Some(size);
         }
     }
 
     /// For when no poll ends, since those under way may be waiting for one that has not begun.
     pub(crate) fn raise_to(&mut self, sleepers: usize, now: Nanos) {
         self.sleepers = self.sleepers.max(sleepers);
-        (self.phase, self.window) = (Phase::Settled, None);
+        (self.phase, self.window, self.most) = (Phase::Settled, None, None);
         (self.round_ends_at, self.changed_at) = (now, now);
     }
 }
@@ -194,6 +210,18 @@ mod tests {
         for (capacity, most) in [(1, 4), (2, 4), (8, 16)] {
             let calls = calls(|_, at_once| 8 * at_once.max(capacity) / capacity);
             assert_eq!(most_at_once(&calls, 0), most);
+        }
+    }
+
+    #[test]
+    fn a_full_semaphore_caps_the_limit_unless_tokio_would_fill_it_too() {
+        for (size, expected) in [(0, 16), (1, 16), (2, 2), (5, 5), (40, 16)] {
+            let mut limit = Limit::default();
+            limit.raise_to(16, 0);
+            limit.note_full_semaphore(size, 2);
+            assert_eq!(limit.get(2), expected);
+            limit.raise_to(32, 0);
+            assert_eq!(limit.get(2), 32, "sleepers that are stuck get more");
         }
     }
 

@@ -122,8 +122,16 @@ pub(crate) struct Permit {
     /// `None` for a `block_in_place`.
     key: Option<usize>,
     procs: usize,
-    /// When the poll ended, and whether it has slept. Without this it is left out of the means.
-    pub(crate) ended: Option<(Nanos, bool)>,
+    /// Without this the poll is left out of the means.
+    pub(crate) ended: Option<Ended>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ended {
+    pub(crate) at: Nanos,
+    pub(crate) has_slept: bool,
+    /// The size of a semaphore that it has queued for, or zero.
+    pub(crate) full_semaphore: usize,
 }
 
 /// The queue, locked. To drop a [`Permit`] meanwhile would deadlock, since that takes the lock too.
@@ -369,12 +377,13 @@ impl Locked<'_> {
         self.count(key, 1, now);
     }
 
-    fn end(&mut self, key: usize, ended: Option<(Nanos, bool)>) {
-        self.count(key, -1, ended.map_or(0, |(now, _)| now));
+    fn end(&mut self, key: usize, ended: Option<Ended>) {
+        self.count(key, -1, ended.map_or(0, |it| it.at));
         let poll = self.detached.remove(key);
-        let Some((now, has_slept)) = ended else {
+        let Some(ended) = ended else {
             return;
         };
+        let now = ended.at;
         let (side, length) = (
             &mut self.sides[poll.kind as usize],
             now.saturating_sub(poll.began),
@@ -385,12 +394,12 @@ impl Locked<'_> {
         if let Some(share) = poll.share {
             side.order.charge(share, length);
         }
+        if poll.kind != Kind::Sleeping || !poll.counts {
+            return;
+        }
         let procs = self.procs;
-        if poll.kind == Kind::Sleeping
-            && poll.counts
-            && has_slept
-            && self.limit.end_poll(poll.began, now, procs)
-        {
+        self.limit.note_full_semaphore(ended.full_semaphore, procs);
+        if ended.has_slept && self.limit.end_poll(poll.began, now, procs) {
             self.is_pressed = std::mem::take(&mut self.retaken_peak) >= self.allowance();
         }
     }
@@ -539,7 +548,11 @@ mod tests {
     fn one_very_long_poll_does_not_put_off_finding_the_next_ones_stuck() {
         let (queue, now) = (Arc::<SlowQueue>::default(), 600 * LONG_AGO);
         let mut permit = queue.lock(1).retake(Kind::Sleeping, Arc::default(), 0, 0);
-        permit.ended = Some((now, true));
+        permit.ended = Some(Ended {
+            at: now,
+            has_slept: true,
+            full_semaphore: 0,
+        });
         drop(permit);
         assert_eq!(queue.lock(1).stuck_at(Kind::Sleeping), now + LONG_AGO);
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::order::Share;
 use crate::sched::blocking::site_table::{SiteKey, SiteTable};
 use crate::sched::g::meta::{Meta, Site};
-use crate::sched::tuning::{LONG_POLL, Nanos, YOUTH};
+use crate::sched::tuning::{LONG_POLL, LONG_SLEEP, Nanos, YOUTH};
 
 /// What a long poll spends its time on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Kind {
             Some(Kind::Computing)
         } else {
             // One that has not slept has waited for a core, which is not its fault.
-            (has_slept && length >= LONG_POLL).then_some(Kind::Sleeping)
+            (has_slept && length >= cpu + LONG_SLEEP).then_some(Kind::Sleeping)
         }
     }
 }
@@ -260,6 +260,8 @@ mod tests {
         // The length, the CPU time, whether it has slept, and the verdict.
         let table = [
             (1, 1, false, None),
+            (1, 0, true, Some(Kind::Sleeping)),
+            (1, 1, true, None),
             (50, 1, false, None),
             (50, 1, true, Some(Kind::Sleeping)),
             (50, 5, true, Some(Kind::Sleeping)),

@@ -17,7 +17,7 @@ use crate::sched::p::{HeldP, P};
 use crate::sched::shared::Sched;
 use crate::sched::slow::score::Kind;
 use crate::sched::slow::vitals::Stall;
-use crate::sched::tuning::{LONG_POLL, Nanos, SHORT_SLEEP, TIME_SLICE};
+use crate::sched::tuning::{LONG_POLL, LONG_SLEEP, Nanos, TIME_SLICE};
 use crate::sched::worker::slow::Keeper;
 use crate::sys::{Activity, ThreadProbe};
 
@@ -146,7 +146,7 @@ pub(crate) fn inspect(
         .zip(last)
         .is_some_and(|(cpu, (last_cpu, at))| cpu.saturating_sub(last_cpu) > (now - at) / 2);
     let (mark, site) = (leased.status.mark.get(), holder.site());
-    let may_be_due = work_waits && held_for >= SHORT_SLEEP || held_for >= LONG;
+    let may_be_due = work_waits && now - seen.since >= LONG_SLEEP || held_for >= LONG;
     let wants_state = may_be_due && sched.config.retake != Retake::Never;
     let call = mark.filter(|_| seen.is_same_call);
     let observation = Observation {

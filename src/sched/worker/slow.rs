@@ -17,7 +17,7 @@ use crate::sched::m::{Job, Recruit};
 use crate::sched::p::HeldP;
 use crate::sched::shared::Sched;
 use crate::sched::slow::order::{Place, Share};
-use crate::sched::slow::queue::{Locked, Permit, SlowG};
+use crate::sched::slow::queue::{Ended, Locked, Permit, SlowG};
 use crate::sched::slow::room::{Refusal, Room};
 use crate::sched::slow::score::{Kind, Score, Standing};
 use crate::sched::slow::vitals::Vitals;
@@ -158,6 +158,7 @@ fn begin_poll(g0: &G0, meta: &Meta, is_timed: bool, turn: Option<Share>) {
         sleeps: count_sleeps(),
     };
     g0.notes.start.set(is_timed.then(start));
+    coop::take_full_semaphore();
     let turn = turn.filter(|_| heir <= INHERITED_TURNS);
     g0.notes.heir.set(turn.map(|share| (heir, share)));
     g0.runs_on.begin_poll(standing);
@@ -199,11 +200,12 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
         standing.is_held_back = true;
     }
     let seen = stall.and_then(|stall| stall.kind);
-    let measured = match (g0.notes.start.take(), stall) {
-        (Some(Start { at, cpu, sleeps }), _) => Some((
-            at,
-            cpu.unwrap_or(0),
-            sleeps.is_none() || sleeps != count_sleeps(),
+    let start = g0.notes.start.take();
+    let measured = match (start, stall) {
+        (Some(start), _) => Some((
+            start.at,
+            start.cpu.unwrap_or(0),
+            start.sleeps.is_none() || start.sleeps != count_sleeps(),
         )),
         (None, Some(stall)) if seen.is_some() => {
             Some((stall.since, stall.cpu, seen == Some(Kind::Sleeping)))
@@ -217,7 +219,11 @@ pub(crate) fn judge(g0: &G0, meta: &Meta, has_ended: bool) {
         );
         let long = Kind::of_poll(now.saturating_sub(began), cpu, has_slept);
         if let Some(permit) = &mut *g0.permit.borrow_mut() {
-            permit.ended = Some((now, has_slept));
+            permit.ended = Some(Ended {
+                at: now,
+                has_slept,
+                full_semaphore: start.map_or(0, |_| coop::take_full_semaphore()),
+            });
         }
         let is_last_of_youth = standing.age == YOUTH || has_ended && standing.age < YOUTH;
         match long {
