@@ -133,8 +133,18 @@ impl<T> Order<T> {
             Some(other) if self.lead > 0 => (other, Share::Others),
             _ => (oldest, Share::Oldest),
         };
+        let site = self.lanes[at].site;
+        Some((self.pop_from(at)?, share, site))
+    }
+
+    /// Takes the first G of a site's lane, out of turn.
+    pub(crate) fn pop_young(&mut self, site: SiteKey) -> Option<T> {
+        self.pop_from(self.find(Some(site))?)
+    }
+
+    fn pop_from(&mut self, at: usize) -> Option<T> {
         let mut lane = self.lanes.remove(at)?;
-        let ((_, g), site) = (lane.waiting.pop_front()?, lane.site);
+        let (_, g) = lane.waiting.pop_front()?;
         lane.held_until = lane.held_until.saturating_sub(1);
         if !lane.waiting.is_empty() {
             // A lane that never empties would keep the memory of its largest burst.
@@ -145,7 +155,7 @@ impl<T> Order<T> {
         } else if self.lanes.is_empty() {
             self.lead = 0;
         }
-        Some((g, share, site))
+        Some(g)
     }
 
     /// Charges a poll that has ended. One of a minute must not cost the others their next minute.

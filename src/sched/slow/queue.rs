@@ -269,6 +269,20 @@ impl Locked<'_> {
         Some((g, self.detach(kind, Some(share), None, (now, now))))
     }
 
+    /// Takes the first Gs out of the lanes of a site that has turned out quick.
+    pub(crate) fn take_young(&mut self, site: SiteKey) -> Vec<G> {
+        let [sleeping, computing] = &mut self.sides;
+        let next = || {
+            sleeping
+                .order
+                .pop_young(site)
+                .or_else(|| computing.order.pop_young(site))
+        };
+        let gs = Vec::from_iter(std::iter::from_fn(next).take(BACKLOG).map(|it| it.g));
+        self.show_backlog(site);
+        gs
+    }
+
     /// The retaken sleepers that need no room within the limit. Enough for a burst. If they keep
     /// coming there are only as many as Ps, or the limit would never measure a true baseline.
     fn allowance(&self) -> usize {

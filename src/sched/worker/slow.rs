@@ -11,7 +11,7 @@ use super::notes::Start;
 use crate::coop;
 use crate::first_panic::contain;
 use crate::observe::Event;
-use crate::sched::g::meta::Meta;
+use crate::sched::g::meta::{Meta, Site};
 use crate::sched::g::{G, yielding};
 use crate::sched::m::{Job, Recruit};
 use crate::sched::p::HeldP;
@@ -21,7 +21,7 @@ use crate::sched::slow::queue::{Ended, Locked, Permit, SlowG};
 use crate::sched::slow::room::{Refusal, Room};
 use crate::sched::slow::score::{Kind, Score, Standing};
 use crate::sched::slow::vitals::Vitals;
-use crate::sched::tuning::{INHERITED_TURNS, Nanos, STUCK, YOUTH};
+use crate::sched::tuning::{BACKLOG, INHERITED_TURNS, LONG_SLEEP, Nanos, STUCK, YOUTH};
 use crate::sys::thread::count_sleeps;
 use crate::timers::NEVER;
 
@@ -266,6 +266,7 @@ pub(crate) fn end_poll(g0: &G0) {
 pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) -> Option<Box<HeldP>> {
     let sched = &g0.sched;
     drop(g0.permit.take());
+    let mut quick_in_a_row = 0;
     loop {
         let (waiter, permit) = first
             .take()
@@ -277,7 +278,16 @@ pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) -> Option
             })?;
         // The limit may just have risen.
         start_spare_ms(sched);
-        execute(g0, waiter, permit);
+        let site = waiter.g.meta().site;
+        let took = execute(g0, waiter, permit);
+        quick_in_a_row = if took < LONG_SLEEP {
+            quick_in_a_row + 1
+        } else {
+            0
+        };
+        if quick_in_a_row >= BACKLOG && sched.slow.sites.score(site).is_zero() {
+            return_to_ps(sched, site);
+        }
         if let Some(p) = g0.take_lent() {
             start_spare_ms(sched);
             return Some(p);
@@ -285,7 +295,31 @@ pub(crate) fn serve_queue(g0: &G0, mut first: Option<(SlowG, Permit)>) -> Option
     }
 }
 
-fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
+/// Undoes a wrong guess about a site. Two long polls can send a whole batch to the slow queue,
+/// where a quick poll costs ten times as much. These Gs are young no longer, so none waits twice.
+fn return_to_ps(sched: &Sched, site: Site) {
+    let mut queue = sched.slow();
+    let gs = queue.take_young(sched.slow.sites.key(site));
+    for g in &gs {
+        Standing {
+            age: YOUTH + 1,
+            is_held_back: false,
+            ..Standing::of(g.meta())
+        }
+        .store(g.meta());
+    }
+    send_to_ps(sched, gs, queue);
+}
+
+/// The lock is kept until the push, or a shutdown could find these Gs in neither queue.
+fn send_to_ps(sched: &Sched, gs: Vec<G>, queue: Locked<'_>) {
+    sched.global.push_overflow(gs);
+    drop(queue);
+    sched.fence_and_notify();
+}
+
+/// Returns how long the poll took.
+fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) -> Nanos {
     let sched = &g0.sched;
     // Take the hold before `permit.begin`. In the other order a shutdown could see neither a G on
     // its way nor a hold, and end the timers and sockets under this poll.
@@ -325,6 +359,7 @@ fn execute(g0: &G0, SlowG { g, p }: SlowG, permit: Permit) {
     if let Some(quick) = g0.again.take().and_then(|g| enqueue(g0, g)) {
         sched.submit_one(quick);
     }
+    took
 }
 
 /// sysmon's side: it makes threads within the process's room, and notices when polls are stuck.
@@ -456,8 +491,5 @@ fn unstick(sched: &Sched, kind: Kind, now: Nanos) -> bool {
 
 /// Leaves all Gs to the Ps, as on tokio, until the next check of the room.
 fn suspend(sched: &Sched, mut queue: Locked<'_>) {
-    // Under the lock, or a shutdown could find these Gs in neither queue.
-    sched.global.push_overflow(queue.suspend());
-    drop(queue);
-    sched.fence_and_notify();
+    send_to_ps(sched, queue.suspend(), queue);
 }
