@@ -28,9 +28,12 @@ pub(super) const TURN: Nanos = 200_000;
 /// worth a wake if it would otherwise wait for longer.
 pub(super) const THREAD_WAKE: Nanos = 30_000;
 
-/// What it costs to move Gs to another core, with the memory that they share with their
+/// The least that it costs to move Gs to another core, with the memory that they share with their
 /// neighbours. A G that will get its turn sooner than this is left where it is.
 pub(super) const MOVE: Nanos = 10_000;
+
+/// The most that a poll is taken to lose by sharing memory with another core: four lines at 400 ns.
+pub(super) const CACHE_MISSES: Nanos = 1_600;
 
 /// A P takes this many socket events at a check even if its ring is full, so they cannot starve.
 pub(super) const FEWEST_EVENTS: usize = 32;

@@ -29,6 +29,7 @@ pub(crate) fn find_runnable(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, F
     let sched = &g0.sched;
     let began = sched.clock.nanos();
     p.book(began);
+    g0.price.ran_dry(p.turn.mean_poll());
     let (mut now, mut spins, mut suspect) = (began, None, None);
     let found = loop {
         p = g0.unless_retaken(p)?;
@@ -94,6 +95,8 @@ pub(crate) fn find_runnable(g0: &G0, mut p: Box<HeldP>) -> Option<(Box<HeldP>, F
             wake_more_thieves(sched, &p);
         }
         now = sched.clock.nanos();
+    } else if found == Found::NothingThatPays {
+        g0.price.declined();
     }
     if spins == Some(true) {
         g0.spin.report(found == Found::Work && now - began < TURN);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::notes::Notes;
+use super::price::Price;
 use super::runs_on::RunsOn;
 use crate::netpoll::Batch;
 use crate::observe::waits::coarse;
@@ -56,6 +57,7 @@ pub(crate) struct G0 {
     /// The M is counted among those that spin.
     pub(crate) is_spinning: Cell<bool>,
     pub(crate) spin: SpinPolicy,
+    pub(super) price: Price,
     /// This thread has called the park hook, and not the unpark hook since.
     pub(crate) owes_unpark: Cell<bool>,
     pub(crate) batch: RefCell<Batch>,
@@ -102,6 +104,7 @@ impl G0 {
             permit: RefCell::new(None),
             is_spinning: Cell::new(false),
             spin: SpinPolicy::default(),
+            price: Price::default(),
             owes_unpark: Cell::new(false),
             batch: RefCell::default(),
             wakes: Cell::new(Wakes::Plain),

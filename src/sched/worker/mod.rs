@@ -24,6 +24,7 @@ pub(crate) mod hand_off;
 pub(crate) mod netpoll;
 mod notes;
 mod park;
+mod price;
 pub(crate) mod put;
 mod runs_on;
 pub(crate) mod schedule;

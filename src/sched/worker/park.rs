@@ -35,7 +35,7 @@ pub(crate) fn park(g0: &G0, mut p: Option<Box<HeldP>>, found: Found) -> Job {
 
     let idle_from = p.as_ref().map(|p| p.busy_until);
     let has_work = || match found {
-        Found::NothingThatPays => has_work_that_pays(sched),
+        Found::NothingThatPays => has_work_that_pays(g0),
         _ => sched.has_work(),
     };
     let (sleep_on, pairing) = sched.idle.park(&g0.m, p, g0.is_spinning.take(), has_work);

@@ -36,7 +36,7 @@ struct Glance {
 impl Glance {
     /// The steal rule. A thief watches one `suspect` at a time. One that has moved gives way to the
     /// next P, or it could hide one that stands still.
-    fn pays(self, suspect: &mut Option<Suspect>) -> bool {
+    fn pays(self, price: Nanos, suspect: &mut Option<Suspect>) -> bool {
         let Glance {
             index, polls, at, ..
         } = self;
@@ -53,7 +53,7 @@ impl Glance {
         } else {
             0
         };
-        self.backlog.max(stood_still) >= MOVE
+        self.backlog >= price || stood_still >= MOVE
     }
 }
 
@@ -63,8 +63,9 @@ fn backlog(p: &P) -> Nanos {
 }
 
 /// [`Sched::has_work`], for a thief that has just declined to steal. It would only decline again.
-pub(crate) fn has_work_that_pays(sched: &Sched) -> bool {
-    !sched.global.is_empty() || sched.busy_ps(0).any(|p| backlog(p) >= MOVE)
+pub(crate) fn has_work_that_pays(g0: &G0) -> bool {
+    let sched = &g0.sched;
+    !sched.global.is_empty() || sched.busy_ps(0).any(|p| backlog(p) >= g0.price.get())
 }
 
 /// For a spinner that has found work. It wakes two more Ms while the queues would keep all who spin
@@ -99,8 +100,9 @@ pub(crate) fn steal(g0: &G0, p: &mut HeldP, now: Nanos, suspect: &mut Option<Sus
             polls,
             backlog: backlog(victim),
         }
-        .pays(suspect);
+        .pays(g0.price.get(), suspect);
         if (pays || chaos::strikes()) && take_from(g0, p, victim) {
+            g0.price.stole(leased.status.mean_poll.load(Relaxed));
             return true;
         }
         is_still_suspect |= suspect.is_some_and(|it| it.index == index);
@@ -146,7 +148,7 @@ mod tests {
                 polls,
                 backlog: backlog * US,
             }
-            .pays(&mut suspect)
+            .pays(MOVE, &mut suspect)
         })
     }
 
