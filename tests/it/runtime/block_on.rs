@@ -30,7 +30,7 @@ fn the_root_stays_on_its_thread_which_runs_no_task() {
 
 #[test]
 fn what_the_root_spawns_runs_while_the_root_blocks() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         runtime.block_on(async {
             let gate = Gate::default();
             gmp::spawn(gate.opener());
@@ -41,7 +41,7 @@ fn what_the_root_spawns_runs_while_the_root_blocks() {
 
 #[test]
 fn the_root_goes_on_while_every_p_is_stalled() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         let gate = Gate::default();
         gate.hold_a_p(runtime.handle());
         runtime.block_on(async {

@@ -1,4 +1,4 @@
-//! `spawn_blocking`. Retaking is off, since nothing here may depend on it.
+//! `spawn_blocking`, which has to work with and without the rescue.
 
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
@@ -62,7 +62,7 @@ fn a_closure_from_a_short_site_costs_no_thread_switch() {
 
 #[test]
 fn a_wrong_guess_loses_the_p_and_the_site_counts_as_long_at_once() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         block_at_once(runtime, 4);
         let gate = Gate::default();
         let held = gate.clone();
@@ -81,7 +81,7 @@ fn a_wrong_guess_loses_the_p_and_the_site_counts_as_long_at_once() {
 
 #[test]
 fn closures_that_wait_for_each_other_all_run() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         run(runtime, async {
             for _ in 0..3 {
                 when_the_site_is_short(|| {}).await;
@@ -96,7 +96,7 @@ fn closures_that_wait_for_each_other_all_run() {
 
 #[test]
 fn a_closure_runs_while_its_spawner_blocks_without_yielding() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         run(runtime, async {
             for round in 0..10 {
                 when_the_site_is_short(|| {}).await;
@@ -146,7 +146,7 @@ fn closures_over_the_cap_wait_while_tasks_go_on() {
 
 #[test]
 fn closures_that_have_waited_start_in_order() {
-    for mut builder in [no_retake(2), one_thread()] {
+    for mut builder in [procs(2), one_thread()] {
         on(builder.max_blocking_threads(1), |runtime| {
             let (gate, log) = (Gate::default(), Log::new());
             runtime.spawn_blocking(gate.blocker());
@@ -169,7 +169,7 @@ fn inside_a_closure_the_thread_is_no_worker() {
         }
         assert!(has_budget_remaining());
     }
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         join(runtime, runtime.spawn_blocking(check));
         run(runtime, when_the_site_is_short(check));
     });
@@ -177,7 +177,7 @@ fn inside_a_closure_the_thread_is_no_worker() {
 
 #[test]
 fn block_on_in_a_quick_closure_can_wait_for_a_task() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         let wait_for_a_task = || Handle::current().block_on(gmp::spawn(async { 7 })).unwrap();
         assert_eq!(run(runtime, when_the_site_is_short(wait_for_a_task)), 7);
     });
@@ -216,7 +216,7 @@ fn with_no_thread_to_be_had_closures_pass_theirs_on() {
 
 #[test]
 fn a_closure_that_can_have_no_thread_at_all_is_refused_with_the_reason() {
-    let (builder, ban) = ThreadBan::over(no_retake(1));
+    let (builder, ban) = ThreadBan::over(procs(1));
     on(builder, move |runtime| {
         ban.set(true);
         let message = panic_message(|| runtime.spawn_blocking(|| {}));
@@ -253,7 +253,7 @@ fn a_closure_that_waits_behind_one_that_is_refused_runs() {
 
 #[test]
 fn the_destructor_of_a_closures_output_can_wait_for_a_task() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         let (start, answered, (ask, asked)) = (
             Gate::default(),
             Gate::default(),

@@ -119,7 +119,7 @@ fn a_thief_finds_the_one_busy_p_among_many() {
 
 #[test]
 fn an_idle_p_runs_the_timers_of_one_that_is_stalled() {
-    on(no_retake(2), |runtime| {
+    on_procs(2, |runtime| {
         for _ in 0..5 {
             run(runtime, async {
                 foreign_block_on(sleep(Duration::from_millis(1)));
@@ -130,7 +130,7 @@ fn an_idle_p_runs_the_timers_of_one_that_is_stalled() {
 
 #[test]
 fn a_busy_p_runs_the_timers_of_one_that_is_stalled() {
-    on(no_retake(2), |runtime| {
+    on_procs(2, |runtime| {
         let gate = Gate::default();
         let block = gate.blocker();
         let stalled = runtime.spawn(async {

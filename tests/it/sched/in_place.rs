@@ -1,4 +1,4 @@
-//! `block_in_place`, and the way back from it. Retaking is off unless a test is about it.
+//! `block_in_place`, and the way back from it.
 
 use std::thread;
 
@@ -40,7 +40,7 @@ fn a_call_from_a_new_site_hands_off_the_p_and_stays_on_its_thread() {
 
 #[test]
 fn a_call_from_a_short_site_keeps_the_p_until_the_guess_proves_wrong() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         let gate = Gate::default();
         let held = gate.clone();
         let guess = runtime.spawn(when_the_site_is_short(move || held.block()));
@@ -73,7 +73,7 @@ fn an_m_that_finds_no_p_ends_its_poll_and_sends_its_work_to_the_global_queue() {
 
 #[test]
 fn inside_the_call_the_thread_is_no_worker_and_afterwards_it_is() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         run(runtime, async {
             let check = || {
                 assert_eq!(worker_index(), None);
@@ -95,7 +95,7 @@ fn inside_the_call_the_thread_is_no_worker_and_afterwards_it_is() {
 
 #[test]
 fn a_panic_in_the_call_leaves_the_m_able_to_hand_off_again() {
-    on(no_retake(1), |runtime| {
+    on_procs(1, |runtime| {
         run(runtime, async {
             assert_eq!(panic_message(|| block_in_place(|| panic!("oops"))), "oops");
             assert_eq!(worker_index(), Some(0));

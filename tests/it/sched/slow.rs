@@ -138,6 +138,27 @@ fn a_task_that_began_before_its_site_turned_slow_keeps_its_place_on_a_p() {
 }
 
 #[test]
+fn a_batch_that_waits_by_a_wrong_guess_goes_back_to_the_ps() {
+    const BATCH: usize = 20_000;
+    on(procs(1), |runtime| {
+        let spawn = |task: futures::future::BoxFuture<'static, bool>| runtime.spawn(task);
+        let (gate, metrics) = (Gate::default(), runtime.metrics());
+        let block = |gate: Gate| spawn(Box::pin(async move { (gate.block(), false).1 }));
+        let has_p = || spawn(Box::pin(async { !is_idle(&self::metrics(), 0) }));
+        // The blocked ones make the site slow, and keep the batch waiting until all of it is there.
+        let blocked = Vec::from_iter(std::iter::repeat_n(gate.clone(), 100).map(block));
+        wait_until(|| metrics.slow_queue_depth() > 0);
+        let batch = Vec::from_iter((0..BATCH).map(|_| has_p()));
+        wait_until(|| metrics.global_queue_depth() == 0);
+        settle(&metrics);
+        gate.open();
+        join_all(runtime, blocked);
+        let on_a_p = join_all(runtime, batch).into_iter().filter(|&it| it);
+        assert!(on_a_p.count() > BATCH / 2);
+    });
+}
+
+#[test]
 fn a_slow_polls_time_counts_as_its_ps() {
     on(procs(1), |runtime| {
         let (gate, metrics) = (Gate::default(), runtime.metrics());

@@ -287,7 +287,7 @@ fn gmp_neither_leaves_nor_takes_a_threads_unpark_token() {
 
 #[test]
 fn a_task_that_the_park_hook_spawns_runs() {
-    for mut builder in [no_retake(1), one_thread()] {
+    for mut builder in [procs(1), one_thread()] {
         let (sender, receiver) = async_channel::unbounded();
         let parks = AtomicUsize::new(0);
         builder.on_thread_park(move || {
@@ -312,7 +312,7 @@ fn an_m_survives_hooks_that_panic() {
             std::panic::resume_unwind(Box::new(()))
         }
     };
-    let mut builder = no_retake(1);
+    let mut builder = procs(1);
     builder.on_thread_start(hook()).on_thread_stop(hook());
     on(
         builder.on_thread_park(hook()).on_thread_unpark(hook()),

@@ -22,7 +22,8 @@ pub fn procs(count: usize) -> Builder {
     builder
 }
 
-/// Ps that stay with a task which blocks without saying so.
+/// Ps that stay with a task which blocks without saying so. It is for tests that hold a P, or that
+/// count polls or fix their order: on a busy machine any poll can be retaken.
 pub fn no_retake(count: usize) -> Builder {
     let mut builder = procs(count);
     builder.retake_from(Retake::Never);
@@ -43,6 +44,12 @@ pub fn on(mut builder: impl BorrowMut<Builder>, test: impl FnOnce(&Runtime) + Se
         test(&runtime);
         drop(ManuallyDrop::into_inner(runtime));
     });
+}
+
+/// Runs `test` with the rescue on, and then with it off, where no retake can hide a fault.
+pub fn on_procs(count: usize, test: fn(&Runtime)) {
+    on(procs(count), test);
+    on(no_retake(count), test);
 }
 
 pub fn on_each_flavor(test: fn(&Runtime)) {
@@ -103,7 +110,8 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Long enough for sysmon to do several times over whatever it is going to.
+/// Makes a poll long, or gives sysmon the time to do what a test says that it must not. No test
+/// needs this to be long enough in order to pass.
 pub fn linger() {
     thread::sleep(Duration::from_millis(40));
 }

@@ -48,7 +48,7 @@ fn a_burst_from_a_task_reaches_every_p() {
 
 #[test]
 fn a_lone_run_next_is_not_stranded_behind_a_poll_that_blocks() {
-    on(no_retake(2), |runtime| {
+    on_procs(2, |runtime| {
         for _ in 0..5 {
             run(runtime, async {
                 let (gate, own) = (Gate::default(), worker_index().unwrap());
@@ -86,7 +86,7 @@ fn an_earlier_timer_interrupts_the_sleep_in_the_netpoller() {
 
 #[test]
 fn sysmon_watches_when_the_m_from_the_netpoller_has_blocked() {
-    on(no_retake(2), |runtime| {
+    on_procs(2, |runtime| {
         let (bell, rung) = runtime.block_on(async { Bell::new() });
         let (reader, gate) = (runtime.spawn(rung), Gate::default());
         let block = gate.blocker();
