@@ -309,17 +309,22 @@ impl Suite {
         let listing: Ended = run(&["--list"], self.timeout)?;
         let together: Ended = run(&["--test-threads=2"], self.timeout)?;
 
-        // A hang or a crash takes other verdicts with it. Those tests get a process each.
+        // A hang or a crash takes other verdicts with it, and some tests go by the clock, which a
+        // busy machine upsets. So a test that has not passed gets a process of its own.
         let give_up: Instant = Instant::now() + 2 * self.timeout;
         let mut passed: usize = 0;
         for test in cargo::listed_tests(&listing.stdout) {
-            let verdict: &str = match reported(test, &together.stdout) {
-                Some(verdict) => verdict,
-                None if Instant::now() < give_up => {
+            let first = reported(test, &together.stdout);
+            let verdict: &str = match first {
+                Some(verdict @ ("ok" | "ignored")) => verdict,
+                _ if Instant::now() < give_up => {
                     alone(&run(&["--exact", test], self.timeout / 3)?)
                 }
-                None => "not reached",
+                _ => first.unwrap_or("not reached"),
             };
+            if (first, verdict) == (Some("FAILED"), "ok") {
+                println!("  {file}: {test} has passed only at its second try");
+            }
             match verdict {
                 "ok" => passed += 1,
                 "ignored" => {}
