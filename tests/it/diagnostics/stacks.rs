@@ -116,6 +116,68 @@ fn taking_stacks_interrupts_no_call() {
     }
 }
 
+/// std's stack for signals is as full as the smallest of these on a thread that uses AMX.
+#[test]
+fn the_handler_stays_within_a_small_stack_for_signals() {
+    const GUARD: usize = 16 << 10;
+    in_own_process(|| {
+        // SAFETY: the call takes no pointer. The number is `AT_MINSIGSTKSZ`.
+        let least = unsafe { libc::getauxval(51) as usize }.max(libc::MINSIGSTKSZ);
+        for spare in [0, 2048, 2560, 3072, 3584, 16_384] {
+            let memory = vec![0xa5_u8; GUARD + least + spare].leak();
+            let start = memory.as_mut_ptr().expose_provenance();
+            let stall = computing_stall(one_worker().on_thread_start(move || {
+                let stack = libc::stack_t {
+                    ss_sp: ptr::with_exposed_provenance_mut(start + GUARD),
+                    ss_flags: 0,
+                    ss_size: least + spare,
+                };
+                // SAFETY: the memory is leaked, and only the thread that computes gets a signal.
+                assert_eq!(unsafe { libc::sigaltstack(&stack, ptr::null_mut()) }, 0);
+            }));
+            assert!(
+                black_box(memory)[..GUARD].iter().all(|&it| it == 0xa5),
+                "{spare}"
+            );
+            assert!(spare < 16_384 || !stall.frames().is_empty());
+        }
+    });
+}
+
+#[test]
+fn a_thread_with_a_seccomp_filter_of_its_own_gets_no_signal() {
+    let die_at_pread = || {
+        let step = |code: u32, k, jf| libc::sock_filter {
+            code: code as u16,
+            jt: 0,
+            jf,
+            k,
+        };
+        let mut steps = [
+            step(libc::BPF_LD | libc::BPF_ABS, 0, 0),
+            step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_pread64 as u32, 1),
+            step(libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0),
+            step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        ];
+        let program = libc::sock_fprog {
+            len: 4,
+            filter: steps.as_mut_ptr(),
+        };
+        // SAFETY: the program is valid for the call.
+        unsafe {
+            assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+            assert_eq!(
+                libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+                0
+            );
+        }
+    };
+    in_own_process(move || {
+        let stall = computing_stall(one_worker().on_thread_start(die_at_pread));
+        assert!(stall.frames().is_empty());
+    });
+}
+
 #[test]
 fn a_signal_that_the_program_handles_or_blocks_is_never_sent() {
     static HEARD: AtomicBool = AtomicBool::new(false);

@@ -3,7 +3,7 @@
 //! The signal comes from a timer on the thread's CPU clock. Linux fires such a timer on the
 //! thread's way back to user code, so the signal never ends a call with `EINTR`.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 use std::{fs, mem, ptr};
@@ -16,13 +16,18 @@ use crate::sys::probe::{ThreadProbe, current_tid};
 /// Frames that lie further out than this are left out.
 const MOST_BYTES: usize = 256 << 10;
 
+/// The stack that the handler needs, unoptimised. The one that std keeps for signals has next to
+/// nothing left beside the registers of a thread that uses Intel's AMX.
+const HANDLER_BYTES: usize = 3 << 10;
+
 /// Before this version a tick could send the signal while the thread was inside a call.
 const FIRST_SAFE_KERNEL: (u32, u32) = (5, 10);
 
 const OLD_KERNEL: Missing = "for a thread that computes they need Linux 5.10";
 const NO_SIGNAL: Missing = "for a thread that computes they need a real-time signal that has no \
     handler and that the thread does not block";
-const NO_TIMER: Missing = "for a thread that computes they need a timer, and none was to be had";
+const NO_TIMER: Missing = "for a thread that computes they need a timer and memory, and got none";
+const SANDBOXED: Missing = "a thread that computes has a seccomp filter of its own";
 
 /// What the handler calls, on the thread with that id.
 type Request = (libc::pid_t, Box<dyn Fn(Registers) + Send>);
@@ -69,10 +74,9 @@ impl<T: Send + 'static> StackSignal<T> {
         }
         let signal = signal_for(thread)?;
         // Only the pages that a stack is copied to take memory.
-        let copies = Arc::new(Mutex::new(Copies {
-            bytes: Vec::with_capacity(room * MOST_BYTES),
-            taken: Vec::with_capacity(room),
-        }));
+        let (mut bytes, taken) = (Vec::new(), Vec::with_capacity(room));
+        bytes.try_reserve(room * MOST_BYTES).or(Err(NO_TIMER))?;
+        let copies = Arc::new(Mutex::new(Copies { bytes, taken }));
         let shared = copies.clone();
         let on_signal = move |registers| {
             let copies = shared.try_lock().ok();
@@ -172,13 +176,20 @@ fn start_timer(
 /// A signal that leads to [`on_signal`]. It is looked for each time, since the program may have
 /// taken the last one for itself. A blocked one would stay pending, and might end a later call.
 fn signal_for(thread: &ThreadProbe) -> Result<c_int, Missing> {
-    let status = thread.read("status").map_err(|_| PROC_REFUSES)?;
-    let mask = status.lines().find_map(|it| it.strip_prefix("SigBlk:"));
-    let blocked = mask.and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
+    let field = |thread: &ThreadProbe, name: &str, radix: u32| {
+        let status = thread.read("status").ok()?;
+        let value = status.lines().find_map(|it| it.strip_prefix(name))?;
+        u64::from_str_radix(value.trim(), radix).ok()
+    };
+    let blocked = field(thread, "SigBlk:", 16).ok_or(PROC_REFUSES)?;
+    // The handler's system calls could make such a filter kill the process.
+    let filters = |thread| field(thread, "Seccomp_filters:", 10);
+    if filters(thread) > filters(&ThreadProbe::of_current_thread()) {
+        return Err(SANDBOXED);
+    }
     // Programs count theirs from the lowest, and Valgrind keeps the highest.
-    let free_first = (libc::SIGRTMIN()..libc::SIGRTMAX()).rev();
-    (free_first.filter(|signal| blocked.is_some_and(|bits| bits >> (signal - 1) & 1 == 0)))
-        .find(|&signal| handle(signal))
+    (libc::SIGRTMIN()..libc::SIGRTMAX())
+        .rfind(|&signal| blocked >> (signal - 1) & 1 == 0 && handle(signal))
         .ok_or(NO_SIGNAL)
 }
 
@@ -200,18 +211,26 @@ fn handle(signal: c_int) -> bool {
     }
 }
 
-type Handler = unsafe extern "C" fn(c_int, *const libc::siginfo_t, *const c_void);
+type Handler = extern "C" fn(c_int, Option<&libc::siginfo_t>, Option<&libc::ucontext_t>);
+
+/// A handler of the program's that chains to this one may pass null.
+extern "C" fn on_signal(
+    _: c_int,
+    info: Option<&libc::siginfo_t>,
+    context: Option<&libc::ucontext_t>,
+) {
+    if let (Some(info), Some(context)) = (info, context) {
+        // The context lies just above this frame. Without a stack for signals, `ss_sp` is null.
+        let room = (&raw const *context as usize).wrapping_sub(context.uc_stack.ss_sp as usize);
+        if room >= HANDLER_BYTES {
+            serve(info, &context.uc_mcontext);
+        }
+    }
+}
 
 /// It waits for no lock, and its only calls are to the kernel.
-unsafe extern "C" fn on_signal(_: c_int, info: *const libc::siginfo_t, context: *const c_void) {
-    // SAFETY: the kernel passes both, valid during this call. A handler of the program's that
-    // chains to this one passes them on.
-    let (Some(info), Some(context)) = (unsafe {
-        let context = context.cast::<libc::ucontext_t>();
-        (info.as_ref(), context.as_ref().map(|it| &it.uc_mcontext))
-    }) else {
-        return;
-    };
+#[inline(never)]
+fn serve(info: &libc::siginfo_t, context: &libc::mcontext_t) {
     // SAFETY: any bits will do for the value, and `errno` is this thread's own.
     let (index, errno) = unsafe { (info.si_value().sival_ptr.addr(), *libc::__errno_location()) };
     let register = |name: c_int| context.gregs[name as usize] as usize;
