@@ -6,6 +6,7 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::stack;
+use crate::on_drop::OnDrop;
 use crate::primitive::lock;
 use crate::sys::{self, PerProcess};
 
@@ -44,35 +45,28 @@ impl Drop for StopOnDrop {
     }
 }
 
-struct Ending(Background);
-
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.0.change(|state| state.ended = true);
-    }
-}
-
 impl Background {
     pub(crate) fn spawn(
         name: &str,
         main: impl FnOnce(&Background) + Send + 'static,
     ) -> io::Result<Background> {
-        Background::default().start(name, main)
+        let thread = Background::default();
+        thread.start(name, main).map(|()| thread)
     }
 
     /// [`spawn`](Self::spawn), for a thread whose handle was needed beforehand.
     pub(crate) fn start(
-        self,
+        &self,
         name: &str,
         main: impl FnOnce(&Background) + Send + 'static,
-    ) -> io::Result<Background> {
-        let ending: Ending = Ending(self.clone());
+    ) -> io::Result<()> {
+        let own = self.clone();
         sys::thread::spawn_quiet(name, move || {
-            let ending: Ending = ending;
-            main(&ending.0);
+            let _ending = OnDrop(|| own.change(|state| state.ended = true));
+            main(&own);
             stack::release_debug_information();
-        })?;
-        Ok(self)
+        })
+        .map(drop)
     }
 
     fn change(&self, edit: impl FnOnce(&mut State)) {
@@ -87,8 +81,7 @@ impl Background {
 
     /// For the thread itself. False if it is to finish.
     pub(crate) fn pause(&self, length: Duration) -> bool {
-        let mut state: MutexGuard<'_, State> =
-            self.wait_until(length, |state| state.nudged || state.stopped);
+        let mut state = self.wait_until(length, |state| state.nudged || state.stopped);
         state.nudged = false;
         !state.stopped
     }
@@ -116,19 +109,18 @@ impl Background {
     }
 
     /// Has the thread finish its work even if the process exits without dropping its runtime.
-    pub(crate) fn finish_at_exit(self) -> Self {
+    pub(crate) fn finish_at_exit(&self) {
         static REGISTERED: Once = Once::new();
         REGISTERED.call_once(|| sys::at_exit(finish_all));
-        let mut all: MutexGuard<'_, Vec<Background>> = lock(AT_EXIT.get());
+        let mut all = lock(AT_EXIT.get());
         all.retain(|other| !other.wait(Duration::ZERO));
         all.push(self.clone());
-        self
     }
 }
 
 extern "C" fn finish_all() {
     let all: Vec<Background> = std::mem::take(&mut lock(AT_EXIT.get()));
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     all.iter().for_each(Background::stop);
     let mut limit = PATIENCE_AT_EXIT;
     for background in &all {

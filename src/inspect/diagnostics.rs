@@ -3,23 +3,20 @@
 //! Each has a thread only if it was asked for.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Once};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::environment::{self, DEFAULT_STALL_THRESHOLD, DebugKeys};
+use super::environment::{self, DEFAULT_STALL_THRESHOLD, warn_once};
 use super::timeline::{self, Output};
-use super::{Background, Finding, Listener, Stage, Stall, attach, stall_log, watcher};
+use super::{Background, Finding, Stage, Stall, attach, stall_log, watcher};
 use crate::first_panic::contain;
 use crate::observe::print_line;
 use crate::runtime::Handle;
-use crate::sched::{self, Census, P, Sched};
+use crate::sched::{self, P, Sched};
 use crate::sys;
-
-/// Findings that may wait for a callback, or for stderr.
-pub(super) const BACKLOG: usize = 1024;
 
 /// How long a runtime's drop waits for the last reports. A callback may be slow, or be the one
 /// that drops it.
@@ -50,60 +47,42 @@ impl Diagnostics {
 
     /// Fails only if the OS refuses a thread for stall reports or the scheduler's line.
     pub(crate) fn start(&mut self, settings: &Settings) -> io::Result<()> {
-        let keys: DebugKeys = environment::debug_keys();
+        let keys = environment::debug_keys();
         if keys.torn {
             crate::torn::turn_on();
         }
-        let mut listeners: Vec<Listener> = Vec::new();
         if let Some(callback) = settings.on_stall.clone() {
-            let threshold: Duration = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
-            let (listener, thread): (Listener, Background) =
-                listen("gmp-on-stall", threshold, move |findings| {
-                    (findings.iter().filter(|it| it.stage != Stage::Ended))
-                        .for_each(|finding| contain(|| callback(&Stall(finding))));
-                })?;
-            listeners.push(listener);
-            self.threads.push(thread);
+            let threshold = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
+            let call = move |findings: Receiver<Finding>| {
+                for finding in findings.iter().filter(|it| it.stage != Stage::Ended) {
+                    contain(|| callback(&Stall(finding)));
+                }
+            };
+            let threads = watcher::with_reader(&self.sched, threshold, "gmp-on-stall", call)?;
+            self.threads.extend(threads);
         }
         if let Some(threshold) = keys.stalls {
-            let (listener, thread): (Listener, Background) =
-                listen("gmp-stall-log", threshold, |findings| {
-                    stall_log::print(findings, print_line)
-                })?;
-            listeners.push(listener);
-            self.threads.push(thread.finish_at_exit());
-        }
-        if !listeners.is_empty() {
-            let watcher = watcher::start(&self.sched, listeners)?;
-            self.threads.push(watcher.finish_at_exit());
+            let print = |findings| stall_log::print(&findings, print_line);
+            let threads = watcher::with_reader(&self.sched, threshold, "gmp-stall-log", print)?;
+            threads.iter().for_each(Background::finish_at_exit);
+            self.threads.extend(threads);
         }
         if let Some(period) = keys.schedtrace {
-            let sched: Arc<Sched> = self.sched.clone();
+            let sched = self.sched.clone();
             let print = move |thread: &Background| print_schedtrace(&sched, period, thread);
-            self.threads
-                .push(Background::spawn("gmp-schedtrace", print)?);
+            let thread = Background::spawn("gmp-schedtrace", print)?;
+            self.threads.push(thread);
         }
-        self.start_trace_if_asked();
+        let start = |output| timeline::start(&self.sched, || Ok(output));
+        if let Err(error) = environment::trace_output().and_then(|it| it.map(start).transpose()) {
+            warn_once!(
+                "{error}. The program runs without one; set GMP_TRACE to a file that it can write."
+            );
+        }
         attach::offer(&self.sched);
         #[cfg(feature = "explore")]
         super::explored::offer(&self.sched);
         Ok(())
-    }
-
-    fn start_trace_if_asked(&self) {
-        static WARNED: Once = Once::new();
-        let started: io::Result<()> = environment::trace_output().and_then(|output| match output {
-            Some(output) => timeline::start(&self.sched, || Ok(output)).map(drop),
-            None => Ok(()),
-        });
-        if let Err(error) = started {
-            WARNED.call_once(|| {
-                print_line(&format!(
-                    "gmp: warning: {error}. The program runs without one; set GMP_TRACE to a \
-                     file that it can write."
-                ));
-            });
-        }
     }
 
     /// Waits for what is still to be written, but no longer than `limit`.
@@ -130,28 +109,11 @@ impl fmt::Debug for Diagnostics {
     }
 }
 
-/// Starts a thread that gets findings for as long as the listener lives.
-fn listen(
-    name: &str,
-    threshold: Duration,
-    serve: impl FnOnce(&Receiver<Finding>) + Send + 'static,
-) -> io::Result<(Listener, Background)> {
-    let (findings, received) = mpsc::sync_channel::<Finding>(BACKLOG);
-    let thread: Background = Background::spawn(name, move |_| serve(&received))?;
-    Ok((
-        Listener {
-            threshold,
-            findings,
-        },
-        thread,
-    ))
-}
-
 /// The line is Go's, with the runtime's id at the end.
 fn print_schedtrace(sched: &Sched, period: Duration, thread: &Background) {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     loop {
-        let census: Census = sched.census();
+        let census = sched.census();
         let queues: Vec<String> = (0..sched.workers())
             .map(|index| sched.p(index).map_or(0, P::queue_len).to_string())
             .collect();

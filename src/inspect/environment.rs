@@ -3,14 +3,22 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::timeline::Output;
-use crate::observe::print_line;
 use crate::sys::variable;
+
+/// Prints a warning, but only the first time that this line of code has one.
+macro_rules! warn_once {
+    ($($text:tt)*) => {{
+        static WARNED: std::sync::Once = std::sync::Once::new();
+        let warning = format!("gmp: warning: {}", format_args!($($text)*));
+        WARNED.call_once(|| crate::observe::print_line(&warning));
+    }};
+}
+pub(super) use warn_once;
 
 /// Go's time slice.
 pub(super) const DEFAULT_STALL_THRESHOLD: Duration = Duration::from_millis(10);
@@ -25,27 +33,23 @@ pub(super) struct DebugKeys {
 }
 
 pub(super) fn debug_keys() -> DebugKeys {
-    static WARNED: Once = Once::new();
-    let text: OsString = variable("GMP_DEBUG").unwrap_or_default();
-    let (keys, mistakes): (DebugKeys, Vec<String>) = parse(&text.to_string_lossy());
+    let text = variable("GMP_DEBUG").unwrap_or_default();
+    let (keys, mistakes) = parse(&text.to_string_lossy());
     if !mistakes.is_empty() {
-        WARNED.call_once(|| {
-            print_line(&format!(
-                "gmp: warning: ignoring {} in GMP_DEBUG. The valid keys are stalls, stalls=MS, \
+        warn_once!(
+            "ignoring {} in GMP_DEBUG. The valid keys are stalls, stalls=MS, \
                  schedtrace=MS and torn, with commas between them. MS is a number of milliseconds, at least 1.",
-                mistakes.join(", ")
-            ));
-        });
+            mistakes.join(", ")
+        );
     }
     keys
 }
 
 /// Returns what is valid, and the rest in quotes.
 fn parse(text: &str) -> (DebugKeys, Vec<String>) {
-    let mut keys: DebugKeys = DebugKeys::default();
-    let mut mistakes: Vec<String> = Vec::new();
+    let (mut keys, mut mistakes) = (DebugKeys::default(), Vec::new());
     for item in text.split(',').map(str::trim).filter(|it| !it.is_empty()) {
-        let setting: Option<(&str, Duration)> = item.split_once('=').and_then(|(key, value)| {
+        let setting = item.split_once('=').and_then(|(key, value)| {
             let millis: u64 = value.trim().parse().ok().filter(|&millis| millis > 0)?;
             Some((key.trim(), Duration::from_millis(millis)))
         });
@@ -61,26 +65,18 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
 }
 
 /// A value that is not understood refuses, since whoever set it most likely meant to.
-#[cfg_attr(
-    not(all(
-        feature = "stacks",
-        not(gmp_no_stacks),
-        target_os = "linux",
-        target_arch = "x86_64"
-    )),
-    allow(dead_code)
+#[allow(
+    dead_code,
+    reason = "only a build that takes stacks can be attached to"
 )]
 pub(super) fn allows_attaching() -> bool {
-    static WARNED: Once = Once::new();
     let value = variable("GMP_ATTACH").unwrap_or_default();
     let allows = value.is_empty() || value == "1";
     if !allows && value != "0" {
-        WARNED.call_once(|| {
-            print_line(&format!(
-                "gmp: warning: taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
+        warn_once!(
+            "taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
                  The valid values are 0 and 1."
-            ));
-        });
+        );
     }
     allows
 }
@@ -96,7 +92,7 @@ pub(super) fn trace_output() -> io::Result<Option<Output>> {
         return Ok(None);
     }
     loop {
-        let created: io::Result<Output> = match TAKEN.fetch_add(1, Relaxed) + 1 {
+        let created = match TAKEN.fetch_add(1, Relaxed) + 1 {
             1 => Output::create(&path),
             // A device or a pipe has no siblings.
             _ if path.metadata().is_ok_and(|found| !found.is_file()) => return Ok(None),

@@ -7,7 +7,6 @@ use super::{Frame, Stack, short_site};
 use crate::explore::{self, Namer};
 use crate::runtime::Handle;
 use crate::sched::{self, Sched};
-use crate::sys::stack::Sample;
 
 pub(super) fn offer(sched: &Arc<Sched>) {
     let Some(explorer) = explore::explorer() else {
@@ -25,10 +24,7 @@ pub(super) fn offer(sched: &Arc<Sched>) {
 
 /// The innermost line outside gmp and std. If that is a dependency's, the program's own follows.
 fn line(addresses: Arc<[usize]>) -> Option<String> {
-    let stack = Stack::new(Sample {
-        addresses,
-        futex: None,
-    });
+    let stack = Stack::new(addresses.into());
     let innermost = stack.frames().iter().find_map(Frame::place)?;
     Some(match stack.own_frames().find_map(Frame::place) {
         Some(own) if own != innermost => format!("{innermost} (from {own})"),

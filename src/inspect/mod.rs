@@ -54,4 +54,4 @@ use frame::{OneLine, short_site};
 use stack::Stack;
 pub use stall::Stall;
 pub use watcher::StallKind;
-use watcher::{Finding, Listener, Stage};
+use watcher::{Finding, Stage};

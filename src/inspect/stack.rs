@@ -1,8 +1,7 @@
 //! A stack with names. Naming is slow, so it is left to the first thread that needs it.
 
 use std::cell::Cell;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -23,8 +22,7 @@ const INNERMOST_WITHOUT_OWN: usize = 10;
 const MOST_ORIGINS: usize = 4;
 
 /// The frames at each address that has been named. The program's code bounds it.
-static NAMED: Mutex<HashMap<usize, Arc<[Frame]>, BuildHasherDefault<DefaultHasher>>> =
-    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
+static NAMED: Mutex<BTreeMap<usize, Arc<[Frame]>>> = Mutex::new(BTreeMap::new());
 
 /// The threads that are reading debug information.
 static NAMING: AtomicUsize = AtomicUsize::new(0);
@@ -80,12 +78,7 @@ impl Stack {
 
     fn named(&self) -> &Named {
         self.named.get_or_init(|| {
-            let all: Vec<_> = self
-                .sample
-                .addresses
-                .iter()
-                .map(|&it| frames_at(it))
-                .collect();
+            let all = Vec::from_iter(self.sample.addresses.iter().copied().map(frames_at));
             let all = || all.iter().flat_map(|frames| frames.iter());
             Named {
                 frames: all().filter(|it| !it.is_folded()).cloned().collect(),

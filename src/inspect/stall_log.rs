@@ -1,6 +1,6 @@
 //! What `GMP_DEBUG=stalls` prints: the first stall with each stack at once, and then summaries.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ struct Group {
 #[derive(Default)]
 struct Log {
     groups: BTreeMap<(Site, String), Group>,
-    advised: Vec<String>,
+    advised: BTreeSet<String>,
 }
 
 /// Gives `write` each report, which may have several lines, until no more findings can come.
@@ -55,11 +55,7 @@ impl Log {
             Ok(stack) => format!("gmp: note: {}.", stack.advice()?),
             Err(why) => format!("gmp: note: Stacks are missing, because {}.", (*why)?),
         };
-        if self.advised.contains(&advice) {
-            return None;
-        }
-        self.advised.push(advice.clone());
-        Some(advice)
+        self.advised.insert(advice.clone()).then_some(advice)
     }
 
     fn note(&mut self, finding: Finding) {

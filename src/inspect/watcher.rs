@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::SyncSender;
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
@@ -17,6 +17,9 @@ use crate::observe::{Reading, Site, Span, TaskId, ThreadRecord, names, thread};
 use crate::sched::Sched;
 use crate::sys::Activity;
 use crate::sys::stack::{Missing, Sampler};
+
+/// Findings that may wait for their reader. It misses further ones.
+pub(super) const BACKLOG: usize = 4096;
 
 /// A poll's time counts from the first look that sees it, so this sets how exact that is.
 const LOOKS_PER_THRESHOLD: u32 = 4;
@@ -73,10 +76,9 @@ impl Finding {
     }
 }
 
-/// Wants to hear of polls longer than `threshold`. It misses those that find its channel full.
-pub(super) struct Listener {
-    pub(super) threshold: Duration,
-    pub(super) findings: SyncSender<Finding>,
+struct Watcher {
+    threshold: Duration,
+    findings: SyncSender<Finding>,
 }
 
 /// A poll that was in progress at the last look.
@@ -92,45 +94,60 @@ struct Suspect {
 /// The suspects, by the number of their thread.
 type Suspects = HashMap<u32, Suspect>;
 
-/// Starts a watcher. It ends when it is stopped, or when the runtime has shut down.
-pub(super) fn start(sched: &Arc<Sched>, listeners: Vec<Listener>) -> io::Result<Background> {
-    let sched = sched.clone();
-    Background::spawn("gmp-stalls", move |own| watch(&sched, &listeners, own))
+/// Starts a watcher for polls longer than `threshold`. It ends when it is stopped, or when the
+/// runtime has shut down.
+pub(super) fn start(
+    sched: &Arc<Sched>,
+    threshold: Duration,
+    findings: SyncSender<Finding>,
+) -> io::Result<Background> {
+    let (sched, watcher) = (
+        sched.clone(),
+        Watcher {
+            threshold,
+            findings,
+        },
+    );
+    Background::spawn("gmp-stalls", move |own| watcher.watch(&sched, own))
 }
 
-fn watch(sched: &Sched, listeners: &[Listener], own: &Background) {
-    let shortest = listeners.iter().map(|it| it.threshold).min();
-    let pause = (shortest.unwrap_or_default() / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
-    let mut suspects = Vec::from_iter(listeners.iter().map(|_| Suspects::new()));
-    let (mut sampler, waker) = (Sampler::default(), own.waker());
-    let (mut last_count, mut quiet_looks) = (0, 0_u32);
-    // It asks to be woken one look before it sleeps, so that a poll either wakes it or is seen.
-    while own.pause(match quiet_looks > QUIET_LOOKS {
-        true => LONGEST_SLEEP.max(pause),
-        false => pause,
-    }) && !sched.observer.closed.load(Relaxed)
-    {
-        let (mut polls, count) = thread::in_spans(sched.id.get());
-        polls.retain(|(_, reading)| reading.span.work.can_stall());
-        for (listener, suspects) in listeners.iter().zip(&mut suspects) {
-            listener.look(&polls, suspects, &mut sampler);
-        }
-        let is_quiet = mem::replace(&mut last_count, count) == count && polls.is_empty();
-        quiet_looks = if is_quiet {
-            quiet_looks.saturating_add(1)
-        } else {
-            0
-        };
-        if quiet_looks >= QUIET_LOOKS {
-            sched.observer.wake_at_next_poll(&waker);
-        }
-    }
-    for (listener, suspects) in listeners.iter().zip(&mut suspects) {
-        listener.look(&[], suspects, &mut sampler);
-    }
+/// Starts a watcher, and a thread with that name that reads its findings until it has ended.
+pub(super) fn with_reader(
+    sched: &Arc<Sched>,
+    threshold: Duration,
+    name: &str,
+    read: impl FnOnce(Receiver<Finding>) + Send + 'static,
+) -> io::Result<[Background; 2]> {
+    let (findings, found) = mpsc::sync_channel(BACKLOG);
+    let reader = Background::spawn(name, move |_| read(found))?;
+    Ok([start(sched, threshold, findings)?, reader])
 }
 
-impl Listener {
+impl Watcher {
+    fn watch(&self, sched: &Sched, own: &Background) {
+        let period = (self.threshold / LOOKS_PER_THRESHOLD).max(SHORTEST_PAUSE);
+        let (mut suspects, mut sampler) = (Suspects::new(), Sampler::default());
+        let (mut last_count, mut quiet_looks, mut pause) = (0, 0_u32, period);
+        let waker = own.waker();
+        while own.pause(pause) && !sched.observer.closed.load(Relaxed) {
+            let (mut polls, count) = thread::in_spans(sched.id.get());
+            polls.retain(|(_, reading)| reading.span.work.can_stall());
+            self.look(&polls, &mut suspects, &mut sampler);
+            if mem::replace(&mut last_count, count) != count || !polls.is_empty() {
+                (quiet_looks, pause) = (0, period);
+            } else if quiet_looks < QUIET_LOOKS {
+                quiet_looks += 1;
+            } else {
+                pause = LONGEST_SLEEP.max(period);
+            }
+            // It asks one look before it sleeps, so that a poll either wakes it or is seen.
+            if quiet_looks == QUIET_LOOKS {
+                sched.observer.wake_at_next_poll(&waker);
+            }
+        }
+        self.look(&[], &mut suspects, &mut sampler);
+    }
+
     fn look(
         &self,
         polls: &[(Arc<ThreadRecord>, Reading)],

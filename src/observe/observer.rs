@@ -2,15 +2,13 @@
 
 use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 use std::task::Waker;
 
-use crossbeam_utils::CachePadded;
-
-use super::buffer::{self, Entry, Recorded};
-use super::thread::{OwnRecord, Scope};
+use super::buffer::{Buffers, Entry};
 use super::{Counters, Event, Span, names};
+use crate::on_drop::OnDrop;
 use crate::primitive::lock;
 
 /// A timeline is being recorded.
@@ -21,12 +19,8 @@ const WATCHER_SLEEPS: u8 = 2;
 
 #[derive(Default)]
 pub(crate) struct Observer {
-    runtime: u64,
     flags: AtomicU8,
-    /// Tells the recording that is on from all others of the process, or is zero.
-    recording: AtomicU64,
-    /// How many more of its records may wait in memory.
-    pub(crate) room: CachePadded<AtomicUsize>,
+    pub(crate) buffers: Buffers,
     sleeping_watchers: Mutex<Vec<Waker>>,
     /// The runtime has shut down, so its readers end.
     pub(crate) closed: AtomicBool,
@@ -35,13 +29,6 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
-    pub(crate) fn new(runtime: u64) -> Observer {
-        Observer {
-            runtime,
-            ..Observer::default()
-        }
-    }
-
     /// Reports an event: to the counters of the P that the caller holds, and to any timeline. It
     /// runs no user code and waits for no I/O, so it may be called under a lock.
     #[inline(always)]
@@ -49,7 +36,7 @@ impl Observer {
         if let Some(counters) = counters.into() {
             counters.count(event);
         }
-        if event.is_on_timelines() && self.recording().is_some() {
+        if event.is_on_timelines() && self.is_recording() {
             self.record(event);
         }
     }
@@ -57,7 +44,7 @@ impl Observer {
     #[cold]
     #[inline(never)]
     fn record(&self, event: Event) {
-        buffer::push(&OwnRecord::get(self.runtime), self, Entry::Event(event), 1);
+        self.buffers.push(Entry::Event(event), 1, None);
     }
 
     /// The one test that a poll makes. If it is true, the poll calls [`Self::note_span`].
@@ -66,19 +53,15 @@ impl Observer {
         self.flags.load(Relaxed) != 0
     }
 
-    /// Reports a span that has just begun in `scope`, on the P that `p` names.
+    /// Reports a span that has just begun, on the P that `p` names. Dropping the result ends it.
     #[cold]
-    pub(crate) fn note_span(
-        &self,
-        scope: &Scope,
-        span: Span,
-        p: Option<usize>,
-    ) -> Option<Recorded> {
+    pub(crate) fn note_span(&self, span: Span, p: Option<usize>) -> Option<impl Sized> {
         self.wake_watchers();
-        self.recording()?;
-        let (own, name) = (scope.own.clone(), span.task.and_then(names::get));
-        let recording = buffer::push(&own, self, Entry::Begin { span, name, p }, 2)?;
-        Some(Recorded { own, recording })
+        let name = self.is_recording().then(|| names::get(span.task?))?;
+        let recording = Some(self.buffers.push(Entry::Begin(span, name, p), 2, None)?);
+        Some(OnDrop(move || {
+            _ = self.buffers.push(Entry::End, 0, recording)
+        }))
     }
 
     /// For a poll that begins or goes on.
@@ -99,23 +82,21 @@ impl Observer {
     }
 
     #[inline(always)]
-    pub(super) fn recording(&self) -> Option<u64> {
-        Some(self.recording.load(Relaxed)).filter(|&it| it != 0)
+    fn is_recording(&self) -> bool {
+        self.buffers.recording.load(Relaxed) != 0
     }
 
-    /// Has the threads keep their events, up to `room` in all. Returns the number of their buffers.
-    /// Any earlier recording has stopped.
-    pub(crate) fn start_recording(&self, room: usize) -> u64 {
+    /// Has the threads keep their events, up to `room` in all. Any earlier recording has stopped.
+    pub(crate) fn start_recording(&self, room: usize) {
         static STARTED: AtomicU64 = AtomicU64::new(0);
         let recording = STARTED.fetch_add(1, Relaxed) + 1;
-        self.room.store(room, Relaxed);
-        self.recording.store(recording, Relaxed);
+        self.buffers.room.store(room, Relaxed);
+        self.buffers.recording.store(recording, Relaxed);
         self.flags.fetch_or(RECORDS, Relaxed);
-        recording
     }
 
     pub(crate) fn stop_recording(&self) {
         self.flags.fetch_and(!RECORDS, Relaxed);
-        self.recording.store(0, Relaxed);
+        self.buffers.recording.store(0, Relaxed);
     }
 }

@@ -5,24 +5,23 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 
-use super::buffer::Buffer;
 use super::slot::{Reading, Saved, Slot, Tag};
 use super::waits::Actor;
 use super::waits::question::PollRecord;
 use super::{Site, TaskId, Work};
+use crate::on_drop::OnDrop;
 use crate::primitive::lock;
 use crate::sys::{PerProcess, ThreadProbe, process_id};
 
 thread_local! {
     static OWN: RefCell<Option<OwnRecord>> = const { RefCell::new(None) };
-    /// Zero on a thread that has never been in a runtime.
+    /// Zero on a thread that has never been in a runtime or on a timeline.
     static NUMBER: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -34,10 +33,6 @@ pub(crate) struct ThreadRecord {
     pub(crate) probe: ThreadProbe,
     /// The futures of its `block_on` calls, the innermost last.
     pub(crate) roots: Mutex<Vec<Arc<Root>>>,
-    /// One for each timeline that it has an event in.
-    pub(crate) buffers: Mutex<Vec<Buffer>>,
-    /// It is set under the lock of `buffers`, after the thread's last event.
-    ended: AtomicBool,
 }
 
 /// The future of a `block_on`, from its first `Pending` on.
@@ -49,22 +44,23 @@ pub(crate) struct Root {
     pub(crate) record: PollRecord,
 }
 
-impl ThreadRecord {
-    pub(crate) fn has_ended(&self) -> bool {
-        self.ended.load(Relaxed)
-    }
-}
-
 fn list() -> MutexGuard<'static, Vec<Arc<ThreadRecord>>> {
     static LIST: PerProcess<Mutex<Vec<Arc<ThreadRecord>>>> = PerProcess::new();
     lock(LIST.get())
 }
 
-/// The live threads, and those that have ended with events that a timeline has yet to take.
+/// The threads that have not ended.
 pub(crate) fn all() -> Vec<Arc<ThreadRecord>> {
-    let mut list = list();
-    list.retain(|it| !it.has_ended() || !lock(&it.buffers).is_empty());
-    list.clone()
+    list().clone()
+}
+
+/// The calling thread's [`ThreadRecord::number`], whether or not it has a record.
+pub(super) fn number() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    if NUMBER.get() == 0 {
+        NUMBER.set(NEXT.fetch_add(1, Relaxed));
+    }
+    NUMBER.get()
 }
 
 /// The runtime's threads that are in a span, and a count that changes with each span of its threads.
@@ -97,14 +93,9 @@ struct Owner {
 }
 
 impl Drop for Owner {
+    /// It takes no lock of the record's. In a forked child, a thread of the parent may have that.
     fn drop(&mut self) {
-        let buffers = lock(&self.record.buffers);
-        self.record.ended.store(true, Relaxed);
-        let has_events = !buffers.is_empty();
-        drop(buffers);
-        if !has_events {
-            list().retain(|it| !Arc::ptr_eq(it, &self.record));
-        }
+        list().retain(|it| !Arc::ptr_eq(it, &self.record));
     }
 }
 
@@ -133,15 +124,11 @@ impl OwnRecord {
     }
 
     fn new(process: u32) -> OwnRecord {
-        static NUMBERED: AtomicU32 = AtomicU32::new(1);
-        NUMBER.set(NUMBERED.fetch_add(1, Relaxed));
         let record = Arc::new(ThreadRecord {
             slot: CachePadded::default(),
-            number: NUMBER.get(),
+            number: number(),
             probe: ThreadProbe::of_current_thread(),
             roots: Mutex::default(),
-            buffers: Mutex::default(),
-            ended: AtomicBool::new(false),
         });
         list().push(record.clone());
         OwnRecord(Rc::new(Owner {
@@ -171,7 +158,7 @@ impl OwnRecord {
 /// While this lives, the thread does one kind of work for one runtime. Scopes nest, and the span
 /// that an inner one has interrupted goes on when that is dropped.
 pub(crate) struct Scope {
-    pub(super) own: OwnRecord,
+    own: OwnRecord,
     pub(crate) work: Work,
     outer: Saved,
 }
@@ -184,10 +171,10 @@ impl Scope {
 
     /// Begins a span, which lasts as long as the result. The one before it has to have ended.
     #[inline(always)]
-    pub(crate) fn begin(&self, task: Option<TaskId>, site: Site) -> InSpan<'_> {
+    pub(crate) fn begin(&self, task: Option<TaskId>, site: Site) -> impl Sized {
         let slot = &self.own.record().slot;
         slot.begin(task, site);
-        InSpan(slot)
+        OnDrop(|| slot.end())
     }
 }
 
@@ -195,14 +182,5 @@ impl Drop for Scope {
     #[inline]
     fn drop(&mut self) {
         self.own.record().slot.restore(self.outer);
-    }
-}
-
-pub(crate) struct InSpan<'a>(&'a Slot);
-
-impl Drop for InSpan<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.end();
     }
 }

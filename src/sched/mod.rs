@@ -108,7 +108,6 @@ pub(crate) use shared::Sched;
 pub(crate) use shared::closures::{Blocking, Refused};
 pub(crate) use shared::current::{NoRuntime, RuntimeGuard, enter, with_current};
 pub(crate) use shared::meters::SeedFor;
-pub(crate) use shared::observe::Census;
 #[cfg(test)]
 #[allow(
     unused_imports,

@@ -126,10 +126,6 @@ pub(crate) use prefetch::prefetch;
 pub(crate) mod child;
 
 #[cfg(feature = "rt")]
-#[cfg_attr(unix, path = "claim/unix.rs")]
-#[cfg_attr(not(unix), path = "claim/other.rs")]
-mod claim;
-#[cfg(feature = "rt")]
 mod exit;
 #[cfg(feature = "rt")]
-pub(crate) use {claim::claim, claim::unclaim, exit::at_exit};
+pub(crate) use exit::at_exit;

@@ -317,9 +317,7 @@ impl Suite {
             let first = reported(test, &together.stdout);
             let verdict: &str = match first {
                 Some(verdict @ ("ok" | "ignored")) => verdict,
-                _ if Instant::now() < give_up => {
-                    alone(&run(&["--exact", test], self.timeout / 3)?)
-                }
+                _ if Instant::now() < give_up => alone(&run(&["--exact", test], self.timeout / 3)?),
                 _ => first.unwrap_or("not reached"),
             };
             if (first, verdict) == (Some("FAILED"), "ok") {

@@ -14,7 +14,6 @@
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +22,7 @@ use super::client::Client;
 use crate::inspect::stack::frames_at;
 use crate::inspect::{Frame, OneLine, Stack, short_site};
 use crate::observe::{Span, ThreadRecord, Work, names, thread};
-use crate::sys::stack::{Missing, Sample, Sampler, StackSignal};
+use crate::sys::stack::{Missing, Sampler, StackSignal};
 
 /// The CPU time between two samples of a thread. The kernel rounds each up to its next tick.
 const PERIOD: Duration = Duration::from_millis(5);
@@ -45,7 +44,7 @@ struct Label {
 struct Profile {
     sampler: Sampler,
     /// By the number of their thread.
-    signals: HashMap<u32, (Arc<ThreadRecord>, StackSignal<Label>)>,
+    signals: HashMap<u32, StackSignal<Label>>,
     /// Why a thread could not be sampled at the last look.
     missing: BTreeSet<Missing>,
     /// The number of each address.
@@ -73,28 +72,27 @@ impl Profile {
         for thread in thread::all() {
             if let Entry::Vacant(place) = self.signals.entry(thread.number) {
                 match sample(&thread) {
-                    Ok(signal) => _ = place.insert((thread, signal)),
-                    Err(why) => self.missing.extend((!thread.has_ended()).then_some(why)),
+                    Ok(signal) => _ = place.insert(signal),
+                    // Only a thread that has ended has no clock.
+                    Err(why) => self.missing.extend(thread.probe.cpu_time().map(|_| why)),
                 }
             }
         }
     }
 
     fn take_samples(&mut self) -> String {
-        let mut text = String::new();
-        self.signals.retain(|number, (thread, signal)| {
-            let has_ended = thread.has_ended();
+        let (mut text, alive) = (String::new(), thread::all());
+        self.signals.retain(|number, signal| {
             for (label, sample) in self.sampler.collect(signal) {
                 let (nanos, task) = (label.cpu.as_nanos(), label.task());
-                let _infallible = write!(text, "sample\t{number}\t{nanos}\t{task}");
+                text += &format!("sample\t{number}\t{nanos}\t{task}");
                 for &address in &*sample.addresses {
                     let new = self.addresses.len();
-                    let _infallible =
-                        write!(text, "\t{}", self.addresses.entry(address).or_insert(new));
+                    text += &format!("\t{}", self.addresses.entry(address).or_insert(new));
                 }
                 text.push('\n');
             }
-            !has_ended
+            alive.iter().any(|it| it.number == *number)
         });
         text
     }
@@ -108,8 +106,7 @@ impl Profile {
         for why in &self.missing {
             client.say(&format!("note\tStacks are missing, because {why}"))?;
         }
-        let (addresses, futex) = (self.addresses.keys().copied().collect(), None);
-        let advice = Stack::new(Sample { addresses, futex }).advice();
+        let advice = Stack::new(Arc::from_iter(self.addresses.keys().copied()).into()).advice();
         advice.map_or(Ok(()), |advice| client.say(&format!("note\t{advice}")))
     }
 }

@@ -21,10 +21,9 @@ use std::time::Duration;
 use super::client::Client;
 use super::{profile, runtimes};
 use crate::inspect::background::StopOnDrop;
-use crate::inspect::diagnostics::BACKLOG;
 use crate::inspect::dump::survey::Survey;
 use crate::inspect::timeline::{self, Output};
-use crate::inspect::{Background, Listener, stall_log, watcher};
+use crate::inspect::{Background, stall_log, watcher};
 use crate::sched::Sched;
 
 /// Rings whose client has not asked yet. Each takes a thread and four descriptors.
@@ -131,13 +130,9 @@ fn dump_each(client: &mut Client, thread: &Background) -> io::Result<()> {
 }
 
 fn stalls(client: &mut Client, millis: u64) -> io::Result<()> {
-    let (findings, found) = mpsc::sync_channel(BACKLOG);
+    let (findings, found) = mpsc::sync_channel(watcher::BACKLOG);
     let start = move |sched: &Arc<Sched>| {
-        let listener = Listener {
-            threshold: Duration::from_millis(millis),
-            findings: findings.clone(),
-        };
-        watcher::start(sched, vec![listener]).map(StopOnDrop)
+        watcher::start(sched, Duration::from_millis(millis), findings.clone()).map(StopOnDrop)
     };
     let watchers: Vec<StopOnDrop> = runtimes().iter().map(start).collect::<io::Result<_>>()?;
     let mut copy = client.clone();
@@ -154,9 +149,7 @@ fn stalls(client: &mut Client, millis: u64) -> io::Result<()> {
 fn trace(client: &mut Client, id: u64) -> io::Result<()> {
     let found = runtimes().into_iter().find(|it| it.id.get() == id);
     let sched = found.ok_or_else(|| io::Error::other("that runtime has shut down"))?;
-    let writer = timeline::start(&sched, || {
-        Ok(Output::Client(Box::new(client.with_ok_first())))
-    })?;
+    let writer = timeline::start(&sched, || Ok(Output::client(client.with_ok_first())))?;
     client.wait_for_the_end();
     timeline::stop(&sched, Some(&writer))
 }

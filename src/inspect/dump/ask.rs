@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::group::{TaskState, Wait};
 use crate::inspect::{Background, Stack};
 use crate::observe::thread::Root;
-use crate::observe::waits::question::{Askable, PollRecord, Question, RawWait};
+use crate::observe::waits::question::{PollRecord, Question, RawWait};
 use crate::sched::{GRef, GState};
-use crate::sys::stack::Sample;
 
 /// Tasks that are woken together. The program's own work queues behind no more than these.
 const BATCH: usize = 128;
@@ -34,23 +34,14 @@ pub(super) enum Subject {
     Root(Arc<Root>),
 }
 
-impl Askable for Subject {
-    fn record(&self) -> &PollRecord {
-        match self {
-            Subject::G(g) => &g.meta().record,
-            Subject::Root(root) => &root.record,
-        }
-    }
-
-    fn wake(&self) {
-        match self {
-            Subject::G(g) => g.waker().wake_by_ref(),
-            Subject::Root(root) => root.waker.wake_by_ref(),
-        }
-    }
-}
-
 impl Subject {
+    pub(super) fn parts(&self) -> (&PollRecord, &Waker) {
+        match self {
+            Subject::G(g) => (&g.meta().record, g.waker()),
+            Subject::Root(root) => (&root.record, &root.waker),
+        }
+    }
+
     /// `None` if it has ended. Only its thread can tell that a root is being polled.
     pub(super) fn state(&self) -> Option<TaskState> {
         match self {
@@ -90,7 +81,7 @@ impl Asker {
     pub(super) fn ask(&mut self, subjects: &[&Subject]) -> Vec<Option<Vec<Wait>>> {
         let mut answers = vec![None; subjects.len()];
         let mut unasked = subjects.iter().copied().enumerate();
-        let mut open: Vec<(usize, Question<'_, Subject>)> = Vec::new();
+        let mut open: Vec<(usize, Question<'_>)> = Vec::new();
         let (mut batch_start, mut since_batch, mut since_answer) = (0, 0, 0);
         while Instant::now() < self.deadline && !self.thread.is_stopped() {
             let batch_is_over = since_batch >= PAUSES_PER_BATCH
@@ -98,7 +89,7 @@ impl Asker {
             if batch_is_over && unasked.len() > 0 {
                 (batch_start, since_batch) = (subjects.len() - unasked.len(), 0);
                 let batch = unasked.by_ref().take(BATCH);
-                open.extend(batch.map(|(index, subject)| (index, Question::ask(subject, 1))));
+                open.extend(batch.map(|(index, it)| (index, Question::ask(it.parts(), 1))));
                 since_answer = 0;
             } else if batch_is_over
                 && (since_answer >= MOST_PAUSES
@@ -124,8 +115,7 @@ impl Asker {
     /// The waits of each subject's polls during [`ROUNDS`] rounds. In each round every subject
     /// makes a whole poll, and one that fails to has no waits.
     pub(super) fn follow(&mut self, subjects: &[&Subject]) -> Vec<Vec<Vec<Wait>>> {
-        let ask = |&subject| Question::ask(subject, 0);
-        let questions: Vec<_> = subjects.iter().map(ask).collect();
+        let questions = Vec::from_iter(subjects.iter().map(|it| Question::ask(it.parts(), 0)));
         let mut followed = Vec::from_iter(0..subjects.len());
         let mut begun = vec![0; subjects.len()];
         for _ in 0..ROUNDS {
@@ -152,18 +142,13 @@ impl Asker {
         questions.into_iter().enumerate().map(answers).collect()
     }
 
-    fn waits(&mut self, question: Question<'_, Subject>) -> Vec<Vec<Wait>> {
+    fn waits(&mut self, question: Question<'_>) -> Vec<Vec<Wait>> {
         let mut wait = |RawWait { addresses, reason }| {
-            let stack = self.stacks.entry(addresses).or_insert_with_key(|it| {
-                Stack::new(Sample {
-                    addresses: it.clone(),
-                    futex: None,
-                })
-            });
-            Wait {
-                stack: stack.clone(),
-                reason,
-            }
+            let known = self.stacks.entry(addresses);
+            let stack = known
+                .or_insert_with_key(|it| Stack::new(it.clone().into()))
+                .clone();
+            Wait { stack, reason }
         };
         let polls = question.into_answers().into_iter();
         (polls.map(|waits| waits.into_iter().map(&mut wait).collect())).collect()
@@ -175,7 +160,7 @@ impl Asker {
 mod tests {
     use std::panic::Location;
     use std::sync::mpsc;
-    use std::task::{Wake, Waker};
+    use std::task::Wake;
     use std::thread;
 
     use super::*;

@@ -2,30 +2,24 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use async_task::{Runnable, Task};
 
 use super::Dump;
 use super::survey::Survey;
-use crate::inspect::Background;
 use crate::inspect::background::StopOnDrop;
-use crate::primitive::lock;
 
 /// The future of an awaited [`Dump`].
 ///
 /// The dump begins at the first poll. Dropping the future stops it.
 #[must_use = "futures do nothing unless polled"]
 pub struct DumpFuture {
-    /// Until the first poll.
-    plain: Option<Dump>,
-    outcome: Arc<Mutex<Outcome>>,
+    plain: Dump,
+    /// From the first poll on. It never waits, so its thread runs it once.
+    work: Option<Task<Option<Survey>>>,
     thread: StopOnDrop,
-}
-
-#[derive(Default)]
-struct Outcome {
-    dump: Option<Dump>,
-    waker: Option<Waker>,
 }
 
 /// With the feature `taskdump`, a `Dump` is itself a future.
@@ -40,10 +34,11 @@ impl IntoFuture for Dump {
 }
 
 impl DumpFuture {
-    pub(super) fn new(plain: Dump) -> DumpFuture {
+    pub(super) fn new(mut plain: Dump) -> DumpFuture {
+        plain.survey = None;
         DumpFuture {
-            plain: Some(plain),
-            outcome: Arc::default(),
+            plain,
+            work: None,
             thread: StopOnDrop::default(),
         }
     }
@@ -53,31 +48,21 @@ impl Future for DumpFuture {
     type Output = Dump;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Dump> {
-        let (plain, shared) = (self.plain.take(), self.outcome.clone());
-        let mut outcome = lock(&self.outcome);
-        outcome.waker = Some(cx.waker().clone());
-        let Some(mut plain) = plain else {
-            return outcome.dump.take().map_or(Poll::Pending, Poll::Ready);
-        };
-        let mut dump = plain.clone();
-        let work = move |thread: &Background| {
-            let survey = dump
-                .sched
-                .0
-                .upgrade()
-                .and_then(|it| Survey::take(&it, thread));
-            dump.survey = Some(Arc::new(survey.unwrap_or_default()));
-            let mut outcome = lock(&shared);
-            outcome.dump = Some(dump);
-            let waker = outcome.waker.take();
-            drop(outcome);
-            waker.into_iter().for_each(Waker::wake);
-        };
-        if self.thread.0.clone().start("gmp-dump", work).is_ok() {
-            return Poll::Pending;
+        let this = &mut *self;
+        if this.work.is_none() {
+            let (sched, thread) = (this.plain.sched.0.clone(), this.thread.0.clone());
+            let survey = async move { Survey::take(&*sched.upgrade()?, &thread) };
+            let (run, work) = async_task::spawn(survey, drop::<Runnable>);
+            if this.thread.0.start("gmp-dump", |_| _ = run.run()).is_err() {
+                return Poll::Ready(this.plain.clone());
+            }
+            this.work = Some(work);
         }
-        plain.survey = None;
-        Poll::Ready(plain)
+        let work = this.work.as_mut().expect("it has just been set");
+        Pin::new(work).poll(cx).map(|survey| Dump {
+            survey: Some(Arc::new(survey.unwrap_or_default())),
+            ..this.plain.clone()
+        })
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) mod survey;
 mod taskdump;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
@@ -115,30 +115,22 @@ impl Handle {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn dump(&self) -> Dump {
-        let alive: usize = self.sched.alive();
-        let mut by_address: HashMap<*const Location<'static>, SpawnSite> = HashMap::new();
+        let (alive, mut by_line) = (self.sched.alive(), BTreeMap::new());
         self.sched.visit_gs(|site, id, state| {
-            let group: &mut SpawnSite = by_address.entry(site).or_insert(SpawnSite::new(site));
+            // The line comes first, since it is far quicker to compare than a file's name.
+            let known = by_line.entry((site.line(), site.column(), site.file()));
+            let group = known.or_insert_with(|| SpawnSite::new(site));
             *match state {
                 GState::Waiting => &mut group.waiting,
                 GState::Runnable => &mut group.runnable,
                 GState::Running => &mut group.running,
             } += 1;
-            let wanted: bool = group.names.len() < MOST_NAMES;
-            group.add_names(wanted.then(|| names::get(id)).flatten());
+            if group.names.len() < MOST_NAMES {
+                let new = names::get(id).filter(|it| !group.names.contains(it));
+                group.names.extend(new);
+            }
         });
-        // One line of generic code can have several addresses.
-        let mut by_line: HashMap<Site, SpawnSite> = HashMap::new();
-        for part in by_address.into_values() {
-            let whole: &mut SpawnSite = by_line
-                .entry(part.site)
-                .or_insert(SpawnSite::new(part.site));
-            whole.waiting += part.waiting;
-            whole.runnable += part.runnable;
-            whole.running += part.running;
-            whole.add_names(part.names);
-        }
-        let mut sites: Vec<SpawnSite> = by_line.into_values().collect();
+        let mut sites = Vec::from_iter(by_line.into_values());
         sites.sort_by_key(|it| (Reverse(it.tasks()), it.site));
         let started: usize = sites.iter().map(SpawnSite::tasks).sum();
         Dump {
@@ -189,14 +181,6 @@ impl SpawnSite {
             runnable: 0,
             running: 0,
             names: Vec::new(),
-        }
-    }
-
-    fn add_names(&mut self, names: impl IntoIterator<Item = Arc<str>>) {
-        for name in names {
-            if self.names.len() < MOST_NAMES && !self.names.contains(&name) {
-                self.names.push(name);
-            }
         }
     }
 

@@ -77,11 +77,9 @@ impl<F: Future> Future for ShownRoot<'_, F> {
         let polled = {
             let scope = shown.own.clone().enter(sched.id.get(), work);
             let _in_span = scope.begin(task, site);
-            let _recorded = (sched.observer.is_on() && work == Work::RootPoll).then(|| {
-                sched
-                    .observer
-                    .note_span(&scope, Span { work, task, site }, None)
-            });
+            let is_noted = sched.observer.is_on() && work == Work::RootPoll;
+            let _recorded =
+                is_noted.then(|| sched.observer.note_span(Span { work, task, site }, None));
             let _inside = shown.span.enter();
             match &shown.root {
                 Some(root) if !root.record.begin_poll_unless_asked() => root

@@ -10,7 +10,6 @@ use super::busy::{self, Busy};
 use super::deadlock::{self, Deadlock};
 use super::group::{self, Seen, TaskGroup, TaskKind, TaskState, Wait};
 use crate::inspect::{Background, Stack};
-use crate::observe::waits::question::Askable;
 use crate::observe::waits::{Actor, ON, WaitKind, coarse};
 use crate::observe::{Site, Span, Work, names, thread};
 use crate::primitive::lock;
@@ -141,7 +140,7 @@ impl Survey {
             (Subject::G(g), seen)
         });
         let with_state = |(subject, mut seen): (Subject, Seen)| {
-            (seen.state, seen.age) = (subject.state()?, subject.record().age());
+            (seen.state, seen.age) = (subject.state()?, subject.parts().0.age());
             Some((subject, seen))
         };
         roots.chain(gs).filter_map(with_state).collect()

@@ -3,10 +3,13 @@
 //! The format lets the closing bracket be missing, and only whole lines are handed to the OS. So
 //! the file can be read at any moment. `docs/debugging.md` lists the events, and `cargo gmp view`
 //! reads them.
+//!
+//! A slice takes one line if it ends before the next flush and has no slice inside it. Otherwise it
+//! takes one for each end, so that a task which never returns is in the file.
 
-use std::{io, mem};
-
-use super::output::Output;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::mem;
 
 /// Raised when a reader of earlier files would misread a new one.
 const VERSION: u64 = 1;
@@ -21,28 +24,10 @@ const WRITE_SIZE: usize = 1 << 16;
 
 /// A track. The format groups tracks by process and names them by thread, so the Ps and the Ms
 /// each pass for a process.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     P(usize),
-    M(u64),
-}
-
-impl Lane {
-    /// Viewers take ids for the OS's, so none is zero and no two threads share one.
-    fn pid_and_tid(self) -> (u64, u64) {
-        match self {
-            Lane::P(p) => (1, 100 + p as u64),
-            Lane::M(m) => (2, 100_000 + m),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Phase {
-    /// A slice that lasted so many nanoseconds.
-    Whole(u64),
-    Begin,
-    Mark,
+    M(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -52,127 +37,190 @@ pub(super) enum Value<'a> {
     Text(&'a str),
 }
 
-impl From<Option<u64>> for Value<'_> {
-    fn from(number: Option<u64>) -> Self {
-        number.map_or(Value::Absent, Value::Number)
+/// The middle of an event's line: all but its phase, its track and its time.
+pub(super) struct Fields(Vec<u8>);
+
+impl Fields {
+    pub(super) fn new(name: &str, category: &str, details: &[(&str, Value<'_>)]) -> Fields {
+        let mut fields = Fields(Vec::with_capacity(256));
+        fields.raw("\"name\":").string(name);
+        fields.raw(",\"cat\":\"").raw(category).raw("\",\"args\":{");
+        let mut gap = "\"";
+        for &(key, value) in details {
+            match value {
+                Value::Absent => continue,
+                Value::Number(number) => fields.raw(gap).raw(key).raw("\":").number(number),
+                Value::Text(text) => fields.raw(gap).raw(key).raw("\":").string(text),
+            };
+            gap = ",\"";
+        }
+        fields.raw("}");
+        fields
+    }
+
+    /// Makes a slice one end of an arrow: `flow_out` or `flow_in`.
+    pub(super) fn arrow(&mut self, arrow: u64, end: &str) {
+        self.raw(",\"bind_id\":").number(arrow);
+        self.raw(",\"").raw(end).raw("\":true");
+    }
+
+    fn raw(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    fn number(&mut self, mut number: u64) -> &mut Self {
+        let start = self.0.len();
+        while number > 0 || self.0.len() == start {
+            self.0.push(b'0' + (number % 10) as u8);
+            number /= 10;
+        }
+        self.0[start..].reverse();
+        self
+    }
+
+    fn micros(&mut self, nanos: u64) -> &mut Self {
+        self.number(nanos / 1000).raw(".");
+        let digit = |unit: u64| b'0' + (nanos / unit % 10) as u8;
+        self.0.extend([100, 10, 1].map(digit));
+        self
+    }
+
+    fn string(&mut self, text: &str) -> &mut Self {
+        self.0.push(b'"');
+        for byte in text.bytes() {
+            match byte {
+                b'"' | b'\\' => self.0.extend([b'\\', byte]),
+                ..b' ' => self.0.extend(format!("\\u{byte:04x}").bytes()),
+                _ => self.0.push(byte),
+            }
+        }
+        self.raw("\"")
     }
 }
 
 /// Times are given in nanoseconds, and written in the format's microseconds.
 pub(super) struct Json {
-    file: Output,
+    file: Box<dyn Write + Send>,
     /// What has not been written yet.
     text: Vec<u8>,
-    /// Where in `text` the latest line begins.
-    line: usize,
     /// The bytes that the file may still take.
     room: usize,
     /// A line has not fitted. It and all later ones are left out.
-    is_full: bool,
+    pub(super) is_full: bool,
+    /// Each lane's innermost open slice and its start, if that has no line yet.
+    held_back: BTreeMap<Lane, (u64, Fields)>,
     /// The lane of each slice that has begun in the file, and not ended.
     unfinished: Vec<Lane>,
 }
 
 impl Json {
-    pub(super) fn new(file: Output, room: usize) -> Json {
-        let mut json: Json = Json {
+    pub(super) fn new(file: Box<dyn Write + Send>, room: usize) -> Json {
+        let mut json = Json {
             file,
             text: b"[\n".to_vec(),
-            line: 0,
             room,
             is_full: false,
+            held_back: BTreeMap::new(),
             unfinished: Vec::new(),
         };
-        let process: Value<'_> = Value::Number(std::process::id().into());
-        json.open("gmp_trace", "M", Lane::P(0));
-        json.close(&[("version", Value::Number(VERSION)), ("process", process)]);
-        for (lane, name) in [(Lane::P(0), "Ps"), (Lane::M(0), "Ms")] {
-            json.open("process_name", "M", lane);
-            json.close(&[("name", Value::Text(name))]);
-        }
+        let process = Value::Number(std::process::id().into());
+        let details = [("version", Value::Number(VERSION)), ("process", process)];
+        json.line("M", Lane::P(0), 0, Fields::new("gmp_trace", "", &details));
+        json.name("process_name", Lane::P(0), "Ps");
+        json.name("process_name", Lane::M(0), "Ms");
         json
     }
 
-    pub(super) fn name_lane(&mut self, lane: Lane, name: &str) {
-        self.open("thread_name", "M", lane);
-        self.close(&[("name", Value::Text(name))]);
+    /// `what` is `process_name` or `thread_name`.
+    pub(super) fn name(&mut self, what: &str, lane: Lane, name: &str) {
+        let fields = Fields::new(what, "", &[("name", Value::Text(name))]);
+        self.line("M", lane, 0, fields);
     }
 
-    /// A slice or a mark. `arrow` is the one that points at it.
-    pub(super) fn event(
-        &mut self,
-        lane: Lane,
-        (name, category): (&str, &str),
-        phase: Phase,
-        at: u64,
-        arrow: Option<u64>,
-        details: &[(&str, Value<'_>)],
-    ) {
-        let letter: &str = match phase {
-            Phase::Whole(_) => "X",
-            Phase::Begin => "B",
-            Phase::Mark => "i",
+    pub(super) fn begin(&mut self, lane: Lane, at: u64, fields: Fields) {
+        if let Some(outer) = self.held_back.insert(lane, (at, fields)) {
+            self.write_beginning(lane, outer);
+        }
+    }
+
+    fn write_beginning(&mut self, lane: Lane, (since, fields): (u64, Fields)) {
+        self.line("B", lane, since, fields);
+        self.unfinished.extend((!self.is_full).then_some(lane));
+    }
+
+    pub(super) fn is_open(&self, lane: Lane) -> bool {
+        self.held_back.contains_key(&lane) || self.unfinished.contains(&lane)
+    }
+
+    /// Ends the lane's innermost slice, if it has an open one.
+    pub(super) fn end(&mut self, lane: Lane, at: u64) {
+        if let Some((since, fields)) = self.held_back.remove(&lane) {
+            self.slice(lane, since, at, fields);
+        } else if let Some(index) = self.unfinished.iter().position(|&it| it == lane) {
+            self.line("E", lane, at, Fields(b"\"args\":{}".to_vec()));
+            if !self.is_full {
+                self.unfinished.swap_remove(index);
+            }
+        }
+    }
+
+    pub(super) fn slice(&mut self, lane: Lane, since: u64, until: u64, mut fields: Fields) {
+        fields.raw(",\"dur\":").micros(until.saturating_sub(since));
+        self.line("X", lane, since, fields);
+    }
+
+    pub(super) fn line(&mut self, phase: &str, lane: Lane, at: u64, mut fields: Fields) {
+        // Viewers take ids for the OS's, so none is zero and no two threads share one.
+        let (pid, tid) = match lane {
+            Lane::P(p) => (1, 100 + p as u64),
+            Lane::M(m) => (2, 100_000 + m as u64),
         };
-        self.open(name, letter, lane);
-        self.raw(",\"cat\":\"").raw(category).raw("\"");
-        self.raw(",\"ts\":").micros(at);
-        if let Phase::Whole(length) = phase {
-            self.raw(",\"dur\":").micros(length);
-        }
-        if let Some(arrow) = arrow {
-            self.raw(",\"bind_id\":").number(arrow);
-            self.raw(",\"flow_in\":true");
-        }
-        self.close(details);
-        if matches!(phase, Phase::Begin) && !self.is_full {
-            self.unfinished.push(lane);
+        fields.raw(",\"pid\":").number(pid);
+        fields.raw(",\"tid\":").number(tid);
+        fields.raw(",\"ts\":").micros(at).raw("},\n");
+        // This line may begin a slice, and two more lines end the file.
+        let ending = (self.unfinished.len() + 3) * ENDING_LINE;
+        let parts = [b"{\"ph\":\"", phase.as_bytes(), b"\",", &fields.0];
+        let length: usize = parts.iter().map(|it| it.len()).sum();
+        self.is_full |= self.text.len() + length + ending > self.room;
+        if !self.is_full {
+            parts.iter().for_each(|it| self.text.extend_from_slice(it));
         }
     }
 
-    /// Ends the innermost slice that has only begun.
-    pub(super) fn end(&mut self, lane: Lane, at: u64, details: &[(&str, Value<'_>)]) {
-        self.open("", "E", lane);
-        self.raw(",\"ts\":").micros(at);
-        self.close(details);
-        let begun = self.unfinished.iter().position(|&it| it == lane);
-        if let Some(index) = begun.filter(|_| !self.is_full) {
-            self.unfinished.swap_remove(index);
+    fn count_dropped(&mut self, at: u64, dropped: u64) {
+        let fields = Fields::new("dropped", "", &[("events", Value::Number(dropped))]);
+        self.line("C", Lane::P(0), at, fields);
+    }
+
+    /// Makes the file tell all that is known up to `at`.
+    pub(super) fn flush(&mut self, at: u64, dropped: u64, has_lost: bool) -> io::Result<()> {
+        for (lane, slice) in mem::take(&mut self.held_back) {
+            self.write_beginning(lane, slice);
         }
+        // After a kill, the last of these tells how long the open slices had lasted.
+        if has_lost || !self.unfinished.is_empty() {
+            self.count_dropped(at, dropped);
+        }
+        self.write()
     }
 
-    /// An arrow can only start at a slice, so a wake is one of no length.
-    pub(super) fn wake(&mut self, lane: Lane, at: u64, arrow: u64, task: u64) {
-        self.open("wake", "X", lane);
-        self.raw(",\"cat\":\"wake\",\"ts\":").micros(at);
-        self.raw(",\"dur\":0,\"bind_id\":").number(arrow);
-        self.raw(",\"flow_out\":true");
-        self.close(&[("task", Value::Number(task))]);
-    }
-
-    pub(super) fn count_dropped(&mut self, at: u64, dropped: u64) {
-        self.open("dropped", "C", Lane::P(0));
-        self.raw(",\"ts\":").micros(at);
-        self.close(&[("events", Value::Number(dropped))]);
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.is_full
-    }
-
+    /// Follows a flush at the same time.
     pub(super) fn finish(&mut self, at: u64, dropped: u64) -> io::Result<()> {
         // The room for what follows has been kept.
         self.room = usize::MAX;
         let was_full = mem::take(&mut self.is_full);
         for lane in mem::take(&mut self.unfinished) {
-            self.end(lane, at, &[("unfinished", Value::Number(1))]);
+            let fields = Fields(b"\"args\":{\"unfinished\":1}".to_vec());
+            self.line("E", lane, at, fields);
         }
         if was_full {
-            self.open("gmp_full", "M", Lane::P(0));
-            self.close(&[]);
+            self.line("M", Lane::P(0), 0, Fields::new("gmp_full", "", &[]));
         }
         self.count_dropped(at, dropped);
-        self.text.truncate(self.text.len() - ",\n".len());
-        self.raw("\n]\n").write()
+        self.text.splice(self.text.len() - ",\n".len().., *b"\n]\n");
+        self.write()
     }
 
     pub(super) fn write_in_chunks(&mut self) -> io::Result<()> {
@@ -182,75 +230,11 @@ impl Json {
         }
     }
 
-    pub(super) fn write(&mut self) -> io::Result<()> {
-        self.file.write(&self.text)?;
+    fn write(&mut self) -> io::Result<()> {
+        self.file.write_all(&self.text)?;
         self.room -= self.text.len();
         self.text.clear();
         Ok(())
-    }
-
-    fn open(&mut self, name: &str, phase: &str, lane: Lane) {
-        let (pid, tid): (u64, u64) = lane.pid_and_tid();
-        self.line = self.text.len();
-        self.raw("{\"ph\":\"").raw(phase).raw("\"");
-        if phase != "E" {
-            self.raw(",\"name\":").string(name);
-        }
-        self.raw(",\"pid\":").number(pid);
-        self.raw(",\"tid\":").number(tid);
-    }
-
-    fn close(&mut self, details: &[(&str, Value<'_>)]) {
-        self.raw(",\"args\":{");
-        let mut separator: &str = "\"";
-        for &(key, value) in details {
-            match value {
-                Value::Absent => continue,
-                Value::Number(number) => self.raw(separator).raw(key).raw("\":").number(number),
-                Value::Text(text) => self.raw(separator).raw(key).raw("\":").string(text),
-            };
-            separator = ",\"";
-        }
-        self.raw("}},\n");
-        // This line may begin a slice, and two more lines end the file.
-        let ending = (self.unfinished.len() + 3) * ENDING_LINE;
-        self.is_full |= self.text.len() + ending > self.room;
-        if self.is_full {
-            self.text.truncate(self.line);
-        }
-    }
-
-    fn raw(&mut self, text: &str) -> &mut Self {
-        self.text.extend_from_slice(text.as_bytes());
-        self
-    }
-
-    fn number(&mut self, mut number: u64) -> &mut Self {
-        let start: usize = self.text.len();
-        while number > 0 || self.text.len() == start {
-            self.text.push(b'0' + (number % 10) as u8);
-            number /= 10;
-        }
-        self.text[start..].reverse();
-        self
-    }
-
-    fn micros(&mut self, nanos: u64) {
-        self.number(nanos / 1000).raw(".");
-        let digit = |unit: u64| b'0' + (nanos / unit % 10) as u8;
-        self.text.extend([100, 10, 1].map(digit));
-    }
-
-    fn string(&mut self, text: &str) -> &mut Self {
-        self.text.push(b'"');
-        for byte in text.bytes() {
-            match byte {
-                b'"' | b'\\' => self.text.extend([b'\\', byte]),
-                ..b' ' => self.text.extend(format!("\\u{byte:04x}").bytes()),
-                _ => self.text.push(byte),
-            }
-        }
-        self.raw("\"")
     }
 }
 
@@ -264,26 +248,29 @@ mod tests {
         let path = folder.path().join("out.json");
         let mut dice = fastrand::Rng::with_seed(1);
         for room in (1000..20_000).step_by(97) {
-            let mut json = Json::new(Output::create(&path).unwrap(), room);
+            let mut json = Json::new(Box::new(std::fs::File::create(&path).unwrap()), room);
             let mut depth = 0;
             for _ in 0..500 {
-                let (lane, name) = (Lane::M(u32::MAX.into()), "x".repeat(dice.usize(..600)));
+                let (lane, name) = (Lane::M(i32::MAX as usize), "x".repeat(dice.usize(..600)));
                 if depth > 0 && dice.u8(..3) == 0 {
-                    json.end(lane, u64::MAX, &[]);
+                    json.end(lane, u64::MAX);
                     json.write().unwrap();
                     depth -= 1;
                 } else {
-                    json.event(lane, (&name, "poll"), Phase::Begin, u64::MAX, None, &[]);
+                    json.begin(lane, u64::MAX, Fields::new(&name, "poll", &[]));
                     depth += 1;
                 }
             }
+            json.flush(u64::MAX, u64::MAX, true).unwrap();
             json.finish(u64::MAX, u64::MAX).unwrap();
             let bytes = std::fs::read(&path).unwrap();
             assert!((room / 4..=room).contains(&bytes.len()), "{room}");
             let events: Vec<serde_json::Value> = serde_json::from_slice(&bytes).unwrap();
             let count = |phase| events.iter().filter(|it| it["ph"] == phase).count();
             assert_eq!(count("B"), count("E"));
-            assert_eq!(events[events.len() - 2]["name"], "gmp_full");
+            // `cargo gmp trace` looks for this start of a line.
+            let line = bytes.rsplit(|&it| it == b'\n').nth(3).unwrap();
+            assert!(line.starts_with(br#"{"ph":"M","name":"gmp_full""#));
         }
     }
 }

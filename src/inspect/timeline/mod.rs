@@ -2,13 +2,11 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`writer`] | Collects the threads' events, in order. |
+//! | [`writer`] | Collects the threads' events, in order, and the stacks of long polls. |
 //! | [`slices`] | Pairs them up. |
-//! | [`long_polls`] | Adds the stacks of long polls. |
 //! | [`json`], [`output`] | Writes the result. |
 
 mod json;
-mod long_polls;
 mod output;
 mod slices;
 mod writer;
@@ -28,9 +26,9 @@ use crate::sched::Sched;
 pub(crate) use output::Output;
 
 /// A timeline that has been started.
+#[derive(Clone)]
 struct Recording {
     writer: Background,
-    /// The program neither waits for such a one, nor hears of its failure.
     is_for_client: bool,
     failure: Arc<Mutex<Option<io::Error>>>,
 }
@@ -49,57 +47,49 @@ pub(crate) fn start(
 ) -> io::Result<Background> {
     let mut recording = recording(sched);
     if sched.observer.closed.load(Relaxed) {
-        return Err(io::Error::other(
-            "cannot trace a runtime that has shut down",
-        ));
+        let why = "cannot trace a runtime that has shut down";
+        return Err(io::Error::other(why));
     }
     if recording.is_some() {
         let why = "this runtime has a trace already; call `stop_trace` first";
         return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
     }
     let output = output()?;
-    let (thread, is_for_client) = (output.writer(), matches!(output, Output::Client(_)));
-    let (mut writer, failure) = (Writer::new(sched, output)?, Arc::new(Mutex::new(None)));
-    let failed = failure.clone();
-    let mut thread = thread.start("gmp-trace", move |thread| {
+    let started = Recording {
+        writer: output.writer,
+        is_for_client: output.is_for_client,
+        failure: Arc::default(),
+    };
+    let (writer, own) = (Writer::new(sched, output.file)?, started.clone());
+    started.writer.start("gmp-trace", move |thread| {
         let outcome = writer.run(thread);
-        if !is_for_client {
-            warn(&outcome, writer.is_full());
+        if !own.is_for_client {
+            warn(&outcome);
         }
-        *lock(&failed) = outcome.err();
+        *lock(&own.failure) = outcome.err();
     })?;
-    if !is_for_client {
-        thread = thread.finish_at_exit();
+    if !started.is_for_client {
+        started.writer.finish_at_exit();
     }
-    *recording = Some(Recording {
-        writer: thread.clone(),
-        is_for_client,
-        failure,
-    });
-    Ok(thread)
+    Ok(recording.insert(started).writer.clone())
 }
 
-fn warn(outcome: &io::Result<()>, is_full: bool) {
+fn warn(is_full: &io::Result<bool>) {
     static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-    let why = match outcome {
+    let why = match is_full {
         Err(error) if !HAS_FAILED.swap(true, Relaxed) => error.to_string(),
-        Ok(()) if is_full => "the trace has reached its limit of 1 GiB".to_owned(),
+        Ok(true) => "the trace has reached its limit of 1 GiB".to_owned(),
         _ => return,
     };
-    print_line(&format!(
-        "gmp: warning: {why}. It ends here, and the program goes on."
-    ));
+    let warning = format!("gmp: warning: {why}. It ends here, and the program goes on.");
+    print_line(&warning);
 }
 
 /// Ends the recording of a client's `writer`, or else the program's own, and blocks until that is
 /// complete.
 pub(crate) fn stop(sched: &Sched, writer: Option<&Background>) -> io::Result<()> {
-    let is_it = |it: &&Recording| writer.map_or(!it.is_for_client, |own| own.is(&it.writer));
-    let found = recording(sched)
-        .as_ref()
-        .filter(is_it)
-        .map(|it| it.writer.clone());
-    let Some(writer) = found else {
+    let is_it = |it: &Recording| writer.map_or(!it.is_for_client, |own| own.is(&it.writer));
+    let Some(Recording { writer, .. }) = recording(sched).clone().filter(is_it) else {
         return Ok(());
     };
     writer.stop();
@@ -113,11 +103,14 @@ pub(crate) fn stop(sched: &Sched, writer: Option<&Background>) -> io::Result<()>
 /// For a runtime whose observer has closed. It waits for a file no longer than `limit`, and never
 /// for a client.
 pub(super) fn close(sched: &Sched, limit: Duration) {
-    let found = recording(sched)
-        .as_ref()
-        .map(|it| (it.writer.clone(), it.is_for_client));
-    if let Some((writer, is_for_client)) = found {
-        writer.stop();
-        writer.wait(if is_for_client { Duration::ZERO } else { limit });
+    let found = recording(sched).clone();
+    if let Some(it) = found {
+        let limit = if it.is_for_client {
+            Duration::ZERO
+        } else {
+            limit
+        };
+        it.writer.stop();
+        it.writer.wait(limit);
     }
 }

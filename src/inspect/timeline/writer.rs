@@ -1,25 +1,21 @@
-//! The thread that empties the threads' buffers into a file.
+//! The thread that empties a runtime's buffers into a file.
 //!
 //! # Events are written in order
 //! Each round notes the time, takes every buffer, and writes only the records from before that
 //! time. Whatever caused one of those was in its own buffer sooner still, so the round has it too.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
-use super::Output;
 use super::json::{Json, MOST_BYTES};
-use super::long_polls::LongPolls;
 use super::slices::Timeline;
+use crate::inspect::watcher::{self, BACKLOG};
 use crate::inspect::{Background, Finding};
 use crate::observe::buffer::Record;
-use crate::observe::thread;
 use crate::observe::waits::ON;
-use crate::primitive::lock;
 use crate::sched::Sched;
 
 /// The records that may wait in memory. A poll with its wake makes three.
@@ -28,120 +24,97 @@ const ROOM: usize = 1 << 19;
 /// The pause between two rounds, which is about what a kill loses.
 const PAUSE: Duration = Duration::from_millis(20);
 
+/// A poll of twice this is all but sure to get its stack.
+const LONG_POLL: Duration = Duration::from_millis(5);
+
 pub(super) struct Writer {
     sched: Arc<Sched>,
-    /// Which of a thread's buffers is this one's.
-    recording: u64,
     timeline: Timeline,
-    long_polls: Option<LongPolls>,
-    /// For each thread, the records that have been taken and not written.
-    waiting: BTreeMap<u32, VecDeque<Record>>,
+    watcher: Background,
+    /// The long polls that it has found. Each has a stack, whose frames are known.
+    long_polls: Receiver<Finding>,
+    /// The records that have been taken and not written.
+    waiting: Vec<Record>,
     dropped: u64,
 }
 
 impl Writer {
     /// The threads keep their events from here on. The writer of any earlier recording has ended.
-    pub(super) fn new(sched: &Arc<Sched>, output: Output) -> io::Result<Writer> {
+    pub(super) fn new(sched: &Arc<Sched>, file: Box<dyn Write + Send>) -> io::Result<Writer> {
+        // The writer would lose events if it stopped to name a stack.
+        let (named, long_polls) = mpsc::sync_channel(BACKLOG);
+        let name = move |found: Receiver<Finding>| {
+            let has_frames = |it: &Finding| it.stack().is_some_and(|it| !it.frames().is_empty());
+            let _gone = (found.iter().filter(has_frames)).try_for_each(|it| named.send(it));
+        };
+        let watcher = ON.then(|| watcher::with_reader(sched, LONG_POLL, "gmp-names", name));
+        let watcher = watcher.transpose()?.map(|[watcher, _]| watcher);
+        let timeline = Timeline::new(Json::new(file, MOST_BYTES), sched.procs());
+        sched.observer.start_recording(ROOM);
         Ok(Writer {
-            long_polls: ON.then(|| LongPolls::start(sched)).transpose()?,
-            timeline: Timeline::new(Json::new(output, MOST_BYTES), sched.procs()),
-            recording: sched.observer.start_recording(ROOM),
             sched: sched.clone(),
-            waiting: BTreeMap::new(),
+            timeline,
+            watcher: watcher.unwrap_or_default(),
+            long_polls,
+            waiting: Vec::new(),
             dropped: 0,
         })
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.timeline.is_full()
-    }
-
-    pub(super) fn run(&mut self, own: &Background) -> io::Result<()> {
+    /// Tells whether the file has reached its limit.
+    pub(super) fn run(mut self, own: &Background) -> io::Result<bool> {
         loop {
             // Before the round's time, so that the round has the beginnings of their polls.
-            let stacks = Vec::from_iter(self.long_polls.iter().flat_map(|it| it.named.try_iter()));
+            let stacks = Vec::from_iter(self.long_polls.try_iter());
             let began = Instant::now();
-            self.round(began, &stacks)?;
-            if self.is_full() || !own.pause(PAUSE.saturating_sub(began.elapsed())) {
+            self.round(began, stacks)?;
+            if self.timeline.json.is_full || !own.pause(PAUSE.saturating_sub(began.elapsed())) {
                 break;
             }
         }
         self.stop();
         let end = Instant::now();
-        self.round(end, &[])?;
-        let stacks = self.long_polls.take().map(LongPolls::finish);
-        for finding in stacks.iter().flatten() {
-            self.timeline.add_stack(finding);
-        }
-        self.timeline.finish(end)
+        self.round(end, Vec::new())?;
+        let timeline = &mut self.timeline;
+        self.long_polls.iter().for_each(|it| timeline.add_stack(it));
+        let is_full = timeline.json.is_full;
+        timeline.json.finish(timeline.nanos(end), self.dropped)?;
+        Ok(is_full)
     }
 
-    fn round(&mut self, until: Instant, stacks: &[Finding]) -> io::Result<()> {
-        let ended = self.take_buffers(false);
-        let next = |thread: u32, records: &VecDeque<Record>| {
-            let first = records.front().filter(|first| first.at <= until);
-            first.map(|first| Reverse((first.at, thread)))
-        };
-        let heads = self
-            .waiting
-            .iter()
-            .filter_map(|(&thread, records)| next(thread, records));
-        let (mut heads, mut written) = (BinaryHeap::from_iter(heads), 0);
-        while let Some(Reverse((_, thread))) = heads.pop() {
-            let records = self.waiting.entry(thread).or_default();
-            let record = records.pop_front().expect("it was seen at the front");
-            heads.extend(next(thread, records));
-            self.timeline.add(thread, record)?;
-            written += 1;
-        }
-        self.waiting.retain(|_, records| !records.is_empty());
-        self.waiting.values_mut().for_each(VecDeque::shrink_to_fit);
-        self.sched.observer.room.fetch_add(written, Relaxed);
-        stacks.iter().for_each(|it| self.timeline.add_stack(it));
-        ended.into_iter().for_each(|it| self.timeline.forget(it));
+    fn round(&mut self, until: Instant, stacks: Vec<Finding>) -> io::Result<()> {
+        self.take_buffers();
+        // The sort is stable, so a thread's records keep their order.
+        self.waiting.sort_by_key(|it| it.at);
+        let due = self.waiting.partition_point(|it| it.at <= until);
+        (self.waiting.drain(..due)).try_for_each(|it| self.timeline.add(it))?;
+        self.waiting.shrink_to_fit();
+        self.sched.observer.buffers.room.fetch_add(due, Relaxed);
+        (stacks.into_iter()).for_each(|it| self.timeline.add_stack(it));
         self.timeline.flush(until, self.dropped)
     }
 
-    /// Returns the threads of which nothing more will be heard.
-    fn take_buffers(&mut self, for_good: bool) -> Vec<u32> {
-        let mut ended = self.timeline.threads();
-        for thread in thread::all() {
-            let mut buffers = lock(&thread.buffers);
-            let Some(index) = buffers.iter().position(|it| it.recording == self.recording) else {
-                continue;
-            };
-            let buffer = &mut buffers[index];
-            let (records, name) = (mem::take(&mut buffer.records), buffer.thread.clone());
-            self.sched
-                .observer
-                .room
-                .fetch_add(mem::take(&mut buffer.room), Relaxed);
-            self.dropped += mem::take(&mut buffer.dropped);
-            if for_good || thread.has_ended() {
-                buffers.swap_remove(index);
-            }
-            drop(buffers);
-            ended.retain(|&number| number != thread.number);
-            if !records.is_empty() {
-                self.timeline.introduce(thread.number, name.name());
-                self.waiting
-                    .entry(thread.number)
-                    .or_default()
-                    .extend(records);
+    fn take_buffers(&mut self) {
+        let buffers = &self.sched.observer.buffers;
+        for buffer in buffers.take() {
+            buffers.room.fetch_add(buffer.room, Relaxed);
+            self.dropped += buffer.dropped;
+            self.waiting.extend(buffer.records);
+            for (number, thread) in buffer.threads {
+                self.timeline.introduce(number, &thread);
             }
         }
-        ended.retain(|number| !self.waiting.contains_key(number));
-        ended
     }
 
     fn stop(&mut self) {
         self.sched.observer.stop_recording();
-        self.take_buffers(true);
+        self.watcher.stop();
+        self.take_buffers();
     }
 }
 
 impl Drop for Writer {
-    /// However it ends, it leaves no buffer behind.
+    /// However it ends, it leaves no record and no watcher behind.
     fn drop(&mut self) {
         self.stop();
     }

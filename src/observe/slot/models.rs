@@ -36,3 +36,29 @@ fn a_reading_never_mixes_two_polls() {
 fn a_reading_never_mixes_two_scopes() {
     read_during((2, Work::Closure), Slot::switch);
 }
+
+/// As around a `block_in_place`. A poll that goes on afterwards must not pass for the same stall.
+#[test]
+fn a_span_that_was_interrupted_is_read_whole_and_as_a_new_one() {
+    loom::model(|| {
+        let span = |work, task, site| Span { work, task, site };
+        let outer = span(Work::Poll, TaskId::new(1), Location::caller());
+        let inner = span(Work::Closure, TaskId::new(2), Location::caller());
+        let slot = Arc::new(Slot::default());
+        slot.switch(Tag::new(1, outer.work));
+        slot.begin(outer.task, outer.site);
+        let (first, own) = (slot.read(), slot.clone());
+        let writer = loom::thread::spawn(move || {
+            let saved = own.save();
+            own.switch(Tag::new(2, inner.work));
+            own.begin(inner.task, inner.site);
+            own.restore(saved);
+        });
+        if let Some(reading) = slot.read() {
+            assert!([(1, outer), (2, inner)].contains(&(reading.runtime, reading.span)));
+        }
+        writer.join().unwrap();
+        assert_eq!(slot.read().map(|it| it.span), Some(outer));
+        assert_ne!(slot.read(), first);
+    });
+}

@@ -3,8 +3,7 @@
 //! A poll that is not asked overwrites the bit without a read-modify-write, so it may wipe out a
 //! question that comes at that moment. The dump therefore repeats a question until it is answered.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,9 +18,9 @@ use crate::primitive::lock;
 const ASKED: u32 = !coarse::MASK;
 
 /// The open questions, by the address of their record.
-static OPEN: Mutex<HashMap<usize, Arc<Mutex<Answers>>, BuildHasherDefault<DefaultHasher>>> =
-    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
+static OPEN: Mutex<BTreeMap<usize, Arc<Mutex<Answers>>>> = Mutex::new(BTreeMap::new());
 
+#[derive(Default)]
 struct Answers {
     /// Polls that are still to get a stand-in.
     wanted: usize,
@@ -84,34 +83,29 @@ impl PollRecord {
     }
 
     fn lower(&self) {
-        self.0
-            .iter()
-            .for_each(|it| _ = it.fetch_and(!ASKED, Relaxed));
+        for word in &self.0 {
+            word.fetch_and(!ASKED, Relaxed);
+        }
     }
 }
 
-/// A future that a dump can ask.
-pub(crate) trait Askable {
-    fn record(&self) -> &PollRecord;
-
-    fn wake(&self);
-}
-
 /// Asks the next polls of one future. Only one may exist for it at a time.
-pub(crate) struct Question<'a, T: Askable> {
-    of: &'a T,
+pub(crate) struct Question<'a> {
+    record: &'a PollRecord,
+    waker: &'a Waker,
     answers: Arc<Mutex<Answers>>,
 }
 
-impl<'a, T: Askable> Question<'a, T> {
-    pub(crate) fn ask(of: &'a T, polls: usize) -> Self {
-        let answers = Arc::new(Mutex::new(Answers {
-            wanted: polls,
-            begun: 0,
-            given: Vec::new(),
-        }));
-        lock(&OPEN).insert(of.record().address(), answers.clone());
-        let question = Question { of, answers };
+impl<'a> Question<'a> {
+    pub(crate) fn ask((record, waker): (&'a PollRecord, &'a Waker), polls: usize) -> Self {
+        let answers = Arc::<Mutex<Answers>>::default();
+        lock(&answers).wanted = polls;
+        lock(&OPEN).insert(record.address(), answers.clone());
+        let question = Question {
+            record,
+            waker,
+            answers,
+        };
         question.repeat();
         question
     }
@@ -121,10 +115,10 @@ impl<'a, T: Askable> Question<'a, T> {
         let answers = lock(&self.answers);
         // The wake is what shows the bit to the poll that follows.
         let raise = |word: &AtomicU32| word.fetch_or(ASKED, Relaxed) & ASKED == 0;
-        let was_down = answers.wanted > 0 && self.of.record().0.iter().any(raise);
+        let was_down = answers.wanted > 0 && self.record.0.iter().any(raise);
         drop(answers);
         if was_down {
-            self.of.wake();
+            self.waker.wake_by_ref();
         }
     }
 
@@ -135,7 +129,7 @@ impl<'a, T: Askable> Question<'a, T> {
         let begun = answers.begun;
         drop(answers);
         self.repeat();
-        self.of.wake();
+        self.waker.wake_by_ref();
         begun
     }
 
@@ -150,9 +144,9 @@ impl<'a, T: Askable> Question<'a, T> {
     }
 }
 
-impl<T: Askable> Drop for Question<'_, T> {
+impl Drop for Question<'_> {
     fn drop(&mut self) {
-        self.of.record().lower();
-        lock(&OPEN).remove(&self.of.record().address());
+        self.record.lower();
+        lock(&OPEN).remove(&self.record.address());
     }
 }

@@ -42,8 +42,6 @@ pub(crate) fn execute(
 #[inline(never)]
 fn execute_observed(sched: &Sched, g: G, scope: &Scope, budget: Budget, p: Option<usize>) {
     let (work, task, site) = (scope.work, Some(g.meta().id), g.meta().site);
-    let _recorded = sched
-        .observer
-        .note_span(scope, Span { work, task, site }, p);
+    let _recorded = sched.observer.note_span(Span { work, task, site }, p);
     g.run(budget);
 }

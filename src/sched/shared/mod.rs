@@ -94,7 +94,7 @@ impl Sched {
         Ok(Sched {
             id,
             clock: Clock::new(one_thread, config.start_paused),
-            observer: Observer::new(id.get()),
+            observer: Observer::default(),
             meters: Meters::new(&config.unstable),
             ps: boxcar::Vec::new(),
             wheels: Wheels::default(),

@@ -121,6 +121,9 @@ pub(crate) fn in_place<R>(site: Option<Site>, call: impl FnOnce() -> R) -> R {
         task,
         site,
     };
-    let _recorded = current_if_observed().map(|it| it.observer.note_span(&scope, span, None));
+    let observed = current_if_observed();
+    let _recorded = observed
+        .as_ref()
+        .map(|it| it.observer.note_span(span, None));
     call()
 }

@@ -11,8 +11,12 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     options.open(path).map(Some)
 }
 
-/// A file has the access rights of its folder.
-pub(crate) fn make_private(_file: &File) {}
+/// It takes no lock, and a file has the access rights of its folder.
+pub(crate) fn claim(_file: &File) -> bool {
+    true
+}
+
+pub(crate) fn unclaim(_file: &File) {}
 
 pub(crate) fn wait_for_room(_file: &File, limit: Duration) {
     std::thread::sleep(limit);

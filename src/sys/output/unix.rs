@@ -46,9 +46,21 @@ fn check_owner(found: &Metadata) -> io::Result<()> {
     }
 }
 
-/// For a file that was there already. One of root's keeps the mode that root has chosen.
-pub(crate) fn make_private(file: &File) {
-    let _not_ours = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
+/// Keeps other timelines out of a file with an advisory lock, and other users with its mode. False
+/// if somebody else has the lock.
+pub(crate) fn claim(file: &File) -> bool {
+    // SAFETY: `flock` touches no memory, and the descriptor is open.
+    let status = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
+    let is_free = status == 0 || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock;
+    // One of root's keeps the mode that root has chosen.
+    let _not_ours = is_free.then(|| file.set_permissions(Permissions::from_mode(OWNER_ONLY)));
+    is_free
+}
+
+/// Closing the file is not enough while a forked child has a copy of it.
+pub(crate) fn unclaim(file: &File) {
+    // SAFETY: as in `claim`.
+    unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_UN) };
 }
 
 /// Returns when a write is worth another try, or after `limit`.

@@ -41,6 +41,13 @@ pub(crate) struct Sample {
     pub(crate) futex: Option<usize>,
 }
 
+impl From<Arc<[usize]>> for Sample {
+    fn from(addresses: Arc<[usize]>) -> Sample {
+        let futex = None;
+        Sample { addresses, futex }
+    }
+}
+
 /// A function at an address. Inlining puts several at one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Symbol {

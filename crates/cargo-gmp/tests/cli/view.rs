@@ -94,7 +94,7 @@ fn a_trace_that_is_cut_off_anywhere_shows_what_it_has_and_says_so() {
     let line_of_last_poll = whole[..whole.rfind("\"cat\":\"poll\"").unwrap()]
         .rfind('\n')
         .unwrap();
-    let length = whole[line_of_last_poll..].find("}},").unwrap();
+    let length = whole[line_of_last_poll..].find("},\n").unwrap();
     for cut in (line_of_last_poll - 1..line_of_last_poll + length).step_by(3) {
         sandbox.write("cut.json", &whole[..cut]);
         view(&sandbox, &["cut.json"]).succeeds_with(&["is cut off after"]);

@@ -114,8 +114,7 @@ impl Sampler {
     ) -> Vec<(T, Sample)> {
         let walk = |(label, registers, stack): (T, Registers, Vec<u8>)| {
             let read = |address: usize| word_at(&stack, address.checked_sub(registers.sp)?);
-            let (addresses, futex) = (self.0.walk(registers, read), None);
-            (label, Sample { addresses, futex })
+            (label, self.0.walk(registers, read).into())
         };
         signal.take().into_iter().map(walk).collect()
     }
