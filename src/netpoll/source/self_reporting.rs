@@ -52,6 +52,7 @@ impl<T> Source<T> {
             netpoller: netpoller.clone(),
             watch,
             kind: Kind::Discrete,
+            calls: crate::torn::Stream::new(),
         };
         let io = make(Reporter { netpoller, key })?;
         Ok(Source { registration, io })
