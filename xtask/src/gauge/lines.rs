@@ -68,8 +68,8 @@ pub fn run(options: &[&str]) -> Result {
             }
         }
         for (place, Writer { lines, stores }) in writers {
-            let lists = |entry: &str| !entry.is_empty() && place.starts_with(entry);
-            let is_known = KNOWN.lines().any(lists);
+            let is_known = (KNOWN.lines().filter_map(|entry| entry.split_once(" | ")))
+                .any(|(of, start)| of == *workload && place.starts_with(start));
             let verdict = if is_known { "known" } else { "NEW" };
             let first = lines.first().copied().unwrap_or_default();
             let lines = match lines.len() - 1 {
