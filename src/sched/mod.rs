@@ -40,7 +40,7 @@
 //! | detached | A poll that goes on without a P: it was retaken, or comes from the slow queue. |
 //! | permit | A poll's right to go on without a P. |
 //! | site | A line of the program. *Call sites* block, and *spawn sites* spawn tasks. |
-//! | short, quick | A call that returns within 50 µs; a poll that takes less than 2 ms. |
+//! | short, quick | A call that returns within 50 µs; a poll that computes for under 2 ms, and sleeps for under 0.7. |
 //! | young | A G from a spawn site that has a score, in its first 4 polls. The site speaks for it. |
 //! | plain | A poll that is not timed, and has nothing to do with the slow queue. |
 //! | closure thread | A thread that runs closures, and never takes a P. |

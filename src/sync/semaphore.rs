@@ -1,6 +1,8 @@
 //! The counting semaphore and its permits.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, mem, ptr};
 
 use super::error::{AcquireError, TryAcquireError};
@@ -33,8 +35,8 @@ pub struct Semaphore(pub(super) RawSemaphore);
 pub(super) struct RawSemaphore {
     queue: WaitQueue,
     resource: Resource,
-    /// The permits that it was made with.
-    size: usize,
+    /// The most permits that have been free at once. The slow queue takes it as a hint.
+    size: AtomicUsize,
 }
 
 impl RawSemaphore {
@@ -49,7 +51,7 @@ impl RawSemaphore {
             Self {
                 queue: WaitQueue::new(word, ()),
                 resource: Resource::none(),
-                size: permits::free_in(word),
+                size: AtomicUsize::new(permits::free_in(word)),
             }
         }
     }
@@ -71,7 +73,7 @@ impl Pool for RawSemaphore {
 
     #[inline]
     fn wait_begins(&self) {
-        crate::coop::note_full_semaphore(self.size);
+        crate::coop::note_full_semaphore(self.size.load(Relaxed));
     }
 
     #[inline]
@@ -131,6 +133,10 @@ impl Semaphore {
     #[track_caller]
     pub fn add_permits(&self, n: usize) {
         self.0.release(n);
+        let size = self.available_permits().max(n);
+        if size > self.0.size.load(Relaxed) {
+            self.0.size.store(size, Relaxed);
+        }
     }
 
     /// Destroys up to `n` free permits, and says how many it found.

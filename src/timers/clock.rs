@@ -38,7 +38,7 @@ pub(crate) struct Clock {
     mode: AtomicU8,
     setting: Mutex<Setting>,
     followers: Mutex<Vec<Weak<dyn Follower>>>,
-    /// When the latest timer that any wheel has fired was due.
+    /// The latest reading by which any wheel has fired timers.
     fired_by: CachePadded<AtomicU64>,
 }
 
@@ -79,12 +79,8 @@ impl Clock {
         })
     }
 
-    /// Timers that are many come due on the same milliseconds, so only the first P stores.
-    #[inline]
-    pub(super) fn note_firing(&self, due: u64) {
-        if self.fired_by.load(Relaxed) < due {
-            self.fired_by.fetch_max(due, Relaxed);
-        }
+    pub(super) fn note_firing(&self, now: u64) {
+        self.fired_by.fetch_max(now, Ordering::Relaxed);
     }
 
     /// May a timer with a later deadline have fired? Each has its own slack, so the earlier one may

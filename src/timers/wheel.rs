@@ -103,10 +103,10 @@ impl Wheel {
     pub(crate) fn fire_due(&self, now: u64) -> usize {
         let now: u64 = now.min(NEVER - 1);
         let paused: bool = self.clock.is_paused();
+        self.clock.note_firing(now);
         self.wake_in_batches(|Locked { levels, crowd, .. }| {
             let link: Link = levels.pop_due(now, paused)?;
             crowd.count(now);
-            self.clock.note_firing(link.due());
             // SAFETY: the entry has just left its list.
             Some(unsafe { link.release(link.due()) })
         })

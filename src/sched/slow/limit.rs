@@ -52,7 +52,7 @@ struct Window {
 pub(crate) struct Limit {
     /// The limit, but for the time of a baseline. Zero stands for one for each P.
     sleepers: usize,
-    /// The size of the last semaphore that was found full in this round.
+    /// The size of the smallest semaphore that was found full in this round.
     most: Option<usize>,
     phase: Phase,
     baseline: Nanos,
@@ -147,13 +147,13 @@ impl Limit {
     /// A semaphore with fewer permits than Ps would be full on tokio too, and tells nothing.
     pub(crate) fn note_full_semaphore(&mut self, size: usize, procs: usize) {
         if size >= procs {
-            self.most = Some(size);
+            self.most = Some(self.most.map_or(size, |most| most.min(size)));
         }
     }
 
     /// For when no poll ends, since those under way may be waiting for one that has not begun.
     pub(crate) fn raise_to(&mut self, sleepers: usize, now: Nanos) {
-        self.sleepers = self.sleepers.max(sleepers);
+        self.sleepers = sleepers;
         (self.phase, self.window, self.most) = (Phase::Settled, None, None);
         (self.round_ends_at, self.changed_at) = (now, now);
     }
@@ -219,10 +219,21 @@ mod tests {
             let mut limit = Limit::default();
             limit.raise_to(16, 0);
             limit.note_full_semaphore(size, 2);
+            limit.note_full_semaphore(500, 2);
             assert_eq!(limit.get(2), expected);
             limit.raise_to(32, 0);
             assert_eq!(limit.get(2), 32, "sleepers that are stuck get more");
         }
+    }
+
+    #[test]
+    fn sleepers_that_are_stuck_at_a_baseline_do_not_get_the_last_rounds_limit() {
+        let mut limit = Limit {
+            sleepers: 256,
+            ..Limit::default()
+        };
+        limit.raise_to(4, 0);
+        assert_eq!(limit.get(2), 4);
     }
 
     #[test]

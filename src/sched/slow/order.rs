@@ -137,9 +137,10 @@ impl<T> Order<T> {
         Some((self.pop_from(at)?, share, site))
     }
 
-    /// Takes the first G of a site's lane, out of turn.
-    pub(crate) fn pop_young(&mut self, site: SiteKey) -> Option<T> {
-        self.pop_from(self.find(Some(site))?)
+    /// Takes the first G of a site's lane out of turn, if it passes `test`.
+    pub(crate) fn pop_young_if(&mut self, site: SiteKey, test: fn(&T) -> bool) -> Option<T> {
+        let at = self.find(Some(site))?;
+        test(&self.lanes[at].waiting[0].1).then(|| self.pop_from(at))?
     }
 
     fn pop_from(&mut self, at: usize) -> Option<T> {

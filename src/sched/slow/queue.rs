@@ -24,7 +24,7 @@ use super::limit::Limit;
 use super::order::{Order, Place, Share};
 use super::quota::Quota;
 use super::room::step;
-use super::score::{Kind, SpawnSites};
+use super::score::{Kind, SpawnSites, Standing};
 use super::vitals::Vitals;
 use crate::primitive::{AtomicUsize, Mutex, MutexGuard};
 use crate::sched::blocking::site_table::SiteKey;
@@ -271,13 +271,9 @@ impl Locked<'_> {
 
     /// Takes the first Gs out of the lanes of a site that has turned out quick.
     pub(crate) fn take_young(&mut self, site: SiteKey) -> Vec<G> {
-        let [sleeping, computing] = &mut self.sides;
-        let next = || {
-            sleeping
-                .order
-                .pop_young(site)
-                .or_else(|| computing.order.pop_young(site))
-        };
+        let is_quick = |it: &SlowG| Standing::of(it.g.meta()).score.is_zero();
+        let next =
+            || (self.sides.iter_mut()).find_map(|side| side.order.pop_young_if(site, is_quick));
         let gs = Vec::from_iter(std::iter::from_fn(next).take(BACKLOG).map(|it| it.g));
         self.show_backlog(site);
         gs
@@ -467,20 +463,32 @@ impl Locked<'_> {
         self.limit.raise_to(sleepers + more, now);
     }
 
-    /// Stops counting the polls that may never end: those that later ones have passed for a second,
-    /// while they slept without stirring or computed.
+    /// Stops counting the polls that may never end: those that later ones have passed for a second.
+    /// One that keeps losing the race for a lock still counts, or ever more would queue for that.
     pub(crate) fn forget_endless(&mut self, now: Nanos) {
         let is_old = |poll: &Detached| {
             poll.counts && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
         };
         let old = self.detached.iter().filter(|(_, poll)| is_old(poll));
-        for key in Vec::from_iter(old.map(|(key, _)| key)) {
+        let (old, mut waits) = (Vec::from_iter(old.map(|(key, _)| key)), None);
+        for key in old {
             let poll = &mut self.detached[key];
             let cpu = poll.thread.as_ref().map(|it| it.cpu_time().unwrap_or(0));
-            if std::mem::replace(&mut poll.cpu, cpu) == cpu || poll.kind == Kind::Computing {
+            let has_stirred = std::mem::replace(&mut poll.cpu, cpu) != cpu;
+            if poll.kind == Kind::Computing
+                || !has_stirred
+                || waits_alone(key, waits.get_or_insert_with(|| self.waits()))
+            {
                 self.revise(key, now, |poll| poll.counts = false);
             }
         }
+    }
+
+    /// What each poll that sleeps is waiting for.
+    fn waits(&self) -> HashMap<usize, Wait> {
+        let wait =
+            |(key, poll): (usize, &Detached)| Some((key, poll.thread.as_ref()?.probe()?.wait()?));
+        self.detached.iter().filter_map(wait).collect()
     }
 
     /// Refuses Gs until [`resume`](Self::resume), and gives back those that wait, in order.
@@ -506,6 +514,15 @@ impl Locked<'_> {
     pub(crate) fn close(&mut self) -> Vec<G> {
         self.is_closed = true;
         self.suspend()
+    }
+}
+
+/// Is this poll known to sleep, and for no lock that another waits for?
+fn waits_alone(key: usize, waits: &HashMap<usize, Wait>) -> bool {
+    match waits.get(&key) {
+        Some(Wait::Other) => true,
+        Some(own @ Wait::Lock(_)) => waits.values().filter(|&wait| wait == own).count() == 1,
+        Some(Wait::Unknown) | None => false,
     }
 }
 

@@ -313,9 +313,11 @@ fn return_to_ps(sched: &Sched, site: Site) {
 
 /// The lock is kept until the push, or a shutdown could find these Gs in neither queue.
 fn send_to_ps(sched: &Sched, gs: Vec<G>, queue: Locked<'_>) {
-    sched.global.push_overflow(gs);
-    drop(queue);
-    sched.fence_and_notify();
+    if !gs.is_empty() {
+        sched.global.push_overflow(gs);
+        drop(queue);
+        sched.fence_and_notify();
+    }
 }
 
 /// Returns how long the poll took.

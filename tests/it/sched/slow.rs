@@ -158,6 +158,35 @@ fn a_batch_that_waits_by_a_wrong_guess_goes_back_to_the_ps() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn polls_that_sleep_in_a_loop_for_ever_do_not_keep_the_other_sleepers_few() {
+    on(procs(1), |runtime| {
+        let stop = Gate::default();
+        for _ in 0..2 {
+            let (stop, begun) = (stop.clone(), Gate::default());
+            let begin = begun.opener();
+            runtime.spawn(async move {
+                begin.await;
+                while !stop.is_open() {
+                    sleep_long();
+                }
+            });
+            wait_until(|| begun.is_open());
+        }
+        for stop in std::iter::repeat_n(stop.clone(), 16) {
+            runtime.spawn(async move {
+                while !stop.is_open() {
+                    sleep_long();
+                    yield_now().await;
+                }
+            });
+        }
+        wait_until(|| runtime.metrics().num_retaken_threads() >= 10);
+        stop.open();
+    });
+}
+
 #[test]
 fn a_slow_polls_time_counts_as_its_ps() {
     on(procs(1), |runtime| {

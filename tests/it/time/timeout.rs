@@ -18,6 +18,16 @@ fn the_earlier_of_future_and_limit_wins_and_a_tie_goes_to_the_future() {
 }
 
 #[test]
+fn an_earlier_sleep_beats_the_deadline_although_both_are_first_polled_after_it() {
+    super::on_each_flavor(|| async {
+        let earlier = gmp::time::sleep(super::ms(1));
+        let deadline = earlier.deadline() + super::ms(1);
+        std::thread::sleep(super::ms(3));
+        assert_eq!(gmp::time::timeout_at(deadline, earlier).await, Ok(()));
+    });
+}
+
+#[test]
 fn a_ready_future_beats_a_past_deadline() {
     on_each_flavor(|| async {
         assert_eq!(timeout_at(Instant::now() - ms(5), ready(3)).await, Ok(3));
