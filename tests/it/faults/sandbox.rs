@@ -29,7 +29,7 @@ macro_rules! calls {
     };
 }
 
-// Those of `docs/reliability.md`, and the two that `thread::sleep` would make.
+// Those of `docs/settings.md`, and the two that `thread::sleep` would make.
 calls! {
     the_calls_for_timers_can_be_refused, Observed::No =>
         SYS_timerfd_create SYS_timerfd_settime SYS_ppoll SYS_sched_yield SYS_prctl;
