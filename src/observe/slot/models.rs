@@ -15,15 +15,14 @@ fn read_during(second: (u64, Work), change: fn(&Slot, Tag)) {
         slot.switch(Tag::new(1, Work::Poll));
         slot.begin(spans[0].1.task, spans[0].1.site);
         let (first, own) = (slot.read(), slot.clone());
-        let writer = loom::thread::spawn(move || {
-            change(&own, Tag::new(second.0, second.1));
-            own.begin(spans[1].1.task, spans[1].1.site);
-        });
-        if let Some(reading) = slot.read() {
+        // The writer goes first. Its load of the count would hide an earlier reader's from loom.
+        let reader = loom::thread::spawn(move || own.read());
+        change(&slot, Tag::new(second.0, second.1));
+        slot.begin(spans[1].1.task, spans[1].1.site);
+        if let Some(reading) = reader.join().unwrap() {
             let is_second = Some(reading.count) != first.map(|it| it.count);
             assert_eq!((reading.runtime, reading.span), spans[is_second as usize]);
         }
-        writer.join().unwrap();
     });
 }
 
