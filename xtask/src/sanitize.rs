@@ -54,12 +54,14 @@ const SANITIZERS: [Sanitizer; 2] = [
     },
 ];
 
-const ALWAYS_SKIPPED: [&str; 3] = [
+const ALWAYS_SKIPPED: [&str; 4] = [
     // These run cargo on packages of their own, so no sanitized code is at work in them.
     "macros::packages::",
     "diagnostics::shim::",
     // These refuse system calls that the sanitizers' own libraries need.
     "faults::sandbox::",
+    // It replaces a thread's stack for signals, which those libraries own and unmap.
+    "the_handler_stays_within_a_small_stack_for_signals",
 ];
 
 pub fn run(names: &[&str]) -> Result {
