@@ -15,6 +15,8 @@ pub enum Figure {
     QueueWait,
     /// The most tasks alive at once in the whole run. Part 0 holds it for all parts.
     Tasks,
+    /// Without those that wait for a lock, a pool or an actor. Those pile up on tokio too, whenever
+    /// a worker is free.
     JudgedTasks,
     /// The most messages that had begun their stages and not ended them.
     UnderWay,

@@ -1,8 +1,8 @@
 //! Keeps the figures while a service runs. It knows neither runtime.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
@@ -16,6 +16,8 @@ pub struct Ledger {
     pub schedule: Schedule,
     figures: [[AtomicU64; MAX_PARTS]; Figure::COUNT],
     tasks: AtomicU64,
+    /// Those that wait for a lock, a pool or an actor, and have not been woken.
+    queued: AtomicU64,
     under_way: [AtomicU64; MAX_PARTS],
     /// A task that starves never reports its own wait, so the end of the run looks at them all.
     watches: Mutex<Vec<Weak<Watch>>>,
@@ -32,6 +34,7 @@ impl Ledger {
             schedule,
             figures: Default::default(),
             tasks: AtomicU64::new(0),
+            queued: AtomicU64::new(0),
             under_way: Default::default(),
             watches: Mutex::new(Vec::with_capacity(1 << 20)),
         }
@@ -102,6 +105,7 @@ impl Ledger {
             ready_at: AtomicU64::new(micros(self.now()).max(1)),
             last_ready_at: AtomicU64::new(0),
             queued_at: AtomicU64::new(NOT_READY),
+            is_queued: AtomicBool::new(false),
             waker: OnceLock::new(),
         });
         self.watches.lock().unwrap().push(Arc::downgrade(&watch));
@@ -111,7 +115,8 @@ impl Ledger {
     fn tasks_alive(&self, count: u64) {
         self.raise(Figure::Tasks, 0, count);
         if self.is_judged() {
-            self.raise(Figure::JudgedTasks, 0, count);
+            let queued = self.queued.load(Relaxed);
+            self.raise(Figure::JudgedTasks, 0, count.saturating_sub(queued));
         }
     }
 
@@ -121,7 +126,7 @@ impl Ledger {
         let watches = std::mem::take(&mut *self.watches.lock().unwrap());
         for watch in watches.iter().filter_map(Weak::upgrade) {
             watch.report(watch.ready_at.load(Relaxed));
-            watch.leaves_queue();
+            watch.report_queue_wait();
         }
         let cells = (0..Figure::COUNT).flat_map(|row| (0..MAX_PARTS).map(move |part| (row, part)));
         let mut figures: Figures = cells
@@ -142,6 +147,8 @@ pub struct Watch {
     last_ready_at: AtomicU64,
     /// When it began to wait for a lock, a pool or an actor, if it still does.
     queued_at: AtomicU64,
+    /// It counts in the ledger's `queued`.
+    is_queued: AtomicBool,
     /// The task's own.
     waker: OnceLock<Waker>,
 }
@@ -176,10 +183,23 @@ impl Watch {
     }
 
     pub fn joins_queue(&self) {
+        self.ledger.queued.fetch_add(1, Relaxed);
+        self.is_queued.store(true, Relaxed);
         self.queued_at.store(micros(self.ledger.now()), Relaxed);
     }
 
+    fn stop_counting_as_queued(&self) {
+        if self.is_queued.swap(false, Relaxed) {
+            self.ledger.queued.fetch_sub(1, Relaxed);
+        }
+    }
+
     pub fn leaves_queue(&self) {
+        self.stop_counting_as_queued();
+        self.report_queue_wait();
+    }
+
+    fn report_queue_wait(&self) {
         let wait =
             micros(self.ledger.now()).saturating_sub(self.queued_at.swap(NOT_READY, Relaxed));
         self.ledger.raise(Figure::QueueWait, self.part, wait);
@@ -210,6 +230,7 @@ impl Wake for Watch {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.ready_at(self.ledger.now());
+        self.stop_counting_as_queued();
         let waker = self.waker.get().expect("`may_wait` comes first");
         waker.wake_by_ref();
     }

@@ -50,6 +50,12 @@ pub fn all() -> Vec<Named> {
         Feed::Burst(Entrance::Accept, Handling::Task),
         Feed::Closed(Entrance::Accept, Handling::Task),
     );
+    let stream = Feed::Burst(Entrance::Stream, Handling::Task);
+    let locking = source(
+        stream,
+        50_000,
+        [Hold(Resource::Mutex, vec![Compute(ms(5))])],
+    );
     let requests = Feed::Closed(Entrance::Channel, Handling::Inline);
 
     let named = |name, service, claims: &[Claim]| Named {
@@ -174,6 +180,12 @@ pub fn all() -> Vec<Named> {
         named(
             "queue-at-an-actor",
             with_actor(service([batch(&[Ask(0), Compute(ms(20))])]), &[]),
+            &[],
+        ),
+        named("queue-at-a-lock", service([locking.clone()]), &[]),
+        named(
+            "queue-at-a-lock-beside-a-batch",
+            service([locking, batch(&[Compute(ms(20))])]),
             &[],
         ),
         named(
