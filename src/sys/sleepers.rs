@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sleep {
+    /// Or held up in the kernel, as by a disk. That ends by itself, and differs from run to run.
     Awake,
     /// On a futex with no time limit, as for a lock, a channel or a join.
     UntilWoken,
@@ -25,7 +26,11 @@ impl Thread {
     }
 
     pub(crate) fn sleep(&self) -> Option<Sleep> {
-        Some(parse(&fs::read_to_string(self.0.join("syscall")).ok()?))
+        let read = |name| fs::read_to_string(self.0.join(name)).ok();
+        Some(match parse(&read("syscall")?) {
+            Sleep::Other if !is_interruptible(&read("stat")?) => Sleep::Awake,
+            sleep => sleep,
+        })
     }
 
     /// The lines that count how often it has left a CPU.
@@ -35,6 +40,11 @@ impl Thread {
             status.lines().filter(|it| it.contains("ctxt_switches")),
         ))
     }
+}
+
+/// The state follows the thread's name, which may hold any character.
+fn is_interruptible(stat: &str) -> bool {
+    (stat.rsplit_once(") ")).is_some_and(|(_, fields)| fields.starts_with('S'))
 }
 
 fn is_futex(call: &str) -> bool {
@@ -86,5 +96,11 @@ mod tests {
         assert_eq!(parse(&read), Sleep::Other);
         assert_eq!(parse("running\n"), Sleep::Awake);
         assert_eq!(parse("-1 0x7ffc 0x55aa\n"), Sleep::Awake);
+    }
+
+    #[test]
+    fn a_wait_for_a_disk_is_no_sleep() {
+        assert!(is_interruptible("7 (worker) S 1 7 7 0"));
+        assert!(!is_interruptible("7 (a) S b) D 1 7 7 0"));
     }
 }

@@ -37,7 +37,7 @@ use std::time::Instant;
 use self::settings::Settings;
 use self::state::Reason;
 
-pub(crate) use self::state::{Events, Job, Kind, Pool};
+pub(crate) use self::state::{Events, Job, Kind, Pool, Serve};
 pub(crate) use self::story::{Dump, Namer};
 pub(crate) use self::turn::{Explorer, own_pool};
 

@@ -115,7 +115,6 @@ impl Monitor {
     /// One round while the monitor has the turn.
     fn look_for_work(&mut self) {
         let explorer = self.explorer;
-        contain(|| explorer.fire_events());
         let mut state = explorer.lock();
         explorer.settle(&mut state);
         explorer.dispatch(&mut state, None);
@@ -153,6 +152,12 @@ impl Monitor {
         idle.pause = LONGEST_PAUSE.min(idle.pause * 2);
         idle.sleepers = sleepers;
         self.idle = Some(idle);
+        if state.is_at_rest() {
+            drop(state);
+            explorer.fire_events();
+        } else if can_end {
+            explorer.fire_events_aside(&mut state);
+        }
     }
 
     /// Ends the process. For a dump the tasks have to run once more, so the monitor goes on.

@@ -4,7 +4,7 @@
 //! running one may be pushed below all others, which pauses it until they have nothing left to do,
 //! or are paused in turn. Most races need one such pause, or only an unusual order of polls.
 //!
-//! No one setting suits all races, so each seed draws its own: how often to pause, for how long,
+//! No one setting suits all races, so each seed draws its own: where to pause, for how long,
 //! and how to order the polls.
 
 use std::collections::HashMap;
@@ -32,6 +32,22 @@ enum Order {
     FirstInFirstOut,
 }
 
+/// Which visits to a place in the code may pause.
+#[derive(Clone, Copy)]
+enum Pauses {
+    Any,
+    /// A pause grows less likely with each visit, so that a loop does not draw them all.
+    Early,
+    /// All or none, so that several tasks are in one window at once, as when they overrun a limit.
+    ByPlace,
+}
+
+/// What the search knows of one place.
+struct Place {
+    visits: u64,
+    always_pauses: bool,
+}
+
 /// A higher class goes first, whatever the number beside it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
@@ -52,12 +68,10 @@ pub(super) struct Search {
     order: Order,
     /// One point in so many pauses.
     odds: u64,
-    /// Whether a pause grows less likely with each visit to its place, so that a loop does not
-    /// draw them all.
-    favours_new_places: bool,
+    pauses: Pauses,
     /// Whether some pauses only shuffle the priorities, which lets two polls go on in step.
     shuffles: bool,
-    visits: HashMap<usize, u64>,
+    places: HashMap<usize, Place>,
     ranks: Vec<Option<Rank>>,
 }
 
@@ -70,12 +84,13 @@ impl Search {
             Order::ByWake,
             Order::FirstInFirstOut,
         ];
+        let pauses = [Pauses::Any, Pauses::Early, Pauses::Early, Pauses::ByPlace];
         Search {
             order: orders[rng.usize(..orders.len())],
             odds: 2 << rng.u32(..6),
-            favours_new_places: rng.u32(..3) > 0,
+            pauses: pauses[rng.usize(..pauses.len())],
             shuffles: rng.u32(..4) == 0,
-            visits: HashMap::new(),
+            places: HashMap::new(),
             ranks: Vec::new(),
             rng,
         }
@@ -136,13 +151,17 @@ impl Search {
     }
 
     fn consider_pause(&mut self, actor: usize, place: usize, candidates: &[Candidate]) {
-        let visits = self.visits.entry(place).or_default();
-        *visits += 1;
-        let odds = match self.favours_new_places {
-            true => self.odds * *visits,
-            false => self.odds,
+        let place = self.places.entry(place).or_insert_with(|| Place {
+            visits: 0,
+            always_pauses: self.rng.u64(..self.odds) == 0,
+        });
+        place.visits += 1;
+        let pauses = match self.pauses {
+            Pauses::Any => self.rng.u64(..self.odds) == 0,
+            Pauses::Early => self.rng.u64(..self.odds * place.visits) == 0,
+            Pauses::ByPlace => place.always_pauses,
         };
-        if self.rng.u64(..odds) > 0 {
+        if !pauses {
             return;
         }
         if self.shuffles && self.rng.bool() {

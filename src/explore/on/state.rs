@@ -45,8 +45,11 @@ pub(crate) trait Events: Send + Sync {
 
 pub(crate) type Work = Box<dyn FnOnce() + Send>;
 
-/// Starts a thread for the work.
-type Spawner = Box<dyn Fn(Work) -> io::Result<()> + Send + Sync>;
+/// The life of a pool's thread. It takes the program's hook for the start of a thread.
+pub(crate) type Serve = Box<dyn FnOnce(&dyn Fn()) + Send>;
+
+/// Starts a thread.
+type Spawner = Box<dyn Fn(Serve) -> io::Result<()> + Send + Sync>;
 
 /// Threads that run one kind of job for one runtime.
 pub(crate) struct Pool {
@@ -56,6 +59,8 @@ pub(crate) struct Pool {
     keeps_order: bool,
     pub(super) spawn: Spawner,
     pub(super) begun: AtomicUsize,
+    /// The jobs that have stepped aside, and do not count as begun meanwhile.
+    pub(super) aside: AtomicUsize,
     /// The jobs that have not ended, begun or not.
     pub(super) jobs: AtomicUsize,
     pub(super) threads: AtomicUsize,
@@ -70,6 +75,7 @@ impl Pool {
             keeps_order,
             spawn,
             begun: AtomicUsize::new(0),
+            aside: AtomicUsize::new(0),
             jobs: AtomicUsize::new(0),
             threads: AtomicUsize::new(0),
             is_closed: AtomicBool::new(false),
@@ -82,6 +88,10 @@ impl Pool {
 
     pub(crate) fn jobs(&self) -> usize {
         self.jobs.load(Relaxed)
+    }
+
+    pub(crate) fn jobs_aside(&self) -> usize {
+        self.aside.load(Relaxed)
     }
 
     /// How many of the queue's first jobs may begin.
@@ -242,15 +252,20 @@ impl State {
         self.actors.len() - 1
     }
 
-    /// Adds the player of a thread that is no pool's. Returns the seed for its `select!`s.
-    pub(super) fn add_thread(&mut self, seat: &'static Seat, settings: &Settings) -> u64 {
-        let actor = self.add_actor(OUTSIDE, None);
+    pub(super) fn add_player(&mut self, seat: &'static Seat, status: Status) {
         self.players.push(Player {
             seat,
-            actor,
-            status: Status::Running,
+            actor: OUTSIDE,
+            status,
             work: None,
         });
+    }
+
+    /// Adds the player of a thread of the program's own. Returns the seed for its `select!`s.
+    pub(super) fn add_thread(&mut self, seat: &'static Seat, settings: &Settings) -> u64 {
+        let actor = self.add_actor(OUTSIDE, None);
+        self.add_player(seat, Status::Running);
+        self.player(seat).actor = actor;
         self.seed_of(actor, settings)
     }
 
@@ -301,6 +316,11 @@ impl State {
             Reason::Wait(deadline, is_over) => Status::Waiting(deadline, is_over),
             Reason::Idle => Status::Idle,
         };
+    }
+
+    /// Is every player idle, or waiting for a wake?
+    pub(super) fn is_at_rest(&self) -> bool {
+        (self.players.iter()).all(|it| matches!(it.status, Status::Idle | Status::Waiting(..)))
     }
 
     /// The earliest time at which a player's wait ends.

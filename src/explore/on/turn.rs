@@ -9,16 +9,18 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr, thread};
+use std::{io, mem, process, ptr, thread};
 
 use super::clock::{self, Anchor, Clock};
 use super::settings::Settings;
 use super::state::{Job, Next, Player, Pool, Reason, State, Status};
+use crate::first_panic::contain;
 use crate::observe::print_line;
 use crate::primitive::lock;
 use crate::random::Seeded;
 use crate::sys::ThreadProbe;
 use crate::sys::sleepers::{Sleep, Thread};
+use crate::sys::thread::spawn_quiet;
 
 /// The CPU time without a point, after which a player is no longer waited for. It may be spinning
 /// on something that a paused poll holds.
@@ -216,9 +218,11 @@ impl Explorer {
         impl Drop for StepBack<'_> {
             fn drop(&mut self) {
                 self.0.begun.fetch_add(1, Relaxed);
+                self.0.aside.fetch_sub(1, Relaxed);
             }
         }
         pool.begun.fetch_sub(1, Relaxed);
+        pool.aside.fetch_add(1, Relaxed);
         let _on_the_way_out = StepBack(pool);
         super::point();
         call()
@@ -250,13 +254,32 @@ impl Explorer {
     pub(super) fn fire_events(&'static self) {
         let mut events = self.lock().events.clone();
         let _muted = Muted::new();
-        (self.fired_at).store(self.clock.elapsed().as_millis() as u64, Relaxed);
-        events.iter().for_each(|it| it.fire());
+        self.note_firing();
+        events.iter().for_each(|it| contain(|| it.fire()));
         events.retain(|it| it.is_over());
         if !events.is_empty() {
             let is_over = |it: &_| events.iter().any(|over| Arc::ptr_eq(over, it));
             self.lock().events.retain(|it| !is_over(it));
         }
+    }
+
+    /// The same on a new, loose thread. A waker may need a lock that a poll holds, so it would
+    /// deadlock in the middle of that poll, or on the monitor, which has to resume that poll.
+    pub(super) fn fire_events_aside(&'static self, state: &mut Locked) {
+        let seat = Seat::new(self, None);
+        state.add_player(seat, Status::Loose { computes: false });
+        let fire = move || {
+            seat.sit_down();
+            self.fire_events();
+            seat.leave(self.lock());
+        };
+        abort_unless_started(spawn_quiet("gmp-events", fire));
+    }
+
+    /// True the first time in each millisecond.
+    fn note_firing(&self) -> bool {
+        let millis = self.clock.elapsed().as_millis() as u64;
+        self.fired_at.swap(millis, Relaxed) != millis
     }
 
     /// Waits until each loose player has reached a point or sleeps. One that an unlock has woken
@@ -305,16 +328,8 @@ impl Explorer {
         let seat = idle.unwrap_or_else(|| {
             let number = pool.threads.fetch_add(1, Relaxed);
             let seat = Seat::new(self, Some((pool.clone(), number)));
-            if let Err(error) = (pool.spawn)(Box::new(move || seat.serve())) {
-                print_line(&format!("gmp: cannot start a thread to explore: {error}"));
-                process::abort();
-            }
-            state.players.push(Player {
-                seat,
-                actor: 0,
-                status: Status::Idle,
-                work: None,
-            });
+            abort_unless_started((pool.spawn)(Box::new(move |hook| seat.serve(hook))));
+            state.add_player(seat, Status::Idle);
             seat
         });
         state.player(seat)
@@ -414,12 +429,15 @@ impl Seat {
             Reason::Point(object) => Some((object, place)),
             _ => None,
         };
-        let millis = explorer.clock.elapsed().as_millis() as u64;
-        if point.is_none() || explorer.fired_at.load(Relaxed) != millis {
-            crate::first_panic::contain(|| explorer.fire_events());
+        if point.is_none() {
+            explorer.fire_events();
         }
         let mut state = explorer.lock();
         let _not_by_unwinding = AbortOnPanic::new();
+        // A poll that never ends would otherwise keep the timers from firing.
+        if point.is_some() && explorer.note_firing() {
+            explorer.fire_events_aside(&mut state);
+        }
         if state.has_turn(self) {
             explorer.settle(&mut state);
             state.stop(self, reason);
@@ -440,8 +458,10 @@ impl Seat {
         self.explorer.clock.tick(&mut state.last_tick, step);
     }
 
-    /// The life of a pool's thread, which starts with the turn and a job.
-    fn serve(&'static self) {
+    /// The life of a pool's thread, which starts with the turn and a job. `on_start` is the
+    /// program's code and may block, so it runs as a part of that job.
+    fn serve(&'static self, on_start: &dyn Fn()) {
+        let mut on_start = Some(on_start);
         let (pool, _) = self.pool.as_ref().expect("it is a pool's seat");
         self.sit_down();
         let mut state = self.explorer.lock();
@@ -450,6 +470,7 @@ impl Seat {
                 self.go_on(&mut state, false);
                 drop(state);
                 let _seeded = Seeded::new(seed);
+                on_start.take().inspect(|hook| hook());
                 work();
                 pool.begun.fetch_sub(1, Relaxed);
                 pool.jobs.fetch_sub(1, Relaxed);
@@ -469,6 +490,14 @@ impl Seat {
             self.explorer.dispatch(&mut state, None);
         }
         SEAT.set(None);
+    }
+}
+
+/// The turn may be meant for that thread, so no other could go on.
+fn abort_unless_started<T>(thread: io::Result<T>) {
+    if let Err(error) = thread {
+        print_line(&format!("gmp: cannot start a thread to explore: {error}"));
+        process::abort();
     }
 }
 

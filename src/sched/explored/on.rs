@@ -18,7 +18,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use crate::explore::{self, Events, Explorer, Job, Kind, Pool};
+use crate::explore::{self, Events, Explorer, Job, Kind, Pool, Serve};
 use crate::netpoll::Batch;
 use crate::observe::{Scope, Work};
 use crate::primitive::lock;
@@ -206,7 +206,7 @@ impl Explored {
         self.explorer.close(&self.closures);
         if self.workers.is_some() {
             self.sched().list.close();
-            self.end_if_drained();
+            self.end_if_drained(&self.sched());
         }
         self.workers.is_some()
     }
@@ -282,19 +282,19 @@ impl Explored {
         }
         POLLS_FOR.set(None);
         crate::coop::take_yield();
-        self.end_if_drained();
     }
 
-    /// The timers and the sockets shut down only when no task is left to use them.
-    fn end_if_drained(&self) {
-        let sched = self.sched();
-        if self.is_closing.load(Relaxed) && sched.alive() == 0 {
+    /// The timers and the sockets shut down when no task is left to use them, other than those in
+    /// `block_in_place`, which may be waiting for just that.
+    fn end_if_drained(&self, sched: &Arc<Sched>) {
+        let Some(workers) = &self.workers else { return };
+        if self.is_closing.load(Relaxed) && sched.alive() <= workers.jobs_aside() {
             sched.shut_down(|| {});
-            self.workers.iter().for_each(|it| self.explorer.close(it));
+            self.explorer.close(workers);
         }
     }
 
-    fn start_thread(&self, serve: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+    fn start_thread(&self, serve: Serve) -> io::Result<()> {
         let sched = self.sched();
         let mut builder = thread::Builder::new().name((sched.config.thread_name)());
         if let Some(bytes) = sched.config.stack_size {
@@ -302,8 +302,7 @@ impl Explored {
         }
         let thread = builder.spawn(move || {
             let _runtime = enter(&sched);
-            sched.config.on_start.call_contained();
-            serve();
+            serve(&|| sched.config.on_start.call_contained());
             sched.config.on_stop.call_contained();
         })?;
         lock(&self.threads).push(thread);
@@ -334,6 +333,7 @@ impl Events for Explored {
             crate::first_panic::contain(|| batch.wake_all());
         }
         fire_timers(&sched);
+        self.end_if_drained(&sched);
     }
 
     fn skip_ahead(&self) -> bool {

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use gmp::io::{AsyncReadExt, AsyncWriteExt};
 use gmp::sync::{Mutex, Notify, OnceCell, RwLock, Semaphore, broadcast, mpsc, oneshot, watch};
 use gmp::time::{sleep, timeout};
-use gmp::{spawn, task};
+use gmp::{fs, io, spawn, task};
 
 /// Makes the tests `NAME::racy` and `NAME::mended` of one body.
 macro_rules! races {
@@ -308,6 +309,73 @@ races! {
             }
         })
         .await;
+    }
+
+    frames_interleaved(mended) {
+        let (near, mut far) = io::duplex(64);
+        both(Mutex::new(near), move |stream, index| async move {
+            let mut guard = stream.lock().await;
+            guard.write_u8(index as u8).await.unwrap();
+            if !mended {
+                drop(guard);
+                guard = stream.lock().await;
+            }
+            guard.write_u8(index as u8).await.unwrap();
+        })
+        .await;
+        assert_eq!(far.read_u8().await.unwrap(), far.read_u8().await.unwrap());
+    }
+
+    file_read_before_its_flush(mended) {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut file = fs::File::create(&path).await.unwrap();
+        file.write_all(b"saved").await.unwrap();
+        if mended {
+            file.flush().await.unwrap();
+        }
+        assert_eq!(fs::read(&path).await.unwrap(), b"saved");
+    }
+
+    owner_alive_after_its_reply(mended) {
+        let (value, (reply, replied)) = (Arc::new(()), oneshot::channel());
+        let own = value.clone();
+        let task = spawn(async move {
+            let _own = own;
+            reply.send(()).unwrap();
+        });
+        replied.await.unwrap();
+        if mended {
+            task.await.unwrap();
+        }
+        Arc::try_unwrap(value).unwrap();
+    }
+
+    request_to_an_actor_that_retires(mended) {
+        let (requests, mut inbox) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
+        spawn(async move {
+            if mended {
+                inbox.close();
+            }
+            while let Ok(reply) = inbox.try_recv() {
+                reply.send(()).unwrap();
+            }
+        });
+        let (reply, replied) = oneshot::channel();
+        if requests.send(reply).is_ok() {
+            replied.await.unwrap();
+        }
+    }
+
+    three_readers_before_any_write(mended) {
+        let shared = Arc::new((watch::Sender::new(0), Mutex::new(())));
+        let add = |shared: Arc<(watch::Sender<u32>, Mutex<()>)>| async move {
+            let _serial = if mended { Some(shared.1.lock().await) } else { None };
+            let seen = *shared.0.borrow();
+            shared.0.send_replace(seen + 1);
+            seen
+        };
+        let tasks = task::JoinSet::from_iter((0..3).map(|_| add(shared.clone())));
+        assert_ne!(tasks.join_all().await, [0, 0, 0]);
     }
 
     late_in_a_long_test(mended, flavor = "multi_thread") {

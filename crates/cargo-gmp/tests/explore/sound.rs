@@ -1,10 +1,12 @@
 //! Programs that are right on tokio, so that no schedule may fail them.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -154,6 +156,72 @@ async fn a_std_lock_may_be_held_over_an_operation() {
     }
     set.join_all().await;
     assert_eq!(*shared.0.lock().unwrap(), 6);
+}
+
+/// As that of `futures::future::Shared`, whose poll holds the same lock.
+#[derive(Default)]
+struct LockingWaker(std::sync::Mutex<()>, Notify);
+
+impl Wake for LockingWaker {
+    fn wake(self: Arc<Self>) {
+        drop(self.0.lock());
+        self.1.notify_one();
+    }
+}
+
+/// Has a timer come due during `pass_time`, which holds the lock that its waker needs.
+async fn hold_a_wakers_lock(pass_time: fn()) {
+    let shared = Arc::new(LockingWaker::default());
+    let (mut timer, waker) = (pin!(sleep(millis(1))), Waker::from(shared.clone()));
+    let polled = timer.as_mut().poll(&mut Context::from_waker(&waker));
+    if polled.is_pending() {
+        let held = shared.0.lock();
+        pass_time();
+        Notify::new().notify_one();
+        drop(held);
+    }
+    if polled.is_pending() {
+        shared.1.notified().await;
+    }
+}
+
+#[gmp::test]
+async fn a_timers_waker_may_need_the_lock_of_a_poll_that_sleeps() {
+    hold_a_wakers_lock(|| thread::sleep(millis(5))).await;
+}
+
+#[gmp::test]
+async fn a_timers_waker_may_need_the_lock_of_a_poll_that_runs() {
+    hold_a_wakers_lock(|| {
+        let start = Instant::now();
+        while start.elapsed() < millis(2) {}
+    })
+    .await;
+}
+
+#[test]
+fn a_threads_hook_may_need_the_lock_of_a_paused_poll() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let runtime = Builder::new_multi_thread()
+        .on_thread_start(|| drop(LOCK.lock()))
+        .build();
+    let runtime = runtime.unwrap();
+    let held = LOCK.lock();
+    let task = runtime.spawn(async {});
+    drop(held);
+    runtime.block_on(task).unwrap();
+}
+
+#[test]
+fn a_shutdown_ends_the_timer_that_a_call_in_place_waits_for() {
+    let (runtime, (begin, begun)) = (runtime::Runtime::new().unwrap(), oneshot::channel());
+    runtime.spawn(async {
+        task::block_in_place(|| {
+            begin.send(()).unwrap();
+            Handle::current().block_on(sleep(Duration::from_secs(3600)));
+        });
+    });
+    runtime.block_on(begun).unwrap();
 }
 
 #[gmp::test]
