@@ -15,7 +15,8 @@ pub struct Ended {
     pub stderr: String,
 }
 
-/// The output goes by way of files in `folder`, since a stray child could hold a pipe open.
+/// The output goes by way of files in `folder`, since a stray child could hold a pipe open. What
+/// `GMP_DEBUG=torn` reports is printed too, since it fails no run.
 pub fn run(command: &mut Command, limit: Duration, folder: &Path) -> Result<Ended> {
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| folder.join(name));
     command
@@ -37,10 +38,14 @@ pub fn run(command: &mut Command, limit: Duration, folder: &Path) -> Result<Ende
         fs::remove_file(path)?;
         Ok(text)
     };
+    let (stdout, stderr) = (take(&stdout)?, take(&stderr)?);
+    for report in stderr.lines().filter(|it| it.contains("gmp: torn ")) {
+        println!("{report}");
+    }
     Ok(Ended {
         status,
-        stdout: take(&stdout)?,
-        stderr: take(&stderr)?,
+        stdout,
+        stderr,
     })
 }
 
