@@ -53,6 +53,7 @@ twin                      Run seeded random programs on gmp and on tokio, and co
     --seconds N           For so long, 60 by default. With 0, one program.
     --seed S              Count up from this seed, instead of from a random one.
     --only CLOCK          Only the programs whose clock is `paused`, or `real`.
+    --explore N           Only those on the real clock, with gmp under N of the explorer's schedules.
     --keep-going          Go on after a difference.
     --gmp FOLDER          Test this checkout of gmp instead.
 twin --load               On Linux, run seeded services under load on both, and check gmp's bounds.

@@ -17,6 +17,7 @@ const PROFILES: &str = "[profile.";
 pub struct Tool {
     package: &'static str,
     profile: &'static str,
+    features: &'static str,
 }
 
 /// Takes `--gmp FOLDER` out of `options`.
@@ -31,24 +32,39 @@ pub fn take_checkout<'a>(options: &mut Vec<&'a str>) -> Result<Option<&'a Path>>
 
 impl Tool {
     pub fn unoptimised(package: &'static str) -> Self {
-        let profile = "dev";
-        Self { package, profile }
+        Self {
+            package,
+            profile: "dev",
+            features: "",
+        }
     }
 
     pub fn optimised(package: &'static str) -> Self {
-        let profile = "measure";
-        Self { package, profile }
+        Self {
+            package,
+            profile: "measure",
+            features: "",
+        }
+    }
+
+    pub fn with(self, features: &'static str) -> Self {
+        Self { features, ..self }
     }
 
     /// Returns the program, built against the gmp in `checkout` or else against this one.
     pub fn build(&self, checkout: Option<&Path>) -> Result<PathBuf> {
-        let Self { package, profile } = *self;
+        let Self {
+            package,
+            profile,
+            features,
+        } = *self;
         let (workspace, name) = match checkout {
             Some(checkout) => self.aim_at(checkout)?,
             None => (cargo::root().into(), package.into()),
         };
         let arguments = ["build", "--package", &name, "--profile", profile];
         let mut command = cargo::command(&workspace, &arguments);
+        command.args(["--features", features]);
         // One folder for all checkouts, so that tokio is built once.
         command.env("CARGO_TARGET_DIR", cargo::scratch(""));
         let mut build = cargo::build(command.stderr(Stdio::inherit()))?;

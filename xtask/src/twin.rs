@@ -11,6 +11,7 @@ pub fn run(options: &[&str]) -> Result {
     let checkout = tool::take_checkout(&mut options)?;
     let tool = match options.contains(&"--load") {
         true => Tool::optimised("load-twin"),
+        false if options.contains(&"--explore") => Tool::unoptimised("twin").with("gmp/explore"),
         false => Tool::unoptimised("twin"),
     };
     options.retain(|option| *option != "--load");

@@ -4,7 +4,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::{fs, io, panic};
+use std::{env, fs, io, panic};
 
 use crate::log::{self, Log, PROCESS};
 use crate::program::Program;
@@ -26,18 +26,26 @@ pub enum Verdict {
 /// Runs a program with a folder for its files, and the file to log to.
 type Side = fn(&'static Program, &Path, fs::File);
 
-pub fn sides(program: &Program, hang_seconds: u32) -> Verdict {
-    let run = |side: Side| run(side, program, hang_seconds).expect("cannot run a program");
-    let tokio = run(on_tokio::run);
+/// With a number of `schedules`, gmp runs under each of its explorer's seeds up to that.
+pub fn sides(program: &Program, schedules: Option<u64>, hang_seconds: u32) -> Verdict {
+    let run = |side: Side, schedule| {
+        run(side, program, schedule, hang_seconds).expect("cannot run a program")
+    };
+    let tokio = run(on_tokio::run, None);
     if tokio.lane(PROCESS) != [ENDED_WELL] {
         return Verdict::Unsteady(format!("tokio has {}", tokio.lane(PROCESS).concat()));
     }
-    let gmp = run(on_gmp::run);
-    let Some(difference) = tokio.difference(&gmp) else {
+    let first_difference = (1..=schedules.unwrap_or(1)).find_map(|schedule| {
+        let schedule = schedules.and(Some(schedule));
+        let gmp = run(on_gmp::run, schedule);
+        let under = schedule.map_or_else(String::new, |it| format!("Under schedule {it}:\n"));
+        Some((under + &tokio.difference(&gmp)?, gmp))
+    });
+    let Some((difference, gmp)) = first_difference else {
         return Verdict::Same;
     };
     for _ in 0..CONFIRMATIONS {
-        let again = run(on_tokio::run);
+        let again = run(on_tokio::run, None);
         if again.difference(&gmp).is_none() || tokio.difference(&again).is_some() {
             return Verdict::Unsteady("tokio differs from itself".into());
         }
@@ -45,15 +53,25 @@ pub fn sides(program: &Program, hang_seconds: u32) -> Verdict {
     Verdict::Differs(difference)
 }
 
-fn run(side: Side, program: &Program, hang_seconds: u32) -> io::Result<Log> {
+fn run(side: Side, program: &Program, schedule: Option<u64>, hang_seconds: u32) -> io::Result<Log> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("log");
     let file = fs::File::options().append(true).create(true).open(&path)?;
     let status = in_child(hang_seconds, || {
         // Programs panic on purpose, and log it.
         panic::set_hook(Box::new(|_| {}));
+        if let Some(seed) = schedule {
+            // SAFETY: the child has one thread.
+            unsafe {
+                env::set_var("GMP_EXPLORE", format!("seed={seed}"));
+                env::set_var("GMP_EXPLORE_DIR", folder.path());
+            }
+        }
         side(Box::leak(Box::new(program.clone())), folder.path(), file);
     })?;
+    if schedule.is_some() && !folder.path().join("record").exists() {
+        return Err(io::Error::other("gmp is built without `explore`"));
+    }
     let end = match status.signal() {
         Some(libc::SIGALRM) => "hung".into(),
         _ if status.success() => ENDED_WELL.into(),

@@ -27,7 +27,7 @@ use compare::Verdict;
 use program::Program;
 
 const USAGE: &str = "usage: cargo xtask twin [--seconds N] [--seed S] [--only paused|real] \
-                     [--keep-going] [--gmp FOLDER]";
+                     [--explore N] [--keep-going] [--gmp FOLDER]";
 
 /// A run that takes this long has hung. The slowest take about a second.
 const HANG_SECONDS: u32 = 20;
@@ -37,6 +37,8 @@ struct Options {
     seed: u64,
     /// Pass over the seeds whose clock is not paused, or those whose clock is.
     only_paused: Option<bool>,
+    /// Run gmp's side under so many of its explorer's seeds.
+    schedules: Option<u64>,
     keep_going: bool,
 }
 
@@ -45,6 +47,7 @@ fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Options, String>
         duration: Duration::from_secs(60),
         seed: fastrand::u64(..1 << 40),
         only_paused: None,
+        schedules: None,
         keep_going: false,
     };
     while let Some(flag) = arguments.next() {
@@ -60,9 +63,17 @@ fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Options, String>
                 "real" => options.only_paused = Some(false),
                 _ => return Err("--only needs `paused` or `real`".into()),
             },
+            "--explore" => options.schedules = Some(value().parse().map_err(no_number)?),
             "--keep-going" => options.keep_going = true,
             _ => return Err(format!("`{flag}` is no option")),
         }
+    }
+    if let Some(schedules) = options.schedules {
+        if schedules == 0 || options.only_paused == Some(true) {
+            return Err("--explore needs a number above 0, and the real clock".into());
+        }
+        // The log of a program on a paused clock depends on its order.
+        options.only_paused = Some(false);
     }
     Ok(options)
 }
@@ -94,7 +105,7 @@ fn search(options: &Options) -> u32 {
             continue;
         }
         *(if is_paused { &mut paused } else { &mut real }) += 1;
-        match compare::sides(&program, HANG_SECONDS) {
+        match compare::sides(&program, options.schedules, HANG_SECONDS) {
             Verdict::Same => {}
             Verdict::Unsteady(why) => {
                 println!("seed {seed} is passed over: {why}");
@@ -104,7 +115,7 @@ fn search(options: &Options) -> u32 {
                 unsteady += 1;
             }
             Verdict::Differs(difference) => {
-                report(seed, program, difference);
+                report(seed, options.schedules, program, difference);
                 differences += 1;
             }
         }
@@ -119,10 +130,11 @@ fn search(options: &Options) -> u32 {
     differences
 }
 
-fn report(seed: u64, program: Program, difference: String) {
-    println!("\nseed {seed} differs: cargo xtask twin --seed {seed} --seconds 0");
+fn report(seed: u64, schedules: Option<u64>, program: Program, difference: String) {
+    let explore = schedules.map_or_else(String::new, |it| format!(" --explore {it}"));
+    println!("\nseed {seed} differs: cargo xtask twin --seed {seed} --seconds 0{explore}");
     let (program, difference) = shrink::smallest(program, difference, |candidate| {
-        match compare::sides(candidate, shrink::HANG_SECONDS) {
+        match compare::sides(candidate, schedules, shrink::HANG_SECONDS) {
             Verdict::Differs(difference) => Some(difference),
             Verdict::Same | Verdict::Unsteady(_) => None,
         }
