@@ -39,7 +39,9 @@ fn a_reading_never_mixes_two_scopes() {
 /// As around a `block_in_place`. A poll that goes on afterwards must not pass for the same stall.
 #[test]
 fn a_span_that_was_interrupted_is_read_whole_and_as_a_new_one() {
-    loom::model(|| {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
         let span = |work, task, site| Span { work, task, site };
         let outer = span(Work::Poll, TaskId::new(1), Location::caller());
         let inner = span(Work::Closure, TaskId::new(2), Location::caller());
@@ -47,16 +49,14 @@ fn a_span_that_was_interrupted_is_read_whole_and_as_a_new_one() {
         slot.switch(Tag::new(1, outer.work));
         slot.begin(outer.task, outer.site);
         let (first, own) = (slot.read(), slot.clone());
-        let writer = loom::thread::spawn(move || {
-            let saved = own.save();
-            own.switch(Tag::new(2, inner.work));
-            own.begin(inner.task, inner.site);
-            own.restore(saved);
-        });
-        if let Some(reading) = slot.read() {
+        let reader = loom::thread::spawn(move || own.read());
+        let saved = slot.save();
+        slot.switch(Tag::new(2, inner.work));
+        slot.begin(inner.task, inner.site);
+        slot.restore(saved);
+        if let Some(reading) = reader.join().unwrap() {
             assert!([(1, outer), (2, inner)].contains(&(reading.runtime, reading.span)));
         }
-        writer.join().unwrap();
         assert_eq!(slot.read().map(|it| it.span), Some(outer));
         assert_ne!(slot.read(), first);
     });

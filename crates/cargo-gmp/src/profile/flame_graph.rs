@@ -15,7 +15,8 @@ const RUNTIME: Color = Color::new(210, 210, 210);
 impl Profile {
     pub fn write_flame_graph(&self, title: String, file: impl Write) -> io::Result<()> {
         let (mut colours, mut lines) = (PaletteMap::default(), Vec::new());
-        colours.insert("all", RUNTIME);
+        // inferno gives the root no name.
+        colours.insert("", RUNTIME);
         for stack in self.stacks() {
             let frames = stack.frames.iter().rev().map(|it| match it.owner {
                 Owner::User => (&*it.function, USER),
@@ -74,5 +75,7 @@ mod tests {
             assert!(title.contains(share), "{title}");
         }
         assert!(!svg.contains("core::iter::fold"));
+        let root = svg.split("<title>").find(|it| it.starts_with("all ("));
+        assert!(root.unwrap().contains("rgb(210,210,210)"));
     }
 }
