@@ -202,6 +202,9 @@ impl<T> OnceCell<T> {
         F: FnOnce() -> Fut,
         Fut: Future<Output = T>,
     {
+        if let Some(value) = self.get() {
+            return value;
+        }
         let Ok(value) = self
             .get_or_try_init(|| async { Ok::<T, Infallible>(f().await) })
             .await;

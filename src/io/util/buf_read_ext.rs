@@ -103,6 +103,7 @@ pub trait AsyncBufReadExt: AsyncBufRead {
 impl<R: AsyncBufRead + ?Sized> AsyncBufReadExt for R {}
 
 /// Appends to `bytes` through the next `delimiter`, or to the end of the stream.
+#[inline]
 pub(super) fn poll_until<R: AsyncBufRead + ?Sized>(
     mut reader: Pin<&mut R>,
     cx: &mut Context<'_>,
@@ -135,6 +136,7 @@ pub struct ReadUntil<'a> {
 impl<R: AsyncBufRead + ?Sized> Operation<R> for ReadUntil<'_> {
     type Output = usize;
 
+    #[inline]
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         poll_until(reader, cx, self.delimiter as u8, self.bytes)
             .map_ok(|()| self.bytes.len() - self.first_len)

@@ -174,6 +174,7 @@ impl<R: AsyncRead + ?Sized, B: BufMut + ?Sized> Operation<R> for ReadChunk<'_, B
 }
 
 /// Fills `buf`, of which `done` bytes are filled already.
+#[inline]
 fn poll_fill<R: AsyncRead + ?Sized>(
     mut reader: Pin<&mut R>,
     cx: &mut Context<'_>,
