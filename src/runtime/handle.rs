@@ -134,6 +134,7 @@ impl Handle {
     }
 
     /// Marks this thread as running async code of this runtime.
+    #[inline]
     #[track_caller]
     pub(super) fn go_inside(&self, mode: Mode) -> impl Sized + '_ {
         // Programs match on all of this text.

@@ -31,6 +31,7 @@ struct Shown<'a> {
 }
 
 impl<'a, F> ShownRoot<'a, F> {
+    #[inline]
     pub(crate) fn new(sched: &'a Sched, work: Work, site: Site, future: Pin<&'a mut F>) -> Self {
         coarse::update();
         let shown = Shown {
@@ -60,6 +61,7 @@ impl Shown<'_> {
 }
 
 impl Drop for Shown<'_> {
+    #[inline]
     fn drop(&mut self) {
         if self.root.is_some() {
             lock(&self.own.record().roots).pop();

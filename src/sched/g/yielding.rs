@@ -48,10 +48,14 @@ pub(crate) fn any_deferred() -> bool {
 }
 
 /// Wakes all that was deferred. If a waker panics, the panic goes on after the others are woken.
+#[inline]
 pub(crate) fn wake_deferred() {
-    if !ANY_DEFERRED.replace(false) {
-        return;
+    if ANY_DEFERRED.replace(false) {
+        wake_list();
     }
+}
+
+fn wake_list() {
     let mut first_panic = FirstPanic::default();
     for waker in DEFERRED
         .try_with(|deferred| deferred.take())
@@ -66,6 +70,7 @@ pub(crate) fn wake_deferred() {
 pub(crate) struct WakeDeferred;
 
 impl Drop for WakeDeferred {
+    #[inline]
     fn drop(&mut self) {
         wake_deferred();
     }

@@ -82,14 +82,19 @@ impl Root {
         &self.waker
     }
 
+    #[inline]
     pub(crate) fn is_woken(&self) -> bool {
         self.shared.state.load(Relaxed) == WOKEN
     }
 
+    #[inline(always)]
     pub(crate) fn poll<F: Future>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
         // SAFETY: each root's waker is made from an `Arc<RootWaker>`.
         let waker = unsafe { crate::explore::root_poll(&self.waker) };
-        self.shared.state.swap(POLLED, Acquire);
+        // A root that is used again for a new future has no wake to use up.
+        if self.shared.state.load(Relaxed) != POLLED {
+            self.shared.state.swap(POLLED, Acquire);
+        }
         coarse::update_now_and_then();
         let _polling = current::enter_poll(Polling::root(&self.waker));
         coop::with_budget(Budget::FULL, || {
@@ -98,9 +103,16 @@ impl Root {
     }
 
     /// Blocks until the root is woken.
+    #[inline]
     pub(crate) fn wait(&self) {
         yielding::wake_deferred();
-        if self.is_woken() || crate::explore::wait_until(None, || self.is_woken()) {
+        if !self.is_woken() {
+            self.wait_for_another_thread();
+        }
+    }
+
+    fn wait_for_another_thread(&self) {
+        if crate::explore::wait_until(None, || self.is_woken()) {
             return;
         }
         hand_off::before_parking();
@@ -149,6 +161,7 @@ pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
 }
 
 /// For a root future that has no P to count on.
+#[inline]
 fn count_forced_yield() {
     if UNSTABLE && coop::take_yield() == Some(Yield::Forced) {
         crate::sched::shared::current::with_current(|sched| {

@@ -83,6 +83,7 @@ pub(crate) struct RuntimeGuard {
 }
 
 /// Makes `sched` current. `None` if the thread is too far into its exit for that.
+#[inline]
 pub(crate) fn enter(sched: &Arc<Sched>) -> Option<RuntimeGuard> {
     let entered = CURRENT.try_with(|current| {
         let previous = current.sched.replace(Some(sched.clone()));
@@ -97,6 +98,7 @@ pub(crate) fn enter(sched: &Arc<Sched>) -> Option<RuntimeGuard> {
 }
 
 impl Drop for RuntimeGuard {
+    #[inline]
     fn drop(&mut self) {
         let _left = CURRENT.try_with(|current| {
             if current.depth.get() != self.depth {
