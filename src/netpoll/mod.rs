@@ -12,11 +12,13 @@
 //! | `readiness` | One descriptor's state and waiters. |
 //! | `table` | From an event's key to its cell, with no lock. |
 //! | `interrupt` | Ending a blocking wait, with no system call unless there is one. |
+//! | `cork` | Whether a TCP socket's small writes are held back, to leave together. |
 //! | `host` | Letting another event loop wait in the netpoller's place. |
 //! | `attachments` | Values that live as long as the runtime's I/O does. |
 
 #[cfg(all(unix, any(feature = "process", feature = "signal")))]
 mod attachments;
+pub(crate) mod cork;
 #[cfg_attr(
     not(any(
         feature = "net",

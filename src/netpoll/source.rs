@@ -165,6 +165,8 @@ impl<T: Pollable> Source<T> {
                 kind,
                 #[cfg(any(feature = "net", all(unix, feature = "process")))]
                 calls: torn::Stream::new(),
+                #[cfg(feature = "net")]
+                cork: Default::default(),
             },
             io,
         })
@@ -215,6 +217,8 @@ pub(crate) struct Registration {
     kind: Kind,
     #[cfg(any(feature = "net", all(unix, feature = "process")))]
     calls: torn::Stream,
+    #[cfg(feature = "net")]
+    cork: super::cork::LazyCork,
 }
 
 // A panic in an operation or a waker leaves the cell whole.

@@ -118,3 +118,5 @@ pub(crate) use spawn::{new_labelled_g, new_local_g, spawn};
 pub(crate) use start_stop::{join_threads, set_procs, shut_down, start, start_local_set};
 pub(crate) use tuning::{LARGE_FUTURE, MAX_PROCS};
 pub(crate) use worker::hand_off::{before_parking, block_in_place, spawn_closure};
+#[cfg(feature = "net")]
+pub(crate) use worker::held_writes::{before_write, push_held_writes};

@@ -117,6 +117,16 @@ pub(super) const SHORT_CALL: Duration = Duration::from_micros(50);
 /// as one more wrong guess would cost.
 pub(super) const PROBATION: u16 = 32;
 
+/// What it costs to send a TCP segment and have it received. Each write that is held saves one, so
+/// a run's bytes may wait this long for each.
+pub(super) const SEGMENT: Nanos = 10_000;
+
+/// A longer run of writes would save little more, and keep its first bytes waiting.
+pub(super) const WRITES_PER_RUN: u32 = 32;
+
+/// A larger write costs more to copy than to send. It is a full TLS record with its header.
+pub(super) const LARGEST_HELD_WRITE: usize = 17 * 1024;
+
 /// Entries in each of a runtime's two tables of sites. A call site that finds no room counts as
 /// long, and a spawn site that finds none counts as quick.
 pub(super) const SITES: usize = 512;

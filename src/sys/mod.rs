@@ -55,6 +55,12 @@ pub(crate) use {activity::Activity, activity::Wait, probe::ThreadProbe};
 pub(crate) mod cached_read;
 
 #[cfg(feature = "rt")]
+#[cfg_attr(all(target_os = "linux", not(miri)), path = "cork/linux.rs")]
+#[cfg_attr(not(all(target_os = "linux", not(miri))), path = "cork/other.rs")]
+#[cfg_attr(not(feature = "net"), allow(dead_code, reason = "there is no socket"))]
+pub(crate) mod cork;
+
+#[cfg(feature = "rt")]
 pub(crate) mod room;
 
 #[cfg(all(

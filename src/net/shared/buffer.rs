@@ -7,6 +7,7 @@ use socket2::{SockAddr, Socket};
 
 use super::Address;
 use crate::io::ReadBuf;
+use crate::sched::push_held_writes;
 use crate::sys::net::{MOST_SLICES, SEND_FLAGS};
 
 /// Somewhere to receive bytes.
@@ -93,11 +94,13 @@ pub(in crate::net) trait Transport {
 impl Transport for Socket {
     #[inline]
     fn receive<B: Buffer + ?Sized>(&self, buffer: &mut B) -> io::Result<usize> {
+        push_held_writes();
         // SAFETY: `socket2` promises this of `recv`.
         unsafe { fill(buffer, |room| Ok((self.recv(room)?, ()))) }.map(|(count, ())| count)
     }
 
     fn receive_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        push_held_writes();
         let count: usize = buffers.len().min(MOST_SLICES);
         Read::read_vectored(&mut &*self, &mut buffers[..count])
     }
@@ -166,6 +169,7 @@ pub(in crate::net) fn peek<B: Buffer + ?Sized>(
     socket: &Socket,
     buffer: &mut B,
 ) -> io::Result<usize> {
+    push_held_writes();
     // SAFETY: `socket2` promises this of `peek`.
     unsafe { fill(buffer, |room| Ok((socket.peek(room)?, ()))) }.map(|(count, ())| count)
 }

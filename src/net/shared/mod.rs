@@ -162,13 +162,14 @@ macro_rules! impl_socket {
 }
 pub(super) use impl_socket;
 
-/// The traits that lend out a descriptor.
+/// The traits that lend out a descriptor. The borrower must not find a cork of gmp's in it.
 macro_rules! impl_descriptor {
     ($owner:ty, $self:ident => $inner:expr) => {
         #[cfg(unix)]
         impl std::os::fd::AsFd for $owner {
             #[track_caller]
             fn as_fd(&$self) -> std::os::fd::BorrowedFd<'_> {
+                $crate::sched::push_held_writes();
                 std::os::fd::AsFd::as_fd($inner)
             }
         }
@@ -177,6 +178,7 @@ macro_rules! impl_descriptor {
         impl std::os::fd::AsRawFd for $owner {
             #[track_caller]
             fn as_raw_fd(&$self) -> std::os::fd::RawFd {
+                $crate::sched::push_held_writes();
                 std::os::fd::AsRawFd::as_raw_fd($inner)
             }
         }

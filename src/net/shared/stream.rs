@@ -9,6 +9,7 @@ use socket2::Socket;
 use super::buffer::Transport;
 use crate::io::{ReadBuf, direct};
 use crate::netpoll::{Interest, Source};
+use crate::sched;
 use crate::sys::net::MOST_SLICES;
 
 #[inline(always)]
@@ -32,7 +33,7 @@ pub(in crate::net) fn poll_write(
     buf: &[u8],
 ) -> Poll<io::Result<usize>> {
     source.poll_transfer(cx, Interest::WRITABLE, buf.len(), || {
-        (source.get_ref().transmit(buf)).inspect(|_| direct::note(buf.as_ptr()))
+        transmit(source, buf).inspect(|_| direct::note(buf.as_ptr()))
     })
 }
 
@@ -42,15 +43,36 @@ pub(in crate::net) fn poll_write_vectored(
     cx: &mut Context<'_>,
     bufs: &[IoSlice<'_>],
 ) -> Poll<io::Result<usize>> {
-    // Slices that the call leaves out must not make it look short.
-    let offered: usize = bufs
-        .iter()
-        .take(MOST_SLICES)
-        .fold(0, |sum, buf| sum.saturating_add(buf.len()));
     direct::note_other();
-    source.poll_transfer(cx, Interest::WRITABLE, offered, || {
-        source.get_ref().transmit_vectored(bufs)
+    source.poll_transfer(cx, Interest::WRITABLE, offered(bufs), || {
+        transmit_vectored(source, bufs)
     })
+}
+
+/// Without the slices that the call leaves out, which would make it look short.
+#[inline]
+fn offered(bufs: &[IoSlice<'_>]) -> usize {
+    let lengths = bufs.iter().take(MOST_SLICES).map(|buf| buf.len());
+    lengths.fold(0, usize::saturating_add)
+}
+
+#[inline(always)]
+pub(in crate::net) fn transmit(source: &Source<impl Transport>, buf: &[u8]) -> io::Result<usize> {
+    if let Some((cork, socket)) = source.cork() {
+        sched::before_write(cork, socket, buf.len());
+    }
+    source.get_ref().transmit(buf)
+}
+
+#[inline(always)]
+pub(in crate::net) fn transmit_vectored(
+    source: &Source<impl Transport>,
+    bufs: &[IoSlice<'_>],
+) -> io::Result<usize> {
+    if let Some((cork, socket)) = source.cork() {
+        sched::before_write(cork, socket, offered(bufs));
+    }
+    source.get_ref().transmit_vectored(bufs)
 }
 
 /// Sends the end of the stream. A connection that is already gone needs none.
@@ -92,12 +114,14 @@ macro_rules! try_write_methods {
 
         /// Writes as much of `buf` as there is room for, or answers `WouldBlock`. It never waits.
         pub fn try_write(&$self, buf: &[u8]) -> io::Result<usize> {
-            $source.try_io(Interest::WRITABLE, || $source.get_ref().transmit(buf))
+            let source = &$source;
+            source.try_io(Interest::WRITABLE, || stream::transmit(source, buf))
         }
 
         /// [`try_write`](Self::try_write) from several buffers, as if they were one.
         pub fn try_write_vectored(&$self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-            $source.try_io(Interest::WRITABLE, || $source.get_ref().transmit_vectored(bufs))
+            let source = &$source;
+            source.try_io(Interest::WRITABLE, || stream::transmit_vectored(source, bufs))
         }
     };
 }
@@ -135,7 +159,7 @@ macro_rules! impl_write {
                 true
             }
 
-            /// Nothing is buffered on this side of the OS.
+            /// The OS has all that was written, and sends it with no further call.
             fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
                 Poll::Ready(Ok(()))
             }

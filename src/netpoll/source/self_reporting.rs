@@ -53,6 +53,7 @@ impl<T> Source<T> {
             watch,
             kind: Kind::Discrete,
             calls: crate::torn::Stream::new(),
+            cork: Default::default(),
         };
         let io = make(Reporter { netpoller, key })?;
         Ok(Source { registration, io })

@@ -1,19 +1,29 @@
 //! The ways to wait that only `net` has a use for.
 
+use std::ffi::c_int;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind::WouldBlock};
 use std::task::{Context, Poll, ready};
 
 use super::{Kind, Registration};
 use crate::coop::{self, RestoreOnPending};
+use crate::netpoll::cork::LazyCork;
 use crate::netpoll::readiness::{Readiness, ReadyEvent, Seat};
-use crate::sys::Interest;
 use crate::sys::poller::Poller;
+use crate::sys::{Interest, cork};
 
 /// A transfer of this size may have met the OS's limit for one call, and so proves nothing.
 const HUGE_TRANSFER: usize = 1 << 30;
 
 impl Registration {
+    /// The cork and the descriptor, if this is a socket that can be corked.
+    #[inline]
+    #[allow(clippy::unnecessary_cast, reason = "Windows has another type")]
+    pub(crate) fn cork(&self) -> Option<(&LazyCork, c_int)> {
+        let can_be_corked = cork::IS_SUPPORTED && self.kind.is_tcp();
+        can_be_corked.then_some((&self.cork, self.watch.descriptor as c_int))
+    }
+
     /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
     /// from a short one if the [`Kind`] allows. Not for a peek, which leaves its bytes there.
     ///

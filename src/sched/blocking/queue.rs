@@ -32,7 +32,7 @@ pub(crate) struct Closure {
     pub(crate) is_users: bool,
 }
 
-/// The closure that a P's holder has promised to run when its poll ends.
+/// What a P's holder has promised to see to when its poll ends: a closure, or a cork.
 pub(crate) struct Promised<C>(Mutex<Option<C>>);
 
 impl<C> Default for Promised<C> {

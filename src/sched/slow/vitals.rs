@@ -9,7 +9,9 @@ use std::sync::{Arc, OnceLock};
 use crossbeam_utils::CachePadded;
 
 use super::score::Kind;
+use crate::netpoll::cork::Cork;
 use crate::primitive::Mutex;
+use crate::sched::blocking::queue::Promised;
 use crate::sched::g::meta::Site;
 use crate::sched::tuning::Nanos;
 use crate::spin_lock::NapFlag;
@@ -34,6 +36,8 @@ pub(crate) struct Vitals {
     /// raised too late, it costs the next poll one such call.
     pub(crate) flag: CachePadded<AtomicBool>,
     pub(crate) stall: Mutex<Option<Stall>>,
+    /// The cork that the M is to pull when its poll ends.
+    pub(crate) cork: Promised<Arc<Cork>>,
 }
 
 impl Vitals {
@@ -51,6 +55,13 @@ impl Vitals {
     /// The thread's CPU time, if the OS tells.
     pub(crate) fn cpu_time(&self) -> Option<Nanos> {
         self.probe()?.cpu_time().map(saturating_nanos)
+    }
+
+    /// Sends the writes that the M's poll holds back.
+    pub(crate) fn pull_cork(&self) {
+        if let Some(cork) = self.cork.take() {
+            cork.pull();
+        }
     }
 
     #[inline]

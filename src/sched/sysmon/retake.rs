@@ -256,6 +256,7 @@ fn retake(
         HeldP::with_lease(p.clone(), lease, &sched.config),
         Arrival::MidPoll,
     ));
+    holder.pull_cork();
     if let Some(closure) = status.promised.take() {
         sched.send_closure(closure);
     }

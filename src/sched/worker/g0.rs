@@ -10,6 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::held_writes::HeldWrites;
 use super::notes::Notes;
 use super::price::Price;
 use super::runs_on::RunsOn;
@@ -71,6 +72,7 @@ pub(crate) struct G0 {
     pub(crate) has_chores: Cell<bool>,
     pub(crate) notes: Notes,
     pub(crate) runs_on: RunsOn,
+    pub(crate) held_writes: HeldWrites,
 
     /// The poll has spawned a closure that this M is to run.
     pub(crate) has_promised: Cell<bool>,
@@ -113,6 +115,7 @@ impl G0 {
             has_chores: Cell::new(false),
             notes: Notes::default(),
             runs_on: RunsOn::default(),
+            held_writes: HeldWrites::default(),
             has_promised: Cell::new(false),
             call: Cell::new(None),
             settings: RefCell::new(Some(Settings::current())),
@@ -173,6 +176,11 @@ impl G0 {
     #[inline]
     pub(crate) fn mark(&self) -> Option<Mark> {
         self.call.get()
+    }
+
+    /// Only a poll is followed by chores. A waker, a hook and an announced call are not.
+    pub(crate) fn is_in_poll(&self) -> bool {
+        self.mark().is_none() && self.wakes.get() != Wakes::Behind
     }
 
     pub(crate) fn is_in_closure(&self) -> bool {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::g0::{G0, Wakes, with_g0};
-use super::slow;
+use super::{held_writes, slow};
 use crate::coop::{self, Budget};
 use crate::first_panic::contain;
 use crate::observe::Event;
@@ -119,6 +119,7 @@ struct InPlace<'a> {
 impl InPlace<'_> {
     fn begin(g0: &G0, site: Site) -> InPlace<'_> {
         let sched = &g0.sched;
+        held_writes::end_run(g0);
         g0.notes.stop_timing();
         g0.m.shutdown_hold
             .release_unless_closed(|| sched.is_closed());
@@ -206,9 +207,7 @@ fn promise(sched: &Sched, closure: Closure) -> Result<(), Closure> {
         return Err(closure);
     }
     with_g0(|g0| {
-        // Only a poll is followed by the chores in which the M keeps its promise.
-        let is_in_poll = |g0: &&G0| g0.mark().is_none() && g0.wakes.get() != Wakes::Behind;
-        let Some(g0) = g0.filter(|g0| g0.executor == sched.id).filter(is_in_poll) else {
+        let Some(g0) = g0.filter(|g0| g0.executor == sched.id && g0.is_in_poll()) else {
             return Err(closure);
         };
         if g0.wakes.get() == Wakes::Noted {

@@ -15,12 +15,14 @@
 //! | [`put`] | Where a G goes that is woken on this thread, and whom that wakes. |
 //! | [`slow`] | Diverting slow Gs, polling them, and judging polls. |
 //! | [`unwanted`] | Ending a long poll that has been aborted. |
+//! | [`held_writes`] | Corking a socket for a poll's small writes in a row. |
 //! | [`g0`] | What only the M's own thread knows, and how it takes and gives up a P. |
 //! | [`runs_on`], [`notes`] | What it notes during a poll that is not plain. |
 
 pub(crate) mod find_runnable;
 pub(crate) mod g0;
 pub(crate) mod hand_off;
+pub(crate) mod held_writes;
 pub(crate) mod netpoll;
 mod notes;
 mod park;

@@ -11,7 +11,7 @@ use super::park::park;
 use super::put::{
     demote_run_next, end_batch, put_all, put_behind, put_without_p, requeue_without_p, wake_batch,
 };
-use super::slow;
+use super::{held_writes, slow};
 use crate::coop::{self, Yield};
 use crate::first_panic::contain;
 use crate::observe::Event;
@@ -240,6 +240,7 @@ fn execute(g0: &G0, mut p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
 #[inline(never)]
 fn do_chores(g0: &G0, p: Option<Box<HeldP>>) -> Option<Box<HeldP>> {
     g0.has_chores.set(false);
+    held_writes::end_run(g0);
     slow::end_poll(g0);
     end_batch(g0);
     let Some(mut p) = p else {

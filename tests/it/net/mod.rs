@@ -4,6 +4,8 @@
 mod async_fd;
 #[cfg(target_os = "linux")]
 mod boundaries;
+#[cfg(target_os = "linux")]
+mod held_writes;
 mod lookup;
 #[cfg(windows)]
 mod named_pipe;

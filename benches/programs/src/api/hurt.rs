@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{spawn_blocking, yield_now};
 
@@ -24,6 +25,10 @@ crate::rows! {
     "hurt/echo-beside-long-closure" in One = 0.9 => echo_beside_closure;
     "hurt/wait-for-slow-answers" in Thread = 0.9 => async |laps| slow_answers(laps);
     "hurt/16-threads-ask" in Thread = 0.9 => async |laps| threads_ask(laps);
+    "hurt/write-then-compute-15us" in Task = 0.9 => |laps| write_then_compute(laps, 15);
+    "hurt/write-then-compute-500us" in Task = 0.9 => |laps| write_then_compute(laps, 500);
+    "hurt/p99-write-then-compute" in Task = 0.5 => delay_of_writes;
+    "hurt/mostly-lone-writes" in Task = 0.9 => lone_writes;
 }
 
 /// Times each lap, for a row whose name says that it is judged by the p99 of those.
@@ -130,6 +135,71 @@ async fn echo_beside_closure(laps: Laps) {
     for lap in laps {
         near.write_u64(lap).await.unwrap();
         assert_eq!(near.read_u64().await.unwrap(), lap);
+    }
+}
+
+/// A connection to a thread that gives `answer` for each request of 16 bytes.
+async fn to_thread(answer: impl Fn(u128) -> u128 + Send + 'static) -> TcpStream {
+    let (near, far) = tcp_pair().await;
+    let (mut far, mut request) = (far.into_std().unwrap(), [0; 16]);
+    far.set_nonblocking(false).unwrap();
+    thread::spawn(move || {
+        while std::io::Read::read_exact(&mut far, &mut request).is_ok() {
+            let answer = answer(u128::from_be_bytes(request)).to_be_bytes();
+            std::io::Write::write_all(&mut far, &answer).unwrap();
+        }
+    });
+    near
+}
+
+async fn write_in_two(stream: &mut TcpStream, request: u128) {
+    for half in request.to_be_bytes().chunks(8) {
+        stream.write_all(half).await.unwrap();
+    }
+}
+
+/// Both ends compute at the same time, unless the request is held back until the poll ends.
+async fn write_then_compute(laps: Laps, micros: u64) {
+    let slowly = move |request| {
+        compute(micros);
+        request
+    };
+    let mut near = to_thread(slowly).await;
+    for lap in laps {
+        write_in_two(&mut near, lap.into()).await;
+        compute(micros);
+        assert_eq!(near.read_u128().await.unwrap(), lap.into());
+    }
+}
+
+/// How long a request is on its way, if its poll goes on to sleep.
+async fn delay_of_writes(laps: Laps) {
+    let (began, mut delays) = (Instant::now(), Vec::new());
+    let mut near = to_thread(move |sent| began.elapsed().as_nanos() - sent).await;
+    for _ in laps {
+        write_in_two(&mut near, began.elapsed().as_nanos()).await;
+        thread::sleep(Duration::from_micros(20));
+        delays.push(near.read_u128().await.unwrap());
+    }
+    delays.sort();
+    P99.get_or_init(|| delays[delays.len() * 99 / 100] as f64);
+}
+
+/// The one request in five that is written in two parts has the next three held for nothing, and
+/// is not held itself.
+async fn lone_writes(laps: Laps) {
+    let (mut near, mut far) = tcp_pair().await;
+    tokio::spawn(async move {
+        while let Ok(request) = far.read_u128().await {
+            far.write_u128(request).await.unwrap();
+        }
+    });
+    for lap in laps {
+        match lap % 5 {
+            0 => write_in_two(&mut near, lap.into()).await,
+            _ => near.write_u128(lap.into()).await.unwrap(),
+        }
+        assert_eq!(near.read_u128().await.unwrap(), lap.into());
     }
 }
 

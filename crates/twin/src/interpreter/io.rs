@@ -11,7 +11,7 @@ use super::api::io::{
     self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt,
     DuplexStream,
 };
-use super::api::net::{UnixStream, unix::pipe};
+use super::api::net::{TcpStream, UnixStream, unix::pipe};
 use super::waking::without_yielding;
 use super::world::{Ends, Scope, Slot};
 use super::{Outcome, done, show};
@@ -132,6 +132,7 @@ async fn file_call(op: File, scope: Scope, step: &'static Step) -> Outcome {
         File::SetLen => show_io(file.set_len(step.amount.into()).await),
         File::Scan => show_io(scan(scope, step).await),
         File::Relay => show_io(relay(scope, step).await),
+        File::Pipeline => show_io(pipeline(step).await),
         File::Metadata => {
             // On tokio alone, `metadata` can overtake a write.
             let position = file.flush().await.and(file.stream_position().await);
@@ -168,6 +169,31 @@ async fn relay(scope: Scope, step: &Step) -> Result<String> {
     };
     futures::try_join!(send, io::copy(&mut far, &mut frames))?;
     Ok(digest(&frames.0))
+}
+
+/// Writes rounds of small frames to a TCP socket. After one the poll blocks until they have
+/// arrived, and after the last it closes the socket.
+async fn pipeline(step: &Step) -> Result<String> {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let near = std::net::TcpStream::connect(listener.local_addr()?)?;
+    near.set_nonblocking(true)?;
+    near.set_nodelay(true)?;
+    let (mut near, mut far) = (TcpStream::from_std(near)?, listener.accept()?.0);
+    let (mut heard, mut round_of_frames) = (Vec::new(), vec![0; 4 * step.amount as usize]);
+    let blocks_in = step.id % 16;
+    for round in 0..8 {
+        super::api::task::yield_now().await;
+        for frame in 0..step.amount {
+            near.write_u32(round << 16 | frame).await?;
+        }
+        if round == blocks_in {
+            std::io::Read::read_exact(&mut far, &mut round_of_frames)?;
+            heard.extend(&round_of_frames);
+        }
+    }
+    drop(near);
+    std::io::Read::read_to_end(&mut far, &mut heard)?;
+    Ok(digest(&heard))
 }
 
 struct Frames(Vec<u8>);

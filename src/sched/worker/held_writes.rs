@@ -1,0 +1,110 @@
+//! Finds the *runs* of a poll, which are its small writes in a row to one TCP socket, and corks the
+//! socket for them. [`Cork`] has the rule for when that pays.
+//!
+//! # Every cork is pulled
+//! A run is held only by a poll that has a P, since sysmon watches no other. The M pulls the cork
+//! when the poll ends, reads a socket, writes to another, or announces a blocking call. Whatever else
+//! the poll does, sysmon pulls it at its next look, and after a retake. It finds the cork as it
+//! does a promised closure.
+
+#![cfg_attr(not(feature = "net"), allow(dead_code, reason = "there is no socket"))]
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::g0::{G0, with_g0};
+use crate::netpoll::cork::{Cork, LazyCork, Run};
+use crate::sched::tuning::{LARGEST_HELD_WRITE, Nanos, SEGMENT, WRITES_PER_RUN};
+use crate::sys;
+
+/// The run in progress on an M.
+#[derive(Default)]
+pub(crate) struct HeldWrites {
+    /// The address of the socket's cork, and the P's count of polls. Zeros are no run.
+    key: Cell<(usize, u64)>,
+    writes: Cell<u32>,
+    /// The cork, if the run is held, and when that began.
+    held: Cell<Option<(Arc<Cork>, Nanos)>>,
+}
+
+/// For a write of `length` bytes to a TCP socket, just before its system call.
+#[inline]
+pub(crate) fn before_write(cork: &LazyCork, socket: c_int, length: usize) {
+    with_g0(|g0| {
+        let Some(g0) = g0 else { return };
+        let poll = g0.with_lent(|p| p.map(|p| p.polls()));
+        let Some(poll) = poll.filter(|_| length <= LARGEST_HELD_WRITE) else {
+            return end_run(g0);
+        };
+        let (run, key) = (&g0.held_writes, (ptr::from_ref(cork).addr(), poll));
+        if run.key.get() == key && run.writes.get() < WRITES_PER_RUN {
+            run.writes.set(run.writes.get() + 1);
+            if run.writes.get() == 2 {
+                cork.get_or_make(socket).record(Run::Several);
+            }
+            return;
+        }
+        end_run(g0);
+        run.key.set(key);
+        run.writes.set(1);
+        if let Some(cork) = cork.get().filter(|cork| cork.is_worth_it()) {
+            hold(g0, cork);
+        }
+    });
+}
+
+#[inline(never)]
+fn hold(g0: &G0, cork: &Arc<Cork>) {
+    if !g0.is_in_poll() {
+        return;
+    }
+    if !cork.insert() {
+        return cork.record(Run::Late);
+    }
+    let has_p = || g0.with_lent(|p| p.is_some_and(|p| p.lease.is_valid()));
+    if g0.vitals.cork.put(cork.clone(), has_p).is_err() {
+        return cork.pull();
+    }
+    let now = g0.sched.clock.nanos();
+    g0.held_writes.held.set(Some((cork.clone(), now)));
+    g0.has_chores.set(true);
+
+    // A poll may write its last words and exit. With unread input the kernel then resets the
+    // connection, and throws away what it has not sent.
+    static PUSHES_AT_EXIT: AtomicBool = AtomicBool::new(false);
+    extern "C" fn at_exit() {
+        push_held_writes();
+    }
+    if !PUSHES_AT_EXIT.load(Relaxed) && !PUSHES_AT_EXIT.swap(true, Relaxed) {
+        sys::at_exit(at_exit);
+    }
+}
+
+/// Ends this thread's run, for a call that may wait for its bytes or could see the cork.
+#[inline]
+pub(crate) fn push_held_writes() {
+    with_g0(|g0| g0.map(end_run));
+}
+
+#[inline]
+pub(super) fn end_run(g0: &G0) {
+    g0.held_writes.key.set((0, 0));
+    if let Some((cork, began)) = g0.held_writes.held.take() {
+        push(g0, cork, began);
+    }
+}
+
+#[inline(never)]
+fn push(g0: &G0, cork: Arc<Cork>, began: Nanos) {
+    let writes = g0.held_writes.writes.get();
+    if g0.sched.clock.nanos().saturating_sub(began) > Nanos::from(writes) * SEGMENT {
+        cork.record(Run::Late);
+    } else if writes == 1 {
+        cork.record(Run::Lone);
+    }
+    cork.pull();
+    g0.vitals.cork.take();
+}

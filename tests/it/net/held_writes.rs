@@ -1,0 +1,241 @@
+//! A poll's small writes in a row are held under `TCP_CORK`, and something always clears that.
+//!
+//! The kernel never clears the option, so these tests read it and time nothing.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::time::Duration;
+use std::{hint, net, process, thread};
+
+use gmp::io::{AsyncReadExt, AsyncWriteExt};
+use gmp::net::TcpStream;
+use gmp::runtime::{Builder, Retake};
+use gmp::task::{block_in_place, yield_now};
+
+use crate::own_process::{in_forked_child, in_own_process};
+use crate::support::watchdog;
+
+fn is_corked(socket: RawFd) -> bool {
+    let (mut value, mut length): (libc::c_int, libc::socklen_t) = (0, 4);
+    let place = (&raw mut value).cast();
+    // SAFETY: `place` is valid for `length` bytes.
+    let status = unsafe {
+        libc::getsockopt(
+            socket,
+            libc::IPPROTO_TCP,
+            libc::TCP_CORK,
+            place,
+            &mut length,
+        )
+    };
+    assert_eq!(status, 0);
+    value != 0
+}
+
+fn std_pair() -> (net::TcpStream, net::TcpStream) {
+    let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    near.set_nonblocking(true).unwrap();
+    near.set_nodelay(true).unwrap();
+    (near, listener.accept().unwrap().0)
+}
+
+struct Writer {
+    stream: TcpStream,
+    /// To ask the stream for it would end the run.
+    socket: RawFd,
+    written: usize,
+}
+
+impl Writer {
+    fn new(stream: net::TcpStream) -> Writer {
+        Writer {
+            socket: stream.as_raw_fd(),
+            stream: TcpStream::from_std(stream).unwrap(),
+            written: 0,
+        }
+    }
+
+    /// Makes a run of two writes in a new poll, and tells whether it is held.
+    async fn run(&mut self) -> bool {
+        yield_now().await;
+        for _ in 0..2 {
+            self.stream.write_u8(self.written as u8).await.unwrap();
+            self.written += 1;
+        }
+        is_corked(self.socket)
+    }
+
+    /// Returns in the middle of a run that is held.
+    async fn held(mut self) -> Writer {
+        while !self.run().await {}
+        self
+    }
+}
+
+/// It has sent too few segments to fill the congestion window, so only the cork holds bytes back.
+async fn held_pair() -> (Writer, net::TcpStream) {
+    loop {
+        let (near, far) = std_pair();
+        let mut near = Writer::new(near);
+        for _ in 0..5 {
+            if near.run().await {
+                return (near, far);
+            }
+        }
+    }
+}
+
+fn assert_gets(mut far: &net::TcpStream, length: usize) {
+    let mut bytes = vec![0; length];
+    far.read_exact(&mut bytes).unwrap();
+    assert!(bytes.into_iter().eq((0..length).map(|it| it as u8)));
+}
+
+fn in_task_with(retake: Retake, test: impl Future<Output = ()> + Send + 'static) {
+    watchdog(move || {
+        let mut builder = Builder::new_multi_thread();
+        let builder = builder.worker_threads(2).retake_from(retake).enable_all();
+        let runtime = builder.build().unwrap();
+        runtime.block_on(runtime.spawn(test)).unwrap();
+    });
+}
+
+fn in_task(test: impl Future<Output = ()> + Send + 'static) {
+    in_task_with(Retake::All, test);
+}
+
+#[test]
+fn a_run_is_pushed_when_its_poll_ends_and_nagle_is_left_as_it_was() {
+    in_task(async {
+        for nodelay in [true, false] {
+            let (near, far) = std_pair();
+            near.set_nodelay(nodelay).unwrap();
+            let near = Writer::new(near).held().await;
+            yield_now().await;
+            assert!(!is_corked(near.socket));
+            assert_eq!(near.stream.nodelay().unwrap(), nodelay);
+            assert_gets(&far, near.written);
+        }
+    });
+}
+
+#[test]
+fn a_run_is_pushed_although_its_poll_goes_on_to_sleep_or_compute() {
+    let stalls: [fn(); 2] = [hint::spin_loop, || thread::sleep(Duration::from_millis(1))];
+    for (retake, stall) in [Retake::All, Retake::Never]
+        .into_iter()
+        .flat_map(|retake| stalls.map(|stall| (retake, stall)))
+    {
+        in_task_with(retake, async move {
+            let (near, far) = held_pair().await;
+            while is_corked(near.socket) {
+                stall();
+            }
+            assert_gets(&far, near.written);
+        });
+    }
+}
+
+#[test]
+fn a_call_that_may_wait_for_the_bytes_or_see_the_cork_pushes_first() {
+    in_task(async {
+        let (other, mut feed) = std_pair();
+        let other = TcpStream::from_std(other).unwrap();
+        feed.write_all(&[0; 2]).unwrap();
+        other.readable().await.unwrap();
+        let calls: [&(dyn Fn(&Writer) + Sync); 5] = [
+            &|_| assert_eq!(other.try_read(&mut [0]).unwrap(), 1),
+            &|_| assert_eq!(other.try_write(&[0]).unwrap(), 1),
+            &|near| assert!(near.stream.try_write(&[0; 20_000]).is_ok()),
+            &|near| assert!(!is_corked(near.stream.as_fd().as_raw_fd())),
+            &|near| block_in_place(|| assert!(!is_corked(near.socket))),
+        ];
+        for call in calls {
+            let (near, far) = held_pair().await;
+            call(&near);
+            assert!(!is_corked(near.socket));
+            assert_gets(&far, near.written);
+        }
+    });
+}
+
+#[test]
+fn a_reset_in_the_same_poll_loses_no_byte_on_whichever_thread_it_comes() {
+    in_task(async {
+        let closes: [fn(TcpStream); 2] = [drop, |it| thread::spawn(|| drop(it)).join().unwrap()];
+        for close in closes {
+            let (near, far) = held_pair().await;
+            near.stream.set_zero_linger().unwrap();
+            close(near.stream);
+            assert_gets(&far, near.written);
+        }
+    });
+}
+
+#[test]
+fn a_socket_leaves_its_runtime_without_a_cork() {
+    in_task(async {
+        let (near, _far) = held_pair().await;
+        assert!(!is_corked(near.stream.into_std().unwrap().as_raw_fd()));
+    });
+}
+
+#[test]
+fn a_poll_that_exits_the_process_pushes_first() {
+    in_own_process(|| {
+        let (near, _far) = std_pair();
+        let copy = near.try_clone().unwrap();
+        in_forked_child(|| {
+            in_task(async {
+                let _near = Writer::new(near).held().await;
+                process::exit(0);
+            });
+        });
+        assert!(!is_corked(copy.as_raw_fd()));
+    });
+}
+
+#[test]
+fn the_programs_own_cork_stays() {
+    in_task(async {
+        let (mut near, _far) = held_pair().await;
+        let (socket, on): (RawFd, libc::c_int) = (near.stream.as_raw_fd(), 1);
+        let on = (&raw const on).cast();
+        // SAFETY: `on` is valid for 4 bytes.
+        unsafe { libc::setsockopt(socket, libc::IPPROTO_TCP, libc::TCP_CORK, on, 4) };
+        for _ in 0..300 {
+            assert!(near.run().await);
+            yield_now().await;
+            assert!(is_corked(socket));
+        }
+    });
+}
+
+#[test]
+fn writes_to_a_peer_that_has_closed_are_not_held() {
+    in_task(async {
+        let (mut near, far) = held_pair().await;
+        far.shutdown(net::Shutdown::Write).unwrap();
+        assert_eq!(near.stream.read(&mut [0]).await.unwrap(), 0);
+        for _ in 0..300 {
+            assert!(!near.run().await);
+        }
+    });
+}
+
+#[test]
+fn nothing_is_held_where_sysmon_does_not_watch() {
+    async fn never_held() -> io::Result<()> {
+        let (near, _far) = std_pair();
+        let mut near = Writer::new(near);
+        for _ in 0..300 {
+            assert!(!near.run().await);
+        }
+        Ok(())
+    }
+    super::run(never_held);
+    in_task(async {
+        block_in_place(|| gmp::runtime::Handle::current().block_on(never_held())).unwrap();
+    });
+}
