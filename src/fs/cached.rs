@@ -3,27 +3,25 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
 
 use crate::io::ReadBuf;
 use crate::io::offload::Incoming;
-use crate::sys::{self, cached_read};
+use crate::sys::cached_read;
 use crate::{coop, sched};
 
 /// On tokio every read yields, so a loop of reads lets other tasks run, and what follows a read has
 /// a full budget. Here a read yields once its poll has spent this much of the budget.
-const FRESH_POLL: u8 = 16;
+const FRESH_POLL: u8 = 4;
 
-/// It also does once the file's reads have gone on for this long. The clock changes no result
-/// here, since any read may be pending.
-const LONGEST_RUN: Duration = Duration::from_micros(100);
+/// It also does once so many bytes have been read since the last yield.
+const LONGEST_RUN: usize = 256 * 1024;
 
 #[derive(Default)]
 pub(super) struct Cached {
     /// `None` until a blocking call has asked the OS.
     suits: Option<bool>,
-    /// When the first read since the last yield was made.
-    run_began: Option<Instant>,
+    /// The bytes read since the last yield.
+    run: usize,
     /// The next read has had its yield. Or a busy neighbour in a `join!` could put it off for ever.
     has_yielded: bool,
 }
@@ -54,15 +52,12 @@ impl Cached {
         let Some(spent) = coop::spent().filter(|_| self.suits == Some(true)) else {
             return Poll::Ready(false);
         };
-        let now = sys::now();
-        let is_long = (self.run_began).is_some_and(|began| now - began >= LONGEST_RUN);
-        if (spent >= FRESH_POLL || is_long) && !self.has_yielded {
-            (self.run_began, self.has_yielded) = (None, true);
+        if (spent >= FRESH_POLL || self.run >= LONGEST_RUN) && !self.has_yielded {
+            (self.run, self.has_yielded) = (0, true);
             sched::wake_after_others(cx.waker());
             return Poll::Pending;
         }
         let unit = ready!(coop::poll_proceed(cx));
-        self.run_began.get_or_insert(now);
         self.has_yielded = false;
         let start = buf.filled().len();
         while let left @ 1.. = start + len - buf.filled().len() {
@@ -73,6 +68,7 @@ impl Cached {
                     // SAFETY: it has written this many.
                     unsafe { buf.assume_init(count) };
                     buf.advance(count);
+                    self.run += count;
                 }
                 Err(error) => {
                     self.suits = Some(error.kind() == ErrorKind::WouldBlock);

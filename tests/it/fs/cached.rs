@@ -24,11 +24,18 @@ fn write_noise(path: &Path, length: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+fn with_cached_file(test: impl AsyncFnOnce(File) -> io::Result<()> + Send + 'static) {
+    with_cached_file_of(1000, test);
+}
+
 /// Runs `test` on `current_thread`, with a file that is open and cached. It is left out where the
 /// file system cannot tell what is cached, as tmpfs and overlayfs cannot.
-fn with_cached_file(test: impl AsyncFnOnce(File) -> io::Result<()> + Send + 'static) {
+fn with_cached_file_of(
+    length: usize,
+    test: impl AsyncFnOnce(File) -> io::Result<()> + Send + 'static,
+) {
     let path = tempfile::NamedTempFile::new().unwrap();
-    write_noise(path.path(), 1000).unwrap();
+    write_noise(path.path(), length).unwrap();
     let mut byte = 0_u8;
     let slice = libc::iovec {
         iov_base: (&raw mut byte).cast(),
@@ -82,15 +89,25 @@ fn a_loop_of_reads_lets_the_root_and_other_tasks_run() {
 }
 
 #[test]
-fn a_task_that_works_on_each_piece_yields_at_each_read() {
+fn time_makes_no_cached_read_yield() {
     with_cached_file(async |mut file| {
-        file.read_u8().await?;
-        for _ in 0..10 {
+        yield_now().await;
+        for _ in 0..3 {
+            assert!(file.read_u8().now_or_never().is_some());
             std::thread::sleep(std::time::Duration::from_millis(1));
-            assert!(file.read_u8().now_or_never().is_none());
-            file.read_u8().await?;
         }
         Ok(())
+    });
+}
+
+#[test]
+fn a_large_read_is_followed_by_a_yield() {
+    with_cached_file_of(1 << 20, async |mut file| {
+        let mut piece = vec![0; 1 << 19];
+        yield_now().await;
+        file.read_exact(&mut piece).await?;
+        assert!(file.read(&mut piece).now_or_never().is_none());
+        file.read_exact(&mut piece).await.map(drop)
     });
 }
 
