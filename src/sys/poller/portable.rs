@@ -172,6 +172,18 @@ fn has_failed(event: &Event) -> bool {
     event.is_connect_failed() == Some(true)
 }
 
+/// kqueue has an event for each direction, and `polling` shows the end of input as both at once.
+fn is_end_of_input(event: &Event) -> bool {
+    let is_kqueue = cfg!(any(
+        target_vendor = "apple",
+        target_os = "freebsd",
+        target_os = "netbsd",
+        target_os = "openbsd",
+        target_os = "dragonfly",
+    ));
+    is_kqueue && event.readable && event.writable
+}
+
 /// What one `wait` found.
 ///
 /// The limit of a `polling` list is its capacity, so there is a list for each limit in use. The
@@ -210,6 +222,7 @@ impl Events {
             .map(|event| {
                 let ready: Ready = Ready::READABLE.only_if(event.readable)
                     | Ready::WRITABLE.only_if(event.writable)
+                    | Ready::READ_CLOSED.only_if(is_end_of_input(&event))
                     | Ready::CLOSED.only_if(event.is_interrupt())
                     | Ready::URGENT.only_if(event.is_priority())
                     | Ready::ERROR.only_if(has_failed(&event));
