@@ -85,15 +85,15 @@ impl Descriptors {
             // Only the token's holder writes this count.
             (self.counts).with(|it| it.events.store(it.events.load(Relaxed) + 1, Relaxed));
             let rearm = |watch: &Watch, known| self.rearm(watch, known);
-            self.table.cell(key).report(key, ready, wakers, rearm);
+            (self.table).visit(key, |cell| cell.report(ready, wakers, rearm));
         }
     }
 
     /// Tells whether a oneshot descriptor is armed again. Called under its cell's lock.
     #[inline]
     pub(super) fn rearm(&self, watch: &Watch, known: Ready) -> bool {
-        // SAFETY: a cell hands out its watch only while it is occupied, and a registration vacates
-        // the cell, under the same lock, before it deletes the watch.
+        // SAFETY: a cell is reached through its registration or under the table's lock, and the
+        // registration takes it out of the table before it deletes the watch.
         unsafe { self.poller().rearm(watch, known).is_ok() }
     }
 

@@ -10,7 +10,7 @@
 //! | `source` | [`Source`]: an I/O object with its registration. Everything else is built on it. |
 //! | `descriptors` | The OS's queue and what is in it. A build that has no sources gets `no_descriptors`. |
 //! | `readiness` | One descriptor's state and waiters. |
-//! | `table` | From an event's key to its cell, with no lock. |
+//! | `table` | From an event's key to its cell. |
 //! | `interrupt` | Ending a blocking wait, with no system call unless there is one. |
 //! | `cork` | Whether a TCP socket's small writes are held back, to leave together. |
 //! | `host` | Letting another event loop wait in the netpoller's place. |

@@ -15,33 +15,26 @@ use super::readiness::{Readiness, Seat};
 use crate::sys::poller::Watch;
 use crate::sys::{Interest, Ready};
 
-const KEY: usize = 7;
-
 fn model(body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(body);
 }
 
-fn watch(key: usize) -> Watch {
-    Watch {
+fn cell(assumed: Ready) -> Arc<Readiness> {
+    let watch = Watch {
         descriptor: 0,
-        key,
+        key: 0,
         interest: Interest::READABLE,
         may_half_close: false,
         hears_urgent_data: false,
-    }
-}
-
-fn cell(assumed: Ready) -> Arc<Readiness> {
-    let cell = Arc::new(Readiness::default());
-    cell.occupy(watch(KEY), assumed);
-    cell
+    };
+    Arc::new(Readiness::new(watch, assumed))
 }
 
 fn report(cell: &Readiness, ready: Ready) {
     let mut wakers = Vec::new();
-    cell.report(KEY, ready, &mut wakers, |_, _| true);
+    cell.report(ready, &mut wakers, |_, _| true);
     wakers.into_iter().for_each(Waker::wake);
 }
 
@@ -113,32 +106,19 @@ fn a_reader_and_a_writer_that_clear_at_once_both_hear_the_next_event() {
 #[test]
 fn shutting_down_reaches_a_waiter_that_is_just_arriving() {
     model(|| {
-        let cell = Arc::new(Readiness::default());
+        let cell = cell(Ready::EMPTY);
         let cell2 = cell.clone();
         let closer = thread::spawn(move || {
             let mut wakers = Vec::new();
             cell2.shut_down(&mut wakers);
             wakers.into_iter().for_each(Waker::wake);
         });
-        cell.occupy(watch(KEY), Ready::EMPTY);
+        report(&cell, Ready::WRITABLE);
         let outcome = block_on(poll_fn(|cx| {
             cell.poll(Ready::READABLE, Seat::Reader, cx.waker())
         }));
         assert!(is_shutdown_error(&outcome.unwrap_err()));
         closer.join().unwrap();
-    });
-}
-
-#[test]
-fn a_late_event_does_not_reach_the_next_occupant() {
-    model(|| {
-        let cell = cell(Ready::EMPTY);
-        let cell2 = cell.clone();
-        let poller = thread::spawn(move || report(&cell2, Ready::READ_CLOSED));
-        cell.vacate();
-        cell.occupy(watch(KEY + 1), Ready::EMPTY);
-        poller.join().unwrap();
-        assert_eq!(cell.now(Ready::ALL).ready, Ready::EMPTY);
     });
 }
 

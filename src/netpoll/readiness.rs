@@ -8,22 +8,22 @@
 //!   saw *before* it started. It counts only while that is still the tick of `reported`.
 //!
 //! So clearing is a plain store. One that comes late names an old tick and cannot hide the newer
-//! event; one that overwrites another only brings a stale state back. Ticks have 56 bits and go on
-//! counting when the cell is reused, so they never repeat.
+//! event; one that overwrites another only brings a stale state back. Ticks have 56 bits, so they
+//! never repeat.
 //!
 //! A task that finds its state takes no lock. One that does not looks again under the lock before
 //! it leaves its waker, and events take wakers under that lock, so no wake is lost. No waker is
 //! called or dropped under it.
 
+use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Poll, Waker};
-use std::{io, mem};
 
 use slab::Slab;
 
 use super::shutdown_error;
 use crate::observe::waits::{WaitKind, WaitsOn};
-use crate::primitive::{AtomicU64, Mutex, MutexGuard};
+use crate::primitive::{AtomicU64, Mutex};
 use crate::sys::Ready;
 use crate::sys::poller::Watch;
 
@@ -82,19 +82,15 @@ pub(super) enum Seat<'a> {
     Guest(&'a mut Option<usize>),
 }
 
-/// Aligned so that the cells of two connections share no cache line.
-#[derive(Default)]
-#[repr(align(64))]
 pub(super) struct Readiness {
+    pub(super) watch: Watch,
     reported: AtomicU64,
     disproved: AtomicU64,
-    occupant: Mutex<Occupant>,
+    waiters: Mutex<Waiters>,
 }
 
 #[derive(Default)]
-struct Occupant {
-    /// `None` while the cell is vacant.
-    watch: Option<Watch>,
+struct Waiters {
     reader: Waiter,
     writer: Waiter,
     guests: Slab<Waiter>,
@@ -114,7 +110,7 @@ impl Default for Waiter {
     }
 }
 
-impl Occupant {
+impl Waiters {
     #[inline]
     fn take_wakers(&mut self, ready: Ready, wakers: &mut Vec<Waker>) {
         let mut take = |waiter: &mut Waiter| {
@@ -129,17 +125,14 @@ impl Occupant {
 }
 
 impl Readiness {
-    /// Starts on a new descriptor, which is taken to be ready for `assumed`.
-    pub(super) fn occupy(&self, watch: Watch, assumed: Ready) {
-        let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
-        occupant.watch = Some(watch);
-        self.publish(assumed, false);
-    }
-
-    /// Ignores the descriptor's events from here on, and drops the wakers that were left.
-    pub(super) fn vacate(&self) {
-        let left: Occupant = mem::take(&mut *self.occupant.lock());
-        drop(left);
+    /// The descriptor is taken to be ready for `assumed`.
+    pub(super) fn new(watch: Watch, assumed: Ready) -> Self {
+        Readiness {
+            watch,
+            reported: AtomicU64::new(TICK | u64::from(assumed.bits())),
+            disproved: AtomicU64::new(0),
+            waiters: Mutex::default(),
+        }
     }
 
     /// Which of the `wanted` states hold now.
@@ -193,10 +186,9 @@ impl Readiness {
         event: ReadyEvent,
         rearm: impl FnOnce(&Watch, Ready) -> bool,
     ) {
-        let occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
+        let _locked = self.waiters.lock();
         let current: ReadyEvent = self.now(Ready::ALL);
-        let Some(watch) = &occupant.watch else { return };
-        if current.tick == event.tick && rearm(watch, current.ready - event.ready) {
+        if current.tick == event.tick && rearm(&self.watch, current.ready - event.ready) {
             self.clear(event);
         }
     }
@@ -208,35 +200,31 @@ impl Readiness {
     #[inline]
     pub(super) fn report(
         &self,
-        key: usize,
         ready: Ready,
         wakers: &mut Vec<Waker>,
         rearm: impl FnOnce(&Watch, Ready) -> bool,
     ) {
-        let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
-        let Some(watch) = occupant.watch.as_ref().filter(|watch| watch.key == key) else {
-            return;
-        };
+        let mut waiters = self.waiters.lock();
         let before = self.now(Ready::ALL);
         // A TCP stream hears of urgent data, but only a descriptor that has asked shows it as a state.
-        let unasked = Ready::URGENT - watch.interest.satisfied_by();
+        let unasked = Ready::URGENT - self.watch.interest.satisfied_by();
         let mut known: Ready = before.ready | (ready - unasked);
-        if !rearm(watch, known) {
+        if !rearm(&self.watch, known) {
             known |= Ready::READABLE | Ready::WRITABLE | Ready::ERROR;
         }
         self.publish(
             known,
             before.has_had_urgent_data || ready.meets(Ready::URGENT),
         );
-        occupant.take_wakers(known, wakers);
+        waiters.take_wakers(known, wakers);
     }
 
-    /// Makes every wait fail from here on, a later occupant's too, and collects the wakers.
+    /// Makes every wait fail from here on, and collects the wakers.
     pub(super) fn shut_down(&self, wakers: &mut Vec<Waker>) {
-        let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
+        let mut waiters = self.waiters.lock();
         self.reported
             .store(self.reported.load(Relaxed) | SHUT_DOWN, Release);
-        occupant.take_wakers(Ready::ALL, wakers);
+        waiters.take_wakers(Ready::ALL, wakers);
     }
 
     /// The `wanted` states, once one of them holds. Until then, `waker` waits in `seat`.
@@ -259,24 +247,24 @@ impl Readiness {
     }
 
     fn poll_under_lock(&self, wanted: Ready, seat: Seat<'_>, waker: &Waker) -> Poll<ReadyEvent> {
-        let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
+        let mut waiters = self.waiters.lock();
         let event: ReadyEvent = self.now(wanted);
         if event.ends_a_wait() {
             return Poll::Ready(event);
         }
         let waiter: &mut Waiter = match seat {
-            Seat::Reader => &mut occupant.reader,
-            Seat::Writer => &mut occupant.writer,
+            Seat::Reader => &mut waiters.reader,
+            Seat::Writer => &mut waiters.writer,
             Seat::Guest(number) => match *number {
-                Some(held) if occupant.guests[held].waker.is_none() => {
-                    occupant.guests.remove(held);
+                Some(held) if waiters.guests[held].waker.is_none() => {
+                    waiters.guests.remove(held);
                     *number = None;
                     return Poll::Ready(event);
                 }
-                Some(held) => &mut occupant.guests[held],
+                Some(held) => &mut waiters.guests[held],
                 None => {
-                    let new: usize = *number.insert(occupant.guests.insert(Waiter::default()));
-                    &mut occupant.guests[new]
+                    let new: usize = *number.insert(waiters.guests.insert(Waiter::default()));
+                    &mut waiters.guests[new]
                 }
             },
         };
@@ -287,7 +275,7 @@ impl Readiness {
             .is_some_and(|held| held.will_wake(waker))
         {
             let replaced: Option<Waker> = waiter.waker.replace(waker.clone());
-            drop(occupant);
+            drop(waiters);
             drop(replaced);
         }
         Poll::Pending.waits_on(waker, WaitKind::Socket)
@@ -296,14 +284,14 @@ impl Readiness {
     /// Gives up a guest's seat.
     #[cfg(feature = "net")]
     pub(super) fn leave(&self, number: usize) {
-        let mut occupant: MutexGuard<'_, Occupant> = self.occupant.lock();
-        let guest: Waiter = occupant.guests.remove(number);
-        if occupant.guests.is_empty() {
+        let mut waiters = self.waiters.lock();
+        let guest: Waiter = waiters.guests.remove(number);
+        if waiters.guests.is_empty() {
             // Or each event would walk over the empty seats of the largest crowd so far.
-            occupant.guests.clear();
+            waiters.guests.clear();
         }
-        crate::seats::shrink_if_sparse(&mut occupant.guests);
-        drop(occupant);
+        crate::seats::shrink_if_sparse(&mut waiters.guests);
+        drop(waiters);
         drop(guest);
     }
 }

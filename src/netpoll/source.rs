@@ -135,33 +135,29 @@ impl<T: Pollable> Source<T> {
         assumed: Ready,
     ) -> Result<Self, (T, io::Error)> {
         let descriptor: RawDescriptor = io.descriptor();
-        let watch: Watch = match netpoller.descriptors.table.take_key() {
-            Ok(key) => Watch {
-                descriptor,
-                key,
-                interest,
-                may_half_close: kind.may_half_close(interest),
-                hears_urgent_data: kind.is_tcp(),
-            },
+        let watch = |key| Watch {
+            descriptor,
+            key,
+            interest,
+            may_half_close: kind.may_half_close(interest),
+            hears_urgent_data: kind.is_tcp(),
+        };
+        let table = &netpoller.descriptors.table;
+        let cell = match table.insert(|key| Readiness::new(watch(key), assumed)) {
+            Ok(cell) => cell,
             Err(error) => return Err((io, error)),
         };
-        netpoller
-            .descriptors
-            .table
-            .cell(watch.key)
-            .occupy(watch, assumed);
         // SAFETY: `io` keeps the descriptor open, and the registration, which deletes it, is
         // dropped first.
-        if let Err(error) = unsafe { netpoller.descriptors.poller().add(&watch) } {
-            netpoller.descriptors.table.cell(watch.key).vacate();
-            netpoller.descriptors.table.return_key(watch.key);
+        if let Err(error) = unsafe { netpoller.descriptors.poller().add(&cell.watch) } {
+            table.remove(&cell);
             return Err((io, error));
         }
         count(&netpoller, kind, |it| &it.registered);
         Ok(Source {
             registration: Registration {
                 netpoller,
-                watch,
+                cell,
                 kind,
                 #[cfg(any(feature = "net", all(unix, feature = "process")))]
                 calls: torn::Stream::new(),
@@ -213,7 +209,7 @@ impl<T: fmt::Debug> fmt::Debug for Source<T> {
 /// The part of a [`Source`] that does not depend on the object's type.
 pub(crate) struct Registration {
     netpoller: Arc<Netpoller>,
-    watch: Watch,
+    cell: Arc<Readiness>,
     kind: Kind,
     #[cfg(any(feature = "net", all(unix, feature = "process")))]
     calls: torn::Stream,
@@ -226,11 +222,6 @@ impl UnwindSafe for Registration {}
 impl RefUnwindSafe for Registration {}
 
 impl Registration {
-    #[inline]
-    fn cell(&self) -> &Readiness {
-        self.netpoller.descriptors.table.cell(self.watch.key)
-    }
-
     /// Forgets the states of `event`, because an operation begun after it would have blocked.
     #[inline]
     pub(crate) fn clear(&self, event: ReadyEvent) {
@@ -239,11 +230,11 @@ impl Registration {
             false => event.without(Ready::CLOSED),
         };
         if self.netpoller.descriptors.poller().is_oneshot() {
-            self.cell().clear_and_rearm(event, |watch, known| {
+            self.cell.clear_and_rearm(event, |watch, known| {
                 self.netpoller.descriptors.rearm(watch, known)
             });
         } else {
-            self.cell().clear(event);
+            self.cell.clear(event);
         }
     }
 
@@ -259,7 +250,7 @@ impl Registration {
         } else {
             Seat::Reader
         };
-        self.cell().poll(interest.satisfied_by(), seat, waker)
+        self.cell.poll(interest.satisfied_by(), seat, waker)
     }
 
     /// Waits for `interest`, which names one direction, in place of whoever did so before.
@@ -326,21 +317,11 @@ fn count(netpoller: &Netpoller, kind: Kind, counter: impl FnOnce(&Counts) -> &At
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        /// Runs even if the destructor of a waker in the cell panics.
-        struct Delete<'a>(&'a Registration);
-        impl Drop for Delete<'_> {
-            fn drop(&mut self) {
-                let Registration {
-                    netpoller, watch, ..
-                } = self.0;
-                // SAFETY: the watch was added when the registration was made. If the deletion
-                // fails, the events that still come carry a key that nobody has.
-                let _ = unsafe { netpoller.descriptors.poller().delete(watch) };
-                count(netpoller, self.0.kind, |it| &it.deregistered);
-                netpoller.descriptors.table.return_key(watch.key);
-            }
-        }
-        let _delete: Delete<'_> = Delete(self);
-        self.cell().vacate();
+        let descriptors = &self.netpoller.descriptors;
+        descriptors.table.remove(&self.cell);
+        // SAFETY: the watch was added when the registration was made. If the deletion fails, the
+        // events that still come carry a key that nobody has.
+        let _ = unsafe { descriptors.poller().delete(&self.cell.watch) };
+        count(&self.netpoller, self.kind, |it| &it.deregistered);
     }
 }

@@ -1,11 +1,12 @@
-//! Finds a descriptor's readiness cell by its key.
+//! Finds a descriptor's readiness cell by the key that its events carry.
 //!
-//! Cells sit in pages that double in size and are never moved or freed, so a look-up takes no lock
-//! and a late event always lands on a cell. A key is the cell's index under a generation that
-//! grows with each reuse, by which the cell tells such an event from its new occupant's.
+//! A source owns its cell, so its operations never come here, and the memory goes with it. Keys
+//! count up, so a late event of a source that has gone finds no cell.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::io;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 
@@ -13,110 +14,115 @@ use crossbeam_utils::CachePadded;
 
 use super::readiness::Readiness;
 use super::shutdown_error;
-use crate::primitive::{Mutex, MutexGuard};
+use crate::primitive::Mutex;
 
-/// Leaves 8 bits for the generation where a key has only 32.
-const INDEX_BITS: u32 = 24;
-const GENERATION: usize = 1 << INDEX_BITS;
-const FIRST_PAGE: usize = 32;
-const PAGES: usize = (INDEX_BITS - FIRST_PAGE.ilog2()) as usize;
+/// Keys wrap around here, below the poller's own.
+const KEYS: usize = usize::MAX / 2;
 
-/// What the pages hold. The highest indexes are left out, and with them the poller's own keys.
-const CAPACITY: usize = GENERATION - FIRST_PAGE;
+/// A map that has had no more cells than this keeps its memory.
+const KEPT_CELLS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Table {
-    pages: [OnceLock<Box<[Readiness]>>; PAGES],
-    /// Written under the lock of `keys`.
-    occupied: CachePadded<AtomicUsize>,
-    keys: CachePadded<Mutex<Keys>>,
+    /// Written under the lock.
+    counted: CachePadded<AtomicUsize>,
+    /// It is taken before a cell's lock. No waker is called or dropped under it.
+    state: CachePadded<Mutex<State>>,
 }
 
 #[derive(Default)]
-struct Keys {
-    /// The next key of each vacant cell. The latest, whose memory is warm, goes out first.
-    free: Vec<usize>,
-    /// How many cells have ever been used.
-    used: usize,
+struct State {
+    cells: HashMap<usize, Arc<Readiness>, BuildHasherDefault<KeyHasher>>,
+    /// The most cells since the map last shrank.
+    peak: usize,
+    last_key: usize,
     discounted: usize,
     shut_down: bool,
 }
 
-impl Keys {
-    fn occupied(&self) -> usize {
-        (self.used - self.free.len()).saturating_sub(self.discounted)
+/// Fibonacci hashing. SipHash would cost more than all the rest of an event.
+#[derive(Default)]
+struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a key is a `usize`");
+    }
+
+    #[inline]
+    fn write_usize(&mut self, key: usize) {
+        self.0 = (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    /// The best bits of the product are high, and the map picks a bucket by the low ones.
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0.rotate_left(26)
     }
 }
 
 impl Table {
-    /// The cell of a key that [`Table::take_key`] has given out.
-    #[inline]
-    pub(super) fn cell(&self, key: usize) -> &Readiness {
-        let (page, offset): (usize, usize) = locate(key);
-        let new_page = || {
-            (0..FIRST_PAGE << page)
-                .map(|_| Readiness::default())
-                .collect()
-        };
-        &self.pages[page].get_or_init(new_page)[offset]
-    }
-
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.occupied.load(Relaxed) == 0
+        self.counted.load(Relaxed) == 0
     }
 
-    /// Leaves one occupied cell out of [`Self::is_empty`].
+    /// Leaves one cell out of [`Self::is_empty`].
     pub(super) fn discount_one(&self) {
-        let mut keys = self.keys.lock();
-        keys.discounted += 1;
-        self.occupied.store(keys.occupied(), Relaxed);
+        let mut state = self.state.lock();
+        state.discounted += 1;
+        self.recount(&state);
     }
 
-    /// The key of a vacant cell.
-    pub(super) fn take_key(&self) -> io::Result<usize> {
-        let mut keys: MutexGuard<'_, Keys> = self.keys.lock();
-        if keys.shut_down {
+    fn recount(&self, state: &State) {
+        let counted = state.cells.len().saturating_sub(state.discounted);
+        self.counted.store(counted, Relaxed);
+    }
+
+    /// Enters the cell that `make` returns for an unused key.
+    pub(super) fn insert(
+        &self,
+        make: impl FnOnce(usize) -> Readiness,
+    ) -> io::Result<Arc<Readiness>> {
+        let mut state = self.state.lock();
+        if state.shut_down {
             return Err(shutdown_error());
         }
-        let key: usize = match keys.free.pop() {
-            Some(key) => key,
-            None if keys.used == CAPACITY => {
-                return Err(io::Error::other(format!(
-                    "one runtime can watch at most {CAPACITY} descriptors; close some, or use a second runtime"
-                )));
-            }
-            None => {
-                keys.used += 1;
-                keys.used - 1
-            }
-        };
-        self.occupied.store(keys.occupied(), Relaxed);
-        Ok(key)
+        let mut key = (state.last_key + 1) % KEYS;
+        while state.cells.contains_key(&key) {
+            key = (key + 1) % KEYS;
+        }
+        let cell = Arc::new(make(key));
+        state.cells.insert(key, cell.clone());
+        (state.last_key, state.peak) = (key, state.peak.max(state.cells.len()));
+        self.recount(&state);
+        Ok(cell)
     }
 
-    /// Takes back the key of a cell that has been vacated.
-    pub(super) fn return_key(&self, key: usize) {
-        let mut keys: MutexGuard<'_, Keys> = self.keys.lock();
-        keys.free.push(key.wrapping_add(GENERATION));
-        self.occupied.store(keys.occupied(), Relaxed);
+    /// Once this returns, no [`visit`](Self::visit) of `cell` is under way or will begin.
+    pub(super) fn remove(&self, cell: &Readiness) {
+        let mut state = self.state.lock();
+        state.cells.remove(&cell.watch.key);
+        let left = state.cells.len();
+        if state.peak > KEPT_CELLS && left < state.peak / 8 {
+            state.cells.shrink_to(2 * left);
+            state.peak = left;
+        }
+        self.recount(&state);
     }
 
-    /// Gives out no more keys, marks every cell for good, and collects its wakers.
+    /// Visits the cell of `key`, if its source is still there.
+    #[inline]
+    pub(super) fn visit(&self, key: usize, visit: impl FnOnce(&Readiness)) {
+        if let Some(cell) = self.state.lock().cells.get(&key) {
+            visit(cell);
+        }
+    }
+
+    /// Admits no more cells, marks each for good, and collects its wakers.
     pub(super) fn shut_down(&self, wakers: &mut Vec<Waker>) {
-        let used: usize = {
-            let mut keys: MutexGuard<'_, Keys> = self.keys.lock();
-            keys.shut_down = true;
-            keys.used
-        };
-        (0..used).for_each(|index| self.cell(index).shut_down(wakers));
+        let mut state = self.state.lock();
+        state.shut_down = true;
+        state.cells.values().for_each(|cell| cell.shut_down(wakers));
     }
-}
-
-/// A key's page, and its place in that page.
-#[inline]
-fn locate(key: usize) -> (usize, usize) {
-    let position: usize = key % GENERATION + FIRST_PAGE;
-    let page: usize = (position / FIRST_PAGE).ilog2() as usize;
-    (page, position - (FIRST_PAGE << page))
 }

@@ -127,7 +127,6 @@ fn looking_for_pending_events_takes_none() {
 fn events_beyond_the_limit_wait_for_the_next_poll() {
     let netpoller = Netpoller::new().unwrap();
     let (wakes, waker) = counter();
-    // Enough to reach the table's third page.
     let mut pairs: Vec<_> = (0..100).map(|_| pair(&netpoller)).collect();
     for (source, peer) in &mut pairs {
         assert!(
@@ -142,6 +141,21 @@ fn events_beyond_the_limit_wait_for_the_next_poll() {
         [1, 9, 90, 0]
     );
     assert_eq!(wakes(), 100);
+}
+
+#[test]
+fn a_late_event_does_not_reach_the_next_source() {
+    let (netpoller, mut batch) = (Netpoller::new().unwrap(), Batch::default());
+    let (first, mut peer) = pair(&netpoller);
+    peer.write_all(b"x").unwrap();
+    let mut token = netpoller.try_claim().unwrap();
+    token.fetch(&mut batch, 8, Block::Never);
+    assert_eq!(batch.events.iter().count(), 1);
+    drop(first);
+    let (next, _peer) = pair(&netpoller);
+    (netpoller.descriptors).dispatch(&batch.events, &mut batch.wakers);
+    let answer = next.poll_ready_with(Waker::noop(), Interest::READABLE);
+    assert!(answer.is_pending());
 }
 
 #[test]

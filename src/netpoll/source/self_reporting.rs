@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::{Kind, Registration, Source, count};
+use super::{Kind, Readiness, Registration, Source, count};
 use crate::first_panic::contain;
 use crate::netpoll::Netpoller;
 use crate::sys::poller::{RawDescriptor, Watch};
@@ -19,8 +19,10 @@ impl Reporter {
     /// Calls wakers, so the caller holds no lock.
     pub(crate) fn report(&self, ready: Ready) {
         let mut wakers = Vec::new();
-        let cell = self.netpoller.descriptors.table.cell(self.key);
-        cell.report(self.key, ready, &mut wakers, |_, _| true);
+        let table = &self.netpoller.descriptors.table;
+        table.visit(self.key, |cell| {
+            cell.report(ready, &mut wakers, |_, _| true)
+        });
         for waker in wakers {
             contain(|| waker.wake());
         }
@@ -33,8 +35,7 @@ impl<T> Source<T> {
         netpoller: Arc<Netpoller>,
         make: impl FnOnce(Reporter) -> io::Result<T>,
     ) -> io::Result<Self> {
-        let key = netpoller.descriptors.table.take_key()?;
-        let watch = Watch {
+        let watch = |key| Watch {
             // This is no socket, so the poller neither arms nor deletes it.
             descriptor: RawDescriptor::MAX,
             key,
@@ -42,15 +43,13 @@ impl<T> Source<T> {
             may_half_close: false,
             hears_urgent_data: false,
         };
-        netpoller
-            .descriptors
-            .table
-            .cell(key)
-            .occupy(watch, Ready::EMPTY);
+        let table = &netpoller.descriptors.table;
+        let cell = table.insert(|key| Readiness::new(watch(key), Ready::EMPTY))?;
+        let key = cell.watch.key;
         count(&netpoller, Kind::Discrete, |it| &it.registered);
         let registration = Registration {
             netpoller: netpoller.clone(),
-            watch,
+            cell,
             kind: Kind::Discrete,
             calls: crate::torn::Stream::new(),
             cork: Default::default(),

@@ -21,7 +21,7 @@ impl Registration {
     #[allow(clippy::unnecessary_cast, reason = "Windows has another type")]
     pub(crate) fn cork(&self) -> Option<(&LazyCork, c_int)> {
         let can_be_corked = cork::IS_SUPPORTED && self.kind.is_tcp();
-        can_be_corked.then_some((&self.cork, self.watch.descriptor as c_int))
+        can_be_corked.then_some((&self.cork, self.cell.watch.descriptor as c_int))
     }
 
     /// [`poll_io`](Self::poll_io) for a read or a write of up to `requested` bytes, which learns
@@ -71,7 +71,7 @@ impl Registration {
         operation: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<R> {
         crate::explore::point();
-        let event: ReadyEvent = self.cell().now(interest.satisfied_by());
+        let event: ReadyEvent = self.cell.now(interest.satisfied_by());
         if event.ready.is_empty() {
             return Err(WouldBlock.into());
         }
@@ -87,7 +87,7 @@ impl Registration {
     /// It spends no budget, since it does no work: callers count on a ready source being `Ready`.
     pub(crate) async fn ready(&self, interest: Interest) -> io::Result<ReadyEvent> {
         let mut guest: Guest<'_> = Guest {
-            cell: self.cell(),
+            cell: &self.cell,
             number: None,
         };
         poll_fn(|cx| guest.poll(cx, interest)).await
@@ -100,7 +100,7 @@ impl Registration {
         mut operation: impl FnMut() -> io::Result<R>,
     ) -> io::Result<R> {
         let mut guest: Guest<'_> = Guest {
-            cell: self.cell(),
+            cell: &self.cell,
             number: None,
         };
         poll_fn(|cx| {
