@@ -46,13 +46,13 @@ pub(crate) fn label(key: &str, pipes: &[&File]) -> io::Result<OwnedFd> {
 }
 
 /// Waits until `input` can be read or has no writer, or `output` has no reader. False after `limit`.
-pub(crate) fn wait(input: &File, output: Option<&File>, limit: Duration) -> bool {
-    let entry = |pipe: Option<&File>, events| libc::pollfd {
-        fd: pipe.map_or(-1, File::as_raw_fd),
+pub(crate) fn wait(input: &File, output: &File, limit: Duration) -> bool {
+    let entry = |pipe: &File, events| libc::pollfd {
+        fd: pipe.as_raw_fd(),
         events,
         revents: 0,
     };
-    let mut entries = [entry(Some(input), libc::POLLIN), entry(output, 0)];
+    let mut entries = [entry(input, libc::POLLIN), entry(output, 0)];
     // SAFETY: the pointer is to two entries.
     unsafe { libc::poll(entries.as_mut_ptr(), 2, limit.as_millis() as libc::c_int) != 0 }
 }

@@ -14,16 +14,16 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{iter, process, thread};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
 /// After this the user is told why an answer may be late.
 const EXPECTED: Duration = Duration::from_secs(2);
 
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 const WHY_SILENT: &str = "It answers when one of its runtimes looks at its sockets. It cannot while \
     the one thread of a current_thread runtime is stuck or outside block_on, or with no descriptor \
@@ -34,6 +34,9 @@ const RING_PERIOD: Duration = Duration::from_secs(1);
 
 /// The time that a process has to finish its answer. It may have to read its debug information.
 const TIME_TO_FINISH: Duration = Duration::from_secs(120);
+
+/// Bounds the memory that an answer takes while it waits to be printed.
+const LONGEST_ANSWER: usize = 256 << 20;
 
 /// A longer line comes in pieces.
 const LONGEST_LINE: u64 = 1 << 20;
@@ -55,6 +58,13 @@ pub struct Process {
     user: Option<u32>,
 }
 
+/// A pipe of a process's, which is open neither for reading nor for writing.
+struct Pipe {
+    held: File,
+    /// Its number in that process.
+    descriptor: u32,
+}
+
 /// The lines that a process sends after it has accepted a request, each with its newline.
 pub struct Answer {
     text: Option<BufReader<File>>,
@@ -70,10 +80,7 @@ impl Process {
         let folder = PathBuf::from(format!("/proc/{id}"));
         let status =
             read(&folder.join("status")).map_err(|_| anyhow!("there is no process {id}"))?;
-        let field = |name: &str| {
-            let line = status.lines().find_map(|it| it.strip_prefix(name));
-            Vec::from_iter(line.unwrap_or_default().split_whitespace())
-        };
+        let field = |name: &str| Vec::from_iter(field(&status, name).split_whitespace());
         match field("State:").first() {
             Some(&"Z") if field("Threads:") == ["1"] => bail!("process {id} has ended"),
             Some(&("T" | "t")) => bail!("process {id} is stopped. Let it go on first"),
@@ -140,7 +147,12 @@ impl Process {
             if Instant::now() >= next_ring {
                 let bell = self.pipes("bell")?.and_then(|mut pipes| pipes.pop());
                 let bell = bell.ok_or_else(|| io::Error::other("its runtimes have shut down"))?;
-                self.open(&bell, true)?.write_all(&key.to_le_bytes())?;
+                let bell = self.hold(&bell)?;
+                // Its owner proves nothing, since the process may have changed its user.
+                if !self.has_write_end(&bell)? {
+                    return Err(not_its_own());
+                }
+                bell.open(true)?.write_all(&key.to_le_bytes())?;
                 next_ring = Instant::now() + RING_PERIOD;
             }
             thread::sleep(Duration::from_millis(5));
@@ -149,14 +161,14 @@ impl Process {
                 continue;
             };
             // The process may have given up on these pipes meanwhile.
-            let (Ok(text), Ok(mut stop)) = (self.open(output, false), self.open(input, true))
-            else {
+            let (Ok(input), Ok(output)) = (self.hold(input), self.hold(output)) else {
                 continue;
             };
             // It may hold one end of another user's pipe, and must not get the other through us.
-            if [text.metadata()?.uid(), stop.metadata()?.uid()].map(Some) != [self.user; 2] {
-                return Err(io::Error::other("the pipes that it offers are not its own"));
+            if [input.owner()?, output.owner()?].map(Some) != [self.user; 2] {
+                return Err(not_its_own());
             }
+            let (text, mut stop) = (output.open(false)?, input.open(true)?);
             let _given_up = stop.write_all(format!("gmp 2 {request}\n").as_bytes());
             let text = Some(BufReader::new(text));
             let mut answer = Answer { text, stop };
@@ -183,30 +195,57 @@ impl Process {
         Ok(None)
     }
 
-    /// Opens a descriptor only if it is the pipe that was named. It could be any file by now.
-    fn open(&self, pipe: &str, for_writing: bool) -> io::Result<File> {
-        let (descriptor, inode) = pipe.split_once(':').unwrap_or_default();
+    /// Holds a descriptor only if it is the pipe that was named. It could be any file by now.
+    fn hold(&self, name: &str) -> io::Result<Pipe> {
+        let (descriptor, inode) = name.split_once(':').unwrap_or_default();
         let descriptor: u32 = descriptor.parse().map_err(io::Error::other)?;
         let path = self.folder.join(format!("fd/{descriptor}"));
         let held = File::options().read(true).custom_flags(O_PATH).open(path)?;
-        let path = format!("/proc/self/fd/{}", held.as_raw_fd());
-        if fs::read_link(&path)? != Path::new(&format!("pipe:[{inode}]")) {
+        let pipe = Pipe { held, descriptor };
+        if fs::read_link(pipe.own_path("fd"))? != Path::new(&format!("pipe:[{inode}]")) {
             return Err(io::Error::other("what it offers is no pipe"));
         }
+        Ok(pipe)
+    }
+
+    /// One reading gives the descriptor's mode and, from Linux 5.14, which file it is by then.
+    fn has_write_end(&self, pipe: &Pipe) -> io::Result<bool> {
+        let its = read(&self.folder.join(format!("fdinfo/{}", pipe.descriptor)))?;
+        let own = read(&pipe.own_path("fdinfo"))?;
+        let flags = i32::from_str_radix(field(&its, "flags:").trim(), 8).unwrap_or(0);
+        let is_equal = |name| field(&its, name) == field(&own, name);
+        Ok(flags & libc::O_WRONLY != 0 && is_equal("mnt_id:") && is_equal("ino:"))
+    }
+}
+
+impl Pipe {
+    fn own_path(&self, folder: &str) -> PathBuf {
+        format!("/proc/self/{folder}/{}", self.held.as_raw_fd()).into()
+    }
+
+    fn owner(&self) -> io::Result<u32> {
+        Ok(self.held.metadata()?.uid())
+    }
+
+    fn open(&self, for_writing: bool) -> io::Result<File> {
         File::options()
             .read(!for_writing)
             .write(for_writing)
-            .open(path)
+            .open(self.own_path("fd"))
     }
+}
+
+fn not_its_own() -> io::Error {
+    io::Error::other("the pipes that it offers are not its own")
 }
 
 impl Answer {
     /// The process then sends what it has left. One that goes on for long ends this program.
     pub fn stop_after(&self, seconds: u16) -> Result<()> {
-        let mut stop = self.stop.try_clone()?;
+        let stop = self.stop.try_clone()?;
         thread::spawn(move || {
             thread::sleep(Duration::from_secs(seconds.into()));
-            thread::spawn(move || stop.write_all(b"stop\n"));
+            say_stop(stop);
             thread::sleep(TIME_TO_FINISH);
             eprintln!("error: the process does not end its answer");
             process::exit(1)
@@ -214,10 +253,45 @@ impl Answer {
         Ok(())
     }
 
+    /// Says stop at once.
+    pub fn stop(&self) -> io::Result<()> {
+        self.stop.try_clone().map(say_stop)
+    }
+
+    /// The lines that come within `limit`, and then an error if that was not all. They are read
+    /// ahead, so a pager that makes the caller wait costs neither time nor lines.
+    pub fn within(self, limit: Duration) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+        let (deadline, (sender, lines)) = (Instant::now() + limit, mpsc::channel());
+        let mut size = 0;
+        let bounded = move |line: io::Result<Vec<u8>>| {
+            size += size_of_val(&line) + line.as_ref().map_or(0, Vec::capacity);
+            let too_long = || io::Error::other("the process sends more than 256 MiB");
+            match size <= LONGEST_ANSWER {
+                true => sender.send(line).ok(),
+                false => sender.send(Err(too_long())).ok().and(None),
+            }
+        };
+        thread::spawn(move || { self }.try_for_each(bounded));
+        iter::from_fn(move || {
+            match lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Err(RecvTimeoutError::Timeout) => Some(Err(io::Error::other(format!(
+                    "the process has not ended its answer after {} s",
+                    limit.as_secs()
+                )))),
+                line => line.ok(),
+            }
+        })
+    }
+
     /// Would the next line have to be waited for?
     pub fn is_drained(&self) -> bool {
         self.text.as_ref().is_none_or(|it| it.buffer().is_empty())
     }
+}
+
+/// The process may have filled the pipe, so this does not wait for the write.
+fn say_stop(mut pipe: File) {
+    thread::spawn(move || pipe.write_all(b"stop\n"));
 }
 
 impl Iterator for Answer {
@@ -252,6 +326,12 @@ fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
+/// What follows `name` on its line, in a file of `/proc`.
+fn field<'a>(text: &'a str, name: &str) -> &'a str {
+    let line = text.lines().find_map(|it| it.strip_prefix(name));
+    line.unwrap_or_default()
+}
+
 fn why_no_bell(folder: &Path) -> &'static str {
     let environment = read(&folder.join("environ")).unwrap_or_default();
     let setting = environment
@@ -271,5 +351,13 @@ fn why_no_bell(folder: &Path) -> &'static str {
     } else {
         "is not on gmp, or has no runtime at the moment that was built with the feature `net` \
          and `enable_all`. `cargo gmp run` starts a tokio program on gmp"
+    }
+}
+
+#[cfg(test)]
+impl Answer {
+    pub fn of(text: File, stop: File) -> Answer {
+        let text = Some(BufReader::new(text));
+        Answer { text, stop }
     }
 }

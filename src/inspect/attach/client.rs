@@ -9,13 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::sys::{attach, output};
+use crate::sys::{self, attach, output};
 
 /// The time that a client has to send its request. One that was too slow rings again.
 const TIME_TO_ASK: Duration = Duration::from_secs(2);
 
 /// A client that takes longer to read on is dropped.
 const TIME_TO_READ: Duration = Duration::from_secs(30);
+
+const REQUEST_PERIOD: Duration = Duration::from_millis(5);
 
 const LOOK_PERIOD: Duration = Duration::from_millis(100);
 
@@ -42,15 +44,24 @@ impl Client {
     /// Shows new pipes under `key`, and waits for the request. Whoever has sent that could open
     /// them just now, which a ring does not prove: a forked child can ring.
     pub(super) fn accept(key: u64) -> io::Result<(Client, String)> {
-        let ([mut input, clients_end], [_, output]) = (attach::pipe()?, attach::pipe()?);
-        let label = attach::label(&key.to_string(), &[&clients_end, &output])?;
-        attach::wait(&input, None, TIME_TO_ASK);
-        drop((label, clients_end));
+        let ([mut input, _], [_, mut output]) = (attach::pipe()?, attach::pipe()?);
         let mut request = [0; LONGEST_REQUEST];
-        let length = input.read(&mut request)?;
-        if length == 0 {
-            return Err(ErrorKind::TimedOut.into());
+        // The clients' ends are closed, or a forked child would get them. Did one fork in between?
+        let has_no_reader = (output.write(END)).is_err_and(|it| it.kind() == ErrorKind::BrokenPipe);
+        if !has_no_reader || input.read(&mut request)? != 0 {
+            return Err(ErrorKind::ResourceBusy.into());
         }
+        let label = attach::label(&key.to_string(), &[&input, &output])?;
+        let began = Instant::now();
+        // `poll` does not wait on a pipe that has no writer.
+        let length = loop {
+            match input.read(&mut request) {
+                Ok(length @ 1..) => break length,
+                _ if began.elapsed() < TIME_TO_ASK => sys::pause(REQUEST_PERIOD),
+                _ => return Err(ErrorKind::TimedOut.into()),
+            }
+        };
+        drop(label);
         let pipes = Pipes {
             input,
             output,
@@ -74,7 +85,7 @@ impl Client {
     /// Waits up to `limit` for the client to say stop or to go, or for the answer to end.
     pub(super) fn goes_on_after(&self, limit: Duration) -> bool {
         let pipes = &*self.pipes;
-        !pipes.has_ended.load(Relaxed) && !attach::wait(&pipes.input, Some(&pipes.output), limit)
+        !pipes.has_ended.load(Relaxed) && !attach::wait(&pipes.input, &pipes.output, limit)
     }
 
     pub(super) fn wait_for_the_end(&self) {

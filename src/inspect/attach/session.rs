@@ -25,36 +25,39 @@ use crate::inspect::dump::survey::Survey;
 use crate::inspect::timeline::{self, Output};
 use crate::inspect::{Background, stall_log, watcher};
 use crate::sched::Sched;
+use crate::sys::PerProcess;
 
-/// Rings whose client has not asked yet. Each takes a thread and four descriptors.
+/// Rings whose client has not asked yet. Each takes a thread and three descriptors.
 static WAITING: Limit = Limit::new(8);
 
 /// A trace takes one for each runtime, and some servers have a runtime for each core.
 static SESSIONS: Limit = Limit::new(256);
 
 struct Limit {
-    free: AtomicUsize,
+    most: usize,
+    /// A forked child has none of the threads that would give its parent's permits back.
+    taken: PerProcess<AtomicUsize>,
 }
 
-struct Permit(&'static Limit);
+struct Permit(&'static AtomicUsize);
 
 impl Limit {
     const fn new(most: usize) -> Limit {
-        let free = AtomicUsize::new(most);
-        Limit { free }
+        let taken = PerProcess::new();
+        Limit { most, taken }
     }
 
     fn take(&'static self) -> Option<Permit> {
-        let taken = self
-            .free
-            .fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1));
-        taken.ok().map(|_| Permit(self))
+        let one_more = |taken| (taken < self.most).then_some(taken + 1);
+        let taken = self.taken.get();
+        taken.fetch_update(Relaxed, Relaxed, one_more).ok()?;
+        Some(Permit(taken))
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.free.fetch_add(1, Relaxed);
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 

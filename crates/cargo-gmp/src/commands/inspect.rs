@@ -2,12 +2,15 @@
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 
-use crate::attach::{Answer, Process, plain};
+use crate::attach::{Answer, PATIENCE, Process, plain};
 use crate::{report_file, view};
 
 /// A process serves no more requests at a time.
@@ -21,6 +24,9 @@ const MOST_RUNTIMES: usize = 256;
 pub struct Tasks {
     /// The id of the process
     pid: u32,
+    /// Give up on an answer that takes longer. Each runtime may take 10 s
+    #[arg(long, value_name = "N", default_value_t = 120, value_parser = value_parser!(u16).range(1..))]
+    seconds: u16,
 }
 
 /// Prints the stacks of a running process's polls that block or compute
@@ -55,7 +61,8 @@ pub struct Trace {
 
 impl Tasks {
     pub fn run(self) -> Result<()> {
-        print(Process::find(self.pid)?.ask("tasks")?)
+        let answer = Process::find(self.pid)?.ask("tasks")?;
+        print(answer.within(Duration::from_secs(self.seconds.into())))
     }
 }
 
@@ -86,6 +93,7 @@ impl Trace {
         let output = output.unwrap_or_else(|| format!("gmp-{pid}.json").into());
         let runtimes: Vec<u64> = process
             .ask("runtimes")?
+            .within(PATIENCE)
             .take(MOST_RUNTIMES)
             .map(|line| text(line)?.parse().map_err(io::Error::other))
             .collect::<io::Result<_>>()?;
@@ -93,12 +101,14 @@ impl Trace {
         // All are asked first, so that a refusal empties no file.
         let ask = |runtime: &u64| process.ask(&format!("trace {runtime}"));
         let answers: Vec<Answer> = runtimes.iter().map(ask).collect::<Result<_>>()?;
-        let mut copies = Vec::new();
+        let (mut copies, total) = (Vec::new(), Arc::new(AtomicU64::new(0)));
         for (answer, number) in answers.into_iter().zip(1..) {
             let path = numbered(&output, number);
             let file = report_file::create(&path)?;
             answer.stop_after(seconds)?;
-            copies.push((thread::spawn(move || copy_trace(answer, file)), path));
+            let total = total.clone();
+            let copy = move || copy_trace(answer, file, &total);
+            copies.push((thread::spawn(copy), path));
         }
         eprintln!(
             "cargo gmp: recording process {} for {seconds} s",
@@ -107,7 +117,7 @@ impl Trace {
         for (copy, path) in copies {
             let copied = copy.join().expect("a copy does not panic");
             if copied.with_context(|| format!("the trace in {path:?} is cut off"))? {
-                eprintln!("cargo gmp: {path:?} has reached the limit of 1 GiB, and ends there");
+                eprintln!("cargo gmp: {path:?} ends early, at the limit of 1 GiB for all files");
             }
             println!("{}", path.display());
         }
@@ -115,13 +125,18 @@ impl Trace {
     }
 }
 
-/// True if the trace has stopped at its limit.
-fn copy_trace(mut answer: Answer, file: impl Write) -> io::Result<bool> {
-    let (mut file, mut size, mut is_full) = (BufWriter::new(file), 0, false);
+/// True if the trace has stopped at its limit. `total` counts the bytes of all of the command's.
+fn copy_trace(mut answer: Answer, file: impl Write, total: &AtomicU64) -> io::Result<bool> {
+    let (mut file, mut is_full) = (BufWriter::new(file), false);
     while let Some(line) = answer.next().transpose()? {
-        size += line.len() as u64;
-        if size > view::LARGEST {
-            return Err(io::Error::other("the process sends more than 1 GiB"));
+        let size = total.fetch_add(line.len() as u64, Relaxed);
+        // After a stop, each runtime sends the events that it holds and ends its file.
+        if size > 2 * view::LARGEST {
+            return Err(io::Error::other("the process sends more than 2 GiB"));
+        }
+        if size > view::LARGEST && !is_full {
+            answer.stop()?;
+            is_full = true;
         }
         is_full |= line.starts_with(br#"{"ph":"M","name":"gmp_full""#);
         file.write_all(&line)?;
@@ -139,7 +154,7 @@ fn text(line: io::Result<Vec<u8>>) -> io::Result<String> {
     ))
 }
 
-fn print(mut answer: Answer) -> Result<()> {
+fn print(mut answer: impl Iterator<Item = io::Result<Vec<u8>>>) -> Result<()> {
     match answer.try_for_each(|line| writeln!(io::stdout(), "{}", text(line)?)) {
         // As after `| head`.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -152,5 +167,43 @@ fn numbered(path: &Path, number: u32) -> PathBuf {
     match number {
         1 => path.to_owned(),
         _ => path.with_extension(format!("{number}.{extension}").trim_end_matches('.')),
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs::File;
+    use std::io::Read;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// A trace that has begun, and the process's end of it.
+    fn trace() -> (Answer, UnixStream) {
+        let (own, mut process) = UnixStream::pair().unwrap();
+        process.write_all(b"[\n").unwrap();
+        process.set_read_timeout(Some(PATIENCE)).unwrap();
+        let own = File::from(OwnedFd::from(own));
+        (Answer::of(own.try_clone().unwrap(), own), process)
+    }
+
+    #[test]
+    fn a_trace_ends_whole_once_all_files_have_reached_the_limit() {
+        let (answer, mut process) = trace();
+        thread::spawn(move || {
+            process.read_exact(&mut [0])?;
+            process.write_all(b"]\n\0\n")
+        });
+        let (total, mut file) = (AtomicU64::new(view::LARGEST + 1), Vec::new());
+        assert!(copy_trace(answer, &mut file, &total).unwrap());
+        assert_eq!(file, b"[\n]\n");
+    }
+
+    #[test]
+    fn a_process_that_does_not_stop_is_cut_off() {
+        let ((answer, mut process), total) = (trace(), AtomicU64::new(2 * view::LARGEST));
+        process.write_all(b"more\n\0\n").unwrap();
+        assert!(copy_trace(answer, io::sink(), &total).is_err());
     }
 }

@@ -95,6 +95,42 @@ fn a_client_opens_no_file_that_a_process_passes_off_as_its_pipe() {
 }
 
 #[test]
+fn a_client_rings_no_pipe_that_the_process_may_only_read() {
+    let service = Service::start(&[("PRETENDS", "its bell is its stdin")]);
+    fails(&mut service.command("tasks"), "not its own");
+}
+
+#[test]
+fn an_answer_that_never_ends_is_given_up() {
+    let service = Service::start(&[("PRETENDS", "it never ends")]);
+    let mut tasks = service.command("tasks");
+    let text = fails(tasks.args(["--seconds", "1"]), "has not ended its answer");
+    assert!(text.starts_with("a first line\n"));
+}
+
+/// With the other ends, it could ask and read the answer, whatever user it has become.
+#[test]
+fn a_child_that_is_forked_while_rings_wait_gets_no_clients_end_and_is_served_itself() {
+    let mut service = Service::start(&[("ONE_RUNTIME", "1")]);
+    let (mut pipes, mut rings) = (Vec::new(), 0);
+    wait_until(|| {
+        service.ring(rings);
+        rings += 1;
+        pipes = Vec::from_iter((0..rings).filter_map(|key| service.pipes(&key.to_string())));
+        pipes.len() == 8
+    });
+    let pipe = |path: &String| fs::read_link(path).ok();
+    let pipes = Vec::from_iter(pipes.iter().flatten().filter_map(pipe));
+    let child = service.fork_a_service();
+    let entries = fs::read_dir(format!("/proc/{child}/fd")).unwrap();
+    let held = Vec::from_iter(entries.filter_map(|it| fs::read_link(it.ok()?.path()).ok()));
+    let ends = |pipe| held.iter().filter(|it| *it == pipe).count();
+    let most_ends = pipes.iter().map(ends).max();
+    assert!(succeeds(cargo_gmp().args(["tasks", &child])).contains("1 root future"));
+    assert!(most_ends <= Some(1));
+}
+
+#[test]
 fn an_answer_that_is_cut_off_is_an_error() {
     let service = Service::start(&[]);
     let mut client = Watched::start(&mut service.command("stalls"));

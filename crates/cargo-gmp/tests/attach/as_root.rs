@@ -154,7 +154,9 @@ fn no_trace_goes_to_a_file_or_a_link_that_another_user_has_planted() {
 #[test]
 #[ignore = "it needs root: `cargo xtask attach`"]
 fn a_client_uses_no_pipe_of_another_user_for_a_process() {
-    let service = Service::start_as(&[("OFFERS_STDIO", "1")], |it| _ = it.uid(OWNER));
+    let service = Service::start_as(&[("PRETENDS", "it offers its stdio")], |it| {
+        _ = it.uid(OWNER)
+    });
     fails(&mut service.command("tasks"), "not its own");
 }
 

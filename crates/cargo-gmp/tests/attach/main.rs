@@ -4,6 +4,7 @@
 
 mod access;
 mod as_root;
+mod heap;
 mod service;
 
 use std::fs;
@@ -186,11 +187,14 @@ fn a_process_that_cannot_be_asked_is_told_apart_and_unharmed() {
 #[test]
 #[ignore = "it measures memory: `cargo xtask attach`"]
 fn a_dump_leaves_little_memory_behind() {
-    let service = Service::start(&[]);
-    let before = service.anonymous_memory();
+    let mut service = Service::start(&[]);
+    let (resident, [in_use, _]) = (service.anonymous_memory(), service.heap());
     assert!(succeeds(&mut service.command("tasks")).contains("service.rs:"));
     wait_until(|| service.diagnostic_threads().is_empty());
-    let after = service.anonymous_memory();
-    println!("{before} KiB before, {after} KiB after");
-    assert!(after < before + 2048);
+    let [kept, peak] = service.heap().map(|it| it.saturating_sub(in_use));
+    let resident = service.anonymous_memory().saturating_sub(resident);
+    println!("KiB: {peak} at the peak, {kept} still allocated, {resident} still resident");
+    assert!(kept < 128);
+    // glibc trims neither the top of a thread's arena nor the pages that its cache has blocks in.
+    assert!(resident < peak * 2 / 3);
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::process::{self, Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -68,8 +69,8 @@ fn call_without_end() {
     }
 }
 
-/// Answers a ring as gmp does, but with pipes that its parent has made.
-fn offer_stdio() -> ! {
+/// Answers a ring as gmp does, but for one `fault`. Its parent has made its stdin and stdout.
+fn pretend(fault: &str) -> ! {
     let label = |key: &str, descriptors: &[i32]| {
         let mut name = format!("gmp-attach/{}/{key}", process::id());
         for number in descriptors {
@@ -79,14 +80,42 @@ fn offer_stdio() -> ! {
         // SAFETY: the name ends in a zero byte.
         unsafe { libc::syscall(libc::SYS_memfd_create, (name + "\0").as_ptr(), 0) };
     };
-    let mut key = [0; 8];
+    let pipe = || {
+        let mut ends = [0; 2];
+        // SAFETY: the pointer is valid for two descriptors, and nothing else owns the new ones.
+        unsafe {
+            assert_eq!(libc::pipe(ends.as_mut_ptr()), 0);
+            ends.map(|end| File::from_raw_fd(end))
+        }
+    };
+    let (mut bell, input, mut output, mut key) = (pipe(), pipe(), pipe(), [0; 8]);
     io::stdin().lines().next();
-    label("bell", &[0]);
+    match fault {
+        "its bell is its stdin" => label("bell", &[0]),
+        _ => label("bell", &[bell[1].as_raw_fd()]),
+    }
     eprintln!("done");
-    io::stdin().read_exact(&mut key).unwrap();
-    label(&u64::from_le_bytes(key).to_string(), &[0, 1]);
+    bell[0].read_exact(&mut key).unwrap();
+    let key = u64::from_le_bytes(key).to_string();
+    match fault {
+        "it offers its stdio" => label(&key, &[0, 1]),
+        _ => label(&key, &[input[0].as_raw_fd(), output[1].as_raw_fd()]),
+    }
+    output[1].write_all(b"ok\na first line\n").unwrap();
     thread::sleep(PATIENCE);
     process::exit(0)
+}
+
+/// The child serves with a runtime of its own, for as long as this process lives.
+fn fork_a_service() {
+    // SAFETY: no other thread holds a lock that a new runtime needs, and the child never returns.
+    if unsafe { libc::fork() } == 0 {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL, 0, 0, 0) };
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        eprintln!("forked {}", process::id());
+        runtime.block_on(future::pending::<()>());
+    }
 }
 
 /// The child keeps copies of all descriptors for as long as this process lives.
@@ -116,8 +145,8 @@ fn play() {
         }
         .unwrap()
     };
-    if env::var_os("OFFERS_STDIO").is_some() {
-        offer_stdio();
+    if let Ok(fault) = env::var("PRETENDS") {
+        pretend(&fault);
     }
     if env::var_os("NOT_RUN").is_some() {
         let runtime = build(&mut Builder::new_current_thread());
@@ -157,6 +186,15 @@ fn play() {
                 handle.spawn_blocking(call_without_end);
             }
             "fork" => fork_for_good(),
+            "fork a service" => {
+                fork_a_service();
+                continue;
+            }
+            "heap" => {
+                let [in_use, peak] = crate::heap::sizes();
+                eprintln!("heap {in_use} {peak}");
+                continue;
+            }
             "shut down" => drop(runtime.take()),
             _ => finish(handle.spawn(async {})),
         }
@@ -192,15 +230,13 @@ impl Watched {
         self.child.wait().unwrap()
     }
 
-    pub fn line_with(&mut self, wanted: &str) {
+    pub fn line_with(&mut self, wanted: &str) -> String {
+        let (lines, mut line) = (self.lines.get_mut().unwrap(), String::new());
         wait_until(|| {
-            self.lines
-                .get_mut()
-                .unwrap()
-                .recv_timeout(PATIENCE)
-                .expect(wanted)
-                .contains(wanted)
+            line = lines.recv_timeout(PATIENCE).expect(wanted);
+            line.contains(wanted)
         });
+        line
     }
 }
 
@@ -239,6 +275,12 @@ impl Service {
     pub fn serve(&mut self, order: &str) {
         writeln!(self.0.child.stdin.as_ref().unwrap(), "{order}").unwrap();
         self.0.line_with("done");
+    }
+
+    /// Returns the child's id.
+    pub fn fork_a_service(&mut self) -> String {
+        writeln!(self.0.child.stdin.as_ref().unwrap(), "fork a service").unwrap();
+        self.0.line_with("forked ").replace("forked ", "")
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
@@ -282,6 +324,13 @@ impl Service {
             opened.is_some()
         });
         opened.unwrap()
+    }
+
+    /// See [`sizes`](crate::heap::sizes).
+    pub fn heap(&mut self) -> [usize; 2] {
+        writeln!(self.0.child.stdin.as_ref().unwrap(), "heap").unwrap();
+        let line = self.0.line_with("heap ");
+        [1, 2].map(|it| line.split(' ').nth(it).unwrap().parse().unwrap())
     }
 
     /// What it has on the heap and on stacks, in KiB.
