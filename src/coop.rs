@@ -68,7 +68,7 @@ struct ThreadState {
     /// Operations turned away since the scheduler last saw a yield.
     refusals: Cell<u16>,
     /// The size of the last semaphore that a task has had to queue for.
-    #[cfg(any(feature = "sync", feature = "rt-multi-thread"))]
+    #[cfg(any(feature = "sync", feature = "rt"))]
     full_semaphore: Cell<usize>,
 }
 
@@ -81,7 +81,7 @@ thread_local! {
             wake_refused: Cell::new(Waker::wake_by_ref),
             yielded: Cell::new(None),
             refusals: Cell::new(0),
-            #[cfg(any(feature = "sync", feature = "rt-multi-thread"))]
+            #[cfg(any(feature = "sync", feature = "rt"))]
             full_semaphore: Cell::new(0),
         }
     };
@@ -281,7 +281,7 @@ pub(crate) fn note_full_semaphore(size: usize) {
 }
 
 /// The size of a semaphore that a task has queued for on this thread since the last call, or zero.
-#[cfg(feature = "rt-multi-thread")]
+#[cfg(feature = "rt")]
 pub(crate) fn take_full_semaphore() -> usize {
     STATE.with(|state| state.full_semaphore.take())
 }
