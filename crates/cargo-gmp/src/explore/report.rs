@@ -72,7 +72,7 @@ pub fn seed(
         repeats
     )?;
     if repeats < REPEATS {
-        text += " Sockets, std's threads and clock, and a HashMap's order do not repeat.";
+        text += " Sockets, std's threads, locks and clock, and a HashMap's order do not repeat.";
     }
     let shown = explained.as_ref().unwrap_or(&first);
     text += &output(shown);
