@@ -153,10 +153,9 @@ fn judge_and_enlist(g: &GRef) -> bool {
 /// Wakes `waker` once the other work on this thread has had a turn.
 #[inline(always)]
 pub(crate) fn wake_after_others(waker: &Waker) {
-    // A poll's own waker can be called at once, but not inside a `LocalSet`: that would run the
+    // A poll's own waker can be called at once, but not where Gs are pinned: that would run the
     // G again in the same round, before the runtime's other work had had a turn.
-    let is_own = current::is_own_waker(waker) && with_local_tasks(|local| local.is_none());
-    if is_own && with_driver(|driver| driver.is_none()) {
+    if current::is_own_waker(waker) && current::mode() == Mode::Async {
         coop::note_yield();
         waker.wake_by_ref();
     } else {
