@@ -75,8 +75,19 @@ impl Cork {
 
     /// Sends what is held. Any thread may call it at any time, also after the socket has closed.
     pub(crate) fn pull(&self) {
-        let mut is_in = lock(&self.is_in);
-        if std::mem::take(&mut *is_in) {
+        self.pull_locked(&mut lock(&self.is_in));
+    }
+
+    /// The same, unless another thread is at the cork. The peer that its push wakes may preempt
+    /// that one, and sysmon must not wait for it.
+    pub(crate) fn try_pull(&self) {
+        if let Ok(mut is_in) = self.is_in.try_lock() {
+            self.pull_locked(&mut is_in);
+        }
+    }
+
+    fn pull_locked(&self, is_in: &mut bool) {
+        if std::mem::take(is_in) {
             sys::cork::set(self.socket, false);
         }
     }
@@ -90,6 +101,14 @@ impl LazyCork {
     #[inline]
     pub(crate) fn get(&self) -> Option<&Arc<Cork>> {
         self.0.get()
+    }
+
+    /// Sends what any thread's poll holds back.
+    #[inline]
+    pub(crate) fn pull(&self) {
+        if let Some(cork) = self.get() {
+            cork.pull();
+        }
     }
 
     /// The caller keeps `socket` open until it has dropped this.
@@ -108,9 +127,7 @@ impl LazyCork {
 /// the cork on.
 impl Drop for LazyCork {
     fn drop(&mut self) {
-        if let Some(cork) = self.get() {
-            cork.pull();
-        }
+        self.pull();
     }
 }
 

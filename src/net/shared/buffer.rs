@@ -143,6 +143,7 @@ fn join<'a>(slices: &[IoSlice<'_>], room: &'a mut [u8]) -> Option<&'a [u8]> {
 impl Transport for std::fs::File {
     fn receive<B: Buffer + ?Sized>(&self, buffer: &mut B) -> io::Result<usize> {
         use std::os::fd::AsFd;
+        push_held_writes();
         // SAFETY: `read` promises this.
         unsafe {
             fill(buffer, |room| {
@@ -153,6 +154,7 @@ impl Transport for std::fs::File {
     }
 
     fn receive_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        push_held_writes();
         Read::read_vectored(&mut &*self, buffers)
     }
 
@@ -178,6 +180,7 @@ pub(in crate::net) fn receive_from<A: Address, B: Buffer + ?Sized>(
     socket: &Socket,
     buffer: &mut B,
 ) -> io::Result<(usize, A)> {
+    push_held_writes();
     // SAFETY: `socket2` promises this of `recv_from`.
     let (count, sender): (usize, SockAddr) =
         unsafe { fill(buffer, |room| socket.recv_from(room))? };
@@ -188,10 +191,18 @@ pub(in crate::net) fn peek_from<A: Address, B: Buffer + ?Sized>(
     socket: &Socket,
     buffer: &mut B,
 ) -> io::Result<(usize, A)> {
+    push_held_writes();
     // SAFETY: `socket2` promises this of `peek_from`.
     let (count, sender): (usize, SockAddr) =
         unsafe { fill(buffer, |room| socket.peek_from(room))? };
     Ok((count, A::from_os(sender)?))
+}
+
+/// Sends a datagram on a socket that is connected.
+#[inline]
+pub(in crate::net) fn transmit(socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
+    push_held_writes();
+    socket.transmit(bytes)
 }
 
 #[inline]
@@ -200,5 +211,6 @@ pub(in crate::net) fn transmit_to(
     bytes: &[u8],
     target: &SockAddr,
 ) -> io::Result<usize> {
+    push_held_writes();
     socket.send_to_with_flags(bytes, target, SEND_FLAGS)
 }

@@ -59,18 +59,18 @@ macro_rules! datagram_methods {
         ///
         /// Cancel safe: a call that is dropped has sent nothing.
         pub async fn send(&self, buf: &[u8]) -> io::Result<usize> {
-            self.source.async_io(Interest::WRITABLE, || self.source.get_ref().transmit(buf)).await
+            self.source.async_io(Interest::WRITABLE, || buffer::transmit(self.source.get_ref(), buf)).await
         }
 
         /// [`send`](Self::send), but it answers `WouldBlock` rather than wait.
         pub fn try_send(&self, buf: &[u8]) -> io::Result<usize> {
-            self.source.try_io(Interest::WRITABLE, || self.source.get_ref().transmit(buf))
+            self.source.try_io(Interest::WRITABLE, || buffer::transmit(self.source.get_ref(), buf))
         }
 
         /// [`send`](Self::send) for a hand-written future. Only the latest task to poll for
         /// sending is woken.
         pub fn poll_send(&self, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-            self.source.poll_io(cx, Interest::WRITABLE, || self.source.get_ref().transmit(buf))
+            self.source.poll_io(cx, Interest::WRITABLE, || buffer::transmit(self.source.get_ref(), buf))
         }
 
         receive_methods! {

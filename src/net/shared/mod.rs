@@ -157,7 +157,13 @@ macro_rules! impl_socket {
             }
         }
 
-        $crate::net::shared::impl_descriptor!($socket, self => self.source.get_ref());
+        $crate::net::shared::impl_descriptor!($socket, self => {
+            // A poll on another thread may hold it.
+            if let Some((cork, _)) = self.source.cork() {
+                cork.pull();
+            }
+            self.source.get_ref()
+        });
     };
 }
 pub(super) use impl_socket;

@@ -58,8 +58,9 @@ fn offered(bufs: &[IoSlice<'_>]) -> usize {
 
 #[inline(always)]
 pub(in crate::net) fn transmit(source: &Source<impl Transport>, buf: &[u8]) -> io::Result<usize> {
-    if let Some((cork, socket)) = source.cork() {
-        sched::before_write(cork, socket, buf.len());
+    match source.cork() {
+        Some((cork, socket)) => sched::before_write(cork, socket, buf.len()),
+        None => sched::push_held_writes(),
     }
     source.get_ref().transmit(buf)
 }
@@ -69,8 +70,9 @@ pub(in crate::net) fn transmit_vectored(
     source: &Source<impl Transport>,
     bufs: &[IoSlice<'_>],
 ) -> io::Result<usize> {
-    if let Some((cork, socket)) = source.cork() {
-        sched::before_write(cork, socket, offered(bufs));
+    match source.cork() {
+        Some((cork, socket)) => sched::before_write(cork, socket, offered(bufs)),
+        None => sched::push_held_writes(),
     }
     source.get_ref().transmit_vectored(bufs)
 }

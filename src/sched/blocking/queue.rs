@@ -56,6 +56,13 @@ impl<C> Promised<C> {
     pub(crate) fn take(&self) -> Option<C> {
         self.0.lock().take()
     }
+
+    pub(crate) fn get(&self) -> Option<C>
+    where
+        C: Clone,
+    {
+        self.0.lock().clone()
+    }
 }
 
 /// What has become of a new closure.

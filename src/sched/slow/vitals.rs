@@ -57,13 +57,6 @@ impl Vitals {
         self.probe()?.cpu_time().map(saturating_nanos)
     }
 
-    /// Sends the writes that the M's poll holds back.
-    pub(crate) fn pull_cork(&self) {
-        if let Some(cork) = self.cork.take() {
-            cork.pull();
-        }
-    }
-
     #[inline]
     pub(crate) fn is_flagged(&self) -> bool {
         self.flag.load(Relaxed)

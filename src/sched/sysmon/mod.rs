@@ -199,7 +199,9 @@ fn inspect(
         return Outcome::Quiet;
     }
     let leased = p.ownership.queue_of(epoch);
-    leased.status.holder().pull_cork();
+    if let Some(cork) = leased.status.holder().cork.get() {
+        cork.try_pull();
+    }
     let is_stalled = seen.update(epoch, &leased.status, now);
     // The M counts polls to the end of its turn. If they have just become slow, that could be 61
     // of them away.

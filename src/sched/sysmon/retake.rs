@@ -256,7 +256,10 @@ fn retake(
         HeldP::with_lease(p.clone(), lease, &sched.config),
         Arrival::MidPoll,
     ));
-    holder.pull_cork();
+    // No later look will try again, so this waits for the cork's lock.
+    if let Some(cork) = holder.cork.get() {
+        cork.pull();
+    }
     if let Some(closure) = status.promised.take() {
         sched.send_closure(closure);
     }

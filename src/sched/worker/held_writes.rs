@@ -12,13 +12,15 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::g0::{G0, with_g0};
 use crate::netpoll::cork::{Cork, LazyCork, Run};
+use crate::primitive::lock;
+use crate::sched::slow::vitals::Vitals;
 use crate::sched::tuning::{LARGEST_HELD_WRITE, Nanos, SEGMENT, WRITES_PER_RUN};
-use crate::sys;
+use crate::sys::{self, PerProcess};
 
 /// The run in progress on an M.
 #[derive(Default)]
@@ -28,6 +30,8 @@ pub(crate) struct HeldWrites {
     writes: Cell<u32>,
     /// The cork, if the run is held, and when that began.
     held: Cell<Option<(Arc<Cork>, Nanos)>>,
+    /// The exit of the process knows of this M.
+    is_listed: Cell<bool>,
 }
 
 /// For a write of `length` bytes to a TCP socket, just before its system call.
@@ -58,28 +62,40 @@ pub(crate) fn before_write(cork: &LazyCork, socket: c_int, length: usize) {
 
 #[inline(never)]
 fn hold(g0: &G0, cork: &Arc<Cork>) {
-    if !g0.is_in_poll() {
+    let has_p = || g0.with_lent(|p| p.is_some_and(|p| p.lease.is_valid()));
+    if !g0.is_in_poll() || !has_p() {
         return;
+    }
+    if !g0.held_writes.is_listed.replace(true) {
+        list_for_exit(&g0.vitals);
     }
     if !cork.insert() {
         return cork.record(Run::Late);
     }
-    let has_p = || g0.with_lent(|p| p.is_some_and(|p| p.lease.is_valid()));
     if g0.vitals.cork.put(cork.clone(), has_p).is_err() {
         return cork.pull();
     }
     let now = g0.sched.clock.nanos();
     g0.held_writes.held.set(Some((cork.clone(), now)));
     g0.has_chores.set(true);
+}
 
-    // A poll may write its last words and exit. With unread input the kernel then resets the
-    // connection, and throws away what it has not sent.
-    static PUSHES_AT_EXIT: AtomicBool = AtomicBool::new(false);
-    extern "C" fn at_exit() {
-        push_held_writes();
+/// Has the M's cork pulled if any thread exits the process, as one may that a poll has told of its
+/// last writes. With unread input the kernel resets the connection, and drops what it has not sent.
+#[cold]
+fn list_for_exit(vitals: &Arc<Vitals>) {
+    static MS: PerProcess<Mutex<Vec<Weak<Vitals>>>> = PerProcess::new();
+    static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn pull_all() {
+        let ms = lock(MS.get());
+        let corks = ms.iter().filter_map(|m| m.upgrade()?.cork.get());
+        corks.for_each(|cork| cork.pull());
     }
-    if !PUSHES_AT_EXIT.load(Relaxed) && !PUSHES_AT_EXIT.swap(true, Relaxed) {
-        sys::at_exit(at_exit);
+    let mut ms = lock(MS.get());
+    ms.retain(|m| m.strong_count() > 0);
+    ms.push(Arc::downgrade(vitals));
+    if !IS_HOOKED.swap(true, Relaxed) {
+        sys::at_exit(pull_all);
     }
 }
 
@@ -105,6 +121,7 @@ fn push(g0: &G0, cork: Arc<Cork>, began: Nanos) {
     } else if writes == 1 {
         cork.record(Run::Lone);
     }
+    // In this order, an exit that finds no cork comes after the push.
     cork.pull();
     g0.vitals.cork.take();
 }

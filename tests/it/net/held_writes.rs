@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{hint, net, process, thread};
 
 use gmp::io::{AsyncReadExt, AsyncWriteExt};
-use gmp::net::TcpStream;
+use gmp::net::{TcpStream, UdpSocket, UnixStream};
 use gmp::runtime::{Builder, Retake};
 use gmp::task::{block_in_place, yield_now};
 
@@ -144,7 +144,22 @@ fn a_call_that_may_wait_for_the_bytes_or_see_the_cork_pushes_first() {
         let other = TcpStream::from_std(other).unwrap();
         feed.write_all(&[0; 2]).unwrap();
         other.readable().await.unwrap();
-        let calls: [&(dyn Fn(&Writer) + Sync); 5] = [
+        let (local, _peer) = UnixStream::pair().unwrap();
+        local.writable().await.unwrap();
+        let udp = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let own_address = udp.local_addr().unwrap();
+        udp.connect(own_address).await.unwrap();
+        udp.send(&[0]).await.unwrap();
+        udp.readable().await.unwrap();
+        let calls: [&(dyn Fn(&Writer) + Sync); 10] = [
+            &|_| assert_eq!(local.try_write(&[0]).unwrap(), 1),
+            &|_| assert_eq!(udp.try_send(&[0]).unwrap(), 1),
+            &|_| assert_eq!(udp.try_send_to(&[0], own_address).unwrap(), 1),
+            &|_| assert_eq!(udp.try_recv_from(&mut [0]).unwrap().0, 1),
+            &|near| {
+                let look = || assert!(!is_corked(near.stream.as_raw_fd()));
+                thread::scope(|scope| scope.spawn(look).join().unwrap());
+            },
             &|_| assert_eq!(other.try_read(&mut [0]).unwrap(), 1),
             &|_| assert_eq!(other.try_write(&[0]).unwrap(), 1),
             &|near| assert!(near.stream.try_write(&[0; 20_000]).is_ok()),
@@ -182,14 +197,14 @@ fn a_socket_leaves_its_runtime_without_a_cork() {
 }
 
 #[test]
-fn a_poll_that_exits_the_process_pushes_first() {
+fn an_exit_on_another_thread_pushes_first() {
     in_own_process(|| {
         let (near, _far) = std_pair();
         let copy = near.try_clone().unwrap();
         in_forked_child(|| {
             in_task(async {
                 let _near = Writer::new(near).held().await;
-                process::exit(0);
+                thread::spawn(|| process::exit(0)).join().unwrap();
             });
         });
         assert!(!is_corked(copy.as_raw_fd()));
