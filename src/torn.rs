@@ -10,6 +10,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -48,8 +49,9 @@ struct Ticket {
 }
 
 /// A call's hold on its ticket. It has no lifetime, so its destructor lengthens no borrow.
+/// `ManuallyDrop` keeps the `Arc`'s destructor out of every caller.
 #[derive(Debug, Default)]
-pub(crate) struct Watch(Option<Arc<Ticket>>);
+pub(crate) struct Watch(ManuallyDrop<Option<Arc<Ticket>>>);
 
 impl Watch {
     #[inline]
@@ -57,14 +59,14 @@ impl Watch {
     pub(crate) fn new(method: &'static str, direction: Direction, can_tear: bool) -> Watch {
         match IS_ON.load(Relaxed) {
             true => Watch::draw(method, direction, can_tear),
-            false => Watch(None),
+            false => Watch::default(),
         }
     }
 
     #[cold]
     #[track_caller]
     fn draw(method: &'static str, direction: Direction, can_tear: bool) -> Watch {
-        Watch(Some(Arc::new(Ticket {
+        Watch(ManuallyDrop::new(Some(Arc::new(Ticket {
             method,
             site: Location::caller(),
             direction,
@@ -72,7 +74,18 @@ impl Watch {
             moved: AtomicUsize::new(0),
             is_finished: AtomicBool::new(false),
             is_dropped: AtomicBool::new(false),
-        })))
+        }))))
+    }
+
+    #[inline]
+    pub(crate) fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release(ticket: Arc<Ticket>) {
+        ticket.is_dropped.store(true, Relaxed);
     }
 
     /// Makes the ticket current, if there is one.
@@ -85,8 +98,8 @@ impl Watch {
 impl Drop for Watch {
     #[inline]
     fn drop(&mut self) {
-        if let Some(ticket) = &self.0 {
-            ticket.is_dropped.store(true, Relaxed);
+        if let Some(ticket) = self.0.take() {
+            Watch::release(ticket);
         }
     }
 }

@@ -70,13 +70,28 @@ impl<S: ?Sized + Unpin, O: Operation<S>> Future for Call<'_, S, O> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let entered = this.watch.enter();
-        let outcome = this.operation.poll(Pin::new(&mut **this.stream), cx);
-        if let Some(entered) = entered {
-            entered.leave(outcome.is_ready(), this.operation.moved());
+        let stream = Pin::new(&mut **this.stream);
+        if this.watch.is_on() {
+            return poll_watched(this.operation, stream, this.watch, cx);
         }
-        outcome
+        this.operation.poll(stream, cx)
     }
+}
+
+#[cold]
+#[inline(never)]
+fn poll_watched<S: ?Sized, O: Operation<S>>(
+    operation: &mut O,
+    stream: Pin<&mut S>,
+    watch: &Watch,
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<O::Output>> {
+    let entered = watch.enter();
+    let outcome = operation.poll(stream, cx);
+    if let Some(entered) = entered {
+        entered.leave(outcome.is_ready(), operation.moved());
+    }
+    outcome
 }
 
 /// Repeats `attempt` for as long as it fails with `Interrupted`.
