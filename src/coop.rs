@@ -242,7 +242,8 @@ pub(crate) fn poll_budget_available(cx: &mut Context<'_>) -> Poll<()> {
     poll_unit(cx).map(drop)
 }
 
-/// Only a driver defers the wake: the caller may be another executor's `block_on` inside the poll.
+/// The wake must not wait for the end of the poll with nobody watching: the caller may be another
+/// executor's `block_on` inside that poll.
 #[cold]
 fn force_yield(cx: &mut Context<'_>) {
     STATE.with(|state| {

@@ -91,7 +91,7 @@ pub(crate) use g::raw::{GRef, Join};
 pub(crate) use m::cores::count_cores;
 #[cfg(feature = "sync")]
 pub(crate) use m::wait::spin_then_sleep;
-pub(crate) use one_thread::block_on::{block_on, note_listed_root};
+pub(crate) use one_thread::block_on::block_on;
 pub(crate) use one_thread::current_thread::drive;
 #[cfg(tokio_unstable)]
 pub(crate) use one_thread::current_thread::hosted::{Hosted, Unpark};

@@ -55,7 +55,6 @@ impl Shown<'_> {
             waker: waker.clone(),
             record: PollRecord::new(),
         }));
-        sched::note_listed_root();
         root.record.begin_poll_unless_asked();
         lock(&self.own.record().roots).push(root.clone());
     }

@@ -1,11 +1,9 @@
 //! What this thread is polling, and whether the code on it may block.
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::task::Waker;
 
 use super::meta::GId;
-use super::raw::GRef;
 use crate::observe::thread;
 use crate::observe::waits::Actor;
 
@@ -89,16 +87,6 @@ pub(crate) fn is_dropping_a_task() -> bool {
 #[inline]
 pub(crate) fn is_own_waker(waker: &Waker) -> bool {
     THREAD.with(|thread| thread.polling.get().waker == waker.data())
-}
-
-/// Tells whether anything keeps the waker of the G that is being polled. False outside a poll.
-///
-/// # Safety
-/// The innermost poll on this thread is not that of a root future.
-pub(crate) unsafe fn is_g_waker_held() -> bool {
-    let data = THREAD.with(|thread| thread.polling.get().waker);
-    // SAFETY: the poll keeps its G alive. The view counts no reference, so it is never dropped.
-    data != Polling::NO_WAKER && ManuallyDrop::new(unsafe { GRef::from_data(data) }).is_held()
 }
 
 /// Puts back what was being polled before.

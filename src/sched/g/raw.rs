@@ -1,19 +1,16 @@
 //! The handles to a G, and all that gmp assumes of `async-task`'s layout.
 //!
-//! A `Task` and a waker's data are both the address of the allocation, which begins with a
-//! [`Header`], and a waker's functions do not depend on the future's type. `async-task` does not
-//! promise that, so its exact version is pinned, and [`check_layout`] tests the addresses before the
-//! first executor exists.
+//! A `Task` and a waker's data are both the address of the allocation, and a waker's functions do
+//! not depend on the future's type. `async-task` does not promise that, so its exact version is
+//! pinned, and [`check_layout`] tests the addresses before the first executor exists.
 //!
 //! Its public API gives no waker for a `Task`. Each `JoinHandle` would have to keep one in case of
 //! an abort, which costs every spawn two locked instructions.
 
-use std::cell::UnsafeCell;
 use std::mem::{self, ManuallyDrop};
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{RawWakerVTable, Waker};
 
 use async_task::{Task, WithInfo};
@@ -26,16 +23,6 @@ use super::{Dispatch, on_wake};
 pub(crate) type Join<T> = Task<Ended<T>, Meta>;
 
 static WAKER_VTABLE: OnceLock<&'static RawWakerVTable> = OnceLock::new();
-
-/// Has the field types of `async-task`'s own, and so the same layout.
-#[expect(dead_code, reason = "it only gives the offset of `state`")]
-struct Header {
-    /// The count of references, above a byte of flags.
-    state: AtomicUsize,
-    awaiter: UnsafeCell<Option<Waker>>,
-    vtable: &'static usize,
-    propagate_panic: bool,
-}
 
 /// Keeps a G's allocation alive, and can wake it. The waker inside is always a G's own.
 #[derive(Clone)]
@@ -61,6 +48,7 @@ impl GRef {
 
     /// # Safety
     /// `data` is that of one of a G's own wakers, whose reference the result takes over.
+    #[cfg(all(tokio_unstable, feature = "tracing"))]
     pub(super) unsafe fn from_data(data: *const ()) -> GRef {
         let vtable = WAKER_VTABLE.get().expect("a G has had an executor");
         // SAFETY: all of a G's own wakers have these functions.
@@ -90,19 +78,6 @@ impl GRef {
         self.view().is_finished()
     }
 
-    /// Its wakers and `GRef`s, and the right to run it. A `Join` is not among them.
-    fn references(&self) -> usize {
-        let offset = mem::offset_of!(Header, state);
-        // SAFETY: `self` keeps the header alive, and all access to its state is atomic.
-        let state = unsafe { &*self.0.data().byte_add(offset).cast::<AtomicUsize>() };
-        state.load(Relaxed) >> u8::BITS
-    }
-
-    /// For a G that is being polled: has anything but that poll and the task list a waker of it?
-    pub(super) fn is_held(&self) -> bool {
-        self.references() > 1 + usize::from(self.meta().list_key().is_some())
-    }
-
     /// Has the G cancelled at its next run, and sees to it that there is one.
     pub(crate) fn abort(&self) {
         self.meta().mark_aborted();
@@ -124,9 +99,7 @@ pub(crate) fn check_layout<D: Dispatch>() {
             .spawn(|_| async { [0_u128; 3] }, WithInfo(on_wake::<D>));
         let g = GRef(runnable.waker());
         assert!(
-            g.0.data() == address_of(&task).as_ptr()
-                && ptr::eq(g.meta(), task.metadata())
-                && g.references() == 2,
+            g.0.data() == address_of(&task).as_ptr() && ptr::eq(g.meta(), task.metadata()),
             "gmp needs async-task 4.8.0 as it was published; remove the patch that replaces it"
         );
         // The other way round, the task would be scheduled to have its future dropped.

@@ -6,8 +6,8 @@
 //! `yield_watch` sees to it that the poll does not wait for them in turn.
 //!
 //! The driver of a `current_thread` runtime keeps every kind of waker in a list of its own, which
-//! fixes their order. A thread that runs no tasks has nobody to give a turn to, so there every wake
-//! is at once.
+//! fixes their order, and leaves copies here only to have them watched. A thread that runs no tasks
+//! has nobody to give a turn to, so there every wake is at once.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -25,13 +25,21 @@ thread_local! {
 }
 
 /// Keeps `waker` until the poll has ended. `watch` is asked to look after this thread's list if
-/// nobody does, and says whether it will.
-pub(crate) fn defer(waker: &Waker, watch: impl FnOnce(&Arc<Deferred>) -> bool) {
+/// nobody does, and says whether it will. False if `waker` has been woken at once instead.
+pub(crate) fn defer(waker: &Waker, watch: impl FnOnce(&Arc<Deferred>) -> bool) -> bool {
     let kept = DEFERRED.try_with(|deferred| deferred.push(waker.clone(), watch));
     waits::note(waker, || WaitKind::Turn);
     ANY_DEFERRED.set(kept.is_ok());
     // The thread may be too far into its exit to have a list.
-    kept.unwrap_or_else(|_| waker.wake_by_ref());
+    kept.inspect_err(|_| waker.wake_by_ref()).unwrap_or(false)
+}
+
+/// Drops all that was deferred, for a caller that wakes copies of its own.
+#[inline]
+pub(crate) fn forget_deferred() {
+    if ANY_DEFERRED.replace(false) {
+        let _dropped = DEFERRED.try_with(|deferred| deferred.take());
+    }
 }
 
 #[inline]
@@ -93,23 +101,26 @@ impl Deferred {
         })
     }
 
-    /// Keeps `waker` until [`take`](Self::take), unless it is better woken at once.
-    fn push(self: &Arc<Self>, waker: Waker, watch: impl FnOnce(&Arc<Self>) -> bool) {
+    /// Keeps `waker` until [`take`](Self::take). False if it was better woken at once.
+    fn push(self: &Arc<Self>, waker: Waker, watch: impl FnOnce(&Arc<Self>) -> bool) -> bool {
         let mut state = self.state.lock();
         if state.rescued {
             drop(state);
-            return waker.wake();
+            waker.wake();
+            return false;
         }
         // A loop that polls with one waker and never ends its poll must not fill the memory.
         if (state.wakers.last()).is_some_and(|last| last.will_wake(&waker)) {
-            return;
+            return true;
         }
         state.wakers.push(waker);
         let watched = std::mem::replace(&mut state.watched, true);
         drop(state);
-        if !watched && !watch(self) {
+        let kept = watched || watch(self);
+        if !kept {
             self.abandon();
         }
+        kept
     }
 
     /// For the thread itself, when its poll has ended.

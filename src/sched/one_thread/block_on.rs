@@ -7,7 +7,6 @@ use std::cell::Cell;
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -20,7 +19,6 @@ use crate::sched::g::current::{self, Polling};
 use crate::sched::g::yielding;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::m::wait::spin_then_sleep;
-use crate::sched::scoped::Scoped;
 use crate::sched::shared::current::with_current;
 use crate::sched::worker::hand_off;
 use crate::unstable::UNSTABLE;
@@ -59,31 +57,11 @@ impl Wake for RootWaker {
 pub(crate) struct Root {
     shared: Arc<RootWaker>,
     waker: Waker,
-    /// The wakers that gmp itself keeps: these two fields, and one for dumps once it is listed.
-    own_wakers: AtomicUsize,
 }
 
 thread_local! {
     /// The root of this thread's last `block_on`, if nothing has kept its waker.
     static SPARE: Cell<Option<Root>> = const { Cell::new(None) };
-    /// The innermost root that this thread is polling.
-    static POLLED_ROOT: Scoped<Root> = const { Scoped::new() };
-}
-
-/// For a root future that has left a clone of its waker in the list for dumps.
-pub(crate) fn note_listed_root() {
-    Scoped::with(&POLLED_ROOT, |root| {
-        root.map(|it| it.own_wakers.store(3, Relaxed))
-    });
-}
-
-/// Tells whether the program keeps the waker that gmp passed to the poll in progress.
-pub(super) fn is_own_waker_held() -> bool {
-    Scoped::with(&POLLED_ROOT, |root| match root {
-        Some(root) if current::is_own_waker(&root.waker) => root.is_waker_held(),
-        // SAFETY: only `Root::poll` polls a root, and the innermost one is not the innermost poll.
-        _ => unsafe { current::is_g_waker_held() },
-    })
 }
 
 impl Root {
@@ -97,7 +75,6 @@ impl Root {
         Self {
             waker: Waker::from(shared.clone()),
             shared,
-            own_wakers: AtomicUsize::new(2),
         }
     }
 
@@ -120,12 +97,9 @@ impl Root {
         }
         coarse::update_now_and_then();
         let _polling = current::enter_poll(Polling::root(&self.waker));
-        let poll = || coop::without_flags(|| future.poll(&mut Context::from_waker(&waker)));
-        POLLED_ROOT.with(|slot| slot.lend(self, || coop::with_budget(Budget::FULL, poll)))
-    }
-
-    fn is_waker_held(&self) -> bool {
-        Arc::strong_count(&self.shared) > self.own_wakers.load(Relaxed)
+        coop::with_budget(Budget::FULL, || {
+            coop::without_flags(|| future.poll(&mut Context::from_waker(&waker)))
+        })
     }
 
     /// Blocks until the root is woken.

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::block_on::{Root, is_own_waker_held};
+use super::block_on::Root;
 use super::{DRIVER, KEPT_CAPACITY, cancel_all, shrink_if_sparse, without_driver};
 use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
@@ -117,7 +117,10 @@ impl Driver {
             }
         }
         fn wake_refused(waker: &Waker) {
-            with_driver(|driver| match driver {
+            // To defer a combinator's waker takes a thread to watch it. Only a paused clock, whose
+            // programs repeat step by step, is worth that for a spent budget.
+            let defers = |it: &&Driver| current::is_own_waker(waker) || it.sched.clock.is_paused();
+            with_driver(|driver| match driver.filter(defers) {
                 Some(driver) => driver.defer(waker),
                 None => waker.wake_by_ref(),
             });
@@ -183,18 +186,13 @@ impl Driver {
     }
 
     /// Wakes `waker` after the next look at events. Any other wake of its G still counts at once.
-    ///
-    /// A waker that is not gmp's is a combinator's, or that of another executor's `block_on`, which
-    /// would wait inside this poll for ever. A combinator keeps the poll's own waker, to pass wakes
-    /// on. So if nothing keeps that, the wake is at once. If something does, another executor
-    /// hangs as on tokio: only a second thread could end that, and this runtime starts none.
     #[inline]
     pub(crate) fn defer(&self, waker: &Waker) {
-        if !current::is_own_waker(waker) && !is_own_waker_held() {
-            return waker.wake_by_ref();
-        }
+        // A waker that is not gmp's may be another executor's, which would wait for it for ever.
+        let watch = |list: &_| self.sched.watch_yields(list);
+        let kept = current::is_own_waker(waker) || yielding::defer(waker, watch);
         let yielded = &self.own().yielded;
-        if !(yielded.borrow().last()).is_some_and(|last| last.will_wake(waker)) {
+        if kept && !(yielded.borrow().last()).is_some_and(|last| last.will_wake(waker)) {
             let waker = waker.clone();
             yielded.borrow_mut().push(waker);
         }
@@ -202,6 +200,7 @@ impl Driver {
 
     /// Ends a round: wakes those that have yielded, the last one first.
     fn wake_yielded(&self) {
+        yielding::forget_deferred();
         let mut first_panic = FirstPanic::default();
         std::iter::from_fn(|| self.own().yielded.borrow_mut().pop())
             .for_each(|waker| first_panic.wake(waker));

@@ -1,4 +1,4 @@
-//! Ends the yields that would wait for ever, on a multi-thread runtime.
+//! Ends the yields that would wait for ever.
 //!
 //! A deferred yield is woken when the poll ends. Under another executor's `block_on`, the poll
 //! itself sleeps until that wake. Nothing tells such a waker from a combinator's, so a thread

@@ -4,8 +4,7 @@ use std::future::{pending, poll_fn};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use gmp::task::coop::{consume_budget, has_budget_remaining};
 use gmp::task::{AbortHandle, LocalSet, spawn_local, yield_now};
 
@@ -49,34 +48,6 @@ fn the_last_task_to_yield_is_the_first_to_go_on() {
             }
         });
         assert_eq!(log.get(), [2, 1, 0, 5, 4, 3]);
-    });
-}
-
-#[test]
-fn so_is_the_last_future_under_a_combinator_and_no_thread_starts() {
-    async fn order<F: Future>(pause: fn() -> F) -> Vec<u8> {
-        let members = [0, 1, 2].map(|n| pause().map(move |_| n));
-        let ended = FuturesUnordered::from_iter(members).collect();
-        let other = gmp::spawn(async {});
-        let ended = ended.await;
-        assert!(other.is_finished());
-        ended
-    }
-    let both = || async {
-        let yielded = order(yield_now).await;
-        while consume_budget().now_or_never().is_some() {}
-        (yielded, order(consume_budget).await)
-    };
-    on(one_thread(), move |runtime| {
-        let set = LocalSet::new();
-        for orders in [
-            runtime.block_on(both()),
-            run(runtime, both()),
-            set.block_on(runtime, set.spawn_local(both())).unwrap(),
-        ] {
-            assert_eq!(orders, (vec![2, 1, 0], vec![2, 1, 0]));
-        }
-        assert_eq!(runtime.metrics().num_threads(), 0);
     });
 }
 

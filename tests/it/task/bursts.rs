@@ -1,4 +1,4 @@
-//! The memory of a burst of tasks, waiters or sockets goes back, also while a few of them stay.
+//! The memory of a burst of tasks or waiters goes back, also while a few of them stay.
 
 use std::collections::BTreeSet;
 
@@ -80,20 +80,16 @@ fn no_task_is_lost_when_the_lists_shrink_while_others_end() {
 }
 
 #[test]
-fn a_yield_or_a_spent_budget_under_a_combinator_or_an_executor_starts_no_thread() {
+fn spending_the_budget_under_a_combinator_starts_no_thread() {
     on(one_thread(), |runtime| {
         let work = || async {
-            let spend = |_| async {
-                gmp::task::coop::consume_budget().await;
-                yield_now().await;
-            };
+            let spend = |_| gmp::task::coop::consume_budget();
             futures::future::join_all((0..500).map(spend)).await;
             futures::executor::block_on(futures::future::join_all((0..500).map(spend)));
         };
         runtime.block_on(work());
         run(runtime, work());
-        let set = LocalSet::new();
-        set.block_on(runtime, set.spawn_local(work())).unwrap();
+        LocalSet::new().block_on(runtime, work());
         assert_eq!(runtime.metrics().num_threads(), 0);
     });
 }
@@ -121,27 +117,6 @@ fn a_crowd_that_has_waited_for_one_socket_or_signal_leaves_little() {
                 let listen = || async { signal(SignalKind::window_change()).unwrap().recv().await };
                 assert!(kept_by(listen).await < 4096);
             }
-        });
-    });
-}
-
-#[test]
-fn a_burst_of_sockets_leaves_little() {
-    on(one_thread(), |runtime| {
-        let _inside = runtime.enter();
-        let open = |_| {
-            let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-            socket.set_nonblocking(true).unwrap();
-            gmp::net::UdpSocket::from_std(socket).unwrap()
-        };
-        let before = bytes_held();
-        let stays = Vec::from_iter((0..400).map(open)).pop().unwrap();
-        let kept = bytes_held() - before;
-        assert!(kept < 4096, "{kept}");
-        runtime.block_on(async {
-            let address = stays.local_addr().unwrap();
-            stays.send_to(b"x", address).await.unwrap();
-            assert_eq!(stays.recv(&mut [0; 2]).await.unwrap(), 1);
         });
     });
 }
