@@ -28,7 +28,7 @@ pub enum Source {
 pub struct SourceOption {
     /// The gmp to use, if not the one that cargo-gmp was built from
     #[arg(long, value_name = "PATH|GIT-URL")]
-    gmp: Option<String>,
+    pub gmp: Option<String>,
 }
 
 impl SourceOption {

@@ -75,7 +75,7 @@ impl Display for TaskGroup {
         let first = self.waits().first().map(Wait::kind);
         f.write_str(match (self.state(), self.kind()) {
             (TaskState::Running, TaskKind::Blocking) => ": running",
-            (TaskState::Running, _) => ": stuck in a poll",
+            (TaskState::Running, _) => ": in a poll",
             (TaskState::Runnable, _) => ": waiting for a thread",
             (TaskState::Waiting, _) => ": waiting",
         })?;

@@ -85,6 +85,7 @@ impl Test {
         for_replay.extend(
             (line.manifest_path.iter()).map(|it| format!("--manifest-path={}", it.display())),
         );
+        for_replay.extend((self.forward.gmp.gmp.iter()).map(|it| format!("--gmp={it}")));
         for_replay.extend(self.time_limit.map(|it| format!("--time-limit={it}")));
         let plan = Plan {
             seeds,

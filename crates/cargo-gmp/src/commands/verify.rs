@@ -42,7 +42,7 @@ impl Verify {
                  `cargo gmp adopt` mends that, or names the conflict"
             );
         }
-        println!("The project is on gmp: its only tokio 1 is the shim.");
+        println!("The project is on gmp: it has no other tokio 1.");
         let guards = project.members.iter().map(|member| GUARD.find_in(member));
         if guards
             .collect::<Result<Vec<_>>>()?

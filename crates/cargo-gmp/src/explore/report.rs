@@ -117,7 +117,12 @@ fn output(outcome: &Outcome) -> String {
     match lines.len().saturating_sub(MOST_LINES) {
         _ if lines.is_empty() => String::new(),
         0 => format!("\n  Its output:{}", indented(lines)),
-        left_out => format!("\n  The end of its output:{}", indented(&lines[left_out..])),
+        // A backtrace can push the panic's message out of the last lines.
+        left_out => format!(
+            "{}\n  The end of its output:{}",
+            indented(outcome.panic_lines()),
+            indented(&lines[left_out..])
+        ),
     }
 }
 
