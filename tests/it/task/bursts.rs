@@ -1,4 +1,4 @@
-//! The memory of a burst of tasks or waiters goes back, also while a few of them stay.
+//! The memory of a burst of tasks, waiters or sockets goes back, also while a few of them stay.
 
 use std::collections::BTreeSet;
 
@@ -117,6 +117,27 @@ fn a_crowd_that_has_waited_for_one_socket_or_signal_leaves_little() {
                 let listen = || async { signal(SignalKind::window_change()).unwrap().recv().await };
                 assert!(kept_by(listen).await < 4096);
             }
+        });
+    });
+}
+
+#[test]
+fn a_burst_of_sockets_leaves_little() {
+    on(one_thread(), |runtime| {
+        let _inside = runtime.enter();
+        let open = |_| {
+            let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+            socket.set_nonblocking(true).unwrap();
+            gmp::net::UdpSocket::from_std(socket).unwrap()
+        };
+        let before = bytes_held();
+        let stays = Vec::from_iter((0..400).map(open)).pop().unwrap();
+        let kept = bytes_held() - before;
+        assert!(kept < 4096, "{kept}");
+        runtime.block_on(async {
+            let address = stays.local_addr().unwrap();
+            stays.send_to(b"x", address).await.unwrap();
+            assert_eq!(stays.recv(&mut [0; 2]).await.unwrap(), 1);
         });
     });
 }
