@@ -379,8 +379,11 @@ impl Seat {
 
     /// Its CPU time, or the real time where the OS does not tell.
     pub(super) fn time_used(&self) -> Duration {
-        let cpu_time = self.thread.get().and_then(|it| it.1.cpu_time());
-        cpu_time.unwrap_or_else(|| self.explorer.clock.origin.elapsed())
+        // A thread that is slow to start on a busy machine has not computed.
+        let Some((_, probe)) = self.thread.get() else {
+            return Duration::ZERO;
+        };
+        (probe.cpu_time()).unwrap_or_else(|| self.explorer.clock.origin.elapsed())
     }
 
     fn serves(&self, pool: &Pool) -> bool {

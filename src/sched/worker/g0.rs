@@ -10,8 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::held_writes::HeldWrites;
-use super::notes::Notes;
+use super::notes::{HeldWrites, Notes};
 use super::price::Price;
 use super::runs_on::RunsOn;
 use crate::netpoll::Batch;

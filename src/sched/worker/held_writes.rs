@@ -9,7 +9,6 @@
 
 #![cfg_attr(not(feature = "net"), allow(dead_code, reason = "there is no socket"))]
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,18 +20,6 @@ use crate::primitive::lock;
 use crate::sched::slow::vitals::Vitals;
 use crate::sched::tuning::{LARGEST_HELD_WRITE, Nanos, SEGMENT, WRITES_PER_RUN};
 use crate::sys::{self, PerProcess};
-
-/// The run in progress on an M.
-#[derive(Default)]
-pub(crate) struct HeldWrites {
-    /// The address of the socket's cork, and the P's count of polls. Zeros are no run.
-    key: Cell<(usize, u64)>,
-    writes: Cell<u32>,
-    /// The cork, if the run is held, and when that began.
-    held: Cell<Option<(Arc<Cork>, Nanos)>>,
-    /// The exit of the process knows of this M.
-    is_listed: Cell<bool>,
-}
 
 /// For a write of `length` bytes to a TCP socket, just before its system call.
 #[inline]

@@ -1,7 +1,9 @@
-//! What an M notes of the poll in progress, for the slow queue.
+//! What an M notes of the poll in progress, for the slow queue and for held writes.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
+use crate::netpoll::cork::Cork;
 use crate::sched::blocking::site_table::SiteKey;
 use crate::sched::g::meta::Meta;
 use crate::sched::slow::order::Share;
@@ -43,4 +45,17 @@ impl Notes {
             .store(meta);
         }
     }
+}
+
+/// The run of small writes in progress. See `held_writes.rs`.
+#[derive(Default)]
+#[cfg_attr(not(feature = "net"), allow(dead_code, reason = "there is no socket"))]
+pub(crate) struct HeldWrites {
+    /// The address of the socket's cork, and the P's count of polls. Zeros are no run.
+    pub(super) key: Cell<(usize, u64)>,
+    pub(super) writes: Cell<u32>,
+    /// The cork, if the run is held, and when that began.
+    pub(super) held: Cell<Option<(Arc<Cork>, Nanos)>>,
+    /// The exit of the process knows of this M.
+    pub(super) is_listed: Cell<bool>,
 }
