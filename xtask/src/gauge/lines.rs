@@ -184,8 +184,8 @@ fn locate(
     let places = text.split("\n0x").map(|answer| {
         let frames: Vec<_> = answer.lines().skip(1).collect();
         let says_little = |frame: &str| {
-            let wrappers = ["/rustc/", "/registry/", "/primitive.rs", "/spin_lock.rs"];
-            wrappers.iter().any(|part| frame.contains(part))
+            let wrappers = ["/registry/", "/primitive.rs", "/spin_lock.rs"];
+            is_in_std(frame) || wrappers.iter().any(|part| frame.contains(part))
         };
         let frame = frames.iter().find(|frame| !says_little(frame));
         let place = frame.or(frames.last()).and_then(|frame| describe(frame));
@@ -194,11 +194,16 @@ fn locate(
     Ok(instructions.into_iter().zip(places).collect())
 }
 
+/// The compiler names std's files by their local path once `rust-src` is installed.
+fn is_in_std(path: &str) -> bool {
+    path.contains("/rustc/") || path.contains("/rustlib/src/")
+}
+
 /// Turns `PATH:LINE` into the file and the text of that line, which other edits do not change.
 fn describe(frame: &str) -> Option<String> {
     let (path, number) = frame.rsplit_once(':')?;
     let (package, file) = path.rsplit_once("/src/")?;
-    if path.contains("/rustc/") {
+    if is_in_std(path) {
         return Some(format!("std's {file}"));
     }
     let file = match package.contains("/registry/") {
