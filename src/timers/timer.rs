@@ -24,7 +24,7 @@ pin_project! {
         wheel: WheelRef,
         #[pin]
         entry: Entry,
-        // Known from the start for a timer made from a length.
+        // Known from the start for a timer made from a length, which saves reading the clock.
         slack: Option<Slack>,
         // It stands for a millisecond or more, however near its deadline is when it is armed.
         is_long: bool,
@@ -55,8 +55,8 @@ impl Timer {
         }
     }
 
-    /// For a deadline that is `length` from now. On a running clock one of under a millisecond
-    /// waits for the wheel to turn however short it is, so other tasks get to run.
+    /// For a deadline that is `length` from now. On a running clock it waits for the wheel to turn
+    /// however short it is, so other tasks get to run.
     #[inline]
     pub(crate) fn with_length(wheel: WheelRef, deadline: u64, length: u64) -> Timer {
         Timer {
@@ -150,12 +150,8 @@ impl Timer {
             unsafe { self.entry.set_reached(deadline) };
             return Poll::Ready(Ok(()));
         }
-        // A later timer that is polled next may elapse by the clock, and must not beat this one.
-        let is_overdue = || self.is_long && deadline <= self.clock().nanos();
         let (due, is_long) = match self.slack {
-            Some(slack) if !self.clock().is_paused() && !is_overdue() => {
-                (slack.due(deadline), self.is_long)
-            }
+            Some(slack) if !self.clock().is_paused() => (slack.due(deadline), self.is_long),
             _ => {
                 let now = self.clock().settled();
                 let due = slack::due(deadline, now, self.clock().is_paused());

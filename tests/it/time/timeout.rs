@@ -18,12 +18,15 @@ fn the_earlier_of_future_and_limit_wins_and_a_tie_goes_to_the_future() {
 }
 
 #[test]
-fn an_earlier_sleep_beats_the_deadline_although_both_are_first_polled_after_it() {
-    super::on_each_flavor(|| async {
-        let earlier = gmp::time::sleep(super::ms(1));
-        let deadline = earlier.deadline() + super::ms(1);
-        std::thread::sleep(super::ms(3));
-        assert_eq!(gmp::time::timeout_at(deadline, earlier).await, Ok(()));
+fn a_future_whose_first_poll_outlasts_the_timeout_is_polled_again() {
+    crate::support::watchdog(|| {
+        super::current_thread().block_on(async {
+            let work = async {
+                std::thread::sleep(super::ms(3));
+                gmp::task::yield_now().await;
+            };
+            assert_eq!(gmp::time::timeout(super::ms(1), work).await, Ok(()));
+        });
     });
 }
 
