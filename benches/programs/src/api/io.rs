@@ -29,8 +29,8 @@ crate::rows! {
     "io/write-u32-buffered" in Task => write_numbers;
     "io/read-to-end-1m" in Task => read_to_end;
     "io/read-to-string-4k" in Task => read_to_string;
-    "io/split-halves" in Task => halves;
     "io/take-and-chain" in Task => take_and_chain;
+    "io/split-halves" in Task => halves;
     "io/copy-tcp-to-file" in Task => socket_to_file;
 }
 

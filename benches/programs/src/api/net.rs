@@ -17,8 +17,8 @@ crate::rows! {
     "net/udp-echo" in Task => udp;
     "net/unix-datagram" in Task => datagrams;
     "net/pipe-4k" in Task => pipe;
-    "net/ready-and-try" in Task => ready_and_try;
     "net/lookup-localhost" in Task, One => lookup;
+    "net/ready-and-try" in Task => ready_and_try;
 }
 
 async fn echo<S>(laps: Laps, (mut near, mut far): (S, S), length: usize)
