@@ -74,7 +74,7 @@
 //! | More of [`RuntimeMetrics`](runtime::RuntimeMetrics) | Count threads, polls, steals, handoffs and retakes. |
 //! | `Spawn` for `Handle`; `LocalSpawn` for `LocalSet` and `LocalRuntime` | Serve libraries that take an executor of `futures` 0.3. |
 //! | `GMP_MAXPROCS`, `GMP_RETAKE`, `GMP_MAX_RETAKEN_THREADS`, `GMP_DEBUG`, `GMP_TRACE` | Set the workers and the retakes, print stalls, or record a timeline, from the environment. |
-//! | `GMP_ATTACH=0` | Refuse `cargo gmp tasks`, `stalls` and `trace`, which look into a running process. |
+//! | `GMP_ATTACH=0` | Refuse `cargo gmp tasks`, `stalls`, `profile` and `trace`, which look into a running process. |
 
 #![deny(missing_docs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

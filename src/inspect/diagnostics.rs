@@ -144,6 +144,10 @@ impl Handle {
     /// drop, the process's exit, or the limit of 1 GiB. On Unix only its owner may read it. Events that come faster than they can be written are dropped,
     /// and counted in the file. `GMP_TRACE=out.json` does the same from the runtime's start.
     ///
+    /// If the process is killed, about the last 20 ms are lost. On Unix, `path` may be a FIFO, whose
+    /// reader the program does not wait for. After the trace's end, that reader gets 5 s to finish.
+    /// A file, FIFO or link of another user's is refused, and so is a file with hard links.
+    ///
     /// # Errors
     /// If the file cannot be created or has another trace being written to it, if this runtime's
     /// last trace has not been stopped or `cargo gmp trace` is recording it, or if the runtime has shut down.

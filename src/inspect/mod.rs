@@ -1,4 +1,4 @@
-//! Whatever reads a runtime: stall reports, dumps, timelines, and the socket of `cargo gmp`.
+//! Whatever reads a runtime: stall reports, dumps, timelines, and the requests of `cargo gmp`.
 //!
 //! It reads what [`observe`](crate::observe) keeps. Each reader has a thread of its own, so a
 //! thread that runs tasks never waits for I/O or for a user's callback.

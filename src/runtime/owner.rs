@@ -22,6 +22,9 @@ use crate::task::JoinHandle;
 /// still running. That wait is not allowed in async code, where the drop panics: use
 /// [`shutdown_background`](Self::shutdown_background) there.
 ///
+/// Timers and sockets keep working until the running polls have ended, but not for a closure or a
+/// `block_in_place` that outlasts those. A task's destructor may still start closures.
+///
 /// ```
 /// let runtime = gmp::runtime::Runtime::new()?;
 /// let task = runtime.spawn(async { "done" });

@@ -22,6 +22,7 @@ pub enum Retake {
     /// None do. No more polls than workers are ever in flight, as on tokio.
     Never,
     /// Those that block. Tasks that compute stay on the workers, so these bound the cores in use.
+    /// A poll that blocks first and then computes still finishes on its own thread.
     Blocked,
     /// Those that block, and those that compute.
     #[default]

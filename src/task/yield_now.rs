@@ -9,6 +9,9 @@ use crate::sched;
 /// Goes to the back of the queue: behind the tasks that are ready on this worker, and behind those
 /// whose timers are due or whose sockets are ready.
 ///
+/// Under another executor's `block_on` inside a task, it ends once the poll has slept for 2 to 4 ms.
+/// So in a `FuturesUnordered`, one member's yield may end early if another blocks for that long.
+///
 /// ```
 /// # gmp::block_on(async {
 /// let other = gmp::spawn(async {});

@@ -1,4 +1,13 @@
 //! The bounds: how much worse than on tokio a service may fare. `docs/reliability.md` states them.
+//!
+//! Three of them cannot be tighter. `cargo xtask twin --load --show NAME` shows why:
+//!
+//! - `queue-at-an-actor`: tasks ask an actor, and then compute. On tokio they wait for the actor. On
+//!   gmp it answers at once, and they wait just as long for a thread.
+//! - `queue-at-a-lock-beside-a-batch`: a reader spawns tasks that compute under an async `Mutex`.
+//!   Nothing slows the reader on tokio either, unless other slow tasks hold all the workers.
+//! - `clients-on-a-small-pool`: on tokio each handler waits for its first poll before its timeout
+//!   starts. gmp polls more of them, so they queue for the pool with their timeouts running.
 
 use crate::figures::{Figure, Figures};
 use crate::service::{MAX_PARTS, Service, us};

@@ -1,4 +1,6 @@
 //! Many connections, many tasks and many runtimes, each with nothing left behind.
+//!
+//! It needs 18,100 descriptors and about 3 GB of memory.
 
 use std::io;
 use std::net::SocketAddr;

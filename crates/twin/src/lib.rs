@@ -1,5 +1,11 @@
 //! Runs seeded random programs on gmp and on tokio, and compares what they log.
 //!
+//! Both logs include what the shutdown drops, which closures have run, and what the files hold. A
+//! difference counts if five runs of tokio agree. The programs use no sockets, signals or child
+//! processes. They avoid gmp's documented differences, and what tokio leaves to chance: `select!`
+//! without `biased`, several receivers of one `watch`, the order of drops at shutdown, and the turn
+//! of a wake from another thread.
+//!
 //! | File | Job |
 //! |---|---|
 //! | `program` | What a program is, and how it is printed. |

@@ -5,6 +5,8 @@
 //! which the process starts a thread. [`sys::attach`](crate::sys::attach) says who can ring.
 //!
 //! A ring may be lost, at a limit or for want of a thread. A client repeats it until it is answered.
+//! No client can hold up a task or a shutdown. But one client can crowd out others, and so can a
+//! forked child that makes no `exec`, since it keeps the pipes.
 //!
 //! | File | Job |
 //! |---|---|

@@ -25,6 +25,13 @@ pub enum DeadlockKind {
 /// Tasks that keep each other waiting, over gmp's `Mutex`, `RwLock` and `JoinHandle`s.
 ///
 /// It displays as a heading, and each task with its stack.
+///
+/// A deadlock is named only if its waits last through three more polls of each task. A dump misses:
+///
+/// - deadlocks over channels, semaphores, `JoinSet`s or std's locks, or across runtimes;
+/// - one in which a task is not polled within a second of the dump's asking;
+/// - the readers of an `RwLock` beyond the first four that hold it at one time;
+/// - a lock granted to a future that is no longer polled, while no other task wants that lock.
 #[derive(Clone, Debug)]
 pub struct Deadlock {
     kind: DeadlockKind,

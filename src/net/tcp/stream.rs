@@ -10,6 +10,9 @@ use crate::net::shared::prelude::*;
 /// Read and write with the methods of `AsyncReadExt` and `AsyncWriteExt`. Their `shutdown` sends
 /// the end of the stream, and leaves the other direction open.
 ///
+/// As on tokio, a short read is taken to have emptied the socket. With TLS in the kernel that is not
+/// so, and a program has to read with `try_io` or `async_io`, which go on until `WouldBlock`.
+///
 /// ```
 /// use gmp::io::{AsyncReadExt, AsyncWriteExt};
 /// use gmp::net::{TcpListener, TcpStream};

@@ -18,7 +18,15 @@
 //!
 //! [`room`] stops all growth near the process's limits, and [`quota`] keeps within its CPU time.
 //! `worker/slow.rs` times the polls and finds the threads.
-//! `docs/scheduler.md` shows why the rules keep their bounds.
+//!
+//! # Why the bounds of `docs/reliability.md` hold
+//! - **Waits.** The queue serves at least one poll for each P, as tokio does, and the G that has
+//!   waited longest always has half of that time.
+//! - **Tasks alive.** A reader is held back behind what it has spawned. Work that has begun gets
+//!   half the time, whatever comes after it.
+//! - **Timeouts.** Calls time out when more wait for a server than it serves. That shows as a longer
+//!   mean poll, so the limit falls back towards tokio's number.
+//! - **Throughput.** While polls keep ending, no more compute from the queue than there are Ps.
 
 pub(crate) mod limit;
 pub(crate) mod order;

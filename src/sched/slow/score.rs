@@ -5,6 +5,10 @@
 //! score at its first poll is *young* for a few polls, in which the site speaks for it.
 //!
 //! A wrong guess costs a quick G a wait in the slow queue, as it would have waited on tokio.
+//! If a whole site turns out quick, its waiting Gs go back to the Ps. See `worker/slow.rs`.
+//!
+//! A site with many young Gs in the slow queue has a *backlog*. A G that spawns from it is *held
+//! back*: its next turn comes behind them. So is the spawner of a quick G that feeds the backlog.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;

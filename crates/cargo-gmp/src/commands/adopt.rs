@@ -30,6 +30,11 @@ const FITTED: &str = ".cargo/gmp-tokio";
 /// It writes the patch and a guard against going back to tokio, and updates as few packages as gmp
 /// needs. First it proves that the project compiles with gmp in it, by `cargo check` with the
 /// options that you give. If that fails, no file changes.
+///
+/// --undo brings the old Cargo.lock back exactly, if the new one has not changed since and
+/// target/gmp is still there. Otherwise Cargo picks a tokio, and other packages keep their versions.
+///
+/// If it is interrupted, it has changed all files or none. After a SIGKILL, run it again.
 #[derive(Args)]
 pub struct Adopt {
     /// Go back to tokio

@@ -20,6 +20,23 @@ use crate::source::SourceOption;
 use crate::table::{self, Table};
 
 /// Builds the program on tokio and on gmp, and measures both
+///
+/// The two take turns. A server is started anew for each run, and gets SIGTERM after the load, and
+/// SIGKILL 5 seconds later. However compare ends, all that it has started ends too, but for a
+/// process that has left its process group. Each run's output is kept under target/gmp.
+///
+/// The program runs in the current folder, with no input. It gets CARGO_MANIFEST_DIR and the `[env]`
+/// of your Cargo configuration, but no `runner` and no library path. Export LD_LIBRARY_PATH if a
+/// build script makes a shared library.
+///
+/// Requests a second, latencies and errors come from the load's own report. Errors are failed
+/// requests and statuses from 400 up (from 300 for ab), and are not subtracted from the rate. CPU
+/// time, peak memory and context switches come from `wait4`, for the program and the children that
+/// it has waited for. The warm-up's CPU time is taken off. Threads are counted every 10 ms, on Linux.
+///
+/// With --json, `figures` has a key such as `latency_p99_seconds` for each row. Its value has
+/// `ratio`, `runs_overlap`, and for `tokio` and `gmp` the `median` and all `runs`. `loads` has each
+/// load's `command` and `figures`. The other keys are `links`, `warnings` and `logs`.
 #[derive(Args)]
 #[command(after_help = "\
 Cargo's options go after `--`, as in:

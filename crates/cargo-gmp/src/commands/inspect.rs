@@ -20,6 +20,10 @@ const MOST_RUNTIMES: usize = 256;
 ///
 /// The process needs nothing switched on, and goes on serving. Each task is woken once. Of more
 /// than 32,768 in a runtime, a sample is.
+///
+/// Polls that hold a thread come first. A wait counts from the start of the task's last poll. For a
+/// `FuturesUnordered`, it shows the line that awaits the whole set. It shows only the spawn site of
+/// a task that keeps no waker, or that has not answered after 10 s.
 #[derive(Args)]
 pub struct Tasks {
     /// The id of the process
@@ -32,6 +36,10 @@ pub struct Tasks {
 /// Prints the stacks of a running process's polls that block or compute
 ///
 /// For a poll that is stuck already, the time counts from now.
+///
+/// Each stack is reported at once, and then at most every 2 seconds, with its count and its longest
+/// stall. All stacks together get 20 reports in that time. Times are lower bounds, and a poll that
+/// ends within one and a half thresholds may be missed.
 #[derive(Args)]
 pub struct Stalls {
     /// The id of the process

@@ -21,6 +21,9 @@ use crate::{cargo, shim};
 const MARK: &[u8] = b"GMP_DEBUG";
 
 /// Installs a program, built on gmp, with the options of `cargo install`
+///
+/// Nothing is installed if the build has used the real tokio. A later plain `cargo install` of the
+/// same package puts it back on tokio.
 #[derive(Args)]
 #[command(
     override_usage = "cargo gmp install [OPTIONS] CRATE\n       cargo gmp install [OPTIONS] --path FOLDER"

@@ -19,6 +19,10 @@ const NOTABLE_SECONDS: f64 = 0.1;
 /// It prints your functions by share, and the same for each task name or spawn site. `self` includes
 /// what a function calls in dependencies and std, and `total` also your other functions. It writes a
 /// flame graph for a browser, and a file for pprof or speedscope.
+///
+/// Each thread that has run a task, a blocking closure or `block_on` is sampled after every 5 ms of
+/// its own CPU time. So time asleep does not count, and a machine with no idle core gives fewer
+/// samples. In the pprof file, the task is the outermost frame, and also the tag `task`.
 #[derive(Args)]
 pub struct Profile {
     /// The id of the process

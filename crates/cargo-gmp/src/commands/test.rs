@@ -35,6 +35,17 @@ const TARGETS: [&str; 10] = [
 ];
 
 /// Runs the tests on gmp, with the options of `cargo test`. With --explore, it looks for races
+///
+/// With --explore, each test first runs once as it is, and then once for each seed, until one
+/// fails. Each run is a process of its own. Doctests are left out. The status is 101 on a failure.
+///
+/// A multi-thread runtime is explored with the workers that it names, or else with 4, as is the
+/// runtime of `#[tokio::test]`. A `LocalSet`, or a current-thread runtime that the test builds,
+/// keeps its one thread and its order. `select!` follows the seed.
+///
+/// tokio's clock moves by 5 µs for each poll, and in real time only while nothing can run. So no
+/// timer fires while a poll is paused, and the clock does not see a computation of under 50 ms.
+/// Park hooks are not called, most metrics stay zero, and `set_max_procs` fails.
 #[derive(Args)]
 #[command(group = ArgGroup::new("search"))]
 pub struct Test {
