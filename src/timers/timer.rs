@@ -43,7 +43,7 @@ pin_project! {
 }
 
 impl Timer {
-    /// If the deadline has passed by the first poll, that poll is ready.
+    /// If the deadline has passed by the first poll, that poll is ready, unless an earlier timer waits.
     #[inline]
     pub(crate) fn at(wheel: WheelRef, deadline: u64) -> Timer {
         Timer {
@@ -155,7 +155,9 @@ impl Timer {
             _ => {
                 let now = self.clock().settled();
                 let due = slack::due(deadline, now, self.clock().is_paused());
-                if due <= now {
+                // It does not overtake an earlier timer that the wheel has yet to fire, or a
+                // timeout could beat a sleep that it should outlast.
+                if due <= now && (due < self.wheel.next_deadline() || self.clock().is_paused()) {
                     // SAFETY: this timer owns the entry, which is not linked.
                     unsafe { self.entry.set_reached(due) };
                     return Poll::Ready(Ok(()));

@@ -30,6 +30,20 @@ fn a_future_whose_first_poll_outlasts_the_timeout_is_polled_again() {
     });
 }
 
+/// With more threads, the sleep can fire between the polls of the two. That is so on tokio too.
+#[test]
+fn a_sleep_beats_a_later_deadline_though_both_have_passed_by_the_first_poll() {
+    crate::support::watchdog(|| {
+        super::current_thread().block_on(async {
+            let work = sleep(ms(1));
+            let deadline = work.deadline() + ms(1);
+            let race = timeout_at(deadline, work);
+            std::thread::sleep(deadline - Instant::now() + ms(1));
+            assert_eq!(race.await, Ok(()));
+        });
+    });
+}
+
 #[test]
 fn a_ready_future_beats_a_past_deadline() {
     on_each_flavor(|| async {
