@@ -34,4 +34,5 @@ pub(crate) mod queue;
 pub(crate) mod quota;
 pub(crate) mod room;
 pub(crate) mod score;
+pub(crate) mod survey;
 pub(crate) mod vitals;

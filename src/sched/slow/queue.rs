@@ -13,7 +13,6 @@
 //! first. sysmon is behind them: it keeps looking for as long as a G waits, and whoever makes that
 //! true is told to wake it.
 
-use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,12 +24,12 @@ use super::order::{Order, Place, Share};
 use super::quota::Quota;
 use super::room::step;
 use super::score::{Kind, SpawnSites, Standing};
+use super::survey::Survey;
 use super::vitals::Vitals;
 use crate::primitive::{AtomicUsize, Mutex, MutexGuard};
 use crate::sched::blocking::site_table::SiteKey;
 use crate::sched::g::G;
 use crate::sched::tuning::{BACKLOG, LONG_AGO, Nanos, RETAKES_PER_P, STUCK};
-use crate::sys::Wait;
 
 /// A G in the queue, and the P that has sent it there.
 pub(crate) struct SlowG {
@@ -422,22 +421,20 @@ impl Locked<'_> {
         side.moved_at + usual.max(side.shortest.twice().min(LONG_AGO))
     }
 
-    /// The threads of the polls of this kind that count.
-    pub(crate) fn threads(&self, kind: Kind) -> Vec<(usize, Arc<Vitals>)> {
-        let polls = self
-            .detached
-            .iter()
-            .filter(|(_, poll)| poll.kind == kind && poll.counts);
+    /// The threads of the detached polls that `wanted` picks, given the kind and whether it counts.
+    pub(crate) fn threads(&self, wanted: impl Fn(Kind, bool) -> bool) -> Vec<(usize, Arc<Vitals>)> {
+        let polls = self.detached.iter();
+        let polls = polls.filter(|(_, poll)| wanted(poll.kind, poll.counts));
         polls
             .filter_map(|(key, poll)| Some((key, poll.thread.clone()?)))
             .collect()
     }
 
     /// Lets more polls begin when none has ended for long. Those under way may be waiting for one
-    /// that has not begun. `waits` is what the OS has told of each, which is `None` if it is awake.
-    pub(crate) fn unstick(&mut self, kind: Kind, waits: &[(usize, Option<Wait>)], now: Nanos) {
-        let asleep = Vec::from_iter(waits.iter().filter_map(|&(key, wait)| Some((key, wait?))));
-        let awake = waits.len() - asleep.len();
+    /// that has not begun. `survey` is of the polls of this kind that count.
+    pub(crate) fn unstick(&mut self, kind: Kind, survey: &Survey, now: Nanos) {
+        let asleep = Vec::from_iter(survey.asleep());
+        let awake = survey.len() - asleep.len();
         if awake > asleep.len() {
             // Polls that compute slow each other down, so the wait doubles with each P's worth.
             let doublings = (awake / self.procs).saturating_sub(1).min(30);
@@ -448,7 +445,7 @@ impl Locked<'_> {
         let side = &mut self.sides[kind as usize];
         (side.moved_at, side.shortest, side.longest) = (now, Extreme(None), Extreme(None));
         if kind == Kind::Computing {
-            for (key, _) in asleep {
+            for key in asleep {
                 if self.detached.contains(key) {
                     self.revise(key, now, |poll| poll.kind = Kind::Sleeping);
                 }
@@ -456,39 +453,33 @@ impl Locked<'_> {
             return;
         }
         let sleepers = self.under_way(kind);
-        let more = match share_a_lock(asleep.iter().map(|&(_, wait)| wait)) {
+        let more = match survey.share_a_lock() {
             true => step(sleepers, self.procs),
             false => sleepers,
         };
         self.limit.raise_to(sleepers + more, now);
     }
 
-    /// Stops counting the polls that may never end: those that later ones have passed for a second.
-    /// One that keeps losing the race for a lock still counts, or ever more would queue for that.
-    pub(crate) fn forget_endless(&mut self, now: Nanos) {
+    /// The polls that count, and that later ones have passed for a second.
+    pub(crate) fn passed_over(&self, now: Nanos) -> Vec<usize> {
         let is_old = |poll: &Detached| {
             poll.counts && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
         };
         let old = self.detached.iter().filter(|(_, poll)| is_old(poll));
-        let (old, mut waits) = (Vec::from_iter(old.map(|(key, _)| key)), None);
-        for key in old {
+        old.map(|(key, _)| key).collect()
+    }
+
+    /// Stops counting the polls that are [passed over](Self::passed_over), since they may never end.
+    /// One that keeps losing the race for a lock still counts, or ever more would queue for that.
+    pub(crate) fn forget_endless(&mut self, survey: &Survey, now: Nanos) {
+        for key in self.passed_over(now) {
             let poll = &mut self.detached[key];
-            let cpu = poll.thread.as_ref().map(|it| it.cpu_time().unwrap_or(0));
+            let cpu = survey.cpu_time(key);
             let has_stirred = std::mem::replace(&mut poll.cpu, cpu) != cpu;
-            if poll.kind == Kind::Computing
-                || !has_stirred
-                || waits_alone(key, waits.get_or_insert_with(|| self.waits()))
-            {
+            if poll.kind == Kind::Computing || !has_stirred || survey.waits_alone(key) {
                 self.revise(key, now, |poll| poll.counts = false);
             }
         }
-    }
-
-    /// What each poll that sleeps is waiting for.
-    fn waits(&self) -> HashMap<usize, Wait> {
-        let wait =
-            |(key, poll): (usize, &Detached)| Some((key, poll.thread.as_ref()?.probe()?.wait()?));
-        self.detached.iter().filter_map(wait).collect()
     }
 
     /// Refuses Gs until [`resume`](Self::resume), and gives back those that wait, in order.
@@ -515,30 +506,6 @@ impl Locked<'_> {
         self.is_closed = true;
         self.suspend()
     }
-}
-
-/// Is this poll known to sleep, and for no lock that another waits for?
-fn waits_alone(key: usize, waits: &HashMap<usize, Wait>) -> bool {
-    match waits.get(&key) {
-        Some(Wait::Other) => true,
-        Some(own @ Wait::Lock(_)) => waits.values().filter(|&wait| wait == own).count() == 1,
-        Some(Wait::Unknown) | None => false,
-    }
-}
-
-/// Do half of these sleepers wait for one lock? Also true if the OS does not tell.
-fn share_a_lock(waits: impl ExactSizeIterator<Item = Wait>) -> bool {
-    let (all, mut waiters) = (waits.len(), HashMap::<Option<usize>, usize>::new());
-    for wait in waits {
-        match wait {
-            Wait::Lock(address) => *waiters.entry(Some(address)).or_default() += 1,
-            Wait::Unknown => *waiters.entry(None).or_default() += 1,
-            Wait::Other => {}
-        }
-    }
-    waiters
-        .into_values()
-        .any(|count| count > 1 && 2 * count >= all)
 }
 
 impl Permit {

@@ -20,6 +20,7 @@ use crate::sched::slow::order::{Place, Share};
 use crate::sched::slow::queue::{Ended, Locked, Permit, SlowG};
 use crate::sched::slow::room::{Refusal, Room};
 use crate::sched::slow::score::{Kind, Score, Standing};
+use crate::sched::slow::survey::Survey;
 use crate::sched::slow::vitals::Vitals;
 use crate::sched::tuning::{BACKLOG, INHERITED_TURNS, LONG_SLEEP, Nanos, STUCK, YOUTH};
 use crate::sys::thread::count_sleeps;
@@ -434,10 +435,15 @@ impl Keeper {
             self.checked_at = Some(now);
             queue.resume();
             queue.age_sites();
-            queue.forget_endless(now);
         }
-        if self.room.is_short_of_memory() {
-            suspend(sched, queue);
+        match self.room.is_short_of_memory() {
+            true => suspend(sched, queue),
+            false => drop(queue),
+        }
+        if is_stale && !sched.slow().passed_over(now).is_empty() {
+            let threads = sched.slow().threads(|_, _| true);
+            let survey = Survey::of(threads);
+            sched.slow().forget_endless(&survey, now);
         }
     }
 
@@ -480,13 +486,12 @@ impl Keeper {
 /// Asks the OS what the polls of this kind are doing, with no lock held, and tells the queue.
 /// False if one has ended meanwhile.
 fn unstick(sched: &Sched, kind: Kind, now: Nanos) -> bool {
-    let threads = sched.slow().threads(kind);
-    let wait = |thread: &Vitals| thread.probe()?.wait();
-    let waits = Vec::from_iter(threads.iter().map(|(key, thread)| (*key, wait(thread))));
+    let threads = sched.slow().threads(|its, counts| its == kind && counts);
+    let survey = Survey::of(threads);
     let mut queue = sched.slow();
     let is_stuck = queue.stuck_at(kind) <= now;
     if is_stuck {
-        queue.unstick(kind, &waits, now);
+        queue.unstick(kind, &survey, now);
     }
     is_stuck
 }
