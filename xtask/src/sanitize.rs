@@ -130,6 +130,9 @@ impl Sanitizer {
             // The variable is cargo's only way to take the source from outside the sysroot.
             cargo
                 .arg("-Zbuild-std")
+                // Unoptimised, std makes an empty closure take too long to count as short, and
+                // naming a stack outlast a test's watchdog.
+                .arg("--config=profile.dev.package.'*'.opt-level=2")
                 .env("__CARGO_TESTS_ONLY_SRC_ROOT", toolchain::std_source()?);
         }
         let build: Build = cargo::build(&mut cargo)?;
