@@ -76,8 +76,15 @@ pub(crate) fn wake_more_thieves(sched: &Sched, own: &HeldP) {
     }
     let worth = |gs: usize, time: Nanos| gs.min((time / THREAD_WAKE) as usize);
     let global = sched.global.len();
-    let in_rings = sched.busy_ps(0).map(|p| worth(p.queue_len(), backlog(p)));
-    let thieves = worth(global, global as Nanos * own.turn.mean_poll()) + in_rings.sum::<usize>();
+    let mut thieves = worth(global, global as Nanos * own.turn.mean_poll());
+    // Each P that is read costs cache misses, so the count stops once it justifies both wakes.
+    let enough = sched.idle.spinning() + 2;
+    for p in sched.busy_ps(0) {
+        if thieves >= enough {
+            break;
+        }
+        thieves += worth(p.queue_len(), backlog(p));
+    }
     for _ in 0..2 {
         sched.deliver(sched.idle.wake_up_to(thieves));
     }
