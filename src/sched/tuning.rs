@@ -28,12 +28,13 @@ pub(super) const TURN: Nanos = 200_000;
 /// worth a wake if it would otherwise wait for longer.
 pub(super) const THREAD_WAKE: Nanos = 30_000;
 
-/// The least that it costs to move Gs to another core, with the memory that they share with their
-/// neighbours. A G that will get its turn sooner than this is left where it is.
+/// What it costs to move a G to another core, with the memory that it shares with its neighbours.
+/// One that waits behind a poll or a timer for less than this is left where it is.
 pub(super) const MOVE: Nanos = 10_000;
 
-/// The most that a poll is taken to lose by sharing memory with another core: four lines at 400 ns.
-pub(super) const CACHE_MISSES: Nanos = 1_600;
+/// The least backlog that is worth a steal. It is less than a move, since Gs that are stolen
+/// together mostly stay for many polls.
+pub(super) const LOWEST_PRICE: Nanos = MOVE / 2;
 
 /// A P takes this many socket events at a check even if its ring is full, so they cannot starve.
 pub(super) const FEWEST_EVENTS: usize = 32;

@@ -6,11 +6,11 @@
 
 use std::cell::Cell;
 
-use crate::sched::tuning::{CACHE_MISSES, MOVE, Nanos, TURN};
+use crate::sched::tuning::{LOWEST_PRICE, Nanos, TURN};
 
 #[derive(Default)]
 pub(crate) struct Price {
-    /// How far it is above [`MOVE`].
+    /// How far it is above [`LOWEST_PRICE`].
     extra: Cell<Nanos>,
     /// The victims' shortest mean poll since the thief last left them alone.
     undisturbed: Cell<Option<Nanos>>,
@@ -20,11 +20,12 @@ pub(crate) struct Price {
 impl Price {
     /// The backlog that is worth a steal.
     pub(crate) fn get(&self) -> Nanos {
-        MOVE + self.extra.get()
+        LOWEST_PRICE + self.extra.get()
     }
 
     fn set(&self, price: Nanos) {
-        self.extra.set(price.clamp(MOVE, TURN) - MOVE);
+        self.extra
+            .set(price.clamp(LOWEST_PRICE, TURN) - LOWEST_PRICE);
     }
 
     /// The thief has taken Gs from a P with that mean poll.
@@ -38,8 +39,8 @@ impl Price {
     /// cores did less than one.
     pub(crate) fn ran_dry(&self, mean_poll: Nanos) {
         if let Some(before) = self.undisturbed.get().filter(|_| self.has_stolen.take()) {
-            // Polls that are longer by more than a few misses are just other polls.
-            let was_vain = mean_poll > 2 * before && mean_poll < before + CACHE_MISSES;
+            // Polls that are longer by more than sharing memory can explain are just other polls.
+            let was_vain = mean_poll > 2 * before && mean_poll < before + LOWEST_PRICE;
             self.set(if was_vain {
                 2 * self.get()
             } else {
@@ -71,7 +72,11 @@ mod tests {
 
     #[test]
     fn only_steals_that_slow_short_polls_down_raise_the_price() {
-        for (before, after, expected) in [(100, 500, TURN), (100, 150, MOVE), (100, 9000, MOVE)] {
+        for (before, after, expected) in [
+            (100, 500, TURN),
+            (100, 150, LOWEST_PRICE),
+            (100, 9000, LOWEST_PRICE),
+        ] {
             assert_eq!(after_steals(&Price::default(), before, after), expected);
         }
     }
@@ -82,11 +87,11 @@ mod tests {
         after_steals(&price, 100, 500);
         price.declined();
         after_steals(&price, 500, 500);
-        assert_eq!(after_steals(&price, 500, 500), MOVE);
+        assert_eq!(after_steals(&price, 500, 500), LOWEST_PRICE);
 
         let price = Price::default();
         after_steals(&price, 100, 500);
         (0..50).for_each(|_| price.declined());
-        assert_eq!(price.get(), MOVE);
+        assert_eq!(price.get(), LOWEST_PRICE);
     }
 }
