@@ -43,7 +43,7 @@ pin_project! {
 }
 
 impl Timer {
-    /// If the deadline has passed by the first poll, that poll is ready, unless an earlier timer waits.
+    /// Its first poll is ready if it [is due at once](super::Wheel::is_due_at_once).
     #[inline]
     pub(crate) fn at(wheel: WheelRef, deadline: u64) -> Timer {
         Timer {
@@ -155,9 +155,7 @@ impl Timer {
             _ => {
                 let now = self.clock().settled();
                 let due = slack::due(deadline, now, self.clock().is_paused());
-                // It does not overtake an earlier timer that the wheel has yet to fire, or a
-                // timeout could beat a sleep that it should outlast.
-                if due <= now && (due < self.wheel.next_deadline() || self.clock().is_paused()) {
+                if self.wheel.is_due_at_once(due, now) {
                     // SAFETY: this timer owns the entry, which is not linked.
                     unsafe { self.entry.set_reached(due) };
                     return Poll::Ready(Ok(()));
@@ -176,6 +174,7 @@ impl Timer {
 
     fn is_due_by_the_clock(&self) -> bool {
         let now = self.clock().settled();
-        slack::due(self.entry.deadline(), now, self.clock().is_paused()) <= now
+        let due = slack::due(self.entry.deadline(), now, self.clock().is_paused());
+        self.wheel.is_due_at_once(due, now)
     }
 }

@@ -90,6 +90,16 @@ impl Wheel {
         self.bound.load(SeqCst)
     }
 
+    /// May a timer end by the clock, without waiting for the wheel? Not while one with an earlier
+    /// deadline may be waiting, or a timeout could beat a sleep that it should outlast. That one is
+    /// due up to a millisecond after its deadline.
+    #[cfg(feature = "time")]
+    #[inline]
+    pub(super) fn is_due_at_once(&self, due: u64, now: u64) -> bool {
+        let is_first = || due < self.next_deadline().saturating_sub(slack::MILLISECOND);
+        due <= now && (self.clock.is_paused() || is_first())
+    }
+
     /// Raises [`Self::next_deadline`] past the timers that have been cancelled, where that is cheap.
     #[cfg(tokio_unstable)]
     pub(crate) fn forget_cancelled(&self) {
@@ -188,7 +198,7 @@ impl Wheel {
         };
         // SAFETY: a linked entry is in the levels of its wheel.
         unsafe { locked.levels.remove(link) };
-        if due > now.max(locked.levels.cursor()) {
+        if due > locked.levels.cursor() && !self.is_due_at_once(due, now) {
             link.set_due(due);
             return self.insert(locked, link);
         }

@@ -2,7 +2,7 @@ use std::future::{pending, ready};
 use std::io;
 
 use gmp::task::coop::consume_budget;
-use gmp::time::{Instant, sleep, timeout, timeout_at};
+use gmp::time::{Duration, Instant, sleep, timeout, timeout_at};
 
 use super::{ms, on_each_flavor, paused};
 
@@ -34,13 +34,16 @@ fn a_future_whose_first_poll_outlasts_the_timeout_is_polled_again() {
 #[test]
 fn a_sleep_beats_a_later_deadline_though_both_have_passed_by_the_first_poll() {
     crate::support::watchdog(|| {
-        super::current_thread().block_on(async {
-            let work = sleep(ms(1));
-            let deadline = work.deadline() + ms(1);
-            let race = timeout_at(deadline, work);
-            std::thread::sleep(deadline - Instant::now() + ms(1));
-            assert_eq!(race.await, Ok(()));
-        });
+        // The second limit lies within the sleep's slack.
+        for (length, gap) in [(ms(1), ms(1)), (ms(20), Duration::from_nanos(1))] {
+            super::current_thread().block_on(async {
+                let work = sleep(length);
+                let deadline = work.deadline() + gap;
+                let race = timeout_at(deadline, work);
+                std::thread::sleep(deadline - Instant::now());
+                assert_eq!(race.await, Ok(()));
+            });
+        }
     });
 }
 
