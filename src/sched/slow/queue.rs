@@ -463,7 +463,8 @@ impl Locked<'_> {
     /// The polls that count, and that later ones have passed for a second.
     pub(crate) fn passed_over(&self, now: Nanos) -> Vec<usize> {
         let is_old = |poll: &Detached| {
-            poll.counts && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
+            let has_begun = poll.counts && poll.thread.is_some();
+            has_begun && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
         };
         let old = self.detached.iter().filter(|(_, poll)| is_old(poll));
         old.map(|(key, _)| key).collect()
