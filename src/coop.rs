@@ -185,6 +185,18 @@ pub(crate) fn spend(units: usize) {
     });
 }
 
+/// Runs `operation` with a whole budget, and then spends what it has used, as far as any is left.
+#[cfg(feature = "io-util")]
+pub(crate) fn on_credit<R>(operation: impl FnOnce() -> R) -> R {
+    let budget = || STATE.with(|state| state.budget.get());
+    if budget() == Budget::UNLIMITED {
+        return operation();
+    }
+    let (outcome, left) = with_budget(Budget::FULL, || (operation(), budget()));
+    spend(OPERATIONS_PER_POLL.saturating_sub(left.0).into());
+    outcome
+}
+
 /// Takes one unit of the task's budget, or wakes the task and answers `Pending` if it must yield.
 ///
 /// Call it at the top of a hand-written `poll`. The unit comes back when the returned guard

@@ -3,8 +3,8 @@
 //! To send a segment costs ten times as much as to add bytes to one. The kernel has the bytes from
 //! each write on, so none is reordered, and a short write or an error is the caller's as ever.
 //!
-//! **A socket's run is held if its last ones had several writes, and were pushed promptly.** This
-//! file has that rule. The scheduler finds the runs, and sees to it that each is pushed.
+//! **A socket's run is held if most of its last ones had several writes, and were pushed promptly.**
+//! This file has that rule. The scheduler finds the runs, and sees to it that each is pushed.
 
 #![cfg_attr(not(feature = "net"), allow(dead_code, reason = "there is no socket"))]
 
@@ -19,8 +19,8 @@ use crate::sys;
 /// or a short exchange goes out write by write.
 const AT_FIRST: i16 = -3;
 
-/// The score after a run of several writes. To hold a lone write wastes a fifth of what one more
-/// segment would cost, so a few of those are let pass.
+/// The highest score. To hold a lone write wastes a quarter of what one more segment would cost, so
+/// a few of those are let pass.
 const TRUSTED: i16 = 3;
 
 /// The score after a late push. A socket whose runs are always late delays 1 in 257.
@@ -30,16 +30,16 @@ const DISTRUSTED: i16 = -255;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Run {
     Several,
-    Lone,
-    /// Its bytes have waited for longer than to hold them has saved, or it could not be held.
+    /// It had one write, or could not be held.
+    Wasted,
+    /// Its bytes have waited for longer than to hold them has saved.
     Late,
 }
 
 fn score_after(score: i16, run: Run) -> i16 {
     match run {
-        Run::Several if score < 0 => score + 1,
-        Run::Several => TRUSTED,
-        Run::Lone => score - i16::from(score > 0),
+        Run::Several => TRUSTED.min(score + 1),
+        Run::Wasted => score - i16::from(score > 0),
         Run::Late => DISTRUSTED,
     }
 }
@@ -66,9 +66,13 @@ impl Cork {
 
     /// Holds the socket's writes back until [`pull`](Self::pull), unless it returns false. The
     /// caller borrows the socket.
-    pub(crate) fn insert(&self) -> bool {
+    ///
+    /// First it has to `list` the cork for those who pull it. That is under the lock, so a pull by
+    /// one who finds it there comes after the cork is in.
+    pub(crate) fn insert(&self, list: impl FnOnce() -> bool) -> bool {
         let mut is_in = lock(&self.is_in);
-        let has_worked = sys::cork::suits(self.socket) && sys::cork::set(self.socket, true);
+        let has_worked =
+            sys::cork::suits(self.socket) && list() && sys::cork::set(self.socket, true);
         *is_in |= has_worked;
         has_worked
     }
@@ -150,9 +154,16 @@ mod tests {
 
     #[test]
     fn runs_are_held_from_the_fifth_until_three_were_lone() {
-        let runs = [[Run::Several; 5], [Run::Lone; 5]].concat();
-        assert_eq!(held(runs), [4, 5, 6, 7]);
-        assert!(held([Run::Lone; 100]).is_empty());
+        let runs = [[Run::Several; 8], [Run::Wasted; 8]].concat();
+        assert_eq!(held(runs), [4, 5, 6, 7, 8, 9, 10]);
+        assert!(held([Run::Wasted; 100]).is_empty());
+    }
+
+    #[test]
+    fn a_rare_run_of_several_has_one_lone_write_held() {
+        let mut runs = [Run::Wasted; 30];
+        runs.iter_mut().step_by(5).for_each(|it| *it = Run::Several);
+        assert_eq!(held(runs), [16, 21, 26]);
     }
 
     #[test]

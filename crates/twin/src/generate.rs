@@ -157,7 +157,7 @@ impl Generator {
                 allowed && threads_to_spare && !place.doomed
             }
             // On a paused clock, no task runs during a step on a file.
-            Op::File(File::Relay | File::Pipeline) => !self.setup.is_paused(),
+            Op::File(File::Relay | File::CancelCopy | File::Pipeline) => !self.setup.is_paused(),
             Op::Shared(Shared::Local) => place.local,
             _ => true,
         }

@@ -93,7 +93,7 @@ ops! {
     Task { Spawn SpawnLocal Await Abort IsFinished }
     JoinSet { Spawn Next TryNext AbortAll DetachAll Shutdown Drop }
     Blocking { Call Detach Save }
-    File { Write Read Seek Flush SetLen Metadata Scan Relay Pipeline }
+    File { Write Read Seek Flush SetLen Metadata Scan Relay CancelCopy Pipeline }
     Duplex {
         Write WriteAll Buffered Read ReadExact ReadToEnd ReadUntil Copy CopyBuf
         Shutdown DropWriter DropReader

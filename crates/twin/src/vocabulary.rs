@@ -116,7 +116,7 @@ pub fn files() -> Vec<Word> {
         5 File::Write[0, 1, 7, 5000]; 4 File::Read[0, 1, 7, 5000]; 4 File::Seek[0, 0, 3, 100];
         1 File::Flush; 1 File::SetLen[0, 5, 200]; 1 File::Metadata;
         1 File::Scan[100, 5000, 70000]; 1 File::Relay[100, 8192, 70000, 600000];
-        1 File::Pipeline[2, 5, 40];
+        1 File::Pipeline[2, 5, 40]; 1 File::CancelCopy[1, 3, 5];
     }
 }
 

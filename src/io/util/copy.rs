@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::call::write_some;
-use super::read_ahead::{Feed, ReadAhead};
+use super::read_ahead::{Feed, ReadAhead, Window};
 use crate::coop;
 use crate::io::direct::{self, Moved};
 use crate::io::{AsyncBufRead, AsyncRead, AsyncWrite};
@@ -123,8 +123,13 @@ where
 struct OwnBuffer<'a, R: ?Sized>(&'a mut R);
 
 impl<R: AsyncBufRead + Unpin + ?Sized> Feed for OwnBuffer<'_, R> {
-    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
-        Pin::new(&mut *self.0).poll_fill_buf(cx)
+    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Window<'_>>> {
+        let bytes = ready!(Pin::new(&mut *self.0).poll_fill_buf(cx))?;
+        let is_on_credit = false;
+        Poll::Ready(Ok(Window {
+            bytes,
+            is_on_credit,
+        }))
     }
 
     fn note_write(&mut self, written: Poll<usize>, _: Moved) {
@@ -187,11 +192,15 @@ impl Pump {
                     return Poll::Pending;
                 }
             };
-            if window.is_empty() {
+            if window.bytes.is_empty() {
                 self.stage = Stage::ReaderEnded;
             } else {
-                let write = || self.poll_write(cx, writer.as_mut(), window);
-                let (written, moved) = direct::watch(window.as_ptr(), write);
+                let mut write = || self.poll_write(cx, writer.as_mut(), window.bytes);
+                let write = || match window.is_on_credit {
+                    true => coop::on_credit(write),
+                    false => write(),
+                };
+                let (written, moved) = direct::watch(window.bytes.as_ptr(), write);
                 let written = written?;
                 reader.note_write(written, moved);
                 ready!(written);

@@ -5,6 +5,9 @@
 //!
 //! While reads fill the buffer and neither stream waits for its peer, it grows, to save system
 //! calls. Once one waits, the large buffer goes back as soon as it is empty.
+//!
+//! The budget stops a copy with a large buffer only while that is empty. Or a cancellation would
+//! lose bytes even into a writer that is never full, where tokio loses none.
 
 use std::ops::Range;
 use std::pin::Pin;
@@ -45,10 +48,17 @@ impl Drop for Large {
     }
 }
 
+/// The next bytes to write.
+pub(super) struct Window<'a> {
+    /// None means the end.
+    pub(super) bytes: &'a [u8],
+    /// The budget must not refuse their write.
+    pub(super) is_on_credit: bool,
+}
+
 /// What a copy writes from.
 pub(super) trait Feed {
-    /// The next bytes to write. None means the end.
-    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>>;
+    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Window<'_>>>;
 
     /// How the write of that window has gone.
     fn note_write(&mut self, written: Poll<usize>, moved: Moved);
@@ -134,7 +144,7 @@ impl<'a, R: AsyncRead + Unpin + ?Sized> ReadAhead<'a, R> {
     /// Picks the buffer for the next read, once all of the last one is written.
     fn start_over(&mut self) {
         if self.large.is_some() {
-            // A poll then takes no longer than with the small buffer, and ends with this one empty.
+            // A poll then takes no longer than with the small buffer.
             coop::spend(self.window.end / DEFAULT_CAPACITY);
         }
         let size = self.bytes().len();
@@ -161,15 +171,22 @@ fn waits_for_peer(moved: Moved) -> bool {
 }
 
 impl<R: AsyncRead + Unpin + ?Sized> Feed for ReadAhead<'_, R> {
-    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Window<'_>>> {
         if self.window.is_empty() {
             self.start_over();
+            if self.large.is_some() {
+                // A reader in memory does not ask the budget, and the writer is not refused.
+                drop(ready!(coop::poll_proceed(cx)));
+            }
             ready!(self.poll_append(cx))?;
         }
         let window = &self.bytes()[self.window.clone()];
-        Poll::Ready(Ok(match self.writer_is_direct {
-            true => window,
-            false => &window[..window.len().min(self.small.len())],
+        Poll::Ready(Ok(Window {
+            bytes: match self.writer_is_direct {
+                true => window,
+                false => &window[..window.len().min(self.small.len())],
+            },
+            is_on_credit: self.large.is_some(),
         }))
     }
 
@@ -216,7 +233,7 @@ mod tests {
         let Poll::Ready(window) = copy.poll_window(&mut Context::from_waker(Waker::noop())) else {
             return None;
         };
-        let length = window.unwrap().len();
+        let length = window.unwrap().bytes.len();
         copy.note_write(Poll::Ready(length), Moved::Directly);
         Some(length)
     }

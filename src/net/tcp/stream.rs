@@ -81,7 +81,9 @@ impl TcpStream {
     try_write_methods!(self => self.source);
     waiting_methods!(self => self.source; ready, poll_read_ready, poll_write_ready, try_io, async_io);
     address_methods!(self => self.source.get_ref(), SocketAddr; local_addr, peer_addr);
-    options!(self => self.source.get_ref(); nodelay, quickack, linger, ttl, take_error);
+    options!(self => self.source.get_ref(); nodelay, quickack, ttl, take_error);
+    // To lend the descriptor pushes held writes, which a close without lingering would drop.
+    options!(self => socket2::SockRef::from(self); linger);
 }
 
 impl AsRef<TcpStream> for TcpStream {

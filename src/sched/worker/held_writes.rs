@@ -56,16 +56,19 @@ fn hold(g0: &G0, cork: &Arc<Cork>) {
     if !g0.held_writes.is_listed.replace(true) {
         list_for_exit(&g0.vitals);
     }
-    if !cork.insert() {
-        return cork.record(Run::Late);
-    }
-    if g0.vitals.cork.put(cork.clone(), has_p).is_err() {
-        return cork.pull();
+    let will_be_found = || has_p() && !IS_EXITING.load(Relaxed);
+    if !cork.insert(|| g0.vitals.cork.put(cork.clone(), will_be_found).is_ok()) {
+        g0.vitals.cork.take();
+        return cork.record(Run::Wasted);
     }
     let now = g0.sched.clock.nanos();
     g0.held_writes.held.set(Some((cork.clone(), now)));
     g0.has_chores.set(true);
 }
+
+/// Set before an exit looks for corks, and read under the lock that it takes for each. So the exit
+/// finds a cork, or the M finds this.
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Has the M's cork pulled if any thread exits the process, as one may that a poll has told of its
 /// last writes. With unread input the kernel resets the connection, and drops what it has not sent.
@@ -74,6 +77,7 @@ fn list_for_exit(vitals: &Arc<Vitals>) {
     static MS: PerProcess<Mutex<Vec<Weak<Vitals>>>> = PerProcess::new();
     static IS_HOOKED: AtomicBool = AtomicBool::new(false);
     extern "C" fn pull_all() {
+        IS_EXITING.store(true, Relaxed);
         let ms = lock(MS.get());
         let corks = ms.iter().filter_map(|m| m.upgrade()?.cork.get());
         corks.for_each(|cork| cork.pull());
@@ -106,7 +110,7 @@ fn push(g0: &G0, cork: Arc<Cork>, began: Nanos) {
     if g0.sched.clock.nanos().saturating_sub(began) > Nanos::from(writes) * SEGMENT {
         cork.record(Run::Late);
     } else if writes == 1 {
-        cork.record(Run::Lone);
+        cork.record(Run::Wasted);
     }
     // In this order, an exit that finds no cork comes after the push.
     cork.pull();

@@ -8,23 +8,35 @@ use std::ptr;
 
 pub(crate) const IS_SUPPORTED: bool = true;
 
-/// The first byte of a `tcp_info` is the state.
-const ESTABLISHED: c_int = c_int::from_ne_bytes([1, 0, 0, 0]);
-
-/// Reads the first `length` bytes of an option.
-fn get(socket: c_int, option: c_int, mut length: libc::socklen_t) -> Option<c_int> {
-    assert!(length as usize <= size_of::<c_int>());
-    let mut value: c_int = 0;
+/// Is an option off? `SO_LINGER` has its switch in the first `int` too.
+fn is_off(socket: c_int, level: c_int, option: c_int) -> bool {
+    let (mut value, mut length): (c_int, libc::socklen_t) = (0, 4);
     let place = (&raw mut value).cast();
     // SAFETY: `place` is valid for `length` bytes.
-    let status = unsafe { libc::getsockopt(socket, libc::IPPROTO_TCP, option, place, &mut length) };
-    (status == 0).then_some(value)
+    let status = unsafe { libc::getsockopt(socket, level, option, place, &mut length) };
+    status == 0 && value == 0
 }
 
-/// False if the program has corked the socket itself, or if either side has closed: a write to a
-/// peer that has gone has to fail as soon as it would otherwise.
+/// No input is unread, and the peer has not closed.
+fn is_quiet(socket: c_int) -> bool {
+    let mut question = libc::pollfd {
+        fd: socket,
+        events: libc::POLLIN | libc::POLLPRI | libc::POLLRDHUP,
+        revents: 0,
+    };
+    // SAFETY: the call is given one `pollfd`.
+    unsafe { libc::poll(&mut question, 1, 0) == 0 }
+}
+
+/// False if the program has corked the socket itself, or if the peer has closed, since a write then
+/// has to fail as soon as it would otherwise.
+///
+/// Also false with unread input or `SO_LINGER`: if the process died, the kernel would reset the
+/// connection and drop what is held. Without those it sends that first.
 pub(crate) fn suits(socket: c_int) -> bool {
-    get(socket, libc::TCP_CORK, 4) == Some(0) && get(socket, libc::TCP_INFO, 1) == Some(ESTABLISHED)
+    is_quiet(socket)
+        && is_off(socket, libc::SOL_SOCKET, libc::SO_LINGER)
+        && is_off(socket, libc::IPPROTO_TCP, libc::TCP_CORK)
 }
 
 /// Returns whether that has worked. To clear it sends what was held, and leaves `TCP_NODELAY` alone.

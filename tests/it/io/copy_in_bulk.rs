@@ -1,12 +1,14 @@
 //! The growing buffer of a copy: who gets large writes, and when the buffer goes back.
 
+use std::future::poll_fn;
 use std::io::{self, Seek, Write};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use gmp::fs::File;
 use gmp::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use gmp::net::UnixStream;
+use gmp::task::coop;
 
 use crate::support::on_each_runtime;
 
@@ -193,6 +195,61 @@ fn bursts_of_any_size_pass_through_a_relay_unchanged() {
         }
         client.shutdown().await?;
         assert!(received.await == bytes);
+        Ok(())
+    });
+}
+
+/// A writer that is always ready, but for the budget, of which each write takes so many units.
+struct Costly(usize, Vec<u8>);
+
+impl AsyncWrite for Costly {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        for _ in 0..self.0 {
+            ready!(coop::poll_proceed(cx)).made_progress();
+        }
+        Pin::new(&mut self.1).poll_write(cx, buf)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Drops `copy` when it has been pending so many times.
+async fn cancel_after(mut polls: usize, copy: impl Future<Output = io::Result<u64>>) {
+    let mut copy = pin!(copy);
+    poll_fn(|cx| {
+        polls -= 1;
+        match copy.as_mut().poll(cx) {
+            Poll::Pending if polls > 0 => Poll::Pending,
+            _ => Poll::Ready(()),
+        }
+    })
+    .await;
+}
+
+/// On tokio each read of a file yields, so the write that follows it has a whole budget.
+#[test]
+fn a_cancelled_copy_of_a_file_into_a_writer_that_is_always_ready_loses_nothing() {
+    on_each_runtime(async || {
+        let bytes = noise();
+        for (units, polls) in [0, 1, 5, 100]
+            .into_iter()
+            .flat_map(|it| [(it, 3), (it, 5), (it, 6)])
+        {
+            let (mut file, mut writer) = (file_of(&bytes)?, Costly(units, Vec::new()));
+            cancel_after(polls, gmp::io::copy(&mut file, &mut writer)).await;
+            file.read_to_end(&mut writer.1).await?;
+            assert!(writer.1 == bytes, "{units} units, {polls} polls");
+        }
         Ok(())
     });
 }

@@ -3,17 +3,17 @@
 //! The kernel never clears the option, so these tests read it and time nothing.
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Barrier;
 use std::time::Duration;
-use std::{hint, net, process, thread};
+use std::{env, hint, net, process, thread};
 
 use gmp::io::{AsyncReadExt, AsyncWriteExt};
 use gmp::net::{TcpStream, UdpSocket, UnixStream};
 use gmp::runtime::{Builder, Retake};
 use gmp::task::{block_in_place, yield_now};
 
-use crate::own_process::{in_forked_child, in_own_process};
-use crate::support::watchdog;
+use crate::support::{this_program, watchdog};
 
 fn is_corked(socket: RawFd) -> bool {
     let (mut value, mut length): (libc::c_int, libc::socklen_t) = (0, 4);
@@ -181,7 +181,11 @@ fn a_reset_in_the_same_poll_loses_no_byte_on_whichever_thread_it_comes() {
         let closes: [fn(TcpStream); 2] = [drop, |it| thread::spawn(|| drop(it)).join().unwrap()];
         for close in closes {
             let (near, far) = held_pair().await;
-            near.stream.set_zero_linger().unwrap();
+            // Not through the stream, which would push.
+            // SAFETY: the stream keeps the socket open.
+            let socket = unsafe { BorrowedFd::borrow_raw(near.socket) };
+            let socket = socket2::SockRef::from(&socket);
+            socket.set_linger(Some(Duration::ZERO)).unwrap();
             close(near.stream);
             assert_gets(&far, near.written);
         }
@@ -196,18 +200,109 @@ fn a_socket_leaves_its_runtime_without_a_cork() {
     });
 }
 
+/// Has a copy of this program run the calling test's `exit` on a socket, and checks that it has
+/// left no cork in that.
+fn leaves_no_cork(exit: fn(net::TcpStream)) {
+    const MARK: &str = "GMP_TEST_INPUT_IS_A_SOCKET";
+    if env::var_os(MARK).is_some() {
+        return exit(io::stdin().as_fd().try_clone_to_owned().unwrap().into());
+    }
+    let (near, _far) = std_pair();
+    let child = this_program()
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(MARK, "1")
+        .stdin(OwnedFd::from(near.try_clone().unwrap()))
+        .output();
+    assert_eq!(child.unwrap().status.code(), Some(EXITED));
+    assert!(!is_corked(near.as_raw_fd()));
+}
+
+const EXITED: i32 = 7;
+
 #[test]
 fn an_exit_on_another_thread_pushes_first() {
-    in_own_process(|| {
-        let (near, _far) = std_pair();
-        let copy = near.try_clone().unwrap();
-        in_forked_child(|| {
-            in_task(async {
-                let _near = Writer::new(near).held().await;
-                thread::spawn(|| process::exit(0)).join().unwrap();
-            });
+    leaves_no_cork(|near| {
+        in_task(async {
+            let _near = Writer::new(near).held().await;
+            thread::spawn(|| process::exit(EXITED)).join().unwrap();
         });
-        assert!(!is_corked(copy.as_raw_fd()));
+    });
+}
+
+#[test]
+fn nothing_is_held_once_an_exit_has_begun() {
+    static STEP: Barrier = Barrier::new(2);
+    /// Handlers run last in, first out, so this one follows gmp's.
+    extern "C" fn let_the_task_write() {
+        STEP.wait();
+        STEP.wait();
+    }
+    leaves_no_cork(|near| {
+        // SAFETY: the handler is a function of this program.
+        unsafe { libc::atexit(let_the_task_write) };
+        in_task(async {
+            let mut near = Writer::new(near).held().await;
+            let exit = thread::spawn(|| process::exit(EXITED));
+            block_in_place(|| STEP.wait());
+            for _ in 0..1000 {
+                if near.run().await {
+                    process::abort();
+                }
+            }
+            STEP.wait();
+            exit.join().unwrap();
+        });
+    });
+}
+
+/// Closes the socket as the death of its process does, with no chance for gmp to act.
+fn close_as_a_kill_would(socket: RawFd) {
+    let null = std::fs::File::open("/dev/null").unwrap();
+    // SAFETY: the number stays open, for the stream that owns it.
+    assert_eq!(unsafe { libc::dup2(null.as_raw_fd(), socket) }, socket);
+}
+
+#[test]
+fn a_kill_loses_no_run_that_began_with_unread_input() {
+    in_task(async {
+        // On a busy machine a late push keeps some sockets from holding anyway.
+        for _ in 0..20 {
+            let (mut near, mut far) = held_pair().await;
+            far.write_all(b"unread").unwrap();
+            near.stream.readable().await.unwrap();
+            near.run().await;
+            close_as_a_kill_would(near.socket);
+            assert_gets(&far, near.written);
+        }
+    });
+}
+
+#[test]
+fn a_kill_loses_no_run_of_a_socket_that_does_not_linger() {
+    in_task(async {
+        for goes_on_writing in [false, true].repeat(10) {
+            let (mut near, far) = held_pair().await;
+            near.stream.set_zero_linger().unwrap();
+            if goes_on_writing {
+                near.run().await;
+            }
+            close_as_a_kill_would(near.socket);
+            assert_gets(&far, near.written);
+        }
+    });
+}
+
+#[test]
+fn runs_are_held_again_once_the_input_has_been_read() {
+    in_task(async {
+        let (mut near, mut far) = held_pair().await;
+        far.write_all(b"?").unwrap();
+        near.stream.readable().await.unwrap();
+        for _ in 0..300 {
+            assert!(!near.run().await);
+        }
+        near.stream.read_u8().await.unwrap();
+        near.held().await;
     });
 }
 

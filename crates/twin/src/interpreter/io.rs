@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Result, SeekFrom};
 use std::pin::Pin;
 use std::sync::OnceLock;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::api::fs;
 use super::api::io::{
@@ -132,6 +132,7 @@ async fn file_call(op: File, scope: Scope, step: &'static Step) -> Outcome {
         File::SetLen => show_io(file.set_len(step.amount.into()).await),
         File::Scan => show_io(scan(scope, step).await),
         File::Relay => show_io(relay(scope, step).await),
+        File::CancelCopy => show_io(cancel_copy(scope, step).await),
         File::Pipeline => show_io(pipeline(step).await),
         File::Metadata => {
             // On tokio alone, `metadata` can overtake a write.
@@ -171,6 +172,22 @@ async fn relay(scope: Scope, step: &Step) -> Result<String> {
     Ok(digest(&frames.0))
 }
 
+/// Drops the copy of a file after some polls, and tells whether that has lost more than tokio's
+/// buffer holds. Only the budget refuses a write.
+async fn cancel_copy(scope: Scope, step: &Step) -> Result<bool> {
+    const LENGTH: u32 = 600_000;
+    let (mut file, mut frames) = (noise(scope, LENGTH)?, Frames(Vec::new()));
+    let (mut copy, mut polls) = (Box::pin(io::copy(&mut file, &mut frames)), 0..step.amount);
+    let poll = |cx: &mut Context| match polls.next() {
+        Some(_) => copy.as_mut().poll(cx).map_ok(drop),
+        None => Poll::Ready(Ok(())),
+    };
+    std::future::poll_fn(poll).await?;
+    drop(copy);
+    file.read_to_end(&mut frames.0).await?;
+    Ok(LENGTH as usize - frames.0.len() > 8192)
+}
+
 /// Writes rounds of small frames to a TCP socket. After one the poll blocks until they have
 /// arrived, and after the last it closes the socket.
 async fn pipeline(step: &Step) -> Result<String> {
@@ -199,7 +216,11 @@ async fn pipeline(step: &Step) -> Result<String> {
 struct Frames(Vec<u8>);
 
 impl AsyncWrite for Frames {
-    fn poll_write(mut self: Pin<&mut Self>, _: &mut Context, frame: &[u8]) -> Poll<Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, frame: &[u8]) -> Poll<Result<usize>> {
+        // As a stack of wrappers may.
+        for _ in 0..8 {
+            ready!(super::api::task::coop::poll_proceed(cx)).made_progress();
+        }
         if frame.len() > 8192 {
             return Poll::Ready(Err(std::io::ErrorKind::InvalidInput.into()));
         }
