@@ -4,14 +4,20 @@ use std::fs;
 use std::io::ErrorKind;
 use std::task::{Context, Poll, ready};
 
+use crate::coop;
 use crate::io::ReadBuf;
 use crate::io::offload::Incoming;
+use crate::sched::{self, Mode};
 use crate::sys::cached_read;
-use crate::{coop, sched};
 
 /// On tokio every read yields, so a loop of reads lets other tasks run, and what follows a read has
-/// a full budget. Here a read yields once its poll has spent this much of the budget.
-const FRESH_POLL: u8 = 4;
+/// a full budget. Here a read yields once its poll has spent this much of the budget. A server that
+/// streams a file sends all that it has read by then in one write.
+const FRESH_POLL: u8 = 8;
+
+/// The same where the tasks behind a long poll cannot move to another thread. They wait for one
+/// read and what is done with its bytes, as on tokio.
+const FRESH_PINNED_POLL: u8 = 1;
 
 /// It also does once so many bytes have been read since the last yield.
 const LONGEST_RUN: usize = 256 * 1024;
@@ -29,7 +35,13 @@ pub(super) struct Cached {
 impl Cached {
     /// Finds out whether the file can be read in this way. It blocks.
     pub(super) fn examine(&mut self, file: &fs::File) {
-        self.suits.get_or_insert_with(|| cached_read::suits(file));
+        let suits = || cached_read::suits(file) && !cached_read::is_direct(file);
+        self.suits.get_or_insert_with(suits);
+    }
+
+    /// The same for a file that was just opened with no flags.
+    pub(super) fn examine_plain(&mut self, file: &fs::File) {
+        self.suits = Some(cached_read::suits(file));
     }
 
     /// For a file whose position is shared. The kernel locks that while either side reads.
@@ -52,7 +64,11 @@ impl Cached {
         let Some(spent) = coop::spent().filter(|_| self.suits == Some(true)) else {
             return Poll::Ready(false);
         };
-        if (spent >= FRESH_POLL || self.run >= LONGEST_RUN) && !self.has_yielded {
+        let fresh = match sched::mode() {
+            Mode::Pinned => FRESH_PINNED_POLL,
+            _ => FRESH_POLL,
+        };
+        if (spent >= fresh || self.run >= LONGEST_RUN) && !self.has_yielded {
             (self.run, self.has_yielded) = (0, true);
             sched::wake_after_others(cx.waker());
             return Poll::Pending;

@@ -90,7 +90,7 @@ impl File {
     /// A file that is ready for cached reads from the first. It blocks.
     fn examined(std: fs::File) -> File {
         let file = File::from_std(std);
-        file.idle_cursor().cached.examine(&file.std);
+        file.idle_cursor().cached.examine_plain(&file.std);
         file
     }
 

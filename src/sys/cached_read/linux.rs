@@ -11,16 +11,19 @@ use libc::c_long;
 
 const RWF_NOWAIT: c_long = 8;
 
-/// May [`read`] be tried on this file? It blocks.
+/// May [`read`] be tried on this file, unless it [`is_direct`]? It blocks.
 ///
-/// A short read of anything but a regular file cannot be continued, and with `O_DIRECT` the kernel
-/// waits for the disk whatever it is told.
+/// A short read of anything but a regular file cannot be continued.
 pub(crate) fn suits(file: &File) -> bool {
     // Linux 5.9 and 5.10 may report the end of the file in place of `WouldBlock`.
     static IS_SOUND: LazyLock<bool> = LazyLock::new(|| kernel_version() >= Some((5, 11)));
+    *IS_SOUND && file.metadata().is_ok_and(|it| it.is_file())
+}
+
+/// With `O_DIRECT` the kernel waits for the disk, whatever it is told.
+pub(crate) fn is_direct(file: &File) -> bool {
     // SAFETY: the call takes no pointer. Its -1 has every flag set.
-    let flags = || unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) };
-    *IS_SOUND && flags() & libc::O_DIRECT == 0 && file.metadata().is_ok_and(|it| it.is_file())
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) & libc::O_DIRECT != 0 }
 }
 
 /// Reads at the file's position, and initialises as many bytes of `room` as it returns.

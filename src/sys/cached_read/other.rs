@@ -8,6 +8,10 @@ pub(crate) fn suits(_file: &File) -> bool {
     false
 }
 
+pub(crate) fn is_direct(_file: &File) -> bool {
+    false
+}
+
 pub(crate) fn read(_file: &File, _room: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -10,6 +10,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use gmp::fs::File;
 use gmp::io::{AsyncReadExt, AsyncWriteExt};
+use gmp::runtime::Builder;
 use gmp::task::{coop, yield_now};
 
 use super::in_temp_dir;
@@ -25,12 +26,13 @@ fn write_noise(path: &Path, length: usize) -> io::Result<Vec<u8>> {
 }
 
 fn with_cached_file(test: impl AsyncFnOnce(File) -> io::Result<()> + Send + 'static) {
-    with_cached_file_of(1000, test);
+    with_cached_file_of(Builder::new_current_thread, 1000, test);
 }
 
-/// Runs `test` on `current_thread`, with a file that is open and cached. It is left out where the
-/// file system cannot tell what is cached, as tmpfs and overlayfs cannot.
+/// Runs `test` with a file that is open and cached. It is left out where the file system cannot
+/// tell what is cached, as tmpfs and overlayfs cannot.
 fn with_cached_file_of(
+    builder: fn() -> Builder,
     length: usize,
     test: impl AsyncFnOnce(File) -> io::Result<()> + Send + 'static,
 ) {
@@ -45,8 +47,8 @@ fn with_cached_file_of(
     if unsafe { libc::preadv2(path.as_raw_fd(), &slice, 1, 0, libc::RWF_NOWAIT) } != 1 {
         return eprintln!("skipped: {}", io::Error::last_os_error());
     }
-    watchdog(|| {
-        let runtime = gmp::runtime::Builder::new_current_thread().build().unwrap();
+    watchdog(move || {
+        let runtime = builder().build().unwrap();
         runtime.block_on(async move { test(File::open(&path).await?).await })
     })
     .unwrap();
@@ -80,7 +82,7 @@ fn a_loop_of_reads_lets_the_root_and_other_tasks_run() {
             while !reader.is_finished() {
                 let before = reads.load(Relaxed);
                 yield_now().await;
-                assert!(reads.load(Relaxed) - before <= 32);
+                assert!(reads.load(Relaxed) - before <= 2);
             }
             assert_eq!(reads.load(Relaxed), 1000);
             Ok(())
@@ -89,8 +91,18 @@ fn a_loop_of_reads_lets_the_root_and_other_tasks_run() {
 }
 
 #[test]
+fn a_run_of_reads_is_short_where_tasks_can_move_too() {
+    with_cached_file_of(Builder::new_multi_thread, 1000, async |mut file| {
+        yield_now().await;
+        let ready = std::iter::from_fn(|| file.read_u8().now_or_never());
+        assert_eq!(ready.take(1000).count(), 8);
+        Ok(())
+    });
+}
+
+#[test]
 fn time_makes_no_cached_read_yield() {
-    with_cached_file(async |mut file| {
+    with_cached_file_of(Builder::new_multi_thread, 1000, async |mut file| {
         yield_now().await;
         for _ in 0..3 {
             assert!(file.read_u8().now_or_never().is_some());
@@ -102,7 +114,7 @@ fn time_makes_no_cached_read_yield() {
 
 #[test]
 fn a_large_read_is_followed_by_a_yield() {
-    with_cached_file_of(1 << 20, async |mut file| {
+    with_cached_file_of(Builder::new_multi_thread, 1 << 20, async |mut file| {
         let mut piece = vec![0; 1 << 19];
         yield_now().await;
         file.read_exact(&mut piece).await?;

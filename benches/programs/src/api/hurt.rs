@@ -19,7 +19,8 @@ use crate::task::compute;
 crate::rows! {
     "hurt/p99-request-on-full-cores" in Task = 1.0, Main = 1.0 => request_on_full_cores;
     "hurt/p99-turn-beside-bulk-copy" in One = 0.5 => turn_beside_copy;
-    "hurt/p99-turn-beside-file-reader" in One = 0.5 => turn_beside_reader;
+    "hurt/p99-turn-beside-file-reader" in One = 0.5 => |laps| turn_beside_readers(laps, 1);
+    "hurt/p99-turn-beside-file-readers" in Task = 0.5 => |laps| turn_beside_readers(laps, workers());
     "hurt/copy-messages-of-8k" in Task = 0.9 => messages_of_8k;
     "hurt/files-on-full-cores" in One = 0.9 => files_on_full_cores;
     "hurt/echo-beside-long-closure" in One = 0.9 => echo_beside_closure;
@@ -100,18 +101,21 @@ async fn turn_beside_copy(laps: Laps) {
 }
 
 /// On tokio each read of a file lets the other tasks run.
-async fn turn_beside_reader(laps: Laps) {
+async fn turn_beside_readers(laps: Laps, readers: usize) {
     let path = file_of(MIB);
-    let mut file = File::open(&path).await.unwrap();
-    tokio::spawn(async move {
-        let mut piece = [0; KIB];
-        loop {
-            if file.read(&mut piece).await.unwrap() == 0 {
-                file.rewind().await.unwrap();
+    for _ in 0..readers {
+        let mut file = File::open(&path).await.unwrap();
+        tokio::spawn(async move {
+            let mut piece = [0; KIB];
+            // The runtime's shutdown fails a call.
+            while let Ok(read) = file.read(&mut piece).await {
+                if read == 0 && file.rewind().await.is_err() {
+                    return;
+                }
+                compute(100);
             }
-            compute(100);
-        }
-    });
+        });
+    }
     delays(laps, async || tokio::spawn(yield_now()).await.unwrap()).await;
 }
 
@@ -185,8 +189,8 @@ async fn delay_of_writes(laps: Laps) {
     P99.get_or_init(|| delays[delays.len() * 99 / 100] as f64);
 }
 
-/// The one request in five that is written in two parts has the next three held for nothing, and
-/// is not held itself.
+/// The one request in five that is written in two parts has the next one held for nothing, and is
+/// not held itself.
 async fn lone_writes(laps: Laps) {
     let (mut near, mut far) = tcp_pair().await;
     tokio::spawn(async move {
