@@ -11,26 +11,31 @@ use super::{AsyncBufRead, AsyncRead, AsyncSeek, AsyncWrite, ReadBuf};
 macro_rules! through_pointer {
     ($pointer:ty, [$($generics:tt)*], $target:ty, $pin:path) => {
         impl<$($generics)*> AsyncRead for $pointer where $target: AsyncRead {
+            #[inline]
             fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
                 $pin(self).poll_read(cx, buf)
             }
         }
 
         impl<$($generics)*> AsyncBufRead for $pointer where $target: AsyncBufRead {
+            #[inline]
             fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
                 $pin(self).poll_fill_buf(cx)
             }
 
+            #[inline]
             fn consume(self: Pin<&mut Self>, amt: usize) {
                 $pin(self).consume(amt);
             }
         }
 
         impl<$($generics)*> AsyncWrite for $pointer where $target: AsyncWrite {
+            #[inline]
             fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
                 $pin(self).poll_write(cx, buf)
             }
 
+            #[inline]
             fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
                 $pin(self).poll_flush(cx)
             }
@@ -72,10 +77,12 @@ through_pointer!(Pin<P>, [P: DerefMut], P::Target, Pin::as_deref_mut);
 macro_rules! write_to_memory {
     ($($memory:ty),*) => {$(
         impl AsyncWrite for $memory {
+            #[inline]
             fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
                 Poll::Ready(Write::write(self.get_mut(), buf))
             }
 
+            #[inline]
             fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
                 Poll::Ready(Ok(()))
             }
@@ -107,6 +114,7 @@ write_to_memory!(
 macro_rules! read_from_memory {
     ($memory:ty, [$($generics:tt)*]) => {
         impl<$($generics)*> AsyncRead for $memory {
+            #[inline]
             fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
                 let memory: &mut Self = self.get_mut();
                 let copied: usize = buf.put_prefix(BufRead::fill_buf(memory)?);
@@ -116,10 +124,12 @@ macro_rules! read_from_memory {
         }
 
         impl<$($generics)*> AsyncBufRead for $memory {
+            #[inline]
             fn poll_fill_buf(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
                 Poll::Ready(BufRead::fill_buf(self.get_mut()))
             }
 
+            #[inline]
             fn consume(self: Pin<&mut Self>, amt: usize) {
                 BufRead::consume(self.get_mut(), amt);
             }

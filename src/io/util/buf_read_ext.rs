@@ -117,7 +117,11 @@ pub(super) fn poll_until<R: AsyncBufRead + ?Sized>(
         };
         let found = memchr::memchr(delimiter, window);
         let used = found.map_or(window.len(), |index| index + 1);
-        bytes.extend_from_slice(&window[..used]);
+        match bytes.capacity() {
+            // Cheaper than to grow an empty vector, as each line of `lines` would.
+            0 => *bytes = window[..used].to_vec(),
+            _ => bytes.extend_from_slice(&window[..used]),
+        }
         reader.as_mut().consume(used);
         if used == 0 || found.is_some() {
             return Poll::Ready(Ok(()));

@@ -119,6 +119,7 @@ impl<'a, R: AsyncRead + Unpin + ?Sized> ReadAhead<'a, R> {
         Ok(())
     }
 
+    #[inline]
     fn poll_append(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.ended {
             return Poll::Ready(Ok(()));
@@ -142,6 +143,7 @@ impl<'a, R: AsyncRead + Unpin + ?Sized> ReadAhead<'a, R> {
     }
 
     /// Picks the buffer for the next read, once all of the last one is written.
+    #[inline]
     fn start_over(&mut self) {
         if self.large.is_some() {
             // A poll then takes no longer than with the small buffer.
@@ -171,6 +173,7 @@ fn waits_for_peer(moved: Moved) -> bool {
 }
 
 impl<R: AsyncRead + Unpin + ?Sized> Feed for ReadAhead<'_, R> {
+    #[inline]
     fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Window<'_>>> {
         if self.window.is_empty() {
             self.start_over();

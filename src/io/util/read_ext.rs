@@ -200,6 +200,7 @@ pub struct ReadExact<'a> {
 impl<R: AsyncRead + ?Sized> Operation<R> for ReadExact<'_> {
     type Output = usize;
 
+    #[inline]
     fn poll(&mut self, reader: Pin<&mut R>, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         poll_fill(reader, cx, self.buf, &mut self.done)
     }

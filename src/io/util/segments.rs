@@ -61,6 +61,7 @@ impl<R: AsyncBufRead> Split<R> {
     }
 
     /// `trim` gives a segment without its ending, if it has one.
+    #[inline]
     fn poll_trimmed(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -106,6 +107,7 @@ impl<R: AsyncBufRead> Lines<R> {
     }
 
     /// [`next_line`](Self::next_line), for a hand-written `poll`.
+    #[inline]
     pub fn poll_next_line(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::mem;
 
 /// Where to gather the bytes for `text`: in its own allocation, if that holds nothing.
+#[inline]
 pub(super) fn scratch_for(text: &mut String) -> Vec<u8> {
     if text.is_empty() {
         mem::take(text).into_bytes()

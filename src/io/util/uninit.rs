@@ -14,6 +14,7 @@ use bytes::buf::UninitSlice;
 use crate::io::{AsyncRead, ReadBuf};
 
 /// Reads into the empty `buf`. However this returns, `buf` still describes the same memory.
+#[inline]
 fn lend<R: AsyncRead + ?Sized>(
     reader: Pin<&mut R>,
     cx: &mut Context<'_>,
@@ -29,6 +30,7 @@ fn lend<R: AsyncRead + ?Sized>(
 }
 
 /// Appends at most `limit` bytes to `buf`, and tells how many.
+#[inline]
 pub(super) fn read_at_most<R: AsyncRead + ?Sized>(
     reader: Pin<&mut R>,
     cx: &mut Context<'_>,
@@ -74,6 +76,7 @@ enum Storage<'a> {
 }
 
 impl Storage<'_> {
+    #[inline]
     fn get(&mut self) -> &mut Vec<u8> {
         match self {
             Storage::Borrowed(bytes) => bytes,
@@ -98,23 +101,27 @@ impl<'a> Appender<'a> {
     }
 
     /// The vector's length and capacity.
+    #[inline]
     pub(super) fn size(&mut self) -> (usize, usize) {
         let bytes: &Vec<u8> = self.bytes.get();
         (bytes.len(), bytes.capacity())
     }
 
     /// Where the spare capacity begins.
+    #[inline]
     pub(super) fn end(&mut self) -> *const u8 {
         self.bytes.get().as_ptr_range().end
     }
 
     /// The vector itself. Its spare capacity counts as uninitialized from here on.
+    #[inline]
     pub(super) fn edit(&mut self) -> &mut Vec<u8> {
         self.initialized = 0;
         self.bytes.get()
     }
 
     /// Reads into the spare capacity, and tells by how much the vector grew.
+    #[inline]
     pub(super) fn read_from<R: AsyncRead + ?Sized>(
         &mut self,
         reader: Pin<&mut R>,
