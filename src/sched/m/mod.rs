@@ -11,6 +11,7 @@ pub(crate) mod template;
 pub(crate) mod wait;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use self::idle::{Indexed, Sleeper};
@@ -53,6 +54,8 @@ pub(crate) enum Arrival {
 #[derive(Default)]
 pub(crate) struct M {
     mailbox: Mutex<Option<Job>>,
+    /// Whether that is full, for a thread that spins and must not take the lock.
+    may_have_job: AtomicBool,
     pub(crate) parker: Parker,
     pub(crate) vitals: Arc<Vitals>,
     pub(crate) shutdown_hold: ShutdownHold,
@@ -60,7 +63,14 @@ pub(crate) struct M {
 
 impl M {
     pub(crate) fn take_job(&self) -> Option<Job> {
-        self.mailbox.lock().take()
+        let mut mailbox = self.mailbox.lock();
+        self.may_have_job.store(false, Relaxed);
+        mailbox.take()
+    }
+
+    /// A hint, which orders nothing.
+    pub(crate) fn may_have_job(&self) -> bool {
+        self.may_have_job.load(Relaxed)
     }
 
     pub(crate) fn has_job(&self) -> bool {
@@ -128,6 +138,7 @@ impl<'a> Recruit<'a> {
 
     pub(crate) fn send(self, job: Job) {
         *self.m.mailbox.lock() = Some(job);
+        self.m.may_have_job.store(true, Relaxed);
         if let Some(netpoller) = self.sleeps_in {
             netpoller.interrupt();
         }

@@ -142,7 +142,7 @@ fn serve(sched: &Arc<Sched>, thread: Arc<M>) {
                 let retire = || sched.closures.retire(&thread);
                 // A task that makes one short call after another then needs no wake for the next.
                 spin_then_sleep(
-                    || thread.has_job(),
+                    || thread.may_have_job(),
                     || thread.wait_or_retire(sched.config.keep_alive, retire),
                 )
             }
