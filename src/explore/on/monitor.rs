@@ -152,11 +152,9 @@ impl Monitor {
         idle.pause = LONGEST_PAUSE.min(idle.pause * 2);
         idle.sleepers = sleepers;
         self.idle = Some(idle);
-        if state.is_at_rest() {
-            drop(state);
-            explorer.fire_events();
-        } else if can_end {
-            explorer.fire_events_aside(&mut state);
+        drop(state);
+        if explorer.has_due_events() {
+            explorer.fire_events_aside(&mut explorer.lock());
         }
     }
 

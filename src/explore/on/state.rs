@@ -32,6 +32,9 @@ pub(crate) trait Events: Send + Sync {
     /// Wakes what is due or ready.
     fn fire(&self);
 
+    /// May `fire` find anything to do? This runs none of the program's wakers.
+    fn is_due(&self) -> bool;
+
     /// Moves a paused clock to its next timer, if the runtime has nothing else to do.
     fn skip_ahead(&self) -> bool;
 
@@ -316,11 +319,6 @@ impl State {
             Reason::Wait(deadline, is_over) => Status::Waiting(deadline, is_over),
             Reason::Idle => Status::Idle,
         };
-    }
-
-    /// Is every player idle, or waiting for a wake?
-    pub(super) fn is_at_rest(&self) -> bool {
-        (self.players.iter()).all(|it| matches!(it.status, Status::Idle | Status::Waiting(..)))
     }
 
     /// The earliest time at which a player's wait ends.

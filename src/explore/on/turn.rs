@@ -16,6 +16,7 @@ use super::settings::Settings;
 use super::state::{Job, Next, Player, Pool, Reason, State, Status};
 use crate::first_panic::contain;
 use crate::observe::print_line;
+use crate::on_drop::OnDrop;
 use crate::primitive::lock;
 use crate::random::Seeded;
 use crate::sys::ThreadProbe;
@@ -214,16 +215,12 @@ impl Explorer {
     /// Runs `call`, during which the calling job does not count against its pool's limit.
     #[cfg_attr(not(feature = "rt-multi-thread"), allow(dead_code))]
     pub(crate) fn step_aside<R>(&'static self, pool: &Pool, call: impl FnOnce() -> R) -> R {
-        struct StepBack<'a>(&'a Pool);
-        impl Drop for StepBack<'_> {
-            fn drop(&mut self) {
-                self.0.begun.fetch_add(1, Relaxed);
-                self.0.aside.fetch_sub(1, Relaxed);
-            }
-        }
         pool.begun.fetch_sub(1, Relaxed);
         pool.aside.fetch_add(1, Relaxed);
-        let _on_the_way_out = StepBack(pool);
+        let _step_back = OnDrop(|| {
+            pool.begun.fetch_add(1, Relaxed);
+            pool.aside.fetch_sub(1, Relaxed);
+        });
         super::point();
         call()
     }
@@ -250,8 +247,17 @@ impl Explorer {
         }
     }
 
-    /// Fires the timers and polls the sockets. Their wakers are the program's code, and may block.
-    pub(super) fn fire_events(&'static self) {
+    /// Would a firing be worth its thread?
+    pub(super) fn has_due_events(&'static self) -> bool {
+        let events = self.lock().events.clone();
+        let _muted = Muted::new();
+        self.note_firing();
+        events.into_iter().any(|it| it.is_due() || it.is_over())
+    }
+
+    /// Fires the timers and polls the sockets. Their wakers are the program's code, and may need
+    /// any lock. So this is only for a thread that holds none, and that no other waits for.
+    fn fire_events(&'static self) {
         let mut events = self.lock().events.clone();
         let _muted = Muted::new();
         self.note_firing();
@@ -263,8 +269,8 @@ impl Explorer {
         }
     }
 
-    /// The same on a new, loose thread. A waker may need a lock that a poll holds, so it would
-    /// deadlock in the middle of that poll, or on the monitor, which has to resume that poll.
+    /// The same on a new, loose thread. A player may hold a lock wherever it pauses or waits, and
+    /// only the monitor may be left to resume it.
     pub(super) fn fire_events_aside(&'static self, state: &mut Locked) {
         let seat = Seat::new(self, None);
         state.add_player(seat, Status::Loose { computes: false });
@@ -432,13 +438,18 @@ impl Seat {
             Reason::Point(object) => Some((object, place)),
             _ => None,
         };
-        if point.is_none() {
-            explorer.fire_events();
-        }
+        let fires_aside = match reason {
+            // A poll that never ends would otherwise keep the timers from firing.
+            Reason::Point(_) => explorer.note_firing(),
+            Reason::Yield | Reason::Wait(..) => explorer.has_due_events(),
+            Reason::Idle => {
+                explorer.fire_events();
+                false
+            }
+        };
         let mut state = explorer.lock();
         let _not_by_unwinding = AbortOnPanic::new();
-        // A poll that never ends would otherwise keep the timers from firing.
-        if point.is_some() && explorer.note_firing() {
+        if fires_aside {
             explorer.fire_events_aside(&mut state);
         }
         if state.has_turn(self) {

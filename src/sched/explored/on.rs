@@ -21,6 +21,7 @@ use std::{io, mem};
 use crate::explore::{self, Events, Explorer, Job, Kind, Pool, Serve};
 use crate::netpoll::Batch;
 use crate::observe::{Scope, Work};
+use crate::on_drop::OnDrop;
 use crate::primitive::lock;
 use crate::sched::config::{Config, Flavor};
 use crate::sched::g::G;
@@ -138,14 +139,9 @@ pub(crate) fn intercept(g: G, after_own_poll: bool) -> Option<G> {
 /// Runs the call of a `block_in_place`, while another poll may have this one's worker.
 #[cfg_attr(not(feature = "rt-multi-thread"), allow(dead_code))]
 pub(crate) fn block_in_place<R>(call: impl FnOnce() -> R) -> R {
-    struct Restore(Option<&'static (Arc<Pool>, usize)>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            POLLS_FOR.set(self.0);
-        }
-    }
-    let taken = Restore(POLLS_FOR.take());
-    match explore::explorer().zip(taken.0) {
+    let taken = POLLS_FOR.take();
+    let _restore = OnDrop(|| POLLS_FOR.set(taken));
+    match explore::explorer().zip(taken) {
         Some((explorer, (workers, _))) => explorer.step_aside(workers, call),
         None => call(),
     }
@@ -164,15 +160,9 @@ impl Explored {
     }
 
     pub(crate) fn block_on<F: Future>(&self, mut future: Pin<&mut F>) -> F::Output {
-        struct Busy<'a>(&'a AtomicUsize);
-        impl Drop for Busy<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Relaxed);
-            }
-        }
         block_on(pin!(poll_fn(|cx| {
             self.busy_roots.fetch_add(1, Relaxed);
-            let _busy = Busy(&self.busy_roots);
+            let _busy = OnDrop(|| _ = self.busy_roots.fetch_sub(1, Relaxed));
             future.as_mut().poll(cx)
         })))
     }
@@ -286,9 +276,13 @@ impl Explored {
 
     /// The timers and the sockets shut down when no task is left to use them, other than those in
     /// `block_in_place`, which may be waiting for just that.
+    fn is_drained(&self, sched: &Sched) -> bool {
+        let are_all_aside = |workers: &Arc<Pool>| sched.alive() <= workers.jobs_aside();
+        self.is_closing.load(Relaxed) && self.workers.as_ref().is_some_and(are_all_aside)
+    }
+
     fn end_if_drained(&self, sched: &Arc<Sched>) {
-        let Some(workers) = &self.workers else { return };
-        if self.is_closing.load(Relaxed) && sched.alive() <= workers.jobs_aside() {
+        if let Some(workers) = self.workers.as_ref().filter(|_| self.is_drained(sched)) {
             sched.shut_down(|| {});
             self.explorer.close(workers);
         }
@@ -315,10 +309,15 @@ impl Explored {
     }
 }
 
-fn fire_timers(sched: &Sched) -> bool {
+fn has_due_timers(sched: &Sched) -> bool {
     sched.clock.note_look();
-    let (wheel, now) = (&sched.ps[0].wheel, sched.clock.nanos());
-    wheel.next_deadline() <= now && wheel.fire_due(now) > 0
+    sched.ps[0].wheel.next_deadline() <= sched.clock.nanos()
+}
+
+fn fire_timers(sched: &Sched) {
+    if has_due_timers(sched) {
+        sched.ps[0].wheel.fire_due(sched.clock.nanos());
+    }
 }
 
 impl Events for Explored {
@@ -334,6 +333,12 @@ impl Events for Explored {
         }
         fire_timers(&sched);
         self.end_if_drained(&sched);
+    }
+
+    fn is_due(&self) -> bool {
+        self.undriven().is_some_and(|sched| {
+            has_due_timers(&sched) || sched.netpoller().is_worth_a_look() || self.is_drained(&sched)
+        })
     }
 
     fn skip_ahead(&self) -> bool {

@@ -199,6 +199,19 @@ async fn a_timers_waker_may_need_the_lock_of_a_poll_that_runs() {
     .await;
 }
 
+#[gmp::test(flavor = "multi_thread")]
+async fn a_timers_waker_may_need_the_lock_of_a_closure_that_waits() {
+    let closure = task::spawn_blocking(|| {
+        let (shared, (sender, receiver)) = (Arc::new(LockingWaker::default()), oneshot::channel());
+        let (mut timer, waker) = (pin!(sleep(millis(1))), Waker::from(shared.clone()));
+        let _pending = timer.as_mut().poll(&mut Context::from_waker(&waker));
+        let _held = shared.0.lock();
+        thread::spawn(move || (thread::sleep(millis(10)), sender.send(())));
+        receiver.blocking_recv()
+    });
+    closure.await.unwrap().unwrap();
+}
+
 #[test]
 fn a_threads_hook_may_need_the_lock_of_a_paused_poll() {
     static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
