@@ -35,16 +35,6 @@ impl Wake for Background {
     }
 }
 
-/// For an owner whose thread has to end with it.
-#[derive(Default)]
-pub(super) struct StopOnDrop(pub(super) Background);
-
-impl Drop for StopOnDrop {
-    fn drop(&mut self) {
-        self.0.stop();
-    }
-}
-
 impl Background {
     pub(crate) fn spawn(
         name: &str,
@@ -89,10 +79,6 @@ impl Background {
     /// It cuts the thread's pause short.
     pub(crate) fn waker(&self) -> Waker {
         Waker::from(Arc::new(self.clone()))
-    }
-
-    pub(crate) fn is(&self, other: &Background) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(crate) fn stop(&self) {

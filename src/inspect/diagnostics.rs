@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::environment::{self, DEFAULT_STALL_THRESHOLD, warn_once};
-use super::timeline::{self, Output};
-use super::{Background, Finding, Stage, Stall, attach, stall_log, watcher};
+use super::{Background, Stage, Stall, attach, stall_log, timeline, watcher};
 use crate::first_panic::contain;
 use crate::observe::print_line;
 use crate::runtime::Handle;
@@ -47,41 +46,40 @@ impl Diagnostics {
 
     /// Fails only if the OS refuses a thread for stall reports or the scheduler's line.
     pub(crate) fn start(&mut self, settings: &Settings) -> io::Result<()> {
-        let keys = environment::debug_keys();
+        let (sched, keys) = (&self.sched, environment::debug_keys());
         if keys.torn {
             crate::torn::turn_on();
         }
         if let Some(callback) = settings.on_stall.clone() {
             let threshold = settings.stall_threshold.unwrap_or(DEFAULT_STALL_THRESHOLD);
-            let call = move |findings: Receiver<Finding>| {
-                for finding in findings.iter().filter(|it| it.stage != Stage::Ended) {
-                    contain(|| callback(&Stall(finding)));
+            let call = move |stalls: Receiver<Stall>| {
+                for stall in stalls.iter().filter(|it| it.stage != Stage::Ended) {
+                    contain(|| callback(&stall));
                 }
             };
-            let threads = watcher::with_reader(&self.sched, threshold, "gmp-on-stall", call)?;
-            self.threads.extend(threads);
+            let watcher = watcher::start(vec![sched.clone()], threshold, "gmp-on-stall", call)?;
+            self.threads.push(watcher);
         }
         if let Some(threshold) = keys.stalls {
-            let print = |findings| stall_log::print(&findings, print_line);
-            let threads = watcher::with_reader(&self.sched, threshold, "gmp-stall-log", print)?;
-            threads.iter().for_each(Background::finish_at_exit);
-            self.threads.extend(threads);
+            let print = |stalls| stall_log::print(&stalls, print_line);
+            let watcher = watcher::start(vec![sched.clone()], threshold, "gmp-stall-log", print)?;
+            watcher.finish_at_exit();
+            self.threads.push(watcher);
         }
         if let Some(period) = keys.schedtrace {
-            let sched = self.sched.clone();
+            let sched = sched.clone();
             let print = move |thread: &Background| print_schedtrace(&sched, period, thread);
             let thread = Background::spawn("gmp-schedtrace", print)?;
             self.threads.push(thread);
         }
-        let start = |output| timeline::start(&self.sched, || Ok(output));
-        if let Err(error) = environment::trace_output().and_then(|it| it.map(start).transpose()) {
+        if let Err(error) = environment::trace(|path| timeline::start(sched, path)) {
             warn_once!(
                 "{error}. The program runs without one; set GMP_TRACE to a file that it can write."
             );
         }
-        attach::offer(&self.sched);
+        attach::offer(sched);
         #[cfg(feature = "explore")]
-        super::explored::offer(&self.sched);
+        super::explored::offer(sched);
         Ok(())
     }
 
@@ -90,7 +88,7 @@ impl Diagnostics {
         self.threads.iter().for_each(Background::stop);
         let (began, limit) = (sys::now(), limit.unwrap_or(Duration::MAX));
         self.sched.observer.closed.store(true, Relaxed);
-        timeline::close(&self.sched, limit);
+        timeline::finish(&self.sched, limit);
         for thread in &self.threads {
             thread.wait(limit.min(PATIENCE).saturating_sub(began.elapsed()));
         }
@@ -163,7 +161,7 @@ impl Handle {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn start_trace(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        timeline::start(&self.sched, || Output::create(path.as_ref())).map(drop)
+        timeline::start(&self.sched, path.as_ref())
     }
 
     /// Ends the timeline, if one was started, and blocks until its file is complete.
@@ -173,7 +171,7 @@ impl Handle {
     #[track_caller]
     pub fn stop_trace(&self) -> io::Result<()> {
         sched::block_in_place(std::panic::Location::caller(), || {
-            timeline::stop(&self.sched, None)
+            timeline::stop(&self.sched)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `GMP_DEBUG`, `GMP_TRACE` and `GMP_ATTACH`. A mistake in one costs one warning, and nothing else.
+//! `GMP_DEBUG` and `GMP_TRACE`. A mistake in one costs one warning, and nothing else.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::timeline::Output;
 use crate::sys::variable;
 
 /// Prints a warning, but only the first time that this line of code has one.
@@ -64,42 +63,25 @@ fn parse(text: &str) -> (DebugKeys, Vec<String>) {
     (keys, mistakes)
 }
 
-/// A value that is not understood refuses, since whoever set it most likely meant to.
-#[allow(
-    dead_code,
-    reason = "only a build that takes stacks can be attached to"
-)]
-pub(super) fn allows_attaching() -> bool {
-    let value = variable("GMP_ATTACH").unwrap_or_default();
-    let allows = value.is_empty() || value == "1";
-    if !allows && value != "0" {
-        warn_once!(
-            "taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
-                 The valid values are 0 and 1."
-        );
-    }
-    allows
-}
-
-/// The file for a new runtime's timeline, if `GMP_TRACE` asks for one.
+/// Has `start` begin a new runtime's timeline, if `GMP_TRACE` asks for one.
 ///
 /// The process's first runtime gets the path itself, and later ones a number before the
 /// extension. A file that another process is writing, such as this one's parent, is passed over.
-pub(super) fn trace_output() -> io::Result<Option<Output>> {
+pub(super) fn trace(start: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     static TAKEN: AtomicU64 = AtomicU64::new(0);
     let path: PathBuf = variable("GMP_TRACE").unwrap_or_default().into();
     if path.as_os_str().is_empty() {
-        return Ok(None);
+        return Ok(());
     }
     loop {
-        let created = match TAKEN.fetch_add(1, Relaxed) + 1 {
-            1 => Output::create(&path),
+        let started = match TAKEN.fetch_add(1, Relaxed) + 1 {
+            1 => start(&path),
             // A device or a pipe has no siblings.
-            _ if path.metadata().is_ok_and(|found| !found.is_file()) => return Ok(None),
-            number => Output::create(&numbered(&path, number)),
+            _ if path.metadata().is_ok_and(|found| !found.is_file()) => return Ok(()),
+            number => start(&numbered(&path, number)),
         };
-        if !(created.as_ref()).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
-            return created.map(Some);
+        if !(started.as_ref()).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
+            return started;
         }
     }
 }

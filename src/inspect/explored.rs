@@ -18,13 +18,13 @@ pub(super) fn offer(sched: &Arc<Sched>) {
         let dump = Handle { sched }.dump();
         Some(sched::block_on(pin!(dump.into_future())).to_string())
     };
-    let site = |site| short_site(site).to_string();
+    let site = short_site;
     explorer.add_reporter(Box::new(dump), Namer { line, site });
 }
 
 /// The innermost line outside gmp and std. If that is a dependency's, the program's own follows.
 fn line(addresses: Arc<[usize]>) -> Option<String> {
-    let stack = Stack::new(addresses.into());
+    let stack = Stack::new(addresses, None);
     let innermost = stack.frames().iter().find_map(Frame::place)?;
     Some(match stack.own_frames().find_map(Frame::place) {
         Some(own) if own != innermost => format!("{innermost} (from {own})"),

@@ -30,6 +30,9 @@ const FOLDED_MODULES: [&str; 6] = [
     "linux-vdso",
 ];
 
+/// Where std has its locks, in a function's name and in a file's.
+const STD_SYNC: [&str; 2] = ["std::sys::sync::", "std/src/sys/sync/"];
+
 /// A function on the stack of a [`Stall`](crate::runtime::Stall) or a [`Wait`](crate::runtime::Wait).
 ///
 /// It displays as one line: the function, and its file and line if those are known. In a stripped
@@ -69,11 +72,7 @@ impl Frame {
     /// Its file and line, if those are known.
     #[cfg(feature = "explore")]
     pub(super) fn place(&self) -> Option<String> {
-        let (file, line) = (self.file()?, self.line()?);
-        Some(format!(
-            "{}:{line}",
-            OneLine(in_dependency(file).unwrap_or(file))
-        ))
+        Some(format!("{}:{}", OneLine(self.short_file()?), self.line()?))
     }
 
     /// Its function. Line tables alone give an inlined `async fn` no name, so then its place is added.
@@ -140,16 +139,11 @@ impl Frame {
 
     /// Is it inside the `Mutex` or the `RwLock` of std?
     pub(super) fn is_in_std_lock(&self) -> bool {
-        let has = |text: Option<&str>, parts: [&str; 2]| {
-            text.is_some_and(|text| parts.iter().any(|part| text.contains(part)))
-        };
-        has(
-            self.function(),
-            ["std::sys::sync::mutex", "std::sys::sync::rwlock"],
-        ) || has(
-            self.file(),
-            ["std/src/sys/sync/mutex", "std/src/sys/sync/rwlock"],
-        )
+        let texts = self.function().into_iter().chain(self.file());
+        let mut modules = texts
+            .flat_map(|it| STD_SYNC.map(|path| it.split_once(path)))
+            .flatten();
+        modules.any(|(_, module)| module.starts_with("mutex") || module.starts_with("rwlock"))
     }
 }
 
@@ -188,13 +182,9 @@ impl fmt::Display for Frame {
 }
 
 /// A spawn site on one line. In a dependency its path begins at the crate's folder.
-pub(crate) fn short_site(site: Site) -> OneLine<String> {
+pub(crate) fn short_site(site: Site) -> String {
     let whole = site.to_string();
-    OneLine(
-        in_dependency(&whole)
-            .unwrap_or(outside_mirror(&whole))
-            .to_owned(),
-    )
+    OneLine(in_dependency(&whole).unwrap_or(outside_mirror(&whole))).to_string()
 }
 
 /// Displays a value with its control characters escaped.
@@ -223,6 +213,7 @@ impl Frame {
             line: known(file).map(|_| line),
             module: "app".to_owned(),
             offset: line as usize,
+            ..Symbol::default()
         })
     }
 }

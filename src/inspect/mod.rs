@@ -7,22 +7,13 @@
 //! |---|---|
 //! | [`diagnostics`], [`environment`] | Starts what the builder or a variable asks for. |
 //! | [`attach`] | Starts what `cargo gmp` asks for. |
-//! | [`watcher`], [`trail`] | Finds the polls that do not end, and where they are. |
+//! | [`watcher`], [`suspect`], [`trail`] | Finds the polls that do not end, and where they are. |
 //! | [`stall`], [`stall_log`] | Reports them. |
 //! | [`dump`] | Lists the tasks, where they wait, and their deadlocks. |
 //! | [`timeline`] | Writes each poll to a trace file. |
 //! | [`stack`], [`frame`] | Gives stacks their names. |
 //! | [`background`] | The readers' threads. |
 
-#[cfg_attr(
-    all(
-        feature = "stacks",
-        not(gmp_no_stacks),
-        target_os = "linux",
-        target_arch = "x86_64"
-    ),
-    path = "attach/mod.rs"
-)]
 #[cfg_attr(
     not(all(
         feature = "stacks",
@@ -43,7 +34,8 @@ mod frame;
 mod stack;
 mod stall;
 mod stall_log;
-pub(crate) mod timeline;
+mod suspect;
+mod timeline;
 mod trail;
 mod watcher;
 
@@ -52,6 +44,5 @@ pub(crate) use diagnostics::{Diagnostics, Settings};
 pub use frame::Frame;
 use frame::{OneLine, short_site};
 use stack::Stack;
-pub use stall::Stall;
-pub use watcher::StallKind;
-use watcher::{Finding, Stage};
+use stall::Stage;
+pub use stall::{Stall, StallKind};

@@ -44,7 +44,15 @@ pub(super) fn release_debug_information() {
 #[derive(Debug)]
 pub(crate) struct Stack {
     pub(crate) sample: Sample,
+    /// The address of the futex that its thread sleeps on.
+    pub(crate) futex: Option<usize>,
     named: OnceLock<Named>,
+}
+
+impl PartialEq for Stack {
+    fn eq(&self, other: &Stack) -> bool {
+        self.sample == other.sample && self.futex == other.futex
+    }
 }
 
 #[derive(Debug)]
@@ -69,16 +77,17 @@ pub(super) fn frames_at(address: usize) -> Arc<[Frame]> {
 }
 
 impl Stack {
-    pub(crate) fn new(sample: Sample) -> Arc<Stack> {
+    pub(crate) fn new(sample: Sample, futex: Option<usize>) -> Arc<Stack> {
         Arc::new(Stack {
             sample,
+            futex,
             named: OnceLock::new(),
         })
     }
 
     fn named(&self) -> &Named {
         self.named.get_or_init(|| {
-            let all = Vec::from_iter(self.sample.addresses.iter().copied().map(frames_at));
+            let all = Vec::from_iter(self.sample.iter().copied().map(frames_at));
             let all = || all.iter().flat_map(|frames| frames.iter());
             Named {
                 frames: all().filter(|it| !it.is_folded()).cloned().collect(),
@@ -95,7 +104,7 @@ impl Stack {
 
     /// The address of the `Mutex` or `RwLock` of std that the thread waits for.
     pub(crate) fn std_lock(&self) -> Option<usize> {
-        self.sample.futex.filter(|_| self.named().in_std_lock)
+        self.futex.filter(|_| self.named().in_std_lock)
     }
 
     /// Those that are known to be the program's own, and no dependency's.
@@ -134,26 +143,18 @@ impl Stack {
     /// ones, which tell what the thread is doing, and the one that the program has called last.
     pub(crate) fn lines(&self) -> Vec<String> {
         let frames = self.frames();
-        let mut lines: Vec<String> = match frames.iter().position(Frame::is_own) {
+        let first_own = frames.iter().position(Frame::is_own);
+        let innermost = match first_own {
+            Some(first_own) => first_own.min(INNERMOST),
+            None if self.named().has_lines => INNERMOST_WITHOUT_OWN,
             // Any of them may be the program's own.
-            None if !self.named().has_lines => frames.iter().map(Frame::to_string).collect(),
-            None => {
-                let (innermost, rest) = frames.split_at(frames.len().min(INNERMOST_WITHOUT_OWN));
-                innermost
-                    .chunks(1)
-                    .chain([rest])
-                    .filter_map(sum_up)
-                    .collect()
-            }
-            Some(first_own) => {
-                let (inner, outer) = frames.split_at(first_own);
-                let (deep, called) = inner.split_at(first_own.saturating_sub(1));
-                let (innermost, deep) = deep.split_at(deep.len().min(INNERMOST));
-                let runs = outer.chunk_by(|a, b| !a.is_own() && !b.is_own());
-                let parts = innermost.chunks(1).chain([deep, called]).chain(runs);
-                parts.filter_map(sum_up).collect()
-            }
+            None => frames.len(),
         };
+        let is_summed =
+            |at: usize| at >= innermost && Some(at + 1) != first_own && !frames[at].is_own();
+        let depths = Vec::from_iter(0..frames.len());
+        let runs = depths.chunk_by(|&inner, &outer| is_summed(inner) && is_summed(outer));
+        let mut lines = Vec::from_iter(runs.filter_map(|it| sum_up(&frames[it[0]..][..it.len()])));
         if lines.len() > MOST_LINES {
             lines.truncate(MOST_LINES - 1);
             lines.push("... and more".to_owned());
@@ -164,7 +165,7 @@ impl Stack {
     /// What the user can do for a better stack.
     pub(crate) fn advice(&self) -> Option<&'static str> {
         let frames = self.frames();
-        if self.named().has_lines || self.sample.addresses.is_empty() {
+        if self.named().has_lines || self.sample.is_empty() {
             None
         } else if frames.is_empty() || frames.iter().any(|it| it.function().is_some()) {
             Some(
@@ -203,10 +204,8 @@ impl Stack {
     pub(crate) fn made_up(frames: &[(&str, &str, u32)]) -> Arc<Stack> {
         let frames = frames.iter().map(|it| Frame::made_up(it.0, it.1, it.2));
         Arc::new(Stack {
-            sample: Sample {
-                addresses: [].into(),
-                futex: None,
-            },
+            sample: [].into(),
+            futex: None,
             named: OnceLock::from(Named {
                 frames: frames.collect(),
                 in_std_lock: false,

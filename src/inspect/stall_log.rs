@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::{Finding, Stage, Stall, StallKind};
+use super::{Stage, Stall, StallKind};
 use crate::observe::Site;
 
 /// A group gets one report in this time, and all together get [`MOST_REPORTS`].
@@ -21,7 +21,7 @@ struct Group {
     stalls: u64,
     printed_at: Option<Instant>,
     /// The longest since the last report.
-    unprinted: Option<Finding>,
+    unprinted: Option<Stall>,
 }
 
 #[derive(Default)]
@@ -30,15 +30,15 @@ struct Log {
     advised: BTreeSet<String>,
 }
 
-/// Gives `write` each report, which may have several lines, until no more findings can come.
-pub(super) fn print(findings: &Receiver<Finding>, mut write: impl FnMut(&str)) {
+/// Gives `write` each report, which may have several lines, until no more stalls can come.
+pub(super) fn print(stalls: &Receiver<Stall>, mut write: impl FnMut(&str)) {
     let mut log = Log::default();
     loop {
         let waits = log.groups.values().any(|it| it.unprinted.is_some());
-        match findings.recv_timeout(if waits { PERIOD / 8 } else { Duration::MAX }) {
-            Ok(finding) => {
-                log.new_advice(&finding).inspect(|advice| write(advice));
-                log.note(finding);
+        match stalls.recv_timeout(if waits { PERIOD / 8 } else { Duration::MAX }) {
+            Ok(stall) => {
+                log.new_advice(&stall).inspect(|advice| write(advice));
+                log.note(stall);
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
@@ -49,29 +49,29 @@ pub(super) fn print(findings: &Receiver<Finding>, mut write: impl FnMut(&str)) {
 }
 
 impl Log {
-    /// Why this finding's stack is missing or poor, unless that has been said.
-    fn new_advice(&mut self, finding: &Finding) -> Option<String> {
-        let advice = match &finding.stack {
+    /// Why this stall's stack is missing or poor, unless that has been said.
+    fn new_advice(&mut self, stall: &Stall) -> Option<String> {
+        let advice = match &stall.stack {
             Ok(stack) => format!("gmp: note: {}.", stack.advice()?),
             Err(why) => format!("gmp: note: Stacks are missing, because {}.", (*why)?),
         };
         self.advised.insert(advice.clone()).then_some(advice)
     }
 
-    fn note(&mut self, finding: Finding) {
-        let stack = finding.stack().map(|stack| {
-            let key = stack.key(finding.kind == StallKind::Computing);
+    fn note(&mut self, stall: Stall) {
+        let stack = stall.stack().map(|stack| {
+            let key = stack.key(stall.kind == StallKind::Computing);
             // One line can both take a lock and then block.
-            format!("{key}{:?} {}", finding.kind, stack.std_lock().is_some())
+            format!("{key}{:?} {}", stall.kind, stack.std_lock().is_some())
         });
-        let mut key = (finding.site, stack.unwrap_or_default());
+        let mut key = (stall.span.site, stack.unwrap_or_default());
         if self.groups.len() >= MOST_GROUPS && !self.groups.contains_key(&key) {
             key.1.clear();
         }
         let group = self.groups.entry(key).or_default();
-        group.stalls += u64::from(finding.stage == Stage::First);
-        if (group.unprinted.as_ref()).is_none_or(|other| other.held_for <= finding.held_for) {
-            group.unprinted = Some(finding);
+        group.stalls += u64::from(stall.stage == Stage::First);
+        if (group.unprinted.as_ref()).is_none_or(|other| other.held_for <= stall.held_for) {
+            group.unprinted = Some(stall);
         }
     }
 
@@ -92,7 +92,7 @@ impl Log {
 
 impl Group {
     fn take_report(&mut self) -> Option<String> {
-        let mut report = format!("gmp: stall: {:#}", Stall(self.unprinted.take()?));
+        let mut report = format!("gmp: stall: {:#}", self.unprinted.take()?);
         if self.stalls > 1 {
             let count = format!(" ({} stalls from there so far)", self.stalls);
             report.insert_str(report.find('\n').unwrap_or(report.len()), &count);
@@ -107,12 +107,16 @@ mod tests {
 
     use super::*;
     use crate::inspect::Stack;
+    use crate::observe::{Span, Work};
 
-    fn finding(site: Site, millis: u64) -> Finding {
-        Finding {
-            task: 7.try_into().ok(),
+    fn stall(site: Site, millis: u64) -> Stall {
+        Stall {
+            span: Span {
+                work: Work::Poll,
+                task: 7.try_into().ok(),
+                site,
+            },
             name: None,
-            site,
             seen: (0, Instant::now()),
             held_for: Duration::from_millis(millis),
             kind: StallKind::Sleeping,
@@ -125,15 +129,15 @@ mod tests {
     #[test]
     fn a_site_gets_one_line_in_a_period_with_its_count_and_its_longest() {
         let (mut log, start, site) = (Log::default(), Instant::now(), Location::caller());
-        log.note(finding(site, 10));
+        log.note(stall(site, 10));
         let first =
             format!("gmp: stall: task 7 spawned at {site} has held its thread for 10 ms, sleeping");
         assert_eq!(log.due(start, MOST_REPORTS), [first.as_str()]);
         for millis in [20, 90, 30] {
-            log.note(finding(site, millis));
+            log.note(stall(site, millis));
             assert!(log.due(start + PERIOD / 2, MOST_REPORTS).is_empty());
         }
-        log.note(finding(Location::caller(), 10));
+        log.note(stall(Location::caller(), 10));
         assert_eq!(log.due(start + PERIOD / 2, MOST_REPORTS).len(), 1);
         let summary = first.replace("10 ms", "90 ms") + " (4 stalls from there so far)";
         assert_eq!(log.due(start + PERIOD, MOST_REPORTS), [summary]);
@@ -143,12 +147,12 @@ mod tests {
     #[test]
     fn a_long_stall_hides_none_with_another_stack_from_the_same_site() {
         let (mut log, site) = (Log::default(), Location::caller());
-        let at = |line, millis| Finding {
+        let at = |line, millis| Stall {
             stack: Ok(Stack::made_up(&[("get", "app.rs", line)])),
-            ..finding(site, millis)
+            ..stall(site, millis)
         };
-        for finding in [at(1, 900), at(2, 10), at(1, 800)] {
-            log.note(finding);
+        for stall in [at(1, 900), at(2, 10), at(1, 800)] {
+            log.note(stall);
         }
         let reports = log.due(Instant::now(), MOST_REPORTS);
         let ends = [
@@ -169,7 +173,7 @@ mod tests {
         let (mut log, start) = (Log::default(), Instant::now());
         let sites = [Location::caller(), Location::caller(), Location::caller()];
         let mut round = |at| {
-            sites.iter().for_each(|site| log.note(finding(site, 10)));
+            sites.iter().for_each(|site| log.note(stall(site, 10)));
             let lines = log.due(at, 2);
             sites.map(|site| lines.iter().any(|line| line.contains(&format!("{site} "))))
         };

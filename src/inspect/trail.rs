@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::stack::Stack;
 use crate::observe::{Reading, ThreadRecord};
-use crate::sys::stack::{Missing, Sampler, StackSignal};
+use crate::sys::stack::{self, Missing, StackSignal};
 
 /// A signal comes only at a tick of the kernel's that finds the thread running. Among many runnable
 /// threads, one can miss the ticks for long. A signal that has not come after this much CPU time
@@ -32,9 +32,8 @@ impl Moment {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Trail {
-    pub(super) thread: Arc<ThreadRecord>,
-    pub(super) reading: Reading,
     /// The thread's CPU time at the last look, if it was asleep then.
     asleep_with: Option<Duration>,
     /// When it was first seen where it is: asleep at that stack, or awake.
@@ -48,66 +47,53 @@ pub(super) struct Trail {
 }
 
 impl Trail {
-    pub(super) fn new(thread: Arc<ThreadRecord>, reading: Reading) -> Trail {
-        Trail {
-            thread,
-            reading,
-            asleep_with: None,
-            arrived: None,
-            sleeping: None,
-            computing: None,
-            signal: None,
-            tries: 0,
-            missing: None,
-        }
-    }
-
-    /// Is the thread still in the span?
-    pub(super) fn goes_on(&self) -> bool {
-        self.thread.slot.read() == Some(self.reading)
-    }
-
-    pub(super) fn follow(&mut self, sampler: &mut Sampler) {
+    /// `reading` is the span, and like `thread` is the same in each call.
+    pub(super) fn follow(&mut self, thread: &Arc<ThreadRecord>, reading: Reading) {
         self.tries = self.tries.saturating_add(1);
-        self.collect(sampler);
-        if let Err(why) = self.try_follow(sampler) {
+        self.collect(thread);
+        if let Err(why) = self.try_follow(thread, Some(reading)) {
             self.missing = Some(why);
         }
     }
 
     /// Takes the stack that the signal has yielded. It is of this span, even if that has ended since.
-    pub(super) fn collect(&mut self, sampler: &mut Sampler) {
+    pub(super) fn collect(&mut self, thread: &ThreadRecord) {
         let Some((signal, deadline)) = &self.signal else {
             return;
         };
-        let is_overdue = self.thread.probe.cpu_time() >= *deadline;
-        if let Some(((), sample)) = sampler.collect(signal).pop() {
-            (self.computing, self.signal) = (Some(Stack::new(sample)), None);
+        let is_overdue = thread.probe.cpu_time() >= *deadline;
+        if let Some(((), sample)) = signal.take().pop() {
+            (self.computing, self.signal) = (Some(Stack::new(sample, None)), None);
         } else if is_overdue {
             self.signal = None;
         }
     }
 
-    fn try_follow(&mut self, sampler: &mut Sampler) -> Result<(), Missing> {
-        let (now, probe) = (Moment::now(&self.thread), &self.thread.probe);
+    fn try_follow(
+        &mut self,
+        thread: &Arc<ThreadRecord>,
+        span: Option<Reading>,
+    ) -> Result<(), Missing> {
+        let (now, probe) = (Moment::now(thread), &thread.probe);
         // A thread that has not run has not moved.
         if now.cpu.is_some() && now.cpu == self.asleep_with {
             return Ok(());
         }
-        match sampler.sleeping(probe)? {
-            Some(_) if probe.cpu_time() != now.cpu || !self.goes_on() => {}
-            Some(sample) => {
-                if self.place().is_none_or(|before| before.sample != sample) {
+        match stack::sleeping(probe)? {
+            Some(_) if probe.cpu_time() != now.cpu || thread.slot.read() != span => {}
+            Some((sample, futex)) => {
+                let stack = Stack::new(sample, futex);
+                if self.place() != Some(&stack) {
                     self.arrived = Some(now);
-                    self.sleeping = Some(Stack::new(sample));
+                    self.sleeping = Some(stack);
                 }
                 self.asleep_with = now.cpu;
             }
             None if self.asleep_with.is_some() || self.arrived.is_none() => {
                 (self.asleep_with, self.arrived) = (None, Some(now));
                 if self.signal.is_none() {
-                    let (thread, reading) = (self.thread.clone(), Some(self.reading));
-                    let goes_on = move || (thread.slot.read() == reading).then_some(());
+                    let thread = thread.clone();
+                    let goes_on = move || (thread.slot.read() == span).then_some(());
                     // SAFETY: the closure only loads atomics.
                     let signal = unsafe { StackSignal::start(probe, SIGNAL_PERIOD, 1, goes_on) }?;
                     self.signal = Some((signal, probe.cpu_time().map(|it| it + SIGNAL_PATIENCE)));
@@ -123,14 +109,9 @@ impl Trail {
         self.asleep_with.and(self.sleeping.as_ref())
     }
 
-    pub(super) fn is_asleep(&self) -> bool {
-        self.asleep_with.is_some()
-    }
-
     /// When the thread came to where it is, if that is not `place`. `None` stands for awake.
     pub(super) fn left(&self, place: Option<&Arc<Stack>>) -> Option<Moment> {
-        let stays = self.place().map(|it| &it.sample) == place.map(|it| &it.sample);
-        self.arrived.filter(|_| !stays)
+        self.arrived.filter(|_| self.place() != place)
     }
 
     /// The latest stack of that kind, or else why there is none, if that is known.
@@ -153,6 +134,6 @@ impl Trail {
 
     /// The futex that the thread sleeps on.
     pub(super) fn futex(&self) -> Option<usize> {
-        self.place()?.sample.futex
+        self.place()?.futex
     }
 }

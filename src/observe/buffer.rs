@@ -1,8 +1,8 @@
 //! A runtime's events that its timeline's writer has not taken yet.
 //!
 //! # Invariants
-//! - Every record has been paid for from the recording's room. When there is no room, an event is
-//!   counted and dropped.
+//! - Every record but a gap has been paid for from the recording's room. When there is no room, an
+//!   event is dropped, and a gap covers its time. No two gaps follow each other in a buffer.
 //! - The beginning of a span pays for its end, so both are kept or neither is.
 //! - A thread adds to a buffer only under its lock, and only for a recording that it then sees on.
 //!   The writer empties the buffers after it has switched the recording off, so it leaves nothing.
@@ -37,6 +37,8 @@ pub(crate) enum Entry {
     /// With the task's name, and the P that counts this span among its polls.
     Begin(Span, Option<Arc<str>>, Option<usize>),
     End,
+    /// So many events have been dropped, from the record's time until that one.
+    Gap(u64, Instant),
 }
 
 #[derive(Default)]
@@ -46,7 +48,6 @@ pub(crate) struct Buffer {
     pub(crate) threads: Vec<(u32, Thread)>,
     /// Room that it has taken and not used.
     pub(crate) room: usize,
-    pub(crate) dropped: u64,
 }
 
 #[derive(Default)]
@@ -74,10 +75,15 @@ impl Buffers {
         if recording == 0 || only.is_some_and(|it| it != recording) {
             return None;
         }
+        let at = Instant::now();
         if buffer.room < cost {
             let take = |room: usize| room.checked_sub(ROOM_AT_A_TIME);
             if self.room.fetch_update(Relaxed, Relaxed, take).is_err() {
-                buffer.dropped += 1;
+                let entry = Entry::Gap(1, at);
+                match buffer.records.last_mut().map(|it| &mut it.entry) {
+                    Some(Entry::Gap(events, until)) => (*events, *until) = (*events + 1, at),
+                    _ => buffer.records.push(Record { at, thread, entry }),
+                }
                 return None;
             }
             buffer.room += ROOM_AT_A_TIME;
@@ -86,7 +92,6 @@ impl Buffers {
         if buffer.threads.iter().all(|it| it.0 != thread) {
             buffer.threads.push((thread, std::thread::current()));
         }
-        let at = Instant::now();
         buffer.records.push(Record { at, thread, entry });
         Some(recording)
     }

@@ -67,29 +67,21 @@ impl Scale {
     }
 }
 
-/// The buckets that all of a runtime's histograms of one kind share.
-pub(crate) struct Buckets {
-    edges: Vec<u64>,
-}
+/// The buckets that all of a runtime's histograms of one kind share, as a scale's edges.
+pub(crate) struct Buckets(pub(crate) Vec<u64>);
 
 impl Buckets {
-    pub(crate) fn new(scale: Scale) -> Self {
-        Self {
-            edges: scale.edges(),
-        }
-    }
-
     pub(crate) fn len(&self) -> usize {
-        self.edges.len() + 1
+        self.0.len() + 1
     }
 
     /// `None` if there is no such bucket.
     pub(crate) fn range(&self, bucket: usize) -> Option<Range<u64>> {
         let start = match bucket.checked_sub(1) {
-            Some(below) => *self.edges.get(below)?,
+            Some(below) => *self.0.get(below)?,
             None => 0,
         };
-        Some(start..self.edges.get(bucket).copied().unwrap_or(u64::MAX))
+        Some(start..self.0.get(bucket).copied().unwrap_or(u64::MAX))
     }
 }
 
@@ -101,7 +93,7 @@ impl Histogram {
     /// `buckets` is the same in each call.
     pub(crate) fn record(&self, buckets: &Buckets, nanos: u64) {
         let zeros = || (0..buckets.len()).map(|_| AtomicU64::new(0)).collect();
-        let bucket = buckets.edges.partition_point(|&edge| edge <= nanos);
+        let bucket = buckets.0.partition_point(|&edge| edge <= nanos);
         self.0.get_or_init(zeros)[bucket].fetch_add(1, Relaxed);
     }
 
@@ -143,11 +135,7 @@ mod tests {
 
     #[test]
     fn a_duration_is_counted_in_the_bucket_whose_range_has_it() {
-        let buckets = Buckets::new(Scale::Log {
-            precision: 3,
-            least: 20,
-            most: 5_000,
-        });
+        let buckets = Buckets(vec![20, 22, 300, 5_000]);
         let histogram = Histogram::default();
         (0..6_000).for_each(|nanos| histogram.record(&buckets, nanos));
         for bucket in 0..buckets.len() {

@@ -24,6 +24,8 @@ pub(crate) struct Observer {
     sleeping_watchers: Mutex<Vec<Waker>>,
     /// The runtime has shut down, so its readers end.
     pub(crate) closed: AtomicBool,
+    /// A timeline's writer has the buffers, which it empties once more after its recording.
+    pub(crate) has_writer: AtomicBool,
     /// What `inspect` keeps for this runtime. Its type is unknown here, since imports run one way.
     pub(crate) readers: OnceLock<Box<dyn Any + Send + Sync>>,
 }

@@ -63,13 +63,13 @@ pub(super) fn number() -> u32 {
     NUMBER.get()
 }
 
-/// The runtime's threads that are in a span, and a count that changes with each span of its threads.
-pub(crate) fn in_spans(runtime: u64) -> (Vec<(Arc<ThreadRecord>, Reading)>, u64) {
+/// The threads that are in a span of a wanted runtime, and a count that changes with each such span.
+pub(crate) fn in_spans(wants: impl Fn(u64) -> bool) -> (Vec<(Arc<ThreadRecord>, Reading)>, u64) {
     let (mut found, mut total) = (Vec::new(), 0);
     for thread in list().iter() {
         let (works_for, count) = thread.slot.progress();
-        total += if works_for == runtime { count } else { 0 };
-        let reading = thread.slot.read().filter(|it| it.runtime == runtime);
+        total += if wants(works_for) { count } else { 0 };
+        let reading = thread.slot.read().filter(|it| wants(it.runtime));
         found.extend(reading.map(|reading| (thread.clone(), reading)));
     }
     (found, total)

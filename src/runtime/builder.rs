@@ -249,7 +249,7 @@ impl Builder {
     /// on, and stays that long somewhere else, is reported anew.
     ///
     /// Time in `spawn_blocking` or `block_in_place` is no stall. `f` runs on a thread of its own,
-    /// so it may block or panic; reports are lost only if about 500 wait for it.
+    /// so it may block or panic; reports are lost only if about 2,000 wait for it.
     /// `GMP_DEBUG=stalls` prints the same reports, with no change to the program.
     ///
     /// ```

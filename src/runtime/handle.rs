@@ -10,7 +10,7 @@ use std::{fmt, io};
 use futures_task::{FutureObj, Spawn, SpawnError};
 
 use super::{RuntimeMetrics, TryCurrentError, procs};
-use crate::inspect::dump::ShownRoot;
+use crate::inspect::dump::shown_root;
 use crate::observe::Work;
 use crate::observe::instrument::TaskKind;
 use crate::sched::{
@@ -128,7 +128,7 @@ impl Handle {
         let _inside = self.go_inside(Mode::Async);
         let site = std::panic::Location::caller();
         with_pinned(future, |future| {
-            let root = ShownRoot::new(&self.sched, Work::BlockOn, site, future);
+            let root = shown_root(&self.sched, Work::BlockOn, site, future);
             sched::block_on(pin!(root))
         })
     }

@@ -9,7 +9,7 @@ use std::{io, thread};
 
 use super::handle::with_pinned;
 use super::{EnterGuard, Handle, RuntimeFlavor, RuntimeMetrics};
-use crate::inspect::dump::ShownRoot;
+use crate::inspect::dump::shown_root;
 use crate::inspect::{Diagnostics, Settings};
 use crate::observe::Work;
 use crate::sched::{self, Config, Mode, Sched, explored};
@@ -119,7 +119,7 @@ impl Runtime {
         let _inside = self.handle.go_inside(Mode::Pinned);
         let site: &'static Location<'static> = Location::caller();
         with_pinned(future, |future| {
-            let root = pin!(ShownRoot::new(sched, Work::RootPoll, site, future));
+            let root = pin!(shown_root(sched, Work::RootPoll, site, future));
             match explored::with_workers(sched) {
                 Some(explored) => explored.block_on(root),
                 None => sched::drive(sched, root),

@@ -47,12 +47,5 @@ pub(crate) fn label(key: &str, pipes: &[&File]) -> io::Result<OwnedFd> {
 
 /// Waits until `input` can be read or has no writer, or `output` has no reader. False after `limit`.
 pub(crate) fn wait(input: &File, output: &File, limit: Duration) -> bool {
-    let entry = |pipe: &File, events| libc::pollfd {
-        fd: pipe.as_raw_fd(),
-        events,
-        revents: 0,
-    };
-    let mut entries = [entry(input, libc::POLLIN), entry(output, 0)];
-    // SAFETY: the pointer is to two entries.
-    unsafe { libc::poll(entries.as_mut_ptr(), 2, limit.as_millis() as libc::c_int) != 0 }
+    super::output::poll([(input, libc::POLLIN), (output, 0)], limit)
 }

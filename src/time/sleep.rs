@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::Instant;
 use crate::coop::{self, RestoreOnPending};
-use crate::observe::instrument::{Change, Kind, Operation, Resource};
+use crate::observe::instrument::{Kind, Operation, Resource};
 use crate::observe::waits::{WaitKind, WaitsOn};
 use crate::runtime::current_wheel;
 use crate::timers::{Clock, NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
@@ -203,8 +203,7 @@ impl Future for Sleep {
         let _inside = this.operation.enter(this.resource);
         let unit: RestoreOnPending =
             ready!(Operation::polled("poll_elapsed", coop::poll_proceed(cx)));
-        this.operation
-            .note_once(|| Change::Millis(millis_left(&this.timer)));
+        this.operation.note_duration(|| millis_left(&this.timer));
         ready!(Operation::polled(
             "poll_elapsed",
             poll_timer(this.timer, cx)

@@ -5,8 +5,8 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use crate::sys::{self, attach, output};
@@ -19,25 +19,24 @@ const TIME_TO_READ: Duration = Duration::from_secs(30);
 
 const REQUEST_PERIOD: Duration = Duration::from_millis(5);
 
-const LOOK_PERIOD: Duration = Duration::from_millis(100);
+const LOOK_PERIOD: Duration = Duration::from_millis(10);
 
 const LONGEST_REQUEST: usize = 64;
 
 /// Ends an answer. To close the pipe is not enough while a forked child has a copy of it.
 const END: &[u8] = b"\0\n";
 
-/// Dropping any copy, or a write that fails, ends the answer for all.
+/// The answer ends when the last copy is dropped.
 #[derive(Clone)]
-pub(super) struct Client {
-    pipes: Arc<Pipes>,
-    /// This copy has yet to say `ok`. Until then, dropping it leaves room for a refusal.
-    owes_ok: bool,
-}
+pub(super) struct Client(Arc<Pipes>);
 
 struct Pipes {
     input: File,
     output: File,
-    has_ended: AtomicBool,
+    /// The writing of the answer's first line.
+    head: Once,
+    /// A write has failed, so no other is tried.
+    is_broken: AtomicBool,
 }
 
 impl Client {
@@ -65,56 +64,33 @@ impl Client {
         let pipes = Pipes {
             input,
             output,
-            has_ended: AtomicBool::new(false),
+            head: Once::new(),
+            is_broken: AtomicBool::new(false),
         };
         let request = String::from_utf8_lossy(&request[..length]).into_owned();
-        let (pipes, owes_ok) = (Arc::new(pipes), false);
-        Ok((Client { pipes, owes_ok }, request))
+        Ok((Client(Arc::new(pipes)), request))
     }
 
-    /// A copy that says `ok` before its first write, for a caller who must not wait for the pipe.
-    pub(super) fn with_ok_first(&self) -> Client {
-        let (pipes, owes_ok) = (self.pipes.clone(), true);
-        Client { pipes, owes_ok }
+    /// Sends the answer's first line, unless there has been one. Any other write implies `ok`.
+    pub(super) fn begin(&self, head: &str) {
+        let send = || drop(self.0.write(format!("{head}\n").as_bytes()));
+        self.0.head.call_once(send);
     }
 
     pub(super) fn say(&mut self, text: &str) -> io::Result<()> {
         self.write_all(format!("{text}\n").as_bytes())
     }
 
-    /// Waits up to `limit` for the client to say stop or to go, or for the answer to end.
-    pub(super) fn goes_on_after(&self, limit: Duration) -> bool {
-        let pipes = &*self.pipes;
-        !pipes.has_ended.load(Relaxed) && !attach::wait(&pipes.input, &pipes.output, limit)
-    }
-
-    pub(super) fn wait_for_the_end(&self) {
-        while self.goes_on_after(LOOK_PERIOD) {}
-    }
-
-    fn write_in_time(&self, bytes: &[u8]) -> io::Result<usize> {
-        let (mut pipe, began) = (&self.pipes.output, Instant::now());
-        loop {
-            match pipe.write(bytes) {
-                Err(it) if it.kind() == ErrorKind::WouldBlock && began.elapsed() < TIME_TO_READ => {
-                    output::wait_for_room(pipe, LOOK_PERIOD);
-                }
-                outcome => return outcome,
-            }
-        }
+    /// Waits a moment for the client to say stop or to go. False if it has.
+    pub(super) fn wants_more(&self) -> bool {
+        !self.0.is_broken.load(Relaxed) && !attach::wait(&self.0.input, &self.0.output, LOOK_PERIOD)
     }
 }
 
 impl Write for Client {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if std::mem::take(&mut self.owes_ok) {
-            self.say("ok")?;
-        }
-        if self.pipes.has_ended.load(Relaxed) {
-            return Err(ErrorKind::BrokenPipe.into());
-        }
-        let written = self.write_in_time(bytes);
-        written.inspect_err(|_| self.pipes.has_ended.store(true, Relaxed))
+        self.begin("ok");
+        self.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -122,10 +98,25 @@ impl Write for Client {
     }
 }
 
-impl Drop for Client {
-    fn drop(&mut self) {
-        if !self.owes_ok && !self.pipes.has_ended.swap(true, Relaxed) {
-            let _gone = self.write_in_time(END);
+impl Pipes {
+    /// The head and the end are short, and a pipe takes such a write whole.
+    fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        let began = Instant::now();
+        while !self.is_broken.load(Relaxed) {
+            match (&self.output).write(bytes) {
+                Err(it) if it.kind() == ErrorKind::WouldBlock && began.elapsed() < TIME_TO_READ => {
+                    output::wait_for_room(&self.output, TIME_TO_READ);
+                }
+                Err(_) => self.is_broken.store(true, Relaxed),
+                written => return written,
+            }
         }
+        Err(ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Drop for Pipes {
+    fn drop(&mut self) {
+        let _gone = self.write(END);
     }
 }

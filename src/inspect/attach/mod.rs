@@ -24,11 +24,11 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Poll, Wake, Waker};
 
-use super::environment;
+use super::environment::warn_once;
 use crate::netpoll::{Interest, Kind, Source};
 use crate::primitive::lock;
 use crate::sched::Sched;
-use crate::sys::{PerProcess, attach};
+use crate::sys::{PerProcess, attach, variable};
 
 /// What a pipe holds by default. No more is read for one event, so that none can keep a worker.
 const MOST_BYTES: u64 = 1 << 16;
@@ -61,11 +61,15 @@ impl Bell {
     }
 }
 
+/// A forked child has its own, since it has none of the threads that would give its parent's permits back.
 #[derive(Default)]
 struct Process {
     /// It closes with the last runtime that listens to it.
     bell: Weak<Bell>,
     runtimes: Vec<Weak<Sched>>,
+    /// The pools of permits, for rings that wait for their request and for requests being answered.
+    waiting: Arc<()>,
+    sessions: Arc<()>,
 }
 
 fn this_process() -> MutexGuard<'static, Process> {
@@ -80,9 +84,22 @@ fn runtimes() -> Vec<Arc<Sched>> {
     alive.filter(|sched| !sched.is_closed()).collect()
 }
 
+/// A value that is not understood refuses, since whoever set it most likely meant to.
+fn allows_attaching() -> bool {
+    let value = variable("GMP_ATTACH").unwrap_or_default();
+    let allows = value.is_empty() || value == "1";
+    if !allows && value != "0" {
+        warn_once!(
+            "taking GMP_ATTACH={value:?} for 0, which refuses all attaching. \
+                 The valid values are 0 and 1."
+        );
+    }
+    allows
+}
+
 /// Makes a new runtime one that can be asked. If the OS refuses, the program runs without that.
 pub(super) fn offer(sched: &Arc<Sched>) {
-    if !environment::allows_attaching() {
+    if !allows_attaching() {
         return;
     }
     let mut process = this_process();

@@ -9,7 +9,6 @@
 //! | `stopped` | None. No sample follows. |
 //! | `frame` | An address's number; `own`, `dependency` or `runtime`; its crate, function, file and line. Inlining gives an address several, the innermost first. |
 //! | `note` | Why stacks are missing or poor. |
-//! | `end` | None. |
 
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
@@ -20,9 +19,9 @@ use std::time::Duration;
 
 use super::client::Client;
 use crate::inspect::stack::frames_at;
-use crate::inspect::{Frame, OneLine, Stack, short_site};
+use crate::inspect::{Background, Frame, OneLine, Stack, short_site};
 use crate::observe::{Span, ThreadRecord, Work, names, thread};
-use crate::sys::stack::{Missing, Sampler, StackSignal};
+use crate::sys::stack::{Missing, StackSignal};
 
 /// The CPU time between two samples of a thread. The kernel rounds each up to its next tick.
 const PERIOD: Duration = Duration::from_millis(5);
@@ -42,7 +41,6 @@ struct Label {
 
 #[derive(Default)]
 struct Profile {
-    sampler: Sampler,
     /// By the number of their thread.
     signals: HashMap<u32, StackSignal<Label>>,
     /// Why a thread could not be sampled at the last look.
@@ -51,19 +49,17 @@ struct Profile {
     addresses: HashMap<usize, usize>,
 }
 
-/// Samples until the client says stop.
-pub(super) fn run(client: &mut Client) -> io::Result<()> {
-    client.say("ok")?;
+/// Samples until its thread is stopped.
+pub(super) fn run(mut client: Client, own: &Background) -> io::Result<()> {
     let (mut profile, mut goes_on) = (Profile::default(), true);
     while goes_on {
         profile.follow_threads();
-        goes_on = client.goes_on_after(PAUSE);
+        goes_on = own.pause(PAUSE);
         client.write_all(profile.take_samples().as_bytes())?;
     }
     profile.signals.clear();
     client.say("stopped")?;
-    profile.send_names(client)?;
-    client.say("end")
+    profile.send_names(&mut client)
 }
 
 impl Profile {
@@ -83,10 +79,10 @@ impl Profile {
     fn take_samples(&mut self) -> String {
         let (mut text, alive) = (String::new(), thread::all());
         self.signals.retain(|number, signal| {
-            for (label, sample) in self.sampler.collect(signal) {
+            for (label, sample) in signal.take() {
                 let (nanos, task) = (label.cpu.as_nanos(), label.task());
                 text += &format!("sample\t{number}\t{nanos}\t{task}");
-                for &address in &*sample.addresses {
+                for &address in &*sample {
                     let new = self.addresses.len();
                     text += &format!("\t{}", self.addresses.entry(address).or_insert(new));
                 }
@@ -106,7 +102,7 @@ impl Profile {
         for why in &self.missing {
             client.say(&format!("note\tStacks are missing, because {why}"))?;
         }
-        let advice = Stack::new(Arc::from_iter(self.addresses.keys().copied()).into()).advice();
+        let advice = Stack::new(Arc::from_iter(self.addresses.keys().copied()), None).advice();
         advice.map_or(Ok(()), |advice| client.say(&format!("note\t{advice}")))
     }
 }

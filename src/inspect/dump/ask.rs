@@ -146,7 +146,7 @@ impl Asker {
         let mut wait = |RawWait { addresses, reason }| {
             let known = self.stacks.entry(addresses);
             let stack = known
-                .or_insert_with_key(|it| Stack::new(it.clone().into()))
+                .or_insert_with_key(|it| Stack::new(it.clone(), None))
                 .clone();
             Wait { stack, reason }
         };

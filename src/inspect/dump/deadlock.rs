@@ -3,7 +3,7 @@
 //! Tasks are asked one after another, so a busy program can show a cycle that never existed at any
 //! one moment. A suspect therefore counts only if each of its waits lasts through more rounds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::group::{Seen, TaskGroup, Wait, group};
 use crate::observe::waits::{Actor, Hold, WaitKind};
@@ -94,9 +94,7 @@ pub(super) fn find(
     suspects.truncate(MOST_SUSPECTS);
 
     let tasks = suspects.iter().flatten().flat_map(|it| [it.from, it.to]);
-    let mut tasks = Vec::from_iter(tasks);
-    tasks.sort();
-    tasks.dedup();
+    let tasks = Vec::from_iter(BTreeSet::from_iter(tasks));
     let polls: HashMap<_, _> = tasks.iter().copied().zip(follow(&tasks)).collect();
     let lasts = |edge: &Edge| {
         let blocker = (seen[edge.to].actor, edge.hold);
@@ -106,21 +104,16 @@ pub(super) fn find(
     };
     suspects.retain(|edges| edges.iter().all(lasts));
 
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     for edges in suspects {
         let place = |it: &Edge| (seen[it.from].waits[it.wait].key(), it.hold);
         let mut places = Vec::from_iter(edges.iter().map(place));
         places.sort();
         let deadlock = describe(seen, &edges);
-        found.push(((!deadlock.is_certain(), places), deadlock));
+        let alike = found.entry((!deadlock.is_certain(), places));
+        alike.or_insert(deadlock).count += 1;
     }
-    found.sort_by(|a, b| a.0.cmp(&b.0));
-    found.dedup_by(|later, first| {
-        let is_alike = later.0 == first.0;
-        first.1.count += usize::from(is_alike);
-        is_alike
-    });
-    found.into_iter().map(|(_, deadlock)| deadlock).collect()
+    found.into_values().collect()
 }
 
 /// Those that leave each task.
@@ -200,7 +193,7 @@ fn describe(seen: &[Seen], edges: &[Edge]) -> Deadlock {
         tasks,
         holds: edges.iter().map(|it| it.hold).collect(),
         ways_out,
-        count: 1,
+        count: 0,
     }
 }
 

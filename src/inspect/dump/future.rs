@@ -1,26 +1,23 @@
 //! `handle.dump().await`. A thread of its own does the work, which lasts only as long as that.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use async_task::{Runnable, Task};
+use async_task::Runnable;
 
 use super::Dump;
 use super::survey::Survey;
-use crate::inspect::background::StopOnDrop;
+use crate::inspect::Background;
+use crate::on_drop::OnDrop;
 
 /// The future of an awaited [`Dump`].
 ///
 /// The dump begins at the first poll. Dropping the future stops it.
 #[must_use = "futures do nothing unless polled"]
-pub struct DumpFuture {
-    plain: Dump,
-    /// From the first poll on. It never waits, so its thread runs it once.
-    work: Option<Task<Option<Survey>>>,
-    thread: StopOnDrop,
-}
+pub struct DumpFuture(AssertUnwindSafe<Pin<Box<dyn Future<Output = Dump> + Send + Sync>>>);
 
 /// With the feature `taskdump`, a `Dump` is itself a future.
 #[cfg(not(all(tokio_unstable, feature = "taskdump")))]
@@ -34,35 +31,30 @@ impl IntoFuture for Dump {
 }
 
 impl DumpFuture {
-    pub(super) fn new(mut plain: Dump) -> DumpFuture {
-        plain.survey = None;
-        DumpFuture {
-            plain,
-            work: None,
-            thread: StopOnDrop::default(),
-        }
+    pub(super) fn new(plain: Dump) -> DumpFuture {
+        DumpFuture(AssertUnwindSafe(Box::pin(with_survey(plain))))
     }
+}
+
+async fn with_survey(plain: Dump) -> Dump {
+    let thread = Background::default();
+    let _stop = OnDrop(|| thread.stop());
+    let (sched, own) = (plain.sched.0.clone(), thread.clone());
+    // It never waits, so the thread runs it once.
+    let survey = async move { Survey::take(&*sched.upgrade()?, &own) };
+    let (run, survey) = async_task::spawn(survey, drop::<Runnable>);
+    let survey = match thread.start("gmp-dump", |_| _ = run.run()).ok() {
+        Some(()) => Some(Arc::new(survey.await.unwrap_or_default())),
+        None => None,
+    };
+    Dump { survey, ..plain }
 }
 
 impl Future for DumpFuture {
     type Output = Dump;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Dump> {
-        let this = &mut *self;
-        if this.work.is_none() {
-            let (sched, thread) = (this.plain.sched.0.clone(), this.thread.0.clone());
-            let survey = async move { Survey::take(&*sched.upgrade()?, &thread) };
-            let (run, work) = async_task::spawn(survey, drop::<Runnable>);
-            if this.thread.0.start("gmp-dump", |_| _ = run.run()).is_err() {
-                return Poll::Ready(this.plain.clone());
-            }
-            this.work = Some(work);
-        }
-        let work = this.work.as_mut().expect("it has just been set");
-        Pin::new(work).poll(cx).map(|survey| Dump {
-            survey: Some(Arc::new(survey.unwrap_or_default())),
-            ..this.plain.clone()
-        })
+        self.0.as_mut().poll(cx)
     }
 }
 

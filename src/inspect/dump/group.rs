@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::MOST_NAMES;
 use crate::inspect::{Frame, Stack};
 use crate::observe::waits::{Actor, Reason, WaitKind};
-use crate::observe::{Site, TaskId, Work};
+use crate::observe::{Site, TaskId, Work, names};
 use crate::task;
 
 /// Who runs the members of a [`TaskGroup`].
@@ -91,14 +91,14 @@ pub(super) struct Seen {
 }
 
 impl Seen {
-    pub(super) fn running(kind: TaskKind, site: Site) -> Seen {
+    pub(super) fn running(kind: TaskKind, site: Site, id: Option<TaskId>, actor: Actor) -> Seen {
         Seen {
             kind,
             state: TaskState::Running,
-            id: None,
-            actor: Actor::default(),
+            id,
+            actor,
             site,
-            name: None,
+            name: id.and_then(names::get),
             age: None,
             waits: Vec::new(),
             weight: 1.0,

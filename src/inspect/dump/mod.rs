@@ -38,7 +38,7 @@ use crate::sched::{GState, Sched};
 pub use deadlock::{Deadlock, DeadlockKind};
 pub use future::DumpFuture;
 pub use group::{TaskGroup, TaskKind, TaskState, Wait};
-pub(crate) use root::ShownRoot;
+pub(crate) use root::shown_root;
 #[cfg(all(tokio_unstable, feature = "taskdump"))]
 pub use taskdump::{
     Backtrace, BacktraceFrame, BacktraceSymbol, Root, Task, Tasks, Trace, TraceMeta, trace_with,

@@ -1,6 +1,8 @@
 //! An awaited dump as text: what `cargo gmp tasks` prints.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::deadlock::{Deadlock, DeadlockKind};
@@ -17,9 +19,9 @@ impl Display for Survey {
         let count = |groups: &[TaskGroup]| groups.iter().map(TaskGroup::count).sum::<usize>();
         let all = count(&self.groups) + self.not_started + self.waiting_closures;
         let deadlocks = self.deadlocks.iter().map(Deadlock::count).sum();
-        write!(f, "{}", Counted(all, "task"))?;
+        write!(f, "{}", counted(all, "task"))?;
         if deadlocks > 0 {
-            write!(f, ", {}", Counted(deadlocks, "deadlock"))?;
+            write!(f, ", {}", counted(deadlocks, "deadlock"))?;
         }
         (self.deadlocks.iter()).try_for_each(|it| write!(f, "\n\n{it}"))?;
         let (shown, left) = self.groups.split_at(self.groups.len().min(MOST_SHOWN));
@@ -30,35 +32,27 @@ impl Display for Survey {
             (self.waiting_closures, "blocking call", "not started"),
         ] {
             if count > 0 {
-                write!(f, "\n\n{}: {rest}", Counted(count, noun))?;
+                write!(f, "\n\n{}: {rest}", counted(count, noun))?;
             }
         }
-        (self.notes().iter()).try_for_each(|note| write!(f, "\n\nNote: {note}."))
-    }
-}
-
-impl Survey {
-    fn notes(&self) -> Vec<String> {
-        let sample = self.sample.map(|(picked, all)| {
-            format!(
-                "This is a sample of {picked} of {all} tasks. A count with ~ is an estimate, and \
-                 a deadlock among the tasks of such a line may be missed"
-            )
-        });
-        let silent = (self.silent > 0).then(|| {
-            format!(
-                "{} could not be asked: nothing runs their runtime or LocalSet, or its threads \
-                 are all taken",
-                Counted(self.silent, "task")
-            )
-        });
-        let missing = (self.missing).map(|why| format!("Stacks are missing, because {why}"));
+        if let Some((picked, all)) = self.sample {
+            write!(
+                f,
+                "\n\nNote: This is a sample of {picked} of {all} tasks. A count with ~ is an \
+                 estimate, and a deadlock among the tasks of such a line may be missed."
+            )?;
+        }
+        if self.silent > 0 {
+            let why = "nothing runs their runtime or LocalSet, or its threads are all taken";
+            let tasks = counted(self.silent, "task");
+            write!(f, "\n\nNote: {tasks} could not be asked: {why}.")?;
+        }
+        if let Some(why) = self.missing {
+            write!(f, "\n\nNote: Stacks are missing, because {why}.")?;
+        }
         let waits = self.groups.iter().flat_map(TaskGroup::waits);
-        let mut advice = Vec::from_iter(waits.filter_map(|it| it.stack.advice()));
-        advice.sort();
-        advice.dedup();
-        let notes = [sample, silent, missing].into_iter().flatten();
-        notes.chain(advice.into_iter().map(str::to_owned)).collect()
+        let advice = BTreeSet::from_iter(waits.filter_map(|it| it.stack.advice()));
+        (advice.iter()).try_for_each(|it| write!(f, "\n\nNote: {it}."))
     }
 }
 
@@ -67,7 +61,7 @@ impl Display for TaskGroup {
         if self.members.len() != self.count() {
             f.write_str("~")?;
         }
-        write!(f, "{}", Counted(self.count(), self.noun()))?;
+        write!(f, "{}", counted(self.count(), self.noun()))?;
         if let (1, Some(id)) = (self.count(), self.ids().next()) {
             write!(f, " (id {id})")?;
         }
@@ -79,7 +73,7 @@ impl Display for TaskGroup {
             (TaskState::Runnable, _) => ": waiting for a thread",
             (TaskState::Waiting, _) => ": waiting",
         })?;
-        self.write_time(f)?;
+        f.write_str(&self.time())?;
         match (first, self.state()) {
             (Some(kind), TaskState::Running) => write!(f, ", in {}", words(kind))?,
             (Some(kind), _) => write!(f, " on {}", words(kind))?,
@@ -108,14 +102,13 @@ impl TaskGroup {
         }
     }
 
-    fn write_time(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self
-            .waited()
-            .map(|it| (rough(*it.start()), rough(*it.end())))
-        {
-            None => Ok(()),
-            Some((least, most)) if least == most => write!(f, " for {most}"),
-            Some((least, most)) => write!(f, " for {least} to {most}"),
+    /// How long they have waited, to follow a verb.
+    fn time(&self) -> String {
+        let ends = |it: RangeInclusive<Duration>| [*it.start(), *it.end()].map(rough);
+        match self.waited().map(ends) {
+            None => String::new(),
+            Some([least, most]) if least == most => format!(" for {most}"),
+            Some([least, most]) => format!(" for {least} to {most}"),
         }
     }
 
@@ -135,10 +128,10 @@ impl TaskGroup {
             };
             (lines.iter()).try_for_each(|line| write!(f, "\n    {line}"))?;
         }
-        match (self.spawned_at().map(short_site), self.kind()) {
-            (None, _) => Ok(()),
-            (Some(site), TaskKind::Root) => write!(f, "\n  run by block_on at {site}"),
-            (Some(site), _) => write!(f, "\n  spawned at {site}"),
+        let site = short_site(self.members[0].site);
+        match self.kind() {
+            TaskKind::Root => write!(f, "\n  run by block_on at {site}"),
+            _ => write!(f, "\n  spawned at {site}"),
         }
     }
 }
@@ -148,7 +141,7 @@ impl Display for Deadlock {
         let tasks = self.tasks();
         f.write_str(["Possible deadlock", "Deadlock"][usize::from(self.is_certain())])?;
         match self.kind() {
-            DeadlockKind::Cycle => write!(f, ": a cycle of {}", Counted(tasks.len(), "task"))?,
+            DeadlockKind::Cycle => write!(f, ": a cycle of {}", counted(tasks.len(), "task"))?,
             DeadlockKind::ForgottenFuture => {
                 f.write_str(": a lock was granted to a future that its task no longer polls")?;
             }
@@ -157,8 +150,7 @@ impl Display for Deadlock {
             write!(f, " (and {} more like it)", self.count() - 1)?;
         }
         for (index, task) in tasks.iter().enumerate().take(MOST_SHOWN) {
-            write!(f, "\n  {} has waited", task.title())?;
-            task.write_time(f)?;
+            write!(f, "\n  {} has waited{}", task.title(), task.time())?;
             let next = tasks[(index + 1) % tasks.len()].title();
             match (self.holds.get(index), task.waits().first()) {
                 (Some(Hold::Joined), _) => write!(f, " on the JoinHandle of {next}")?,
@@ -209,11 +201,7 @@ fn rough(time: Duration) -> String {
     }
 }
 
-struct Counted(usize, &'static str);
-
-impl Display for Counted {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let ending = if self.0 == 1 { "" } else { "s" };
-        write!(f, "{} {}{ending}", self.0, self.1)
-    }
+fn counted(count: usize, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }

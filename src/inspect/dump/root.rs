@@ -1,10 +1,11 @@
 //! Makes the future of a `block_on` one that a dump can find and ask, and tokio-console can see.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
-use crate::observe::instrument::{TaskKind, TaskSpan};
+use crate::observe::instrument::TaskKind;
 use crate::observe::thread::Root;
 use crate::observe::waits::question::PollRecord;
 use crate::observe::waits::{ON, coarse};
@@ -13,86 +14,61 @@ use crate::primitive::lock;
 use crate::sched::{self, Sched};
 use crate::task;
 
-/// It stays on the thread that has made it, and is always polled with one waker.
-pub(crate) struct ShownRoot<'a, F> {
-    future: Pin<&'a mut F>,
-    shown: Shown<'a>,
-}
-
-/// The part that does not depend on the future's type.
-struct Shown<'a> {
-    sched: &'a Sched,
+/// The result stays on the thread that has made it, and is always polled with one waker.
+#[inline]
+pub(crate) fn shown_root<F: Future>(
+    sched: &Sched,
     work: Work,
     site: Site,
-    own: OwnRecord,
-    /// It is in the thread's record until this is dropped.
-    root: Option<Arc<Root>>,
-    span: TaskSpan,
-}
-
-impl<'a, F> ShownRoot<'a, F> {
-    #[inline]
-    pub(crate) fn new(sched: &'a Sched, work: Work, site: Site, future: Pin<&'a mut F>) -> Self {
-        coarse::update();
-        let shown = Shown {
-            sched,
-            work,
-            site,
-            own: OwnRecord::get(sched.id.get()),
-            root: None,
-            span: task::label::<F>(TaskKind::BlockOn, None).open(sched::unused_g_id, site),
-        };
-        ShownRoot { future, shown }
-    }
-}
-
-impl Shown<'_> {
-    fn list(&mut self, waker: &Waker) {
-        let root = self.root.insert(Arc::new(Root {
-            runtime: self.sched.id.get(),
-            site: self.site,
-            actor: sched::current_actor(),
-            waker: waker.clone(),
-            record: PollRecord::new(),
-        }));
-        root.record.begin_poll_unless_asked();
-        lock(&self.own.record().roots).push(root.clone());
-    }
-}
-
-impl Drop for Shown<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.root.is_some() {
-            lock(&self.own.record().roots).pop();
-        }
-    }
-}
-
-impl<F: Future> Future for ShownRoot<'_, F> {
-    type Output = F::Output;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let ShownRoot { future, shown } = &mut *self;
-        let (sched, work, task, site) = (shown.sched, shown.work, None, shown.site);
+    mut future: Pin<&mut F>,
+) -> impl Future<Output = F::Output> {
+    coarse::update();
+    let (own, task, mut listed) = (OwnRecord::get(sched.id.get()), None, None::<Listed>);
+    let console = task::label::<F>(TaskKind::BlockOn, None).open(sched::unused_g_id, site);
+    poll_fn(move |cx| {
         let polled = {
-            let scope = shown.own.clone().enter(sched.id.get(), work);
+            let scope = own.clone().enter(sched.id.get(), work);
             let _in_span = scope.begin(task, site);
             let is_noted = sched.observer.is_on() && work == Work::RootPoll;
             let _recorded =
                 is_noted.then(|| sched.observer.note_span(Span { work, task, site }, None));
-            let _inside = shown.span.enter();
-            match &shown.root {
-                Some(root) if !root.record.begin_poll_unless_asked() => root
-                    .record
-                    .answer(cx.waker(), |cx| future.as_mut().poll(cx)),
-                _ => future.as_mut().poll(cx),
+            let _inside = console.enter();
+            let record = listed.as_ref().map(|it| &it.root.record);
+            match record.filter(|it| !it.begin_poll_unless_asked()) {
+                Some(asked) => asked.answer(cx.waker(), |cx| future.as_mut().poll(cx)),
+                None => future.as_mut().poll(cx),
             }
         };
-        if ON && polled.is_pending() && shown.root.is_none() {
-            shown.list(cx.waker());
+        if ON && polled.is_pending() && listed.is_none() {
+            listed = Some(Listed::new(sched, site, own.clone(), cx.waker()));
         }
         polled
+    })
+}
+
+/// The root is in the thread's record until this is dropped.
+struct Listed {
+    root: Arc<Root>,
+    own: OwnRecord,
+}
+
+impl Listed {
+    fn new(sched: &Sched, site: Site, own: OwnRecord, waker: &Waker) -> Listed {
+        let root = Arc::new(Root {
+            runtime: sched.id.get(),
+            site,
+            actor: sched::current_actor(),
+            waker: waker.clone(),
+            record: PollRecord::new(),
+        });
+        root.record.begin_poll_unless_asked();
+        lock(&own.record().roots).push(root.clone());
+        Listed { root, own }
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        lock(&self.own.record().roots).pop();
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use super::ask::{Asker, Subject};
-use super::busy::{self, Busy};
+use super::busy;
 use super::deadlock::{self, Deadlock};
 use super::group::{self, Seen, TaskGroup, TaskKind, TaskState, Wait};
-use crate::inspect::{Background, Stack};
-use crate::observe::waits::{Actor, ON, WaitKind, coarse};
-use crate::observe::{Site, Span, Work, names, thread};
+use crate::inspect::suspect::Suspect;
+use crate::inspect::{Background, StallKind};
+use crate::observe::waits::{Actor, ON, Reason, WaitKind, coarse};
+use crate::observe::{Span, Work, thread};
 use crate::primitive::lock;
 use crate::sched::{GRef, Sched};
 use crate::sys::stack::{self, Missing};
@@ -48,7 +49,7 @@ impl Survey {
         coarse::update();
         let mut survey = Survey {
             waiting_closures: sched.census().waiting_closures,
-            missing: stack::missing(),
+            missing: stack::MISSING,
             ..Survey::default()
         };
         let (subjects, mut seen): (Vec<_>, Vec<_>) = survey.pick(sched).into_iter().unzip();
@@ -73,8 +74,7 @@ impl Survey {
         if thread.is_stopped() {
             return None;
         }
-        let first_polls = survey.add_busy(&mut seen, busy);
-        survey.not_started = survey.not_started.saturating_sub(first_polls);
+        survey.add_busy(&mut seen, busy);
         let is_unexplained = |it: &(&Seen, bool)| it.1 && it.0.state != TaskState::Running;
         survey.silent = seen.iter().zip(is_silent).filter(is_unexplained).count();
         seen.retain(|task| task.weight > 0.0);
@@ -82,104 +82,71 @@ impl Survey {
         Some(survey)
     }
 
-    /// All the tasks of the smaller spawn sites, which come first, and a random part of the others.
+    /// The roots, all the tasks of the smaller spawn sites, and then a random part of the others.
     fn pick(&mut self, sched: &Sched) -> Vec<(Subject, Seen)> {
-        let address = |site: Site| ptr::from_ref(site).addr();
-        let mut sites: HashMap<usize, (usize, usize)> = HashMap::new();
-        let alive = sched.visit_all_gs(
-            |g| Some(address(g.meta().site)),
-            |site, _| sites.entry(site).or_default().0 += 1,
-        );
-        let sizes = Vec::from_iter(sites.values().map(|it| it.0));
-        let (listed, quota) = (sizes.iter().sum::<usize>(), quota(sizes, MOST_TASKS));
-        self.not_started = alive.saturating_sub(listed);
-
-        let mut picked: Vec<(GRef, bool)> = Vec::new();
-        let mut dice = crate::random::generator();
-        let mut is_picked = |g: &GRef| {
-            let size = sites.get(&address(g.meta().site));
-            size.is_some_and(|&(size, _)| dice.usize(..size) < quota)
-        };
-        sched.visit_all_gs(
-            |g| is_picked(g).then(|| g.clone()),
-            |g, is_local| picked.push((g, is_local)),
-        );
-        for (g, _) in &picked {
-            sites.entry(address(g.meta().site)).or_default().1 += 1;
-        }
-        picked.sort_by_cached_key(|(g, _)| sites[&address(g.meta().site)].0);
-        let is_sampled = sites.values().any(|it| it.0 > quota);
-        self.sample = is_sampled.then_some((picked.len(), listed));
-
-        let roots = thread::all()
-            .into_iter()
-            .flat_map(|it| lock(&it.roots).clone());
-        let roots = roots
-            .filter(|root| root.runtime == sched.id.get())
-            .map(|root| {
-                let seen = Seen {
-                    actor: root.actor,
-                    ..Seen::running(TaskKind::Root, root.site)
-                };
-                (Subject::Root(root), seen)
-            });
-        let gs = picked.into_iter().map(|(g, is_local)| {
-            let (id, site) = (g.meta().id, g.meta().site);
-            let (size, picks) = sites[&address(site)];
-            let kind = [TaskKind::Task, TaskKind::Local][usize::from(is_local)];
-            let seen = Seen {
-                id: Some(id),
-                actor: Actor::task(id),
-                name: names::get(id),
-                weight: match size > quota {
-                    true => size as f64 / picks as f64,
-                    false => 1.0,
-                },
-                ..Seen::running(kind, site)
-            };
-            (Subject::G(g), seen)
+        let mut sites: HashMap<usize, Vec<(GRef, TaskKind)>> = HashMap::new();
+        let alive = sched.visit_all_gs(|g, work| {
+            let site = sites.entry(ptr::from_ref(g.meta().site).addr());
+            site.or_default().push((g, TaskKind::of(work)));
         });
+        let mut sites = Vec::from_iter(sites.into_values());
+        sites.sort_by_key(Vec::len);
+        let sizes = Vec::from_iter(sites.iter().map(Vec::len));
+        let (listed, quota) = (sizes.iter().sum::<usize>(), quota(&sizes, MOST_TASKS));
+        let asked = sizes.iter().map(|&size| size.min(quota)).sum();
+        self.not_started = alive.saturating_sub(listed);
+        self.sample = (asked < listed).then_some((asked, listed));
+
+        let mut picked = Vec::new();
+        for thread in thread::all() {
+            let roots = lock(&thread.roots).clone();
+            for root in roots.into_iter().filter(|it| it.runtime == sched.id.get()) {
+                let seen = Seen::running(TaskKind::Root, root.site, None, root.actor);
+                picked.push((Subject::Root(root), seen));
+            }
+        }
+        for mut gs in sites {
+            let weight = (gs.len() as f64 / quota as f64).max(1.0);
+            crate::random::generator().shuffle(&mut gs);
+            for (g, kind) in gs.into_iter().take(quota) {
+                let (id, site) = (g.meta().id, g.meta().site);
+                let seen = Seen::running(kind, site, Some(id), Actor::task(id));
+                picked.push((Subject::G(g), Seen { weight, ..seen }));
+            }
+        }
         let with_state = |(subject, mut seen): (Subject, Seen)| {
             (seen.state, seen.age) = (subject.state()?, subject.parts().0.age());
             Some((subject, seen))
         };
-        roots.chain(gs).filter_map(with_state).collect()
+        picked.into_iter().filter_map(with_state).collect()
     }
 
     /// Gives each busy thread's stack to its task. A closure or a first poll is in no list yet.
-    /// Returns the number of those first polls.
-    fn add_busy(&mut self, seen: &mut Vec<Seen>, busy: Vec<Busy>) -> usize {
-        let mut first_polls = 0;
+    fn add_busy(&mut self, seen: &mut Vec<Seen>, busy: Vec<Suspect>) {
         let places: HashMap<_, _> = seen.iter().map(|it| (it.actor, it.id)).zip(0..).collect();
         for thread in busy {
-            let Span {
-                work,
-                task: id,
-                site,
-            } = thread.span;
-            let index = places.get(&(thread.actor, id)).copied().unwrap_or_else(|| {
-                first_polls += usize::from(id.is_some() && work != Work::Closure);
-                seen.push(Seen {
-                    id,
-                    name: id.and_then(names::get),
-                    ..Seen::running(TaskKind::of(work), site)
-                });
+            let Span { work, task, site } = thread.reading.span;
+            let actor = busy::actor(&thread);
+            let index = places.get(&(actor, task)).copied().unwrap_or_else(|| {
+                let is_first_poll = task.is_some() && work != Work::Closure;
+                self.not_started = self.not_started.saturating_sub(is_first_poll.into());
+                seen.push(Seen::running(TaskKind::of(work), site, task, actor));
                 seen.len() - 1
             });
-            self.missing = self.missing.or(thread.stack.clone().err().flatten());
-            let wait = |stack: Arc<Stack>| Wait {
-                reason: match thread.computes {
-                    true => WaitKind::Computation,
-                    false if stack.std_lock().is_some() => WaitKind::StdLock,
-                    false => WaitKind::BlockingCall,
+            (seen[index].state, seen[index].waits) = (TaskState::Running, Vec::new());
+            match thread.reported.map(|it| (it.kind, it.stack)) {
+                Some((kind, Ok(stack))) => {
+                    let reason = Reason::from(match kind {
+                        StallKind::Computing => WaitKind::Computation,
+                        _ if stack.std_lock().is_some() => WaitKind::StdLock,
+                        _ => WaitKind::BlockingCall,
+                    });
+                    seen[index].waits.push(Wait { stack, reason });
                 }
-                .into(),
-                stack,
-            };
-            seen[index].state = TaskState::Running;
-            seen[index].waits = thread.stack.iter().cloned().map(wait).collect();
+                Some((_, Err(why))) => self.missing = self.missing.or(why),
+                None => {}
+            }
         }
-        first_polls
     }
 }
 
@@ -197,9 +164,9 @@ fn wait_for_turn(thread: &Background) -> Option<MutexGuard<'static, ()>> {
     None
 }
 
-/// The most tasks that one site may have picked, if all together are to have about `most`.
-fn quota(mut sizes: Vec<usize>, mut most: usize) -> usize {
-    sizes.sort();
+/// The most tasks that one site may have picked, if all together are to have about `most`. The
+/// sizes are in rising order.
+fn quota(sizes: &[usize], mut most: usize) -> usize {
     for (index, &size) in sizes.iter().enumerate() {
         let share = most / (sizes.len() - index);
         if size > share {
@@ -216,8 +183,8 @@ mod tests {
 
     #[test]
     fn small_sites_are_whole_and_large_ones_share_the_rest() {
-        assert_eq!(quota(vec![60, 2, 38], 100), usize::MAX);
-        assert_eq!(quota(vec![1_000_000, 2, 18, 500], 100), 40);
-        assert_eq!(quota(vec![5; 1000], 100), 1);
+        assert_eq!(quota(&[2, 38, 60], 100), usize::MAX);
+        assert_eq!(quota(&[2, 18, 500, 1_000_000], 100), 40);
+        assert_eq!(quota(&[5; 1000], 100), 1);
     }
 }

@@ -69,6 +69,7 @@ impl Fields {
         self
     }
 
+    /// With `write!` for the numbers, a poll's lines take 60% more instructions, and more are dropped.
     fn number(&mut self, mut number: u64) -> &mut Self {
         let start = self.0.len();
         while number > 0 || self.0.len() == start {
@@ -112,6 +113,7 @@ pub(super) struct Json {
     held_back: BTreeMap<Lane, (u64, Fields)>,
     /// The lane of each slice that has begun in the file, and not ended.
     unfinished: Vec<Lane>,
+    dropped: u64,
 }
 
 impl Json {
@@ -123,6 +125,7 @@ impl Json {
             is_full: false,
             held_back: BTreeMap::new(),
             unfinished: Vec::new(),
+            dropped: 0,
         };
         let process = Value::Number(std::process::id().into());
         let details = [("version", Value::Number(VERSION)), ("process", process)];
@@ -147,10 +150,6 @@ impl Json {
     fn write_beginning(&mut self, lane: Lane, (since, fields): (u64, Fields)) {
         self.line("B", lane, since, fields);
         self.unfinished.extend((!self.is_full).then_some(lane));
-    }
-
-    pub(super) fn is_open(&self, lane: Lane) -> bool {
-        self.held_back.contains_key(&lane) || self.unfinished.contains(&lane)
     }
 
     /// Ends the lane's innermost slice, if it has an open one.
@@ -189,25 +188,27 @@ impl Json {
         }
     }
 
-    fn count_dropped(&mut self, at: u64, dropped: u64) {
-        let fields = Fields::new("dropped", "", &[("events", Value::Number(dropped))]);
+    /// Writes the count of dropped events, with `more` added.
+    pub(super) fn count_dropped(&mut self, at: u64, more: u64) {
+        self.dropped += more;
+        let fields = Fields::new("dropped", "", &[("events", Value::Number(self.dropped))]);
         self.line("C", Lane::P(0), at, fields);
     }
 
     /// Makes the file tell all that is known up to `at`.
-    pub(super) fn flush(&mut self, at: u64, dropped: u64, has_lost: bool) -> io::Result<()> {
+    pub(super) fn flush(&mut self, at: u64) -> io::Result<()> {
         for (lane, slice) in mem::take(&mut self.held_back) {
             self.write_beginning(lane, slice);
         }
         // After a kill, the last of these tells how long the open slices had lasted.
-        if has_lost || !self.unfinished.is_empty() {
-            self.count_dropped(at, dropped);
+        if !self.unfinished.is_empty() {
+            self.count_dropped(at, 0);
         }
         self.write()
     }
 
     /// Follows a flush at the same time.
-    pub(super) fn finish(&mut self, at: u64, dropped: u64) -> io::Result<()> {
+    pub(super) fn finish(&mut self, at: u64) -> io::Result<()> {
         // The room for what follows has been kept.
         self.room = usize::MAX;
         let was_full = mem::take(&mut self.is_full);
@@ -218,7 +219,7 @@ impl Json {
         if was_full {
             self.line("M", Lane::P(0), 0, Fields::new("gmp_full", "", &[]));
         }
-        self.count_dropped(at, dropped);
+        self.count_dropped(at, 0);
         self.text.splice(self.text.len() - ",\n".len().., *b"\n]\n");
         self.write()
     }
@@ -261,8 +262,9 @@ mod tests {
                     depth += 1;
                 }
             }
-            json.flush(u64::MAX, u64::MAX, true).unwrap();
-            json.finish(u64::MAX, u64::MAX).unwrap();
+            json.count_dropped(u64::MAX, u64::MAX);
+            json.flush(u64::MAX).unwrap();
+            json.finish(u64::MAX).unwrap();
             let bytes = std::fs::read(&path).unwrap();
             assert!((room / 4..=room).contains(&bytes.len()), "{room}");
             let events: Vec<serde_json::Value> = serde_json::from_slice(&bytes).unwrap();

@@ -11,106 +11,90 @@ mod output;
 mod slices;
 mod writer;
 
-use std::io;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use self::output::TraceFile;
 use self::writer::Writer;
 use super::Background;
+use super::environment::warn_once;
 use crate::observe::print_line;
 use crate::primitive::lock;
 use crate::sched::Sched;
 
-pub(crate) use output::Output;
-
-/// A timeline that has been started.
-#[derive(Clone)]
-struct Recording {
+/// A timeline that the program itself has started, and not stopped.
+#[derive(Default)]
+pub(super) struct Recording {
     writer: Background,
-    is_for_client: bool,
-    failure: Arc<Mutex<Option<io::Error>>>,
+    failure: Mutex<Option<io::Error>>,
 }
 
-fn recording(sched: &Sched) -> MutexGuard<'_, Option<Recording>> {
-    let new = || Box::new(Mutex::new(None::<Recording>)) as _;
+fn recording(sched: &Sched) -> MutexGuard<'_, Option<Arc<Recording>>> {
+    let new = || Box::new(Mutex::new(None::<Arc<Recording>>)) as _;
     let place = sched.observer.readers.get_or_init(new).downcast_ref();
     lock(place.expect("only this function sets it"))
 }
 
-/// Calls `output` only if a recording can start, so that a refusal empties no file. Returns the
-/// thread that writes it.
-pub(crate) fn start(
-    sched: &Arc<Sched>,
-    output: impl FnOnce() -> io::Result<Output>,
-) -> io::Result<Background> {
-    let mut recording = recording(sched);
+/// The right to start a timeline.
+fn vacancy(sched: &Sched) -> io::Result<MutexGuard<'_, Option<Arc<Recording>>>> {
+    let recording = recording(sched);
     if sched.observer.closed.load(Relaxed) {
         let why = "cannot trace a runtime that has shut down";
         return Err(io::Error::other(why));
     }
-    if recording.is_some() {
+    // Pairs with the store in a writer's drop, after which that leaves the buffers alone.
+    if recording.is_some() || sched.observer.has_writer.load(Acquire) {
         let why = "this runtime has a trace already; call `stop_trace` first";
         return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
     }
-    let output = output()?;
-    let started = Recording {
-        writer: output.writer,
-        is_for_client: output.is_for_client,
-        failure: Arc::default(),
-    };
-    let (writer, own) = (Writer::new(sched, output.file)?, started.clone());
-    started.writer.start("gmp-trace", move |thread| {
-        let outcome = writer.run(thread);
-        if !own.is_for_client {
-            warn(&outcome);
+    Ok(recording)
+}
+
+/// A refusal empties no file.
+pub(super) fn start(sched: &Arc<Sched>, path: &Path) -> io::Result<()> {
+    const GOES_ON: &str = "It ends here, and the program goes on.";
+    let (mut place, own) = (vacancy(sched)?, Arc::<Recording>::default());
+    let file = TraceFile::create(path, own.writer.clone())?;
+    let (writer, shared) = (Writer::new(sched, Box::new(file))?, own.clone());
+    let write = move |thread: &Background| match writer.run(thread) {
+        Ok(false) => {}
+        Ok(true) => print_line(&format!(
+            "gmp: warning: the trace has reached its limit of 1 GiB. {GOES_ON}"
+        )),
+        Err(error) => {
+            warn_once!("{error}. {GOES_ON}");
+            *lock(&shared.failure) = Some(error);
         }
-        *lock(&own.failure) = outcome.err();
-    })?;
-    if !started.is_for_client {
-        started.writer.finish_at_exit();
-    }
-    Ok(recording.insert(started).writer.clone())
+    };
+    own.writer.start("gmp-trace", write)?;
+    place.insert(own).writer.finish_at_exit();
+    Ok(())
 }
 
-fn warn(is_full: &io::Result<bool>) {
-    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-    let why = match is_full {
-        Err(error) if !HAS_FAILED.swap(true, Relaxed) => error.to_string(),
-        Ok(true) => "the trace has reached its limit of 1 GiB".to_owned(),
-        _ => return,
-    };
-    let warning = format!("gmp: warning: {why}. It ends here, and the program goes on.");
-    print_line(&warning);
+/// Starts a timeline for a client. The program neither waits for that, nor hears of its failure.
+#[allow(dead_code, reason = "only a build that takes stacks has clients")]
+pub(super) fn stream(sched: &Arc<Sched>, to: Box<dyn Write + Send>) -> io::Result<Background> {
+    let _place = vacancy(sched)?;
+    let writer = Writer::new(sched, to)?;
+    Background::spawn("gmp-trace", |thread| drop(writer.run(thread)))
 }
 
-/// Ends the recording of a client's `writer`, or else the program's own, and blocks until that is
-/// complete.
-pub(crate) fn stop(sched: &Sched, writer: Option<&Background>) -> io::Result<()> {
-    let is_it = |it: &Recording| writer.map_or(!it.is_for_client, |own| own.is(&it.writer));
-    let Some(Recording { writer, .. }) = recording(sched).clone().filter(is_it) else {
-        return Ok(());
-    };
-    writer.stop();
-    writer.wait(Duration::MAX);
-    // Another thread may have finished that one and started the next.
-    let ended = recording(sched).take_if(|it| it.writer.is(&writer));
+/// Ends the program's own timeline, if it has one, and waits for its file no longer than `limit`.
+pub(super) fn finish(sched: &Sched, limit: Duration) -> Option<Arc<Recording>> {
+    let own = recording(sched).clone()?;
+    own.writer.stop();
+    own.writer.wait(limit);
+    Some(own)
+}
+
+/// Blocks until the file is complete, and makes room for another timeline.
+pub(super) fn stop(sched: &Sched) -> io::Result<()> {
+    // Another thread may have stopped that one and started the next.
+    let remove = |own| recording(sched).take_if(|it| Arc::ptr_eq(it, &own));
+    let ended = finish(sched, Duration::MAX).and_then(remove);
     let failure = ended.and_then(|it| lock(&it.failure).take());
     failure.map_or(Ok(()), Err)
-}
-
-/// For a runtime whose observer has closed. It waits for a file no longer than `limit`, and never
-/// for a client.
-pub(super) fn close(sched: &Sched, limit: Duration) {
-    let found = recording(sched).clone();
-    if let Some(it) = found {
-        let limit = if it.is_for_client {
-            Duration::ZERO
-        } else {
-            limit
-        };
-        it.writer.stop();
-        it.writer.wait(limit);
-    }
 }

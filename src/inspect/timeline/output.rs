@@ -1,6 +1,6 @@
-//! Where a timeline goes: to a file, or to a client that has attached.
+//! The file of a timeline.
 //!
-//! The file may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
+//! It may be a FIFO whose reader comes late, never comes, or stops reading. Only the writer's thread
 //! waits for that, and not for long once somebody waits for the thread.
 
 use std::fs::File;
@@ -20,44 +20,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// The time between two looks at a reader that takes nothing.
 const LOOK_PERIOD: Duration = Duration::from_millis(20);
 
-pub(crate) struct Output {
-    pub(super) file: Box<dyn Write + Send>,
-    /// The handle by which the thread that writes this is started and stopped.
-    pub(super) writer: Background,
-    /// The program neither waits for such a one, nor hears of its failure.
-    pub(super) is_for_client: bool,
-}
-
-impl Output {
-    /// Creates or empties the file, for its owner alone. The error is `ResourceBusy` if another
-    /// timeline has it.
-    pub(crate) fn create(path: &Path) -> io::Result<Output> {
-        let writer = Background::default();
-        let file = Box::new(TraceFile {
-            file: open(path).map_err(|error| cannot_write(path, &error))?,
-            path: path.to_owned(),
-            writer: writer.clone(),
-            waited_since_stop: Duration::ZERO,
-        });
-        Ok(Output {
-            writer,
-            is_for_client: false,
-            file,
-        })
-    }
-
-    #[allow(dead_code, reason = "only a build that takes stacks has clients")]
-    pub(crate) fn client(client: impl Write + Send + 'static) -> Output {
-        Output {
-            file: Box::new(client),
-            writer: Background::default(),
-            is_for_client: true,
-        }
-    }
-}
-
 /// A file for a timeline, which no other timeline is being written to.
-struct TraceFile {
+pub(super) struct TraceFile {
     /// `None` for a FIFO that has had no reader yet.
     file: Option<File>,
     path: PathBuf,
@@ -110,6 +74,17 @@ impl Write for TraceFile {
 }
 
 impl TraceFile {
+    /// Creates or empties the file, for its owner alone. The error is `ResourceBusy` if another
+    /// timeline has it.
+    pub(super) fn create(path: &Path, writer: Background) -> io::Result<TraceFile> {
+        Ok(TraceFile {
+            file: open(path).map_err(|error| cannot_write(path, &error))?,
+            path: path.to_owned(),
+            writer,
+            waited_since_stop: Duration::ZERO,
+        })
+    }
+
     fn try_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() {
             self.file = sys::output::open(&self.path)?;

@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::thread::Thread;
 use std::time::Instant;
-use std::{io, mem, ptr};
+use std::{io, ptr};
 
 use super::json::Value::{Absent, Number, Text};
 use super::json::{Fields, Json, Lane, Value};
-use crate::inspect::{Finding, StallKind};
+use crate::inspect::{Stall, StallKind};
 use crate::observe::buffer::{Entry, Record};
 use crate::observe::{Event, Span, TaskId, Work};
 
@@ -24,13 +24,14 @@ pub(super) struct Timeline {
     /// the Ms of the others.
     names: BTreeMap<u32, String>,
     ms: BTreeMap<u32, usize>,
-    /// For each P, whether it is known to have been given up. Otherwise a poll shows who holds it.
-    is_released: Vec<bool>,
+    /// For each P, whether its track tells who has it. Otherwise its next poll does.
+    is_known: Vec<bool>,
+    /// Up to this time any event may have been dropped, so no P is shown with an M.
+    blind_until: u64,
     /// By their address.
     sites: HashMap<usize, String>,
     arrows: HashMap<TaskId, u64>,
     last_arrow: u64,
-    dropped: u64,
 }
 
 impl Timeline {
@@ -40,11 +41,11 @@ impl Timeline {
             json,
             names: BTreeMap::new(),
             ms: BTreeMap::new(),
-            is_released: Vec::new(),
+            is_known: Vec::new(),
+            blind_until: 0,
             sites: HashMap::new(),
             arrows: HashMap::new(),
             last_arrow: 0,
-            dropped: 0,
         };
         timeline.p(procs.saturating_sub(1));
         timeline
@@ -72,10 +73,10 @@ impl Timeline {
     }
 
     fn p(&mut self, p: usize) -> Lane {
-        for new in self.is_released.len()..=p {
+        for new in self.is_known.len()..=p {
             let name = format!("P{new}");
             self.json.name("thread_name", Lane::P(new), &name);
-            self.is_released.push(false);
+            self.is_known.push(false);
         }
         Lane::P(p)
     }
@@ -84,8 +85,8 @@ impl Timeline {
     fn pass(&mut self, p: usize, to: Option<u32>, at: u64) {
         let lane = self.p(p);
         self.json.end(lane, at);
-        self.is_released[p] = to.is_none();
-        if let Some(m) = to.map(|thread| self.m(thread)) {
+        self.is_known[p] = at >= self.blind_until;
+        if let Some(m) = to.filter(|_| self.is_known[p]).map(|thread| self.m(thread)) {
             let hold = Fields::new(&format!("M{m}"), "hold", &[("m", Number(m as u64))]);
             self.json.begin(lane, at, hold);
         }
@@ -97,6 +98,11 @@ impl Timeline {
             Entry::Begin(span, name, p) => self.begin(thread, span, name.as_deref(), p, at),
             Entry::End => self.json.end(Lane::M(self.ms[&thread]), at),
             Entry::Event(event) => self.event(thread, event, at),
+            Entry::Gap(events, until) => {
+                self.blind_until = self.blind_until.max(self.nanos(until) + 1);
+                (0..self.is_known.len()).for_each(|p| self.pass(p, None, at));
+                self.json.count_dropped(self.nanos(until), events);
+            }
         }
         self.json.write_in_chunks()
     }
@@ -123,9 +129,7 @@ impl Timeline {
             fields.arrow(arrow, "flow_in");
         }
         self.json.begin(lane, at, fields);
-        let is_unknown =
-            |&p: &usize| !self.json.is_open(Lane::P(p)) && self.is_released.get(p) != Some(&true);
-        if let Some(p) = p.filter(is_unknown) {
+        if let Some(p) = p.filter(|&p| self.is_known.get(p) != Some(&true)) {
             self.pass(p, Some(thread), at);
         }
     }
@@ -171,12 +175,12 @@ impl Timeline {
     }
 
     /// Marks a moment in a long poll with the stack that it had.
-    pub(super) fn add_stack(&mut self, finding: Finding) {
-        let (thread, at) = finding.seen;
-        let (Some(&m), Some(stack)) = (self.ms.get(&thread), finding.stack()) else {
+    pub(super) fn add_stack(&mut self, stall: Stall) {
+        let (thread, at) = stall.seen;
+        let (Some(&m), Some(stack)) = (self.ms.get(&thread), stall.stack()) else {
             return;
         };
-        let doing = match finding.kind {
+        let doing = match stall.kind {
             StallKind::Computing => "computing",
             _ if stack.std_lock().is_some() => "waiting for a std lock",
             _ => "sleeping",
@@ -185,17 +189,9 @@ impl Timeline {
         let details = [
             ("stack", Text(&lines)),
             ("why", Text(doing)),
-            ("held", Number(finding.held_for.as_micros() as u64)),
+            ("held", Number(stall.held_for.as_micros() as u64)),
         ];
         let fields = Fields::new(&stack.title(), "stack", &details);
         self.json.line("i", Lane::M(m), self.nanos(at), fields);
-    }
-
-    pub(super) fn flush(&mut self, now: Instant, dropped: u64) -> io::Result<()> {
-        let has_lost = mem::replace(&mut self.dropped, dropped) != dropped;
-        if has_lost {
-            self.is_released.fill(false);
-        }
-        self.json.flush(self.nanos(now), dropped, has_lost)
     }
 }

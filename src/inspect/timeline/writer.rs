@@ -6,15 +6,15 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use super::json::{Json, MOST_BYTES};
 use super::slices::Timeline;
 use crate::inspect::watcher::{self, BACKLOG};
-use crate::inspect::{Background, Finding};
-use crate::observe::buffer::Record;
+use crate::inspect::{Background, Stall};
+use crate::observe::buffer::{Entry, Record};
 use crate::observe::waits::ON;
 use crate::sched::Sched;
 
@@ -32,10 +32,9 @@ pub(super) struct Writer {
     timeline: Timeline,
     watcher: Background,
     /// The long polls that it has found. Each has a stack, whose frames are known.
-    long_polls: Receiver<Finding>,
+    long_polls: Receiver<Stall>,
     /// The records that have been taken and not written.
     waiting: Vec<Record>,
-    dropped: u64,
 }
 
 impl Writer {
@@ -43,32 +42,33 @@ impl Writer {
     pub(super) fn new(sched: &Arc<Sched>, file: Box<dyn Write + Send>) -> io::Result<Writer> {
         // The writer would lose events if it stopped to name a stack.
         let (named, long_polls) = mpsc::sync_channel(BACKLOG);
-        let name = move |found: Receiver<Finding>| {
-            let has_frames = |it: &Finding| it.stack().is_some_and(|it| !it.frames().is_empty());
+        let name = move |found: Receiver<Stall>| {
+            let has_frames = |it: &Stall| it.stack().is_some_and(|it| !it.frames().is_empty());
             let _gone = (found.iter().filter(has_frames)).try_for_each(|it| named.send(it));
         };
-        let watcher = ON.then(|| watcher::with_reader(sched, LONG_POLL, "gmp-names", name));
-        let watcher = watcher.transpose()?.map(|[watcher, _]| watcher);
+        let watcher = ON.then(|| watcher::start(vec![sched.clone()], LONG_POLL, "gmp-names", name));
+        let watcher = watcher.transpose()?.unwrap_or_default();
         let timeline = Timeline::new(Json::new(file, MOST_BYTES), sched.procs());
+        sched.observer.has_writer.store(true, Relaxed);
         sched.observer.start_recording(ROOM);
         Ok(Writer {
             sched: sched.clone(),
             timeline,
-            watcher: watcher.unwrap_or_default(),
+            watcher,
             long_polls,
             waiting: Vec::new(),
-            dropped: 0,
         })
     }
 
-    /// Tells whether the file has reached its limit.
+    /// Goes on until it is stopped or the runtime has shut down. Tells whether the file has reached its limit.
     pub(super) fn run(mut self, own: &Background) -> io::Result<bool> {
         loop {
             // Before the round's time, so that the round has the beginnings of their polls.
             let stacks = Vec::from_iter(self.long_polls.try_iter());
             let began = Instant::now();
             self.round(began, stacks)?;
-            if self.timeline.json.is_full || !own.pause(PAUSE.saturating_sub(began.elapsed())) {
+            let is_over = self.timeline.json.is_full || self.sched.observer.closed.load(Relaxed);
+            if is_over || !own.pause(PAUSE.saturating_sub(began.elapsed())) {
                 break;
             }
         }
@@ -78,27 +78,28 @@ impl Writer {
         let timeline = &mut self.timeline;
         self.long_polls.iter().for_each(|it| timeline.add_stack(it));
         let is_full = timeline.json.is_full;
-        timeline.json.finish(timeline.nanos(end), self.dropped)?;
+        timeline.json.finish(timeline.nanos(end))?;
         Ok(is_full)
     }
 
-    fn round(&mut self, until: Instant, stacks: Vec<Finding>) -> io::Result<()> {
+    fn round(&mut self, until: Instant, stacks: Vec<Stall>) -> io::Result<()> {
         self.take_buffers();
         // The sort is stable, so a thread's records keep their order.
         self.waiting.sort_by_key(|it| it.at);
         let due = self.waiting.partition_point(|it| it.at <= until);
+        let is_paid = |it: &&Record| !matches!(it.entry, Entry::Gap(..));
+        let paid = self.waiting[..due].iter().filter(is_paid).count();
         (self.waiting.drain(..due)).try_for_each(|it| self.timeline.add(it))?;
         self.waiting.shrink_to_fit();
-        self.sched.observer.buffers.room.fetch_add(due, Relaxed);
+        self.sched.observer.buffers.room.fetch_add(paid, Relaxed);
         (stacks.into_iter()).for_each(|it| self.timeline.add_stack(it));
-        self.timeline.flush(until, self.dropped)
+        self.timeline.json.flush(self.timeline.nanos(until))
     }
 
     fn take_buffers(&mut self) {
         let buffers = &self.sched.observer.buffers;
         for buffer in buffers.take() {
             buffers.room.fetch_add(buffer.room, Relaxed);
-            self.dropped += buffer.dropped;
             self.waiting.extend(buffer.records);
             for (number, thread) in buffer.threads {
                 self.timeline.introduce(number, &thread);
@@ -117,5 +118,6 @@ impl Drop for Writer {
     /// However it ends, it leaves no record and no watcher behind.
     fn drop(&mut self) {
         self.stop();
+        self.sched.observer.has_writer.store(false, Release);
     }
 }

@@ -46,8 +46,6 @@ pub(crate) enum Change {
     Requested(usize),
     /// How many tasks wait at a barrier now.
     Arrived(usize),
-    /// How long a timer has been set for.
-    Millis(u64),
     Sent,
     Received,
     SenderDropped,

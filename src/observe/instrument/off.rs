@@ -74,7 +74,7 @@ impl Operation {
     }
 
     #[inline(always)]
-    pub(crate) fn note_once(&self, _: impl FnOnce() -> Change) {}
+    pub(crate) fn note_duration(&self, _: impl FnOnce() -> u64) {}
 
     #[inline(always)]
     pub(crate) fn restart(&mut self) {}

@@ -81,7 +81,14 @@ impl Resource {
                 let _pool = self.pool.as_ref().map(|pool| pool.span.enter());
                 update!(permits, permits.op = "override");
             }
-            change => emit(change),
+            Change::Arrived(tasks) => update!(arrived = tasks as i64, arrived.op = "override"),
+            Change::Sent => update!(value_sent = true, value_sent.op = "override"),
+            Change::Received => update!(value_received = true, value_received.op = "override"),
+            Change::SenderDropped => update!(tx_dropped = true, tx_dropped.op = "override"),
+            Change::ReceiverDropped => update!(rx_dropped = true, rx_dropped.op = "override"),
+            Change::Requested(permits_requested) => {
+                trace!(target: "runtime::resource::async_op::state_update", permits_requested);
+            }
         }
     }
 
@@ -175,7 +182,7 @@ fn describe(span: &Span, kind: Kind) -> Option<Pool> {
         Kind::Interval | Kind::Sleep => None,
         Kind::Barrier { parties } => span.in_scope(|| {
             update!(size = parties);
-            emit(Change::Arrived(0));
+            update!(arrived = 0_i64, arrived.op = "override");
             None
         }),
         Kind::Mutex => span.in_scope(|| {
@@ -199,26 +206,6 @@ fn describe(span: &Span, kind: Kind) -> Option<Pool> {
             span.in_scope(|| pool(all, PoolOf::RwLock { all, written }))
         }
         Kind::Semaphore { permits } => span.in_scope(|| pool(permits, PoolOf::Semaphore)),
-    }
-}
-
-/// For the changes that need nothing but an entered resource.
-fn emit(change: Change) {
-    match change {
-        Change::Arrived(tasks) => update!(arrived = tasks as i64, arrived.op = "override"),
-        Change::Millis(duration) => {
-            update!(duration, duration.unit = "ms", duration.op = "override")
-        }
-        Change::Sent => update!(value_sent = true, value_sent.op = "override"),
-        Change::Received => update!(value_received = true, value_received.op = "override"),
-        Change::SenderDropped => update!(tx_dropped = true, tx_dropped.op = "override"),
-        Change::ReceiverDropped => update!(rx_dropped = true, rx_dropped.op = "override"),
-        Change::Requested(permits_requested) => {
-            trace!(target: "runtime::resource::async_op::state_update", permits_requested);
-        }
-        Change::Locked(_) | Change::Unlocked(_) | Change::Permits(_) => {
-            unreachable!("`Resource::note` handles these")
-        }
     }
 }
 
@@ -328,14 +315,15 @@ impl Operation {
         poll
     }
 
-    /// For a poll in progress: tells of a `change` to its resource, unless an earlier poll has.
-    pub(crate) fn note_once(&self, change: impl FnOnce() -> Change) {
+    /// For a poll in progress: tells how long its timer has been set for, unless an earlier poll has.
+    pub(crate) fn note_duration(&self, millis: impl FnOnce() -> u64) {
         if !self.span.is_disabled() && !self.has_noted.swap(true, Relaxed) {
-            emit(change());
+            let duration = millis();
+            update!(duration, duration.unit = "ms", duration.op = "override");
         }
     }
 
-    /// Lets [`note_once`](Self::note_once) tell of another change.
+    /// Lets [`note_duration`](Self::note_duration) tell of another.
     pub(crate) fn restart(&mut self) {
         *self.has_noted.get_mut() = false;
     }

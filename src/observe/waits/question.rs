@@ -56,11 +56,16 @@ impl PollRecord {
     #[cold]
     #[inline(never)]
     pub(crate) fn answer<R>(&self, waker: &Waker, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
-        let stand_in = self.stand_in(waker);
-        poll(&mut Context::from_waker(stand_in.as_ref().unwrap_or(waker)))
+        let Some(answers) = self.begin_answer() else {
+            return poll(&mut Context::from_waker(waker));
+        };
+        let (polled, waits) = stand_in::poll(waker, poll);
+        lock(&answers).given.push(waits);
+        polled
     }
 
-    fn stand_in(&self, waker: &Waker) -> Option<Waker> {
+    /// `None` if no more answers are wanted.
+    fn begin_answer(&self) -> Option<Arc<Mutex<Answers>>> {
         let shared = lock(&OPEN).get(&self.address()).cloned()?;
         let mut answers = lock(&shared);
         answers.wanted = answers.wanted.checked_sub(1)?;
@@ -69,8 +74,7 @@ impl PollRecord {
             self.lower();
         }
         drop(answers);
-        let answer = move |waits| lock(&shared).given.push(waits);
-        Some(stand_in::new(waker, Box::new(answer)))
+        Some(shared)
     }
 
     /// How long ago the last poll began, not counting those that dumps have caused.

@@ -20,7 +20,7 @@ impl RuntimeMetrics {
 
     /// How often a task has been spawned or woken by a thread that held no worker.
     pub fn remote_schedule_count(&self) -> u64 {
-        self.sched().remote_spawns() + self.sched().remote_wakes()
+        self.sched().remote_spawns() + self.sched().meters.remote_wakes.load(Relaxed)
     }
 
     /// How often a task has been spawned or woken by the thread that held the worker.

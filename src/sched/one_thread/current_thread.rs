@@ -23,6 +23,7 @@ use crate::first_panic::FirstPanic;
 use crate::netpoll::PollToken;
 use crate::observe::waits::coarse;
 use crate::observe::{Event, Scope, Work};
+use crate::on_drop::OnDrop;
 use crate::sched::g::ending::Ending;
 use crate::sched::g::meta::Meta;
 use crate::sched::g::registry::Executor;
@@ -33,7 +34,7 @@ use crate::sched::p::meters::PMeters;
 use crate::sched::p::status::Status;
 use crate::sched::scoped::Scoped;
 use crate::sched::shared::Sched;
-use crate::sched::shared::driver_slot::{DriverSlot, DriverState};
+use crate::sched::shared::driver_slot::DriverState;
 use crate::sched::tuning::{POLLS_PER_CHECK, POLLS_PER_CHECK_ON_ONE_THREAD};
 use crate::sched::worker::hand_off;
 use crate::sys;
@@ -56,15 +57,9 @@ pub(crate) fn with_driver<R>(visit: impl FnOnce(Option<&Driver>) -> R) -> R {
 
 /// Runs `future` to its end, and the runtime's Gs meanwhile unless another thread does.
 pub(crate) fn drive<F: Future>(sched: &Arc<Sched>, mut future: Pin<&mut F>) -> F::Output {
-    struct StopWaiting<'a>(&'a DriverSlot, &'a Waker);
-    impl Drop for StopWaiting<'_> {
-        fn drop(&mut self) {
-            self.0.stop_waiting(self.1);
-        }
-    }
     let root = Root::new(Some(sched.netpoll_sleep.clone()));
     let _on_the_way_out = yielding::WakeDeferred;
-    let _stop_waiting = StopWaiting(&sched.driver_slot, root.waker());
+    let _stop_waiting = OnDrop(|| sched.driver_slot.stop_waiting(root.waker()));
     loop {
         if let Some(driver) = Driver::take_over(sched, root.waker()) {
             return driver.lend(|| driver.run(&root, future));
@@ -110,12 +105,6 @@ impl Driver {
     }
 
     fn lend<R>(&self, body: impl FnOnce() -> R) -> R {
-        struct WakeYielded<'a>(&'a Driver);
-        impl Drop for WakeYielded<'_> {
-            fn drop(&mut self) {
-                self.0.wake_yielded();
-            }
-        }
         fn wake_refused(waker: &Waker) {
             // To defer a combinator's waker takes a thread to watch it. Only a paused clock, whose
             // programs repeat step by step, is worth that for a spent budget.
@@ -127,7 +116,7 @@ impl Driver {
         }
         DRIVER.with(|slot| {
             slot.lend(self, || {
-                let _on_the_way_out = WakeYielded(self);
+                let _on_the_way_out = OnDrop(|| self.wake_yielded());
                 coop::with_wake_on_refusal(wake_refused, body)
             })
         })

@@ -9,10 +9,11 @@ impl Sched {
     /// Polls one of the runtime's own Gs, on the P that `p` names.
     #[inline(always)]
     pub(crate) fn execute_task(&self, g: G, scope: &Scope, p: impl Fn() -> Option<usize>) {
-        let watched = self.before_poll(g.meta(), &p);
-        execute(Some(self), g, scope, Budget::FULL, p);
-        if let Some(watched) = watched {
-            self.after_poll(*watched);
+        match self.poll_watchers() {
+            None => execute(Some(self), g, scope, Budget::FULL, p),
+            Some(meters) => self.watch_poll(meters, g, p(), |g| {
+                execute(Some(self), g, scope, Budget::FULL, p);
+            }),
         }
     }
 

@@ -21,8 +21,7 @@ use crate::sched::config::Flavor;
 use crate::sched::g::G;
 use crate::sched::g::ending::Ending;
 use crate::sched::g::meta::Meta;
-use crate::sched::options::{HistogramOptions, Options, TaskFacts, TaskHook};
-use crate::sched::p::meters::PMeters;
+use crate::sched::options::{HistogramOptions, Options, TaskHook};
 use crate::timers::saturating_nanos;
 use crate::unstable::Unstable;
 
@@ -36,7 +35,7 @@ pub(crate) struct Meters {
     pub(crate) poll_times: Option<Buckets>,
     pub(crate) latencies: Option<Buckets>,
     /// Gs that were woken on threads with no P.
-    remote_wakes: CachePadded<AtomicU64>,
+    pub(crate) remote_wakes: CachePadded<AtomicU64>,
     /// Polls that ran out of budget on threads with no P: of root futures, and of slow Gs.
     pub(crate) forced_without_p: AtomicU64,
     /// For each [`SeedFor`], how many seeds have been handed out.
@@ -50,19 +49,10 @@ pub(crate) enum SeedFor {
     M,
 }
 
-/// A poll that is under way, and that somebody wants to know the end of.
-pub(crate) struct WatchedPoll {
-    facts: TaskFacts,
-    p: Option<usize>,
-    began: Option<u64>,
-    /// The first hook's. The poll goes ahead all the same, or its G would be lost.
-    panic: FirstPanic,
-}
-
 impl Meters {
     pub(super) fn new(options: &Unstable<Options>) -> Unstable<Meters> {
         let buckets =
-            |options: HistogramOptions| (options.enabled).then(|| Buckets::new(options.scale));
+            |options: HistogramOptions| (options.enabled).then(|| Buckets(options.scale.edges()));
         Unstable::new(|| {
             let options = options.get().cloned().unwrap_or_default();
             Meters {
@@ -127,64 +117,37 @@ impl Sched {
         g
     }
 
-    /// For one of the runtime's own Gs, on the P that `p` names.
+    /// `None` unless a hook or a histogram wants to know of this poll. None does during the
+    /// shutdown, which runs a G only to drop it.
     #[inline(always)]
-    pub(super) fn before_poll(
-        &self,
-        meta: &Meta,
-        p: impl FnOnce() -> Option<usize>,
-    ) -> Option<Box<WatchedPoll>> {
-        let meters = self.meters.get().filter(|meters| meters.watches_polls)?;
-        self.watch_poll(meters, meta, p())
+    pub(super) fn poll_watchers(&self) -> Option<&Meters> {
+        (self.meters.get()).filter(|meters| meters.watches_polls && !self.is_closed())
     }
 
-    /// `None` during the shutdown, which runs a G only to drop it.
+    /// Has `poll` run one of the runtime's own Gs, on the P that `p` names.
+    ///
+    /// The poll goes ahead after a hook's panic, or its G would be lost. The panic then goes on to
+    /// `block_on` on a `current_thread` runtime. An M has to survive it.
     #[cold]
-    fn watch_poll(
-        &self,
-        meters: &Meters,
-        meta: &Meta,
-        p: Option<usize>,
-    ) -> Option<Box<WatchedPoll>> {
-        if self.is_closed() {
-            return None;
-        }
+    pub(super) fn watch_poll(&self, meters: &Meters, g: G, p: Option<usize>, poll: impl FnOnce(G)) {
+        let (options, p) = (&meters.options, p.and_then(|p| self.p(p)?.meters.get()));
         let waited = |since: &AtomicU64| meters.now().saturating_sub(since.load(Relaxed));
-        let latency = meters.ready_since(meta).map(waited);
-        if let (Some(buckets), Some(nanos), Some(p)) =
-            (&meters.latencies, latency, self.p_meters(p))
-        {
+        let latency = meters.ready_since(g.meta()).map(waited);
+        if let (Some(buckets), Some(nanos), Some(p)) = (&meters.latencies, latency, p) {
             p.latencies.record(buckets, nanos);
         }
-        let facts = TaskFacts {
-            latency: latency.map(Duration::from_nanos),
-            ..meta.facts()
-        };
-        let mut panic = FirstPanic::default();
-        panic.run(|| call_hook(&meters.options.before_poll, &facts));
-        Some(Box::new(WatchedPoll {
-            facts,
-            p,
-            began: meters.poll_times.as_ref().map(|_| meters.now()),
-            panic,
-        }))
-    }
-
-    /// A hook's panic goes on to `block_on` on a `current_thread` runtime. An M has to survive it.
-    #[cold]
-    pub(super) fn after_poll(&self, mut poll: WatchedPoll) {
-        let Some(meters) = self.meters.get() else {
-            return;
-        };
-        if let (Some(buckets), Some(began), Some(p)) =
-            (&meters.poll_times, poll.began, self.p_meters(poll.p))
-        {
+        let (mut facts, mut panic) = (g.meta().facts(), FirstPanic::default());
+        facts.latency = latency.map(Duration::from_nanos);
+        panic.run(|| options.before_poll.iter().for_each(|hook| hook(&facts)));
+        let timed = meters.poll_times.as_ref().map(|it| (it, meters.now()));
+        poll(g);
+        if let (Some((buckets, began)), Some(p)) = (timed, p) {
             p.poll_times.record(buckets, meters.now() - began);
         }
-        (poll.panic).run(|| call_hook(&meters.options.after_poll, &poll.facts));
+        panic.run(|| options.after_poll.iter().for_each(|hook| hook(&facts)));
         match self.config.flavor {
-            Flavor::CurrentThread => poll.panic.resume(),
-            Flavor::MultiThread => contain(|| poll.panic.resume()),
+            Flavor::CurrentThread => panic.resume(),
+            Flavor::MultiThread => contain(|| panic.resume()),
         }
     }
 
@@ -197,10 +160,6 @@ impl Sched {
         if let Some(hook) = hook {
             contain(|| hook(&facts));
         }
-    }
-
-    fn p_meters(&self, index: Option<usize>) -> Option<&PMeters> {
-        self.p(index?)?.meters.get()
     }
 
     /// Gives this thread the runtime's next seed, if it has any.
@@ -220,10 +179,6 @@ impl Sched {
         self.list.spawned()
     }
 
-    pub(crate) fn remote_wakes(&self) -> u64 {
-        (self.meters.get()).map_or(0, |meters| meters.remote_wakes.load(Relaxed))
-    }
-
     /// The Ms beyond one for each P, and how many of those are parked.
     pub(crate) fn extra_ms(&self) -> (usize, usize) {
         let (ps, idle_ps) = match self.config.flavor {
@@ -233,11 +188,5 @@ impl Sched {
         let extra = self.ms().len().saturating_sub(ps);
         let parked = self.idle.parked_ms().saturating_sub(idle_ps) + self.closures.idle_threads();
         (extra, parked.min(extra))
-    }
-}
-
-fn call_hook(hook: &Option<TaskHook>, facts: &TaskFacts) {
-    if let Some(hook) = hook {
-        hook(facts);
     }
 }

@@ -48,10 +48,8 @@ impl Sched {
     /// Shows `visit` each async G that has begun a poll and not ended, under no lock.
     pub(crate) fn visit_gs(&self, mut visit: impl FnMut(Site, GId, GState)) {
         // A G enters the list only when its first poll has ended.
-        let spans = thread::in_spans(self.id.get())
-            .0
-            .into_iter()
-            .map(|it| it.1.span);
+        let (threads, _) = thread::in_spans(|id| id == self.id.get());
+        let spans = threads.into_iter().map(|it| it.1.span);
         let polls = spans.filter(|span| matches!(span.work, Work::Poll | Work::BlockInPlace));
         let mut unlisted = BTreeMap::from_iter(polls.filter_map(|it| Some((it.task?, it.site))));
         self.list.visit(
@@ -66,18 +64,14 @@ impl Sched {
         }
     }
 
-    /// As `GList::visit`, for the runtime and then its `LocalSet`s. `visit` gets true for those.
+    /// Gives `visit` each listed G of the runtime and of its `LocalSet`s, with what its polls are.
     /// Returns how many Gs they had at the start, listed or not.
-    pub(crate) fn visit_all_gs<T>(
-        &self,
-        mut read: impl FnMut(&GRef) -> Option<T>,
-        mut visit: impl FnMut(T, bool),
-    ) -> usize {
-        let mut alive = self.alive();
-        self.list.visit(&mut read, |found| visit(found, false));
+    pub(crate) fn visit_all_gs(&self, mut visit: impl FnMut(GRef, Work)) -> usize {
+        let (mut alive, keep) = (self.alive(), |g: &GRef| Some(g.clone()));
+        self.list.visit(keep, |g| visit(g, Work::Poll));
         for set in (registry::all().iter()).filter(|it| it.host() == Some(self.id)) {
             alive += set.list().alive(|| 0, || 0);
-            set.list().visit(&mut read, |found| visit(found, true));
+            set.list().visit(keep, |g| visit(g, Work::LocalPoll));
         }
         alive
     }

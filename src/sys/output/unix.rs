@@ -65,11 +65,16 @@ pub(crate) fn unclaim(file: &File) {
 
 /// Returns when a write is worth another try, or after `limit`.
 pub(crate) fn wait_for_room(file: &File, limit: Duration) {
-    let mut asked = libc::pollfd {
+    poll([(file, libc::POLLOUT)], limit);
+}
+
+/// Waits until one of the files has its events or an error. False after `limit`.
+pub(super) fn poll<const N: usize>(files: [(&File, libc::c_short); N], limit: Duration) -> bool {
+    let mut entries = files.map(|(file, events)| libc::pollfd {
         fd: file.as_raw_fd(),
-        events: libc::POLLOUT,
+        events,
         revents: 0,
-    };
-    // SAFETY: the pointer is to one entry.
-    unsafe { libc::poll(&mut asked, 1, limit.as_millis() as libc::c_int) };
+    });
+    // SAFETY: the pointer is to that many entries.
+    unsafe { libc::poll(entries.as_mut_ptr(), N as _, limit.as_millis() as _) != 0 }
 }

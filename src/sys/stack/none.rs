@@ -1,10 +1,9 @@
 //! A build that takes no stacks.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Missing, Sample, Symbol};
+use super::{Asleep, Missing, Sample, Symbol};
 use crate::sys::ThreadProbe;
 
 const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
@@ -14,6 +13,8 @@ const WHY: Missing = match cfg!(all(target_os = "linux", target_arch = "x86_64")
     }
     false => "gmp takes them only on Linux on x86-64",
 };
+
+pub(crate) const MISSING: Option<Missing> = Some(WHY);
 
 pub(crate) struct StackSignal<T>(PhantomData<T>);
 
@@ -28,19 +29,14 @@ impl<T> StackSignal<T> {
     ) -> Result<Self, Missing> {
         Err(WHY)
     }
-}
 
-#[derive(Default)]
-pub(crate) struct Sampler(());
-
-impl Sampler {
-    pub(crate) fn sleeping(&mut self, _: &ThreadProbe) -> Result<Option<Sample>, Missing> {
-        Err(WHY)
-    }
-
-    pub(crate) fn collect<T>(&mut self, _: &StackSignal<T>) -> Vec<(T, Sample)> {
+    pub(crate) fn take(&self) -> Vec<(T, Sample)> {
         Vec::new()
     }
+}
+
+pub(crate) fn sleeping(_: &ThreadProbe) -> Result<Option<Asleep>, Missing> {
+    Err(WHY)
 }
 
 pub(crate) fn symbols(_: usize) -> Vec<Symbol> {
@@ -49,12 +45,8 @@ pub(crate) fn symbols(_: usize) -> Vec<Symbol> {
 
 pub(crate) fn forget_symbols() {}
 
-pub(crate) fn missing() -> Option<Missing> {
-    Some(WHY)
-}
-
-pub(crate) fn here(_: usize) -> Arc<[usize]> {
-    Arc::new([])
+pub(crate) fn here(_: usize) -> Sample {
+    Sample::default()
 }
 
 pub(crate) fn coarse_time() -> Duration {

@@ -336,6 +336,60 @@ fn events_that_cannot_be_written_in_time_are_counted_and_hold_nothing_up() {
 
 #[cfg(unix)]
 #[test]
+fn a_p_that_moves_while_events_are_dropped_is_shown_under_its_new_m() {
+    use std::io::{BufRead, BufReader};
+
+    watchdog(|| {
+        let (pipe, _folder) = fifo();
+        let runtime = Builder::new_multi_thread().worker_threads(1).build();
+        let runtime = runtime.unwrap();
+        runtime.handle().start_trace(&pipe).unwrap();
+        let ((moved, has_moved), (_open, wait)) = (mpsc::channel(), gate());
+        // It never leaves the P idle, so only its polls can tell who has that.
+        let heir = async move {
+            while moved.send(()).is_ok() {
+                thread::sleep(std::time::Duration::from_millis(1));
+                yield_now().await;
+            }
+        };
+        runtime.spawn(async {
+            for _ in 0..180_000 {
+                yield_now().await;
+            }
+            task::Builder::new().name("heir").spawn(heir).unwrap();
+            task::block_in_place(wait);
+        });
+        has_moved.recv().unwrap();
+
+        let lines = BufReader::new(fs::File::open(&pipe).unwrap()).lines();
+        let is_wanted = |line: &String| {
+            let parts = ["heir", "\"pid\":1,", "thread_name"];
+            parts.iter().any(|it| line.contains(it))
+        };
+        let parse = |line: String| serde_json::from_str::<Value>(line.trim_end_matches(','));
+        let mut events = lines.map(Result::unwrap).filter(is_wanted).flat_map(parse);
+        let mut seen: Vec<Value> = Vec::new();
+        while count(&seen, |it| it["name"] == "heir") < 2 {
+            seen.push(events.next().unwrap());
+        }
+        thread::scope(|scope| {
+            scope.spawn(|| runtime.handle().stop_trace().unwrap());
+            seen.extend(events);
+        });
+        assert!(dropped(&seen) > 0);
+        let poll = seen.iter().rfind(|it| it["name"] == "heir").unwrap();
+        let (thread, at) = (poll["tid"].clone(), nanos(&poll["ts"]));
+        seen.retain(|it| it["name"] != "heir");
+        let holders: Vec<&Value> = (slices(&seen).iter())
+            .filter(|&&(_, from, to)| (from..=to).contains(&at))
+            .map(|it| lane(&seen, &format!("M{} gmp-worker", it.0["args"]["m"])))
+            .collect();
+        assert_eq!(holders, [&thread]);
+    });
+}
+
+#[cfg(unix)]
+#[test]
 fn a_forked_child_does_not_keep_a_finished_traces_file_busy() {
     use std::io::{Read, Write};
     use std::os::unix::{net::UnixStream, process::CommandExt};

@@ -61,8 +61,9 @@ fn one_program_can_have_the_plain_dump_and_tokios() {
         assert_eq!(task.id(), waiter.id());
         assert_eq!(task.trace().resolve_backtraces().len(), 2);
         let trace = task.trace();
+        // The frame that lends the stand-in is there, and those that take the stacks are not.
         let texts = [&at(IN_EITHER), &at(IN_MAIL), "stand_in.rs"];
-        assert_eq!(texts.map(|it| count(trace, it)), [1, 1, 0], "{trace}");
+        assert_eq!(texts.map(|it| count(trace, it)), [1, 1, 1], "{trace}");
         assert!(count(trace, "sleep.rs") > 0, "{trace}");
     });
 }

@@ -1,13 +1,13 @@
 //! `cargo gmp profile`.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 
-use crate::attach::{Answer, Process, plain};
+use crate::attach::{Answer, Process};
 use crate::{profile, report_file};
 
 /// CPU time that no sample stands for gets a note if it is at least this share, and this long.
@@ -44,9 +44,8 @@ impl Profile {
         if name.extension().is_some_and(|it| it == "svg" || it == "pb") {
             name.set_extension("");
         }
-        let [svg, pb] = [".svg", ".pb"].map(|extension| {
-            PathBuf::from([name.as_os_str(), extension.as_ref()].join("".as_ref()))
-        });
+        let [svg, pb] =
+            [".svg", ".pb"].map(|it| OsString::from_iter([name.as_os_str(), it.as_ref()]));
         eprintln!("cargo gmp: profiling process {pid} for {seconds} s");
         answer.stop_after(seconds)?;
         let profile = read(&process, answer);
@@ -67,8 +66,8 @@ impl Profile {
         if has_samples {
             let (title, mut image) = (format!("CPU time of process {pid}"), Vec::new());
             profile.write_flame_graph(title, &mut image)?;
-            report_file::write(&svg, &image)?;
-            report_file::write(&pb, &profile.to_pprof(Duration::from_secs(seconds.into())))?;
+            report_file::write(svg.as_ref(), &image)?;
+            report_file::write(pb.as_ref(), &profile.to_pprof(seconds))?;
             eprintln!(
                 "\ncargo gmp: the flame graph is {svg:?}, and pprof or speedscope opens {pb:?}"
             );
@@ -79,20 +78,14 @@ impl Profile {
 
 fn read(process: &Process, answer: Answer) -> Result<profile::Profile> {
     let (mut profile, before) = (profile::Profile::default(), process.cpu_seconds());
-    let mut used = None;
+    let mut used = 0.0;
     for line in answer {
-        let line = String::from_utf8_lossy(&line?).into_owned();
-        let fields = line.trim_end_matches('\n').split('\t').map(plain);
-        profile.add(&Vec::from_iter(fields))?;
-        if profile.has_stopped && used.is_none() {
-            used = Some(process.cpu_seconds() - before);
+        match String::from_utf8_lossy(&line?).trim_end_matches('\n') {
+            "stopped" => used = process.cpu_seconds() - before,
+            line => profile.add(line)?,
         }
     }
-    ensure!(
-        profile.is_complete,
-        "it has ended before it could name the stacks"
-    );
-    let (used, sampled) = (used.unwrap_or(0.0), profile.seconds());
+    let sampled = profile.seconds();
     if used - sampled >= NOTABLE_SECONDS.max(NOTABLE_SHARE * used) {
         profile.notes.push(format!(
             "The process has used {:.2} s more than this. Only threads that have run a task, a \

@@ -33,7 +33,7 @@ impl Profile {
                 }
                 names.push(name);
             }
-            let micros = (stack.total.nanos / 1e3).ceil();
+            let micros = (stack.nanos / 1e3).ceil();
             lines.push(format!("{} {micros}", names.join(";")));
         }
         let mut options = Options::default();

@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::attach::plain;
+
 /// The most that is kept of a process's answer. A stack that comes again takes no more.
 const MOST_BYTES: usize = 1 << 30;
 
@@ -42,13 +44,7 @@ struct Stack<'a> {
     task: &'a str,
     /// The innermost first.
     frames: Vec<&'a Frame>,
-    total: Total,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Total {
     samples: u64,
-    /// In a float, no process can make a sum overflow.
     nanos: f64,
 }
 
@@ -56,21 +52,20 @@ struct Total {
 pub struct Profile {
     /// Their count, by task label, the numbers of the addresses, and thread.
     samples: BTreeMap<(String, Vec<u32>, u32), u64>,
-    /// A thread's samples share its time evenly. On a crowded machine they come at odd intervals,
-    /// and to weigh each by its own would let a few decide the result.
-    threads: HashMap<u32, Total>,
+    /// Each thread's samples, and the nanoseconds that they share evenly. On a crowded machine they
+    /// come at odd intervals, and to weigh each by its own would let a few decide the result. In a
+    /// float, no process can make a sum overflow.
+    threads: HashMap<u32, (u64, f64)>,
     frames: HashMap<u32, Vec<Frame>>,
     pub notes: Vec<String>,
-    pub has_stopped: bool,
-    pub is_complete: bool,
     kept_bytes: usize,
 }
 
 impl Profile {
-    /// Takes the fields of one line.
-    pub fn add(&mut self, fields: &[String]) -> Result<()> {
-        let fields = Vec::from_iter(fields.iter().map(String::as_str));
-        let is_kept = self.try_add(&fields);
+    /// Takes one line, without its newline.
+    pub fn add(&mut self, line: &str) -> Result<()> {
+        let fields = Vec::from_iter(line.split('\t').map(plain));
+        let is_kept = self.try_add(&Vec::from_iter(fields.iter().map(String::as_str)));
         if is_kept.context("it has sent a line that this cargo-gmp does not know")? {
             self.kept_bytes += fields.iter().map(|it| it.len() + 32).sum::<usize>();
         }
@@ -86,9 +81,8 @@ impl Profile {
         match *fields {
             ["sample", thread, nanos, task, ref addresses @ ..] => {
                 let thread = thread.parse().ok()?;
-                let total = self.threads.entry(thread).or_default();
-                total.samples += 1;
-                total.nanos += nanos.parse::<u64>().ok()? as f64;
+                let (samples, time) = self.threads.entry(thread).or_default();
+                (*samples, *time) = (*samples + 1, *time + nanos.parse::<u64>().ok()? as f64);
                 let addresses = addresses.iter().map(|it| it.parse().ok());
                 let key = (task.to_owned(), addresses.collect::<Option<_>>()?, thread);
                 let count = self.samples.entry(key).or_default();
@@ -110,8 +104,6 @@ impl Profile {
                 });
             }
             ["note", text] => self.notes.push(text.to_owned()),
-            ["stopped"] => self.has_stopped = true,
-            ["end"] => self.is_complete = true,
             _ => return None,
         }
         Some(true)
@@ -119,31 +111,27 @@ impl Profile {
 
     /// The CPU time that the samples stand for.
     pub fn seconds(&self) -> f64 {
-        self.threads.values().map(|it| it.nanos).sum::<f64>() / 1e9
+        self.threads.values().map(|it| it.1).sum::<f64>() / 1e9
     }
 
     /// Frames of the runtime are left out, but for those inside the innermost other frame. They
     /// tell an allocation or a system call from the caller's own work.
     fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
-        self.samples
-            .iter()
-            .map(|((task, addresses, thread), &samples)| {
-                let whole = self.threads[thread];
-                let nanos = whole.nanos * samples as f64 / whole.samples as f64;
-                let total = Total { samples, nanos };
-                let all = addresses.iter().filter_map(|it| self.frames.get(it));
-                let mut is_innermost = true;
-                let is_shown = |frame: &&Frame| {
-                    is_innermost &= frame.owner == Owner::Runtime;
-                    is_innermost || frame.owner != Owner::Runtime
-                };
-                let frames = all.flatten().take(MOST_FRAMES).filter(is_shown).collect();
-                Stack {
-                    task,
-                    frames,
-                    total,
-                }
-            })
+        self.samples.iter().map(|(key, &samples)| {
+            let ((task, addresses, _), (all_samples, time)) = (key, self.threads[&key.2]);
+            let all = addresses.iter().filter_map(|it| self.frames.get(it));
+            let mut is_innermost = true;
+            let is_shown = |frame: &&Frame| {
+                is_innermost &= frame.owner == Owner::Runtime;
+                is_innermost || frame.owner != Owner::Runtime
+            };
+            Stack {
+                task,
+                frames: all.flatten().take(MOST_FRAMES).filter(is_shown).collect(),
+                samples,
+                nanos: time * samples as f64 / all_samples as f64,
+            }
+        })
     }
 }
 
@@ -155,7 +143,7 @@ mod tests {
     pub(super) fn profile(lines: &str) -> Result<Profile> {
         let mut profile = Profile::default();
         for line in lines.lines() {
-            profile.add(&Vec::from_iter(line.split('|').map(str::to_owned)))?;
+            profile.add(&line.replace('|', "\t"))?;
         }
         Ok(profile)
     }

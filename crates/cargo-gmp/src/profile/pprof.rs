@@ -2,10 +2,7 @@
 //!
 //! The messages have those fields of pprof's `profile.proto` that are used here.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::time::Duration;
-
+use indexmap::IndexSet;
 use prost::Message;
 
 #[derive(Message)]
@@ -78,68 +75,37 @@ struct Function {
     filename: u64,
 }
 
-/// Numbers its keys from 1, in the order in which they come.
-#[derive(Default)]
-struct Numbering<K>(HashMap<K, u64>);
-
-impl<K: Hash + Eq> Numbering<K> {
-    fn of(&mut self, key: K) -> u64 {
-        let new = self.0.len() as u64 + 1;
-        *self.0.entry(key).or_insert(new)
-    }
-
-    fn in_order(self) -> impl Iterator<Item = (K, u64)> {
-        let mut all = Vec::from_iter(self.0);
-        all.sort_by_key(|it| it.1);
-        all.into_iter()
-    }
-}
-
 impl super::Profile {
     /// A task's label is the tag `task`. It is also the outermost frame, since speedscope has no tags.
-    pub fn to_pprof(&self, duration: Duration) -> Vec<u8> {
-        let (mut strings, mut functions) = (Numbering::default(), Numbering::default());
-        let mut locations = Numbering::default();
-        let sample_type = [("samples", "count"), ("cpu", "nanoseconds")].map(|it| ValueType {
-            name: strings.of(it.0),
-            unit: strings.of(it.1),
-        });
-        let mut sample = Vec::new();
+    pub fn to_pprof(&self, seconds: u16) -> Vec<u8> {
+        // The format wants the empty text first, and no id of zero.
+        let (mut strings, mut places) = (IndexSet::from([""]), IndexSet::new());
+        let mut index = |text| strings.insert_full(text).0 as u64;
+        let mut profile = Profile::default();
+        for texts in [["samples", "count"], ["cpu", "nanoseconds"]] {
+            let [name, unit] = texts.map(&mut index);
+            profile.sample_type.push(ValueType { name, unit });
+        }
         for stack in self.stacks() {
-            let frames = stack
-                .frames
-                .iter()
-                .map(|it| (&*it.function, &*it.file, it.line));
-            let location_id = frames
-                .chain([(stack.task, "", 0)])
-                .map(|(name, file, line)| {
-                    let function = functions.of((strings.of(name), strings.of(file)));
-                    locations.of((function, u64::from(line)))
-                });
-            sample.push(Sample {
-                location_id: location_id.collect(),
-                value: vec![stack.total.samples, stack.total.nanos as u64],
-                label: vec![Label {
-                    key: strings.of("task"),
-                    text: strings.of(stack.task),
-                }],
+            let [key, text] = ["task", stack.task].map(&mut index);
+            let frames = stack.frames.iter();
+            let frames = frames.map(|it| [index(&it.function), index(&it.file), it.line.into()]);
+            let id = |place| places.insert_full(place).0 as u64 + 1;
+            profile.sample.push(Sample {
+                location_id: frames.chain([[text, 0, 0]]).map(id).collect(),
+                value: vec![stack.samples, stack.nanos as u64],
+                label: vec![Label { key, text }],
             });
         }
-        let location = |((function_id, line), id)| Location {
-            id,
-            line: vec![Line { function_id, line }],
-        };
-        let function = |((name, filename), id)| Function { id, name, filename };
-        // The format wants the empty text first.
-        let texts = [""].into_iter().chain(strings.in_order().map(|it| it.0));
-        let profile = Profile {
-            sample_type: sample_type.into(),
-            sample,
-            location: locations.in_order().map(location).collect(),
-            function: functions.in_order().map(function).collect(),
-            string_table: texts.map(str::to_owned).collect(),
-            duration_nanos: duration.as_nanos() as u64,
-        };
+        // Readers merge the functions that have one name and file.
+        for ([name, filename, line], id) in places.into_iter().zip(1..) {
+            let (function_id, function) = (id, Function { id, name, filename });
+            let line = vec![Line { function_id, line }];
+            profile.function.push(function);
+            profile.location.push(Location { id, line });
+        }
+        profile.string_table = strings.into_iter().map(str::to_owned).collect();
+        profile.duration_nanos = u64::from(seconds) * 1_000_000_000;
         profile.encode_to_vec()
     }
 }
@@ -151,7 +117,7 @@ mod tests {
 
     #[test]
     fn each_sample_leads_to_its_functions() {
-        let bytes = profile(SHOP).unwrap().to_pprof(Duration::ZERO);
+        let bytes = profile(SHOP).unwrap().to_pprof(1);
         let file = Profile::decode(&*bytes).unwrap();
         let name = |&id: &u64| {
             let location = file.location.iter().find(|it| it.id == id).unwrap();

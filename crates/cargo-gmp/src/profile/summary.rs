@@ -33,7 +33,7 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn add(&mut self, stack: &Stack<'a>, has_lines: bool) {
-        let (frames, nanos) = (stack.frames.iter().copied(), stack.total.nanos);
+        let (frames, nanos) = (stack.frames.iter().copied(), stack.nanos);
         let of = |owner| frames.clone().filter(move |it| it.owner == owner);
         let key = |frame: &'a Frame| (frame.function.clone(), &*frame.file);
         let (innermost, line) = match (of(Owner::User).next(), of(Owner::Dependency).next()) {

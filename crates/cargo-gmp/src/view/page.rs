@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::trace::{Label, Sighting, Slice, Trace};
@@ -32,7 +33,7 @@ struct Data<'a> {
     notes: Vec<String>,
     end: u64,
     drops: &'a [u64],
-    labels: &'a [Label],
+    labels: Vec<&'a Label>,
     lanes: Vec<LaneSizes>,
     sites: Vec<SiteTimes>,
     delays: Option<Delays>,
@@ -79,30 +80,18 @@ impl Delays {
 
 pub fn page(mut trace: Trace, title: &str) -> String {
     let notes: Vec<String> = trace.notes();
-    let mut labels: Vec<Label> = vec![Label::default(); trace.labels.len()];
-    (trace.labels.drain()).for_each(|(label, index)| labels[index] = label);
+    let labels: &mut IndexSet<Label> = &mut trace.labels;
     let lane_of: HashMap<u64, usize> = trace.lanes.keys().map(|key| key.1).zip(0..).collect();
 
     let mut packed: Vec<u8> = Vec::new();
     let mut lanes: Vec<LaneSizes> = Vec::new();
-    let mut by_label: HashMap<usize, SiteTimes> = HashMap::new();
-    let (mut with_stacks, mut delays) = (HashMap::new(), Vec::new());
+    let mut by_label: BTreeMap<usize, SiteTimes> = BTreeMap::new();
+    let mut delays: Vec<u64> = Vec::new();
     for (index, ((is_m, _), mut lane)) in trace.lanes.into_iter().enumerate() {
         lane.marks.sort_by_key(|mark| mark.start);
         pack(&mut packed, &lane.marks, &lane_of);
         let mut rows: Vec<Vec<(Slice, u64)>> = stack(lane.slices);
-        add_stacks(&mut rows, lane.sightings, |label, sighting| {
-            let label = Label {
-                function: sighting.function,
-                doing: sighting.doing,
-                stack: sighting.stack,
-                ..labels[label].clone()
-            };
-            *with_stacks.entry(label).or_insert_with_key(|label| {
-                labels.push(label.clone());
-                labels.len() - 1
-            })
-        });
+        add_stacks(&mut rows, lane.sightings, labels);
         for row in &rows {
             pack(&mut packed, row.iter().map(|(slice, _)| slice), &lane_of);
         }
@@ -111,7 +100,7 @@ pub fn page(mut trace: Trace, title: &str) -> String {
             let wake = slice
                 .wake
                 .filter(|_| labels[slice.label].kind != "blocking");
-            delays.extend(wake.and_then(|wake| slice.start.checked_sub(wake.at)));
+            delays.extend(wake.and_then(|wake| slice.start.checked_sub(wake.0)));
         }
         lanes.push(LaneSizes {
             name: lane.name,
@@ -121,17 +110,15 @@ pub fn page(mut trace: Trace, title: &str) -> String {
         });
     }
     let mut sites: HashMap<(&str, &str, &str), SiteTimes> = HashMap::new();
-    for (label, times) in BTreeMap::from_iter(by_label) {
-        let label = &labels[label];
-        let site = if label.function.is_empty() {
+    for (label, times) in by_label {
+        let (label, function) = (&labels[label], &*labels[label].caught.function);
+        let site = if function.is_empty() {
             &*label.site
         } else {
             ""
         };
-        (sites
-            .entry((&label.function, site, &label.kind))
-            .or_default())
-        .merge(times);
+        let row = sites.entry((function, site, &label.kind));
+        row.or_default().merge(times);
     }
     let mut sites: Vec<SiteTimes> = sites.into_values().collect();
     sites.sort_by_key(|site| (Reverse(site.longest), site.label));
@@ -141,7 +128,7 @@ pub fn page(mut trace: Trace, title: &str) -> String {
         notes,
         end: trace.end,
         drops: &trace.drops,
-        labels: &labels,
+        labels: labels.iter().collect(),
         lanes,
         sites,
         delays: Delays::of(delays),
@@ -182,22 +169,23 @@ impl SiteTimes {
     }
 }
 
-/// Gives each long poll the stack at which it stayed longest. `relabel` makes the new label.
+/// Gives each long poll a label with the stack at which it stayed longest.
 fn add_stacks(
     rows: &mut [Vec<(Slice, u64)>],
-    mut sightings: Vec<Sighting>,
-    mut relabel: impl FnMut(usize, Sighting) -> usize,
+    mut all: Vec<Sighting>,
+    labels: &mut IndexSet<Label>,
 ) {
-    sightings.sort_by_key(|it| Reverse(it.held));
+    all.sort_by_key(|&(_, held, _)| Reverse(held));
     let mut done = HashSet::new();
-    for sighting in sightings {
+    for (at, _, caught) in all {
         let innermost = rows.iter().enumerate().rev().find_map(|(depth, row)| {
-            let index = row.partition_point(|it| it.0.end < sighting.at);
-            (row.get(index)?.0.start <= sighting.at).then_some((depth, index))
+            let index = row.partition_point(|it| it.0.end < at);
+            (row.get(index)?.0.start <= at).then_some((depth, index))
         });
         if let Some((depth, index)) = innermost.filter(|&place| done.insert(place)) {
             let slice = &mut rows[depth][index].0;
-            slice.label = relabel(slice.label, sighting);
+            let plain = labels[slice.label].clone();
+            slice.label = labels.insert_full(Label { caught, ..plain }).0;
         }
     }
 }
@@ -231,7 +219,7 @@ fn pack<'a>(
     let mut previous: u64 = 0;
     for slice in row {
         let (woken_on, waited): (u64, u64) = (slice.wake)
-            .and_then(|wake| Some((*lane_of.get(&wake.tid)?, slice.start.checked_sub(wake.at)?)))
+            .and_then(|(at, tid)| Some((*lane_of.get(&tid)?, slice.start.checked_sub(at)?)))
             .map_or((0, 0), |(lane, waited)| (lane as u64 + 1, waited));
         let p: u64 = slice.p.map_or(0, |p| u64::from(p) + 1);
         for mut number in [

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::read::{Details, Event};
@@ -30,21 +31,21 @@ pub(super) struct Label {
     pub name: String,
     /// Empty but for the user's code.
     pub site: String,
-    /// The user's function in which a long poll was caught. This and the next two are empty for others.
-    pub function: String,
-    pub doing: String,
-    pub stack: String,
+    /// Empty but for a long poll.
+    #[serde(flatten)]
+    pub caught: Caught,
 }
 
-/// A moment in a long poll, with the stack that it had.
-pub(super) struct Sighting {
-    pub at: u64,
-    /// For how long the poll had been there.
-    pub held: u64,
+/// The user's function in which a long poll was caught, and the stack that it had.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Caught {
     pub function: String,
-    pub doing: String,
-    pub stack: String,
+    doing: String,
+    stack: String,
 }
+
+/// A moment in a long poll, and for how long that had been there.
+pub(super) type Sighting = (u64, u64, Caught);
 
 pub(super) struct Slice {
     pub start: u64,
@@ -57,11 +58,8 @@ pub(super) struct Slice {
     pub unfinished: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Wake {
-    pub at: u64,
-    pub tid: u64,
-}
+/// Its time, and the `tid` of its M.
+type Wake = (u64, u64);
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -76,7 +74,7 @@ pub(super) struct Lane {
 pub struct Trace {
     /// By whether it is an M's, and by `tid`. So the Ps come first.
     pub(super) lanes: BTreeMap<(bool, u64), Lane>,
-    pub(super) labels: HashMap<Label, usize>,
+    pub(super) labels: IndexSet<Label>,
     pub(super) end: u64,
     /// When the count of dropped events went up.
     pub(super) drops: Vec<u64>,
@@ -108,20 +106,16 @@ impl Trace {
                 self.drops.push(start);
             }
             ('X', "wake") => {
-                let wake: Wake = Wake {
-                    at: start,
-                    tid: event.tid,
-                };
+                let wake: Wake = (start, event.tid);
                 self.wakes.extend(event.bind_id.map(|arrow| (arrow, wake)));
             }
             ('i', "stack") => {
-                let sighting = Sighting {
-                    at: start,
-                    held: event.args.held,
+                let caught = Caught {
                     function: event.name.to_string(),
                     doing: event.args.why.clone(),
                     stack: event.args.stack.clone(),
                 };
+                let sighting = (start, event.args.held, caught);
                 self.lane(&event).sightings.push(sighting);
             }
             ('X' | 'B' | 'i', _) => {
@@ -167,11 +161,8 @@ impl Trace {
         kind.clone_into(&mut self.scratch.kind);
         name.clone_into(&mut self.scratch.name);
         shorten(site).clone_into(&mut self.scratch.site);
-        let new: usize = self.labels.len();
-        self.labels.get(&self.scratch).copied().unwrap_or_else(|| {
-            self.labels.insert(self.scratch.clone(), new);
-            new
-        })
+        let known = self.labels.get_index_of(&self.scratch);
+        known.unwrap_or_else(|| self.labels.insert_full(self.scratch.clone()).0)
     }
 
     pub(super) fn finish(&mut self, ending: Ending) {

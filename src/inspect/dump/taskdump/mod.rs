@@ -51,10 +51,7 @@ impl Task {
     }
 
     fn of(seen: &Seen) -> Option<Task> {
-        let stacks = seen
-            .waits
-            .iter()
-            .map(|it| it.stack.sample.addresses.clone());
+        let stacks = seen.waits.iter().map(|it| it.stack.sample.clone());
         let is_listed = seen.kind == TaskKind::Task && seen.state != TaskState::Running;
         Some(Task {
             id: Id(seen.id.filter(|_| is_listed)?),
@@ -66,7 +63,7 @@ impl Task {
 /// What a [`Dump`] needs in order to be tokio's too. A clone starts afresh.
 #[derive(Debug, Default)]
 pub(super) struct State {
-    awaited: Option<Box<DumpFuture>>,
+    awaited: Option<DumpFuture>,
     tasks: OnceLock<Tasks>,
 }
 
@@ -104,7 +101,7 @@ impl Future for Dump {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Dump> {
         let awaited = self.taskdump.awaited.take();
-        let awaited = awaited.unwrap_or_else(|| Box::new(DumpFuture::new(Dump::clone(&self))));
+        let awaited = awaited.unwrap_or_else(|| DumpFuture::new(Dump::clone(&self)));
         Pin::new(self.taskdump.awaited.insert(awaited)).poll(cx)
     }
 }
@@ -113,7 +110,7 @@ impl Handle {
     /// Is the poll in progress one that a dump or a capture has caused?
     #[doc(hidden)]
     pub fn is_tracing() -> bool {
-        leaf::are_caught() || waits::stand_in::is_asked()
+        leaf::are_caught() || waits::stand_in::IS_ASKED.get()
     }
 }
 
@@ -122,7 +119,7 @@ impl Handle {
 pub(super) fn wait_for_first_polls(sched: &Sched, thread: &Background) {
     for doublings in 0..7 {
         let mut listed = 0;
-        if sched.visit_all_gs(|_| Some(()), |(), _| listed += 1) <= listed {
+        if sched.visit_all_gs(|_, _| listed += 1) <= listed {
             return;
         }
         thread.pause(Duration::from_millis(1 << doublings));

@@ -1,10 +1,12 @@
 //! The stacks at which one future waits, and the names of their frames.
 
 use std::ffi::c_void;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, ptr};
 
+use crate::inspect::Frame;
+use crate::inspect::stack::frames_at;
 use crate::observe::leaf;
 use crate::observe::waits::stand_in;
 use crate::sys::stack;
@@ -36,7 +38,8 @@ impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut before, mut separator) = (Vec::new(), "");
         for backtrace in self.resolve_backtraces() {
-            let mut lines = Vec::from_iter(backtrace.frames().flat_map(BacktraceFrame::lines));
+            let symbols = backtrace.frames().flat_map(|it| &it.symbols);
+            let mut lines = Vec::from_iter(symbols.map(BacktraceSymbol::line));
             lines.reverse();
             let shared = lines.iter().zip(&before).take_while(|(a, b)| a == b);
             for (depth, line) in lines.iter().enumerate().skip(shared.count()) {
@@ -60,13 +63,11 @@ impl Backtrace {
         let takers = [clone, wake, (leaf::stop as *const ()).addr()];
         let is_taker = |&address: &usize| takers.contains(&stack::function_start(address));
         let first = addresses.iter().rposition(is_taker).map_or(0, |it| it + 1);
-        Backtrace(
-            addresses[first..]
-                .iter()
-                .copied()
-                .map(BacktraceFrame::resolve)
-                .collect(),
-        )
+        let frame = |&address: &usize| BacktraceFrame {
+            address,
+            symbols: Vec::from_iter(frames_at(address).iter().cloned().map(BacktraceSymbol)),
+        };
+        Backtrace(addresses[first..].iter().map(frame).collect())
     }
 
     /// Its frames, the innermost first.
@@ -83,40 +84,6 @@ pub struct BacktraceFrame {
 }
 
 impl BacktraceFrame {
-    fn resolve(address: usize) -> BacktraceFrame {
-        let mut symbols = Vec::new();
-        backtrace::resolve(pointer(address), |symbol| {
-            let name = symbol.name();
-            symbols.push(BacktraceSymbol {
-                raw_name: name.as_ref().map(|name| name.as_bytes().into()),
-                name: name.map(|name| format!("{name:#}")),
-                address: symbol.addr().map(|address| address.addr()),
-                file: symbol.filename().map(Path::to_owned),
-                line: symbol.lineno(),
-                column: symbol.colno(),
-            });
-        });
-        BacktraceFrame { address, symbols }
-    }
-
-    /// One for each function, the innermost first.
-    fn lines(&self) -> Vec<String> {
-        let address = || format!("{:#x}", self.address);
-        let line = |symbol: &BacktraceSymbol| {
-            let name = symbol.name.clone().unwrap_or_else(address);
-            match (symbol.filename(), symbol.line, symbol.column.unwrap_or(0)) {
-                (Some(file), Some(line), column) => {
-                    format!("{name} at {}:{line}:{column}", file.display())
-                }
-                _ => name,
-            }
-        };
-        match self.symbols.is_empty() {
-            true => vec![address()],
-            false => self.symbols().map(line).collect(),
-        }
-    }
-
     /// The address at which the function goes on after the call.
     pub fn ip(&self) -> *mut c_void {
         pointer(self.address)
@@ -129,50 +96,49 @@ impl BacktraceFrame {
 
     /// The function, after those that have been inlined into it. A stripped program has none.
     pub fn symbols(&self) -> impl Iterator<Item = &BacktraceSymbol> {
-        self.symbols.iter()
+        let is_known = |it: &&BacktraceSymbol| it.name_raw().is_some() || it.filename().is_some();
+        self.symbols.iter().filter(is_known)
     }
 }
 
 /// One function of a [`BacktraceFrame`]. Its place in the source needs debug information.
 #[derive(Clone, Debug)]
-pub struct BacktraceSymbol {
-    raw_name: Option<Box<[u8]>>,
-    name: Option<String>,
-    address: Option<usize>,
-    file: Option<PathBuf>,
-    line: Option<u32>,
-    column: Option<u32>,
-}
+pub struct BacktraceSymbol(Frame);
 
 impl BacktraceSymbol {
+    fn line(&self) -> String {
+        let column = self.lineno().and(self.colno()).map(|it| format!(":{it}"));
+        format!("{}{}", self.0, column.unwrap_or_default())
+    }
+
     /// The name as the linker has it.
     pub fn name_raw(&self) -> Option<&[u8]> {
-        self.raw_name.as_deref()
+        self.0.0.raw_name.as_deref()
     }
 
     /// The name as the source has it.
     pub fn name_demangled(&self) -> Option<&str> {
-        self.name.as_deref()
+        self.0.0.function.as_deref()
     }
 
     /// The address that the debug information gives for it.
     pub fn addr(&self) -> Option<*mut c_void> {
-        self.address.map(pointer)
+        self.0.0.address.map(pointer)
     }
 
     /// The file of the call.
     pub fn filename(&self) -> Option<&Path> {
-        self.file.as_deref()
+        self.0.file().map(Path::new)
     }
 
     /// The line of the call.
     pub fn lineno(&self) -> Option<u32> {
-        self.line
+        self.0.line()
     }
 
     /// The column of the call.
     pub fn colno(&self) -> Option<u32> {
-        self.column
+        self.0.0.column
     }
 }
 

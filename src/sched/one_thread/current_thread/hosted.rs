@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::Driver;
 use crate::observe::waits::coarse;
+use crate::on_drop::OnDrop;
 use crate::sched::g::yielding;
 use crate::sched::m::netpoll_sleep::NetpollSleep;
 use crate::sched::shared::Sched;
@@ -71,15 +72,10 @@ impl Hosted {
         timeout: Option<Duration>,
         most: usize,
     ) -> (usize, R) {
-        struct Awake(Arc<NetpollSleep>);
-        impl Drop for Awake {
-            fn drop(&mut self) {
-                self.0.begin_host_sleep();
-            }
-        }
         self.sched.netpoll_sleep.end_host_sleep();
         coarse::update();
-        let _awake = Awake(self.sched.netpoll_sleep.clone());
+        let sleep = self.sched.netpoll_sleep.clone();
+        let _awake = OnDrop(|| sleep.begin_host_sleep());
         let _on_the_way_out = yielding::WakeDeferred;
         let driver = Driver::take_over(&self.sched, Waker::noop()).expect("nobody else drives");
         driver.lend(|| {

@@ -7,12 +7,11 @@ mod unwind;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, ptr};
 
-use self::unwind::{MOST_FRAMES, Registers, Unwinder};
-use super::{Missing, Sample, Symbol};
+use self::unwind::{MOST_FRAMES, Registers};
+use super::{Asleep, Missing, Sample, Symbol};
 use crate::sys::probe::{Sleep, ThreadProbe};
 
 pub(crate) use signal::StackSignal;
@@ -34,12 +33,10 @@ fn word_at(bytes: &[u8], offset: usize) -> Option<usize> {
 }
 
 /// Why this build takes no stacks at all, if it does not.
-pub(crate) fn missing() -> Option<Missing> {
-    None
-}
+pub(crate) const MISSING: Option<Missing> = None;
 
-/// The calling thread's addresses for a [`Sample`], out to the frame in which the address `top` lies.
-pub(crate) fn here(top: usize) -> Arc<[usize]> {
+/// The calling thread's stack, out to the frame in which the address `top` lies.
+pub(crate) fn here(top: usize) -> Sample {
     let mut addresses = Vec::new();
     let visit = |frame: &backtrace::Frame| {
         let is_within = frame.sp().addr() <= top && addresses.len() < MOST_FRAMES;
@@ -62,14 +59,11 @@ pub(crate) fn function_start(address: usize) -> usize {
     _Unwind_FindEnclosingFunction(ptr::without_provenance_mut(address)).addr()
 }
 
-/// The words at these addresses, which other threads may be writing or may have unmapped.
-fn read_words<const N: usize>(at: [usize; N]) -> Result<[Option<usize>; N], Missing> {
-    let memory = open_memory()?;
-    Ok(at.map(|address| {
-        let mut bytes = [0; size_of::<usize>()];
-        let read = memory.read_at(&mut bytes, address as u64);
-        read.is_ok().then_some(usize::from_le_bytes(bytes))
-    }))
+/// The word at an address that other threads may be writing or may have unmapped.
+fn read_word(address: usize) -> Option<usize> {
+    let (memory, mut bytes) = (open_memory().ok()?, [0; size_of::<usize>()]);
+    memory.read_at(&mut bytes, address as u64).ok()?;
+    Some(usize::from_le_bytes(bytes))
 }
 
 /// The monotonic time of the kernel's last tick, which is far cheaper to read than the exact one.
@@ -84,40 +78,22 @@ pub(crate) fn coarse_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Takes stacks, and remembers what it has learnt of the program's code.
-#[derive(Default)]
-pub(crate) struct Sampler(Unwinder);
-
-impl Sampler {
-    /// The stack of a thread that sleeps, or `None` if it is awake. The result is nonsense if the
-    /// thread runs during the call, which the caller can tell from its CPU time.
-    pub(crate) fn sleeping(&mut self, thread: &ThreadProbe) -> Result<Option<Sample>, Missing> {
-        let Some(Sleep { futex, sp, pc }) = thread.sleep().map_err(|_| PROC_REFUSES)? else {
-            return Ok(None);
-        };
-        let memory = open_memory()?;
-        let (mut page, mut start, mut length) = ([0; PAGE], 0, 0);
-        let addresses = self.0.walk(Registers { pc, sp, bp: None }, |address| {
-            let cached = address.checked_sub(start);
-            (cached.and_then(|offset| word_at(&page[..length], offset))).or_else(|| {
-                (start, length) = (address, memory.read_at(&mut page, address as u64).ok()?);
-                word_at(&page[..length], 0)
-            })
-        });
-        Ok(Some(Sample { addresses, futex }))
-    }
-
-    /// The stacks that the signal's thread has copied since the last call, with their labels.
-    pub(crate) fn collect<T: Send + 'static>(
-        &mut self,
-        signal: &StackSignal<T>,
-    ) -> Vec<(T, Sample)> {
-        let walk = |(label, registers, stack): (T, Registers, Vec<u8>)| {
-            let read = |address: usize| word_at(&stack, address.checked_sub(registers.sp)?);
-            (label, self.0.walk(registers, read).into())
-        };
-        signal.take().into_iter().map(walk).collect()
-    }
+/// The stack of a thread that sleeps, or `None` if it is awake. The result is nonsense if the
+/// thread runs during the call, which the caller can tell from its CPU time.
+pub(crate) fn sleeping(thread: &ThreadProbe) -> Result<Option<Asleep>, Missing> {
+    let Some(Sleep { futex, sp, pc }) = thread.sleep().map_err(|_| PROC_REFUSES)? else {
+        return Ok(None);
+    };
+    let memory = open_memory()?;
+    let (mut page, mut start, mut length) = ([0; PAGE], 0, 0);
+    let addresses = unwind::walk(Registers { pc, sp, bp: None }, &mut |address| {
+        let cached = address.checked_sub(start);
+        (cached.and_then(|offset| word_at(&page[..length], offset))).or_else(|| {
+            (start, length) = (address, memory.read_at(&mut page, address as u64).ok()?);
+            word_at(&page[..length], 0)
+        })
+    });
+    Ok(Some((addresses, futex)))
 }
 
 /// The functions at an address of a [`Sample`], the innermost first. There is at least one.
@@ -134,27 +110,25 @@ pub(crate) fn symbols(address: usize) -> Vec<Symbol> {
     };
     let mut found = Vec::new();
     backtrace::resolve(ptr::without_provenance_mut(address), |symbol| {
+        let raw_name = symbol.name().filter(|_| cfg!(tokio_unstable));
         found.push(Symbol {
             function: symbol.name().map(|name| format!("{name:#}")),
             file: symbol.filename().map(|path| path.display().to_string()),
             line: symbol.lineno().filter(|&line| line > 0),
+            column: symbol.colno(),
+            raw_name: raw_name.map(|name| name.as_bytes().into()),
+            address: symbol.addr().map(|address| address.addr()),
             ..bare.clone()
         });
     });
-    match found.last_mut() {
-        None => found.push(bare),
-        // Only the outermost function has a symbol. The others were inlined into it.
-        Some(Symbol {
-            function: Some(name),
-            ..
-        }) if name.starts_with('{') => {
-            let file = module::containing(at, |it| Some(it.file()));
-            if let Some(whole) = file.and_then(|file| symbol_table::function_at(&file, offset)) {
-                *name = whole;
-            }
-        }
-        Some(_) => {}
+    // Only the outermost function has a symbol. The others were inlined into it.
+    let mut outermost = found.pop().unwrap_or(bare);
+    if (outermost.function.as_ref()).is_some_and(|name| name.starts_with('{')) {
+        let file = module::containing(at, |it| Some(it.file()));
+        let whole = file.and_then(|file| symbol_table::function_at(&file, offset));
+        outermost.function = whole.or(outermost.function);
     }
+    found.push(outermost);
     found
 }
 

@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::path::PathBuf;
 use std::{env, ptr, slice};
 
+const PROGRAM: &str = "/proc/self/exe";
+
 /// It exists only while the loader is kept from unmapping it.
 pub(super) struct Module<'a> {
     path: &'a CStr,
@@ -15,9 +17,9 @@ pub(super) struct Module<'a> {
 impl Module<'_> {
     pub(super) fn name(&self) -> String {
         // glibc gives the program itself no name, and static musl this one.
-        let path = match self.path.is_empty() || self.path == c"/proc/self/exe" {
-            true => env::current_exe().unwrap_or_default(),
-            false => self.path.to_string_lossy().into_owned().into(),
+        let path = match self.file() {
+            file if file.as_os_str() == PROGRAM => env::current_exe().unwrap_or_default(),
+            file => file,
         };
         (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
     }
@@ -25,7 +27,7 @@ impl Module<'_> {
     /// Where its file can be read. `/proc` still has a program that was deleted or replaced.
     pub(super) fn file(&self) -> PathBuf {
         match self.path.is_empty() {
-            true => "/proc/self/exe".into(),
+            true => PROGRAM.into(),
             false => self.path.to_string_lossy().into_owned().into(),
         }
     }

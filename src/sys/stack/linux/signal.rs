@@ -4,12 +4,13 @@
 //! thread's way back to user code, so the signal never ends a call with `EINTR`.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 use std::{fs, mem, ptr};
 
-use super::unwind::Registers;
-use super::{Missing, PROC_REFUSES, open_memory};
+use super::unwind::{self, Registers};
+use super::{Missing, PROC_REFUSES, Sample, open_memory, word_at};
 use crate::primitive::lock;
 use crate::sys::probe::{ThreadProbe, current_tid};
 
@@ -38,8 +39,8 @@ static REQUESTS: [Mutex<Option<Request>>; 4096] = [const { Mutex::new(None) }; 4
 /// Room for stacks, which the handler fills without allocating.
 struct Copies<T> {
     bytes: Vec<u8>,
-    /// With the length of each stack.
-    taken: Vec<(T, Registers, usize)>,
+    /// With the place of each stack's bytes, from its stack pointer up.
+    taken: Vec<(T, Registers, Range<usize>)>,
 }
 
 /// Signals to one thread, and the stacks that they have yielded. Dropping it stops them.
@@ -99,18 +100,19 @@ impl<T: Send + 'static> StackSignal<T> {
         timer.map(|_| started).ok_or(NO_TIMER)
     }
 
-    /// The stacks since the last call, each from its stack pointer up.
-    pub(super) fn take(&self) -> Vec<(T, Registers, Vec<u8>)> {
-        let copies = &mut *lock(&self.copies);
-        let mut bytes = &copies.bytes[..];
-        let split_off = |(label, registers, length)| {
-            let stack;
-            (stack, bytes) = bytes.split_at(length);
-            (label, registers, stack.to_vec())
-        };
-        let stacks = copies.taken.drain(..).map(split_off).collect();
+    /// The stacks since the last call, with their labels.
+    pub(crate) fn take(&self) -> Vec<(T, Sample)> {
+        let mut copies = lock(&self.copies);
+        let (bytes, taken) = (copies.bytes.clone(), Vec::from_iter(copies.taken.drain(..)));
         copies.bytes.clear();
-        stacks
+        // The handler would miss its samples for as long as the walks take.
+        drop(copies);
+        let walk = |(label, registers, place): (T, Registers, Range<usize>)| {
+            let stack = &bytes[place];
+            let mut read = |address: usize| word_at(stack, address.checked_sub(registers.sp)?);
+            (label, unwind::walk(registers, &mut read))
+        };
+        taken.into_iter().map(walk).collect()
     }
 }
 
@@ -127,22 +129,22 @@ impl<T> Drop for StackSignal<T> {
 impl<T> Copies<T> {
     /// It reads through `/proc`, which cannot fault, as a plain copy would on a coroutine's stack.
     fn add(&mut self, label: T, registers: Registers) {
+        let before = self.bytes.len();
         let place = &mut self.bytes.spare_capacity_mut()[..MOST_BYTES];
         // SAFETY: the path ends in a zero byte, and `place` is valid for the length that is given.
         // The descriptor is this call's own, or is -1 and makes the other two calls fail. Only
         // the bytes that have been read are added to the length.
-        let copied = unsafe {
+        unsafe {
             // A thread's record is just above its stack. Above the main thread's, the read ends.
             let wanted = (libc::pthread_self() as usize).wrapping_sub(registers.sp);
             let memory = libc::open(c"/proc/self/mem".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
             let (start, length) = (place.as_mut_ptr().cast(), wanted.min(place.len()));
             let copied = libc::pread(memory, start, length, registers.sp as libc::off_t);
             libc::close(memory);
-            let copied = usize::try_from(copied).unwrap_or(0);
-            self.bytes.set_len(self.bytes.len() + copied);
-            copied
-        };
-        self.taken.push((label, registers, copied));
+            self.bytes.set_len(before + copied.max(0) as usize);
+        }
+        self.taken
+            .push((label, registers, before..self.bytes.len()));
     }
 }
 

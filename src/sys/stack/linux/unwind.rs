@@ -4,8 +4,8 @@
 //! no `rbp` of a sleeping thread, while std's frames are described relative to `rbp`. musl has no
 //! tables at all, so the way out of its frames is searched for.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindContext,
@@ -13,7 +13,7 @@ use gimli::{
 };
 
 use super::module::{self, Module};
-use super::read_words;
+use super::{Sample, read_word};
 
 pub(super) const MOST_FRAMES: usize = 512;
 
@@ -61,133 +61,99 @@ const STUB: Rule = Rule {
     saved_bp: None,
 };
 
-#[derive(Default)]
-pub(super) struct Unwinder {
-    rules: HashMap<usize, Rule>,
+/// Gives the word of memory at an address.
+type Read<'a> = &'a mut dyn FnMut(usize) -> Option<usize>;
+
+thread_local! {
+    /// Only readers' threads walk stacks, so these are forgotten when a reader ends.
+    static RULES: RefCell<HashMap<usize, Rule>> = RefCell::default();
 }
 
-impl Unwinder {
-    /// The addresses for a `Sample`, as far as they can be followed. `read` gives a word of memory.
-    pub(super) fn walk(
-        &mut self,
-        mut registers: Registers,
-        mut read: impl FnMut(usize) -> Option<usize>,
-    ) -> Arc<[usize]> {
-        let mut addresses = vec![registers.pc.wrapping_add(1)];
-        let mut rule = self.rule(registers.pc);
-        if cfg!(target_env = "musl") && rule.is_none() {
-            if let Some(caller) = self.leave_musl(registers.sp, &mut read) {
-                // musl's own frame is left out, since in a static program no name tells it apart.
-                (registers, addresses[0]) = (caller, caller.pc);
-                rule = self.rule(caller.pc - 1);
-            }
+/// The stack, as far as it can be followed.
+pub(super) fn walk(mut registers: Registers, read: Read<'_>) -> Sample {
+    let mut addresses = vec![registers.pc.wrapping_add(1)];
+    let mut rule = rule_at(registers.pc);
+    if cfg!(target_env = "musl") && rule.is_none() {
+        if let Some(caller) = leave_musl(registers.sp, read) {
+            // musl's own frame is left out, since in a static program no name tells it apart.
+            (registers, addresses[0]) = (caller, caller.pc);
+            rule = rule_at(caller.pc - 1);
         }
-        rule = rule.or(Some(STUB));
-        while let Some(caller) = rule.and_then(|it| self.step(it, registers, &mut read)) {
-            rule = self.rule(caller.pc.wrapping_sub(1));
-            if rule.is_none() || addresses.len() == MOST_FRAMES {
-                break;
-            }
-            addresses.push(caller.pc);
-            registers = caller;
+    }
+    rule = rule.or(Some(STUB));
+    while let Some(caller) = rule.and_then(|it| step(it, registers, read)) {
+        rule = rule_at(caller.pc.wrapping_sub(1));
+        if rule.is_none() || addresses.len() == MOST_FRAMES {
+            break;
         }
-        addresses.into()
+        addresses.push(caller.pc);
+        registers = caller;
     }
-
-    fn step(
-        &mut self,
-        rule: Rule,
-        now: Registers,
-        read: &mut impl FnMut(usize) -> Option<usize>,
-    ) -> Option<Registers> {
-        let base = match (rule.prologue, now.bp) {
-            (None, _) => now.sp,
-            (Some(_), Some(bp)) => bp,
-            (Some(prologue), None) => self.find_bp(prologue, now, read)?,
-        };
-        let top = (base.checked_add_signed(rule.distance)).filter(|&top| top > now.sp)?;
-        // A place below the stack pointer has been popped already.
-        let saved = rule.saved_bp.and_then(|at| top.checked_add_signed(at));
-        Some(Registers {
-            pc: read(top.checked_sub(WORD)?)?,
-            sp: top,
-            bp: saved.filter(|&at| at >= now.sp).map_or(now.bp, read),
-        })
-    }
-
-    /// Finds a frame's `rbp`, which is just below its return address. The search starts past the
-    /// locals, since among those lie return addresses that earlier calls have left behind.
-    fn find_bp(
-        &mut self,
-        prologue: Prologue,
-        now: Registers,
-        read: &mut impl FnMut(usize) -> Option<usize>,
-    ) -> Option<usize> {
-        let done = now.pc.saturating_sub(prologue.address).min(PROLOGUE_BYTES);
-        let locals = (0..done).find_map(|at| locals_size(read(prologue.address + at)?));
-        let least = now.sp.checked_add(prologue.pushed + locals.unwrap_or(0))?;
-        (least..least.checked_add(MOST_EXTRA_BYTES)?)
-            .step_by(WORD)
-            .map_while(|bp| Some((bp, read(bp + WORD)?)))
-            .find(|&(_, word)| self.rule(word.wrapping_sub(1)).is_some())
-            .map(|(bp, _)| bp)
-    }
-
-    /// Finds the frame that has called into musl. Earlier calls have left return addresses among
-    /// musl's locals, so one counts only if its call may lead to musl, and its frame has a caller.
-    fn leave_musl(
-        &mut self,
-        sp: usize,
-        read: &mut impl FnMut(usize) -> Option<usize>,
-    ) -> Option<Registers> {
-        for at in (sp..sp.checked_add(MOST_MUSL_BYTES)?).step_by(WORD) {
-            let frame = Registers {
-                pc: read(at)?,
-                sp: at + WORD,
-                bp: None,
-            };
-            let Some(rule) = self.rule(frame.pc.wrapping_sub(1)) else {
-                continue;
-            };
-            let may_call_musl = match call_before(frame.pc) {
-                Some(Call::To(function)) => self.rule(function).is_none(),
-                Some(Call::ByRegister) => true,
-                None => false,
-            };
-            let caller = may_call_musl
-                .then(|| self.step(rule, frame, read))
-                .flatten();
-            if caller.is_some_and(|it| self.rule(it.pc.wrapping_sub(1)).is_some()) {
-                return Some(frame);
-            }
-        }
-        None
-    }
-
-    fn rule(&mut self, address: usize) -> Option<Rule> {
-        self.rules.get(&address).copied().or_else(|| {
-            let rule = module::containing(address, |module| look_up(module, address as u64))?;
-            self.rules.insert(address, rule);
-            Some(rule)
-        })
-    }
+    addresses.into()
 }
 
-enum Call {
-    To(usize),
-    ByRegister,
+fn step(rule: Rule, now: Registers, read: Read<'_>) -> Option<Registers> {
+    let base = match (rule.prologue, now.bp) {
+        (None, _) => now.sp,
+        (Some(_), Some(bp)) => bp,
+        (Some(prologue), None) => find_bp(prologue, now, read)?,
+    };
+    let top = (base.checked_add_signed(rule.distance)).filter(|&top| top > now.sp)?;
+    // A place below the stack pointer has been popped already.
+    let saved = rule.saved_bp.and_then(|at| top.checked_add_signed(at));
+    Some(Registers {
+        pc: read(top.checked_sub(WORD)?)?,
+        sp: top,
+        bp: saved.filter(|&at| at >= now.sp).map_or(now.bp, read),
+    })
 }
 
-/// The instruction that ends at `address`, if it is a call in a form that reaches the C library.
-fn call_before(address: usize) -> Option<Call> {
-    let word = |at| read_words([at]).ok()?[0];
+/// Finds a frame's `rbp`, which is just below its return address. The search starts past the
+/// locals, since among those lie return addresses that earlier calls have left behind.
+fn find_bp(prologue: Prologue, now: Registers, read: Read<'_>) -> Option<usize> {
+    let done = now.pc.saturating_sub(prologue.address).min(PROLOGUE_BYTES);
+    let locals = (0..done).find_map(|at| locals_size(read(prologue.address + at)?));
+    let least = now.sp.checked_add(prologue.pushed + locals.unwrap_or(0))?;
+    (least..least.checked_add(MOST_EXTRA_BYTES)?)
+        .step_by(WORD)
+        .map_while(|bp| Some((bp, read(bp + WORD)?)))
+        .find(|&(_, word)| rule_at(word.wrapping_sub(1)).is_some())
+        .map(|(bp, _)| bp)
+}
+
+/// Finds the frame that has called into musl. Earlier calls have left return addresses among
+/// musl's locals, so one counts only if its call may lead to musl, and its frame has a caller.
+fn leave_musl(sp: usize, read: Read<'_>) -> Option<Registers> {
+    for at in (sp..sp.checked_add(MOST_MUSL_BYTES)?).step_by(WORD) {
+        let (pc, sp) = (read(at)?, at + WORD);
+        let frame = Registers { pc, sp, bp: None };
+        let rule = rule_at(pc.wrapping_sub(1)).filter(|_| may_call_musl(pc) == Some(true));
+        let caller = rule.and_then(|rule| step(rule, frame, read));
+        if caller.is_some_and(|it| rule_at(it.pc.wrapping_sub(1)).is_some()) {
+            return Some(frame);
+        }
+    }
+    None
+}
+
+/// Is the instruction that ends at `address` a call through a register, or to code with no tables?
+fn may_call_musl(address: usize) -> Option<bool> {
     let relative = |bytes| address.wrapping_add_signed(i32::from_le_bytes(bytes) as isize);
-    match word(address.checked_sub(WORD)?)?.to_le_bytes() {
-        [.., 0xff, 0x15, a, b, c, d] => word(relative([a, b, c, d])).map(Call::To),
-        [.., 0xe8, a, b, c, d] => Some(Call::To(relative([a, b, c, d]))),
-        [.., 0xff, 0xd0..=0xd7] => Some(Call::ByRegister),
-        _ => None,
-    }
+    Some(match read_word(address.checked_sub(WORD)?)?.to_le_bytes() {
+        [.., 0xff, 0x15, a, b, c, d] => rule_at(read_word(relative([a, b, c, d]))?).is_none(),
+        [.., 0xe8, a, b, c, d] => rule_at(relative([a, b, c, d])).is_none(),
+        [.., 0xff, 0xd0..=0xd7] => true,
+        _ => false,
+    })
+}
+
+fn rule_at(address: usize) -> Option<Rule> {
+    let known = RULES.with_borrow(|rules| rules.get(&address).copied());
+    known.or_else(|| {
+        let rule = module::containing(address, |module| look_up(module, address as u64))?;
+        RULES.with_borrow_mut(|rules| rules.insert(address, rule));
+        Some(rule)
+    })
 }
 
 /// The operand, if `code` begins with `sub rsp`.
@@ -256,8 +222,7 @@ mod tests {
     #[test]
     fn a_return_address_left_among_the_locals_is_not_taken_for_the_frames_own() {
         let (code, stack, returns_to) = (0x1000, 0x8000, 0x2001);
-        let mut unwinder = Unwinder::default();
-        unwinder.rules.insert(returns_to - 1, STUB);
+        RULES.with_borrow_mut(|rules| rules.insert(returns_to - 1, STUB));
         let prologue = Prologue {
             address: code,
             pushed: 8,
@@ -274,7 +239,7 @@ mod tests {
                 _ if address == stack + 16 || address == bp + 8 => Some(returns_to),
                 _ => Some(0),
             };
-            assert_eq!(unwinder.find_bp(prologue, now, &mut read), Some(bp));
+            assert_eq!(find_bp(prologue, now, &mut read), Some(bp));
         }
     }
 }
