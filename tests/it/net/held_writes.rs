@@ -262,33 +262,42 @@ fn close_as_a_kill_would(socket: RawFd) {
     assert_eq!(unsafe { libc::dup2(null.as_raw_fd(), socket) }, socket);
 }
 
-#[test]
-fn a_kill_loses_no_run_that_began_with_unread_input() {
-    in_task(async {
-        // On a busy machine a late push keeps some sockets from holding anyway.
-        for _ in 0..20 {
-            let (mut near, mut far) = held_pair().await;
-            far.write_all(b"unread").unwrap();
-            near.stream.readable().await.unwrap();
+/// Makes as many runs as it takes a new socket to hold one, and is killed in the last.
+async fn assert_kill_loses_nothing(prepare: fn(&TcpStream, &net::TcpStream)) {
+    // On a busy machine, sysmon may push first.
+    for _ in 0..10 {
+        let (near, far) = std_pair();
+        let mut near = Writer::new(near);
+        prepare(&near.stream, &far);
+        for _ in 0..5 {
             near.run().await;
-            close_as_a_kill_would(near.socket);
-            assert_gets(&far, near.written);
         }
-    });
+        close_as_a_kill_would(near.socket);
+        assert_gets(&far, near.written);
+    }
 }
 
 #[test]
-fn a_kill_loses_no_run_of_a_socket_that_does_not_linger() {
+fn a_kill_loses_no_run_that_began_with_unread_input() {
+    in_task(assert_kill_loses_nothing(|_, mut far| {
+        far.write_all(b"unread").unwrap();
+    }));
+}
+
+#[test]
+fn a_kill_loses_no_run_that_began_with_zero_linger() {
+    in_task(assert_kill_loses_nothing(|near, _| {
+        near.set_zero_linger().unwrap();
+    }));
+}
+
+#[test]
+fn a_kill_loses_no_run_during_which_zero_linger_was_set() {
     in_task(async {
-        for goes_on_writing in [false, true].repeat(10) {
-            let (mut near, far) = held_pair().await;
-            near.stream.set_zero_linger().unwrap();
-            if goes_on_writing {
-                near.run().await;
-            }
-            close_as_a_kill_would(near.socket);
-            assert_gets(&far, near.written);
-        }
+        let (near, far) = held_pair().await;
+        near.stream.set_zero_linger().unwrap();
+        close_as_a_kill_would(near.socket);
+        assert_gets(&far, near.written);
     });
 }
 
