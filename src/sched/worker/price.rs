@@ -86,12 +86,13 @@ mod tests {
         let price = Price::default();
         after_steals(&price, 100, 500);
         price.declined();
+        assert!(after_steals(&price, 500, 500) < TURN / 10);
         after_steals(&price, 500, 500);
         assert_eq!(after_steals(&price, 500, 500), LOWEST_PRICE);
 
         let price = Price::default();
         after_steals(&price, 100, 500);
-        (0..50).for_each(|_| price.declined());
+        (0..100).for_each(|_| price.declined());
         assert_eq!(price.get(), LOWEST_PRICE);
     }
 }
