@@ -174,7 +174,6 @@ impl Timer {
 
     fn is_due_by_the_clock(&self) -> bool {
         let now = self.clock().settled();
-        let due = slack::due(self.entry.deadline(), now, self.clock().is_paused());
-        self.wheel.is_due_at_once(due, now)
+        slack::due(self.entry.deadline(), now, self.clock().is_paused()) <= now
     }
 }

@@ -88,6 +88,22 @@ fn a_reset_sleep_elapses_without_being_polled() {
 }
 
 #[test]
+fn a_reset_sleep_has_elapsed_once_a_later_one_has_ended() {
+    crate::support::watchdog(|| {
+        current_thread().block_on(async {
+            let after = |start: Instant, micros| sleep_until(start + Duration::from_micros(micros));
+            for _ in 0..10 {
+                let (mut timer, start) = (pin!(sleep(ms(1000))), Instant::now() + ms(2));
+                timer.as_mut().reset(start);
+                gmp::spawn(after(start, 900));
+                after(start, 1).await;
+                assert!(timer.is_elapsed());
+            }
+        });
+    });
+}
+
+#[test]
 fn endless_sleeps_stay_pending_and_disturb_no_other() {
     on_each_flavor(|| async {
         let lengths = [Duration::MAX, Duration::from_secs(1 << 40)];
