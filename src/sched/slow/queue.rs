@@ -463,8 +463,7 @@ impl Locked<'_> {
     /// The polls that count, and that later ones have passed for a second.
     pub(crate) fn passed_over(&self, now: Nanos) -> Vec<usize> {
         let is_old = |poll: &Detached| {
-            let has_begun = poll.counts && poll.thread.is_some();
-            has_begun && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
+            poll.counts && poll.began + LONG_AGO <= now && poll.began < self.side(poll.kind).passed
         };
         let old = self.detached.iter().filter(|(_, poll)| is_old(poll));
         old.map(|(key, _)| key).collect()
@@ -474,9 +473,12 @@ impl Locked<'_> {
     /// One that keeps losing the race for a lock still counts, or ever more would queue for that.
     pub(crate) fn forget_endless(&mut self, survey: &Survey, now: Nanos) {
         for key in self.passed_over(now) {
+            // A poll that had not begun when the survey was made is not in it.
+            let Some(cpu) = survey.cpu_time(key) else {
+                continue;
+            };
             let poll = &mut self.detached[key];
-            let cpu = survey.cpu_time(key);
-            let has_stirred = std::mem::replace(&mut poll.cpu, cpu) != cpu;
+            let has_stirred = poll.cpu.replace(cpu) != Some(cpu);
             if poll.kind == Kind::Computing || !has_stirred || survey.waits_alone(key) {
                 self.revise(key, now, |poll| poll.counts = false);
             }
@@ -554,5 +556,16 @@ mod tests {
         });
         drop(permit);
         assert_eq!(queue.lock(1).stuck_at(Kind::Sleeping), now + LONG_AGO);
+    }
+
+    #[test]
+    fn a_poll_that_began_after_the_survey_is_not_given_up() {
+        let (queue, now) = (Arc::<SlowQueue>::default(), 2 * LONG_AGO);
+        let survey = Survey::of(Vec::new());
+        let _permit = queue.lock(1).retake(Kind::Sleeping, Arc::default(), 0, 0);
+        let mut locked = queue.lock(1);
+        locked.sides[Kind::Sleeping as usize].passed = now;
+        locked.forget_endless(&survey, now);
+        assert_eq!(locked.passed_over(now).len(), 1);
     }
 }
