@@ -337,7 +337,9 @@ impl Events for Explored {
 
     fn is_due(&self) -> bool {
         self.undriven().is_some_and(|sched| {
-            has_due_timers(&sched) || sched.netpoller().is_worth_a_look() || self.is_drained(&sched)
+            has_due_timers(&sched)
+                || sched.netpoller().has_pending_events()
+                || self.is_drained(&sched)
         })
     }
 
