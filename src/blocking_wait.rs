@@ -22,21 +22,21 @@ struct Sleeper(Arc<Unpark>, Waker);
 
 thread_local! {
     /// Taken out while it is in use, so that a wait inside a wait gets its own.
-    static SPARE: Cell<Option<Sleeper>> = const { Cell::new(None) };
+    static SPARE: Cell<Option<Box<Sleeper>>> = const { Cell::new(None) };
 }
 
 impl Sleeper {
     #[inline]
-    fn take() -> Sleeper {
+    fn take() -> Box<Sleeper> {
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         spare.unwrap_or_else(|| {
             let unpark = Arc::new(Unpark::default());
-            Sleeper(unpark.clone(), unpark.into())
+            Box::new(Sleeper(unpark.clone(), unpark.into()))
         })
     }
 
     #[inline]
-    fn put_back(self) {
+    fn put_back(self: Box<Self>) {
         let _unless_the_thread_exits = SPARE.try_with(|spare| spare.set(Some(self)));
     }
 

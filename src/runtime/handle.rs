@@ -82,6 +82,7 @@ impl Handle {
     ///
     /// # Panics
     /// The guard panics if it is dropped before one that was made after it.
+    #[inline]
     #[track_caller]
     pub fn enter(&self) -> EnterGuard<'_> {
         match sched::enter(&self.sched) {
@@ -181,6 +182,7 @@ impl Handle {
     }
 
     /// Which scheduler the runtime has.
+    #[inline]
     pub fn runtime_flavor(&self) -> RuntimeFlavor {
         match (self.sched.config.flavor, self.explored_workers()) {
             (Flavor::CurrentThread, None) => RuntimeFlavor::CurrentThread,
@@ -189,6 +191,7 @@ impl Handle {
     }
 
     /// The workers of a multi-thread runtime that is being explored, and has none underneath.
+    #[inline]
     pub(super) fn explored_workers(&self) -> Option<usize> {
         sched::explored::of(&self.sched)?.multi_thread_workers()
     }

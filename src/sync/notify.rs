@@ -49,7 +49,7 @@ impl Notify {
     /// The future hears [`Self::notify_waiters`] from now on, and joins the queue for
     /// [`Self::notify_one`] when it is first polled or [enabled](Notified::enable). If it is picked
     /// and then dropped before it has seen that, the notification passes to another waiter.
-    #[inline]
+    #[inline(always)]
     pub fn notified(&self) -> Notified<'_> {
         Notified {
             round: self.0.word() & !PERMIT,

@@ -133,7 +133,7 @@ pub(super) trait Pool {
     }
 
     /// Waits its turn for `wanted` permits, which the caller must then release.
-    #[inline]
+    #[inline(always)]
     fn take(&self, wanted: usize) -> Take<'_, Self>
     where
         Self: Sized,

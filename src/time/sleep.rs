@@ -24,7 +24,7 @@ use crate::timers::{Clock, NEVER, ShutDown, Timer, WheelRef, saturating_nanos};
 ///
 /// Outside a runtime, or in one without timers. So write `block_on(async { sleep(d).await })`,
 /// and not `block_on(sleep(d))`, which calls `sleep` before the runtime is entered.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn sleep(duration: Duration) -> Sleep {
     let wheel: WheelRef = current_wheel();
@@ -47,7 +47,7 @@ fn sleep_past_the_clocks_end(wheel: WheelRef, duration: Duration) -> Sleep {
 /// # Panics
 ///
 /// Outside a runtime, or in one without timers.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn sleep_until(deadline: Instant) -> Sleep {
     Sleep::until(current_wheel(), deadline)
@@ -86,7 +86,7 @@ pin_project! {
 }
 
 impl Sleep {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn new(given_deadline: Option<Instant>, timer: Timer) -> Sleep {
         let resource = Resource::new(Kind::Sleep);
@@ -98,7 +98,7 @@ impl Sleep {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn until(wheel: WheelRef, deadline: Instant) -> Sleep {
         let nanos: u64 = wheel.clock().nanos_at(deadline.into_std());

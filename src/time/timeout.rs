@@ -16,7 +16,7 @@ use crate::coop;
 /// # Panics
 ///
 /// Outside a runtime, or in one without timers.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoFuture> {
     Timeout {
@@ -30,7 +30,7 @@ pub fn timeout<F: IntoFuture>(duration: Duration, future: F) -> Timeout<F::IntoF
 /// # Panics
 ///
 /// Outside a runtime, or in one without timers.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn timeout_at<F: IntoFuture>(deadline: Instant, future: F) -> Timeout<F::IntoFuture> {
     Timeout {

@@ -60,7 +60,7 @@ impl Drop for Entry {
 
 impl Entry {
     #[cfg(feature = "time")]
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(deadline: u64) -> Entry {
         Entry {
             deadline: AtomicU64::new(deadline),

@@ -44,7 +44,7 @@ pin_project! {
 
 impl Timer {
     /// Its first poll is ready if it [is due at once](super::Wheel::is_due_at_once).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(wheel: WheelRef, deadline: u64) -> Timer {
         Timer {
             wheel,
@@ -57,7 +57,7 @@ impl Timer {
 
     /// For a deadline that is `length` from now. On a running clock it waits for the wheel to turn
     /// however short it is, so other tasks get to run.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_length(wheel: WheelRef, deadline: u64, length: u64) -> Timer {
         Timer {
             wheel,

@@ -72,6 +72,7 @@ impl<T> State<T> {
     }
 }
 
+#[inline]
 fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {
         waker.wake();
@@ -129,11 +130,13 @@ pub struct Sender<T>(Half<State<T>>, Resource);
 
 impl<T> Sender<T> {
     /// Sends the value, or gives it back if the receiver is closed or gone.
+    #[inline]
     pub fn send(mut self, t: T) -> Result<(), T> {
         (self.leave(Some(t)).map_or(Ok(()), Err)).inspect(|()| self.1.note(Change::Sent))
     }
 
     /// Leaves `value` behind, and returns it if it is not wanted.
+    #[inline]
     fn leave(&mut self, mut value: Option<T>) -> Option<T> {
         let (receiver, _own) = self.0.visit(|state| {
             if value.is_some() && state.word() & OVER == 0 {
@@ -213,6 +216,7 @@ impl<T> Receiver<T> {
         blocking_wait(self)
     }
 
+    #[inline]
     fn leave(&mut self) -> Option<T> {
         let (value, (_own, sender)) = self
             .0

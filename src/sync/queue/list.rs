@@ -51,7 +51,9 @@ unsafe impl Send for Node {}
 unsafe impl Sync for Node {}
 
 impl Node {
-    #[inline]
+    /// This and its callers are always inlined. Otherwise the node is zeroed in a temporary and then
+    /// copied, and the loads that straddle those stores take longer than the lock does.
+    #[inline(always)]
     pub(super) fn new() -> Self {
         Self {
             status: AtomicU8::new(Status::Fresh as u8),

@@ -185,7 +185,7 @@ pub(super) struct Waiter<H: Host> {
 }
 
 impl<H: Host> Waiter<H> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(host: H) -> Self {
         Self {
             host,
