@@ -68,20 +68,21 @@ impl<T> JoinHandle<T> {
     pub fn id(&self) -> Id {
         Id(self.join().metadata().id)
     }
-}
 
-impl<T> Future for JoinHandle<T> {
-    type Output = Result<T, JoinError>;
-
+    /// A waker that `never_panics` needs no [`JoinWaker`] around it.
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    pub(super) fn poll_with(
+        &mut self,
+        cx: &mut Context<'_>,
+        never_panics: bool,
+    ) -> Poll<Result<T, JoinError>> {
         let unit: RestoreOnPending = ready!(coop::poll_proceed(cx));
         let JoinHandle {
             join,
             foreign_waker,
-        } = &mut *self;
+        } = self;
         let join: &mut Join<T> = join.as_mut().expect("taken only on drop");
-        let ended = if sched::is_own_waker(cx.waker()) || join.is_finished() {
+        let ended = if never_panics || join.is_finished() {
             ready!(Pin::new(join).poll(cx))
         } else {
             let (waker, _replaced): (Waker, JoinWaker) = foreign_waker.wrap(cx.waker());
@@ -98,6 +99,16 @@ impl<T> Future for JoinHandle<T> {
                 .into_result()
                 .map_err(|failure| JoinError::new(self.id(), failure)),
         )
+    }
+}
+
+impl<T> Future for JoinHandle<T> {
+    type Output = Result<T, JoinError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let is_own = sched::is_own_waker(cx.waker());
+        self.poll_with(cx, is_own)
     }
 }
 

@@ -6,9 +6,7 @@
 //! passed, the members that stay get the lowest keys, and the memory of the others goes back.
 
 use std::collections::{HashMap, VecDeque};
-use std::future::Future;
 use std::mem;
-use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
@@ -17,6 +15,7 @@ use slab::Slab;
 
 use super::{Id, JoinError, JoinHandle};
 use crate::coop::{self, Budget};
+use crate::first_panic::contain;
 use crate::primitive::lock;
 
 pub(super) type Outcome<T> = Result<(Id, T), JoinError>;
@@ -75,7 +74,8 @@ impl Wake for PostKey {
         let owner: Option<Waker> = posted.owner.take();
         drop(posted);
         if let Some(owner) = owner {
-            owner.wake();
+            // `async-task` would abort the process for a panic.
+            contain(|| owner.wake());
         }
     }
 }
@@ -194,7 +194,7 @@ impl<T: 'static> JoinQueue<T> {
 fn poll_handle<T: 'static>(handle: &mut JoinHandle<T>, waker: &Waker) -> Poll<Outcome<T>> {
     let id: Id = handle.id();
     coop::with_budget(Budget::UNLIMITED, || {
-        Pin::new(handle).poll(&mut Context::from_waker(waker))
+        handle.poll_with(&mut Context::from_waker(waker), true)
     })
     .map_ok(|output| (id, output))
 }

@@ -167,6 +167,13 @@ fn a_waker_that_panics_on_a_worker_costs_its_neighbours_nothing() {
             blasts.reach(4).await;
             assert!(task.await.unwrap_err().is_cancelled());
             closure.await.unwrap();
+
+            let mut set = gmp::task::JoinSet::new();
+            let member = set.spawn(pending::<()>());
+            poll_with_bad_waker(pin!(set.join_next()), &blasts);
+            member.abort();
+            blasts.reach(5).await;
+            assert!(set.join_next().await.unwrap().unwrap_err().is_cancelled());
             still_serves().await;
         });
     });
