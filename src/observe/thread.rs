@@ -55,7 +55,8 @@ pub(crate) fn all() -> Vec<Arc<ThreadRecord>> {
 }
 
 /// The calling thread's [`ThreadRecord::number`], whether or not it has a record.
-pub(super) fn number() -> u32 {
+#[inline]
+pub(crate) fn number() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     if NUMBER.get() == 0 {
         NUMBER.set(NEXT.fetch_add(1, Relaxed));

@@ -182,14 +182,15 @@ fn defer_on_m(waker: &Waker) -> bool {
     })
 }
 
-/// The wheel for a timer that is armed on this thread: its own P's, or else any.
+/// The wheel for a timer that is armed on this thread: its own P's, or else one that the thread
+/// keeps to, so that it stays in this core's cache.
 #[cfg(feature = "time")]
 #[inline]
 pub(crate) fn wheel(sched: &Sched) -> &Arc<Wheel> {
     let own = with_g0(|g0| g0.filter(|g0| g0.executor == sched.id)?.last_p());
     let index = own.unwrap_or_else(|| match sched.procs() {
         1 => 0,
-        procs => crate::random::generator().usize(..procs),
+        procs => crate::observe::thread::number() as usize % procs,
     });
     // The P may not exist yet, since the limit is raised just before it is made.
     &sched.p(index).unwrap_or(&sched.ps[0]).wheel
