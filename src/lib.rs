@@ -92,6 +92,9 @@ mod on_drop;
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod first_panic;
 
+#[cfg(feature = "rt")]
+mod large_future;
+
 #[cfg(any(feature = "rt", feature = "sync"))]
 mod parker;
 

@@ -59,7 +59,7 @@ impl Parker {
     }
 
     /// Would a sleep end at once? It orders nothing, so the caller goes on to sleep.
-    #[cfg(all(feature = "rt", feature = "sync"))]
+    #[cfg(any(feature = "net", all(feature = "rt", feature = "sync")))]
     pub(crate) fn has_token(&self) -> bool {
         self.has_token.load(Relaxed)
     }

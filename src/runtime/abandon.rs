@@ -2,9 +2,10 @@
 //!
 //! Once nobody waits for one, it does not begin, and does not hold up the shutdown. A call cannot
 //! be interrupted, so it is made on a thread that the runtime can leave behind. A blocking closure
-//! starts that thread and waits for it. So the call counts against `max_blocking_threads`, keeps a
-//! paused clock still, and inherits what `on_thread_start` has done to the closure's thread.
+//! gives it to that thread and waits. So the call counts against `max_blocking_threads`, keeps a
+//! paused clock still, and inherits what `on_thread_start` has done to a closure's thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::Handle;
 use crate::parker::Parker;
 use crate::primitive::lock;
-use crate::sys::thread::spawn_quiet;
+use crate::sched::{before_parking, spin_then_sleep};
 use crate::task::{JoinError, spawn_own_blocking};
 
 /// What a closure waits for. Each flag is set before an unpark, which orders it.
@@ -32,7 +33,7 @@ pub(super) fn release_closures() {
     waits.iter().for_each(|wait| wait.parker.unpark());
 }
 
-/// Sets a flag of a wait when it is dropped, also by a panic.
+/// Sets a flag of a wait when it is dropped.
 struct Raise(Arc<Wait>, fn(&Wait) -> &AtomicBool);
 
 impl Drop for Raise {
@@ -44,34 +45,41 @@ impl Drop for Raise {
 
 /// Makes `call` as `spawn_blocking` would, for as long as the future lives.
 pub(crate) async fn call_until_abandoned<T: Send + 'static>(
-    call: impl Fn() -> T + Send + Sync + 'static,
+    call: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, JoinError> {
     let caller = Raise(Arc::default(), |wait| &wait.is_abandoned);
     let (wait, runtime) = (caller.0.clone(), Handle::current());
-    let answer = spawn_own_blocking(move || serve(&wait, &runtime, Arc::new(call))).await?;
+    let answer = spawn_own_blocking(move || serve(&wait, &runtime, call)).await?;
     Ok(answer.expect("a call has an answer unless it was abandoned"))
 }
 
 fn serve<T: Send + 'static>(
     wait: &Arc<Wait>,
     runtime: &Handle,
-    call: Arc<impl Fn() -> T + Send + Sync + 'static>,
+    call: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     if wait.is_abandoned.load(Relaxed) {
         return None;
     }
-    let answer = Arc::new(Mutex::new(None));
-    let (own, slot, own_call) = (wait.clone(), answer.clone(), call.clone());
-    let started = spawn_quiet("gmp-resolver", move || {
-        let _ended = Raise(own, |wait| &wait.has_ended);
-        *lock(&slot) = Some(own_call());
-    });
-    let Ok(thread) = started else {
+    let resolvers = &runtime.sched.resolvers;
+    let Ok(resolver) = resolvers.take(runtime.sched.config.keep_alive) else {
         return Some(call());
+    };
+    let answer = Arc::new(Mutex::new(None));
+    let (ended, slot) = (Raise(wait.clone(), |wait| &wait.has_ended), answer.clone());
+    resolver.begin(move || {
+        *lock(&slot) = Some(catch_unwind(AssertUnwindSafe(call)));
+        drop(ended);
+    });
+    let sleep = || {
+        if !wait.parker.has_token() {
+            before_parking();
+        }
+        wait.parker.park();
     };
     let park_until = |is_over: &dyn Fn() -> bool| {
         while !wait.has_ended.load(Relaxed) && !is_over() {
-            wait.parker.park();
+            spin_then_sleep(|| wait.parker.has_token(), sleep);
         }
     };
     park_until(&|| wait.is_abandoned.load(Relaxed));
@@ -82,12 +90,17 @@ fn serve<T: Send + 'static>(
         park_until(&|| runtime.sched.is_closed());
         lock(&ABANDONED).retain(|other| !other.ptr_eq(&entry));
     }
-    if wait.has_ended.load(Relaxed) {
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    let answer = lock(&answer).take();
+    match answer {
+        Some(_) => resolvers.put_back(resolver),
+        None => resolver.leave_behind(),
     }
-    lock(&answer).take()
+    // Put back first and checked second, as above.
+    if runtime.sched.is_closed() {
+        let join = resolvers.dismiss();
+        join();
+    }
+    answer.map(|answer| answer.unwrap_or_else(|panic| resume_unwind(panic)))
 }
 
 #[cfg(all(test, not(loom)))]
@@ -131,6 +144,34 @@ mod tests {
             futures::executor::block_on(behind_them).unwrap();
             drop(release);
             assert_eq!(has_begun.iter().count(), 0);
+        }
+    }
+
+    #[test]
+    fn calls_in_a_row_share_a_thread_which_ends_with_the_runtime_or_when_it_is_not_needed() {
+        thread_local!(static HELD: std::cell::Cell<Option<mpsc::Sender<()>>> = Default::default());
+        let hold_until_exit = |runtime: &crate::runtime::Runtime| {
+            let (held, exited) = mpsc::channel();
+            let call = call_until_abandoned(move || HELD.set(Some(held)));
+            runtime.block_on(call).unwrap();
+            exited
+        };
+        for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+            let runtime = builder.thread_keep_alive(Duration::MAX).build().unwrap();
+            let thread_of_call = || runtime.block_on(call_until_abandoned(thread::current));
+            let first = thread_of_call().unwrap().id();
+            let panicked = runtime.block_on(call_until_abandoned(|| panic!("in a call")));
+            assert!(panicked.is_err_and(|error: JoinError| error.is_panic()));
+            (0..100).for_each(|_| assert_eq!(thread_of_call().unwrap().id(), first));
+            let exited = hold_until_exit(&runtime);
+            drop(runtime);
+            assert_eq!(exited.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+
+            let runtime = builder.thread_keep_alive(Duration::ZERO).build().unwrap();
+            for _ in 0..100 {
+                let exit = hold_until_exit(&runtime).recv_timeout(PATIENCE);
+                assert_eq!(exit, Err(mpsc::RecvTimeoutError::Disconnected));
+            }
         }
     }
 

@@ -161,6 +161,8 @@ impl Drop for Runtime {
         }
         #[cfg(feature = "net")]
         super::abandon::release_closures();
+        #[cfg(feature = "net")]
+        let join_resolvers = sched.resolvers.dismiss();
         drop(entered);
         if self.patience == Some(Duration::ZERO) {
             return;
@@ -171,6 +173,11 @@ impl Drop for Runtime {
             match explored {
                 Some(explored) => explored.join_threads(self.patience),
                 None => sched::join_threads(sched, self.patience),
+            }
+            // A join has no time limit, and a forked child does not have those threads.
+            #[cfg(feature = "net")]
+            if self.patience.is_none() {
+                join_resolvers();
             }
             self.diagnostics.finish(
                 self.patience

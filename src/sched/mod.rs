@@ -89,7 +89,7 @@ pub(crate) use g::meta::{ExecutorId, GId, GState};
 pub(crate) use g::outcome::Failure;
 pub(crate) use g::raw::{GRef, Join};
 pub(crate) use m::cores::count_cores;
-#[cfg(feature = "sync")]
+#[cfg(any(feature = "net", feature = "sync"))]
 pub(crate) use m::wait::spin_then_sleep;
 pub(crate) use one_thread::block_on::block_on;
 pub(crate) use one_thread::current_thread::drive;

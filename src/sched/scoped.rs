@@ -14,22 +14,16 @@ impl<T> Scoped<T> {
         Self(Cell::new(ptr::null()))
     }
 
-    /// Runs `body` with `value` in the slot, and then puts back what was there.
-    #[inline]
-    pub(super) fn lend<R>(&self, value: &T, body: impl FnOnce() -> R) -> R {
-        self.set_during(Some(value), body)
-    }
-
-    /// Runs `body` with the slot empty.
-    pub(super) fn hide<R>(&self, body: impl FnOnce() -> R) -> R {
-        self.set_during(None, body)
-    }
-
-    #[inline]
-    fn set_during<R>(&self, value: Option<&T>, body: impl FnOnce() -> R) -> R {
+    /// Runs `body` with `value` in the slot, or with the slot empty, and then puts back what was there.
+    #[inline(always)]
+    pub(super) fn lend<R>(
+        local: &'static LocalKey<Self>,
+        value: Option<&T>,
+        body: impl FnOnce() -> R,
+    ) -> R {
         let value = value.map_or(ptr::null(), ptr::from_ref);
-        let outer = self.0.replace(value);
-        let _restore = OnDrop(move || self.0.set(outer));
+        let outer = local.with(|slot| slot.0.replace(value));
+        let _restore = OnDrop(move || local.with(|slot| slot.0.set(outer)));
         body()
     }
 

@@ -4,6 +4,7 @@ use std::future::Future;
 use std::panic::Location;
 
 use super::JoinHandle;
+use crate::large_future::{KEPT_FUTURE, Large};
 use crate::observe::instrument::{Label, TaskKind};
 use crate::sched::{self, G, Join, LARGE_FUTURE, NoRuntime, Sched};
 
@@ -52,7 +53,9 @@ where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > LARGE_FUTURE } {
+    let (g, join): (G, Join<F::Output>) = if const { size_of::<F>() > KEPT_FUTURE } {
+        sched::new_labelled_g(Large::new(future), Location::caller(), label)
+    } else if const { size_of::<F>() > LARGE_FUTURE } {
         sched::new_labelled_g(Box::pin(future), Location::caller(), label)
     } else {
         sched::new_labelled_g(future, Location::caller(), label)

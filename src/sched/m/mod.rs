@@ -4,6 +4,8 @@ pub(crate) mod cores;
 pub(crate) mod deadlines;
 pub(crate) mod idle;
 pub(crate) mod netpoll_sleep;
+#[cfg(feature = "net")]
+pub(crate) mod resolvers;
 pub(crate) mod shutdown_hold;
 pub(crate) mod spin;
 pub(crate) mod sysmon_sleep;
@@ -137,8 +139,10 @@ impl<'a> Recruit<'a> {
     }
 
     pub(crate) fn send(self, job: Job) {
-        *self.m.mailbox.lock() = Some(job);
+        let mut mailbox = self.m.mailbox.lock();
+        *mailbox = Some(job);
         self.m.may_have_job.store(true, Relaxed);
+        drop(mailbox);
         if let Some(netpoller) = self.sleeps_in {
             netpoller.interrupt();
         }

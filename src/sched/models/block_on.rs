@@ -49,7 +49,7 @@ fn a_root_that_parks_misses_no_wake_even_one_that_finds_it_woken() {
 fn a_root_that_drives_the_runtime_is_interrupted_in_the_netpoller() {
     model(3, || {
         let watch = Arc::new(NetpollSleep::new(Netpoller::new().unwrap()));
-        let root = Root::new(Some(watch.clone()));
+        let root = Root::new(Some(&watch));
         assert!(poll_finds(&root, &[]));
         let (flag, raising) = raise(&root);
         let mut raising = Some(raising);

@@ -6,8 +6,8 @@
 use std::cell::Cell;
 use std::future::Future;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::without_driver;
@@ -31,8 +31,9 @@ struct RootWaker {
     /// Each write is a read-modify-write, so a poll sees all that came before any earlier wake.
     state: AtomicU8,
     parker: Parker,
-    /// Where the thread sleeps while it drives a `current_thread` runtime.
-    netpoll_sleep: Option<Arc<NetpollSleep>>,
+    /// Where the thread sleeps while it drives a `current_thread` runtime. It is weak, or a spare
+    /// root would keep that runtime's descriptors open.
+    netpoll_sleep: Option<Weak<NetpollSleep>>,
 }
 
 impl Wake for RootWaker {
@@ -46,7 +47,9 @@ impl Wake for RootWaker {
             (POLLED, Some(netpoll_sleep)) => {
                 // Pairs with the fence in `Alarm::sleep`, after which the driver reads `state`.
                 fence(SeqCst);
-                netpoll_sleep.interrupt();
+                if let Some(netpoll_sleep) = netpoll_sleep.upgrade() {
+                    netpoll_sleep.interrupt();
+                }
             }
             _ => {}
         }
@@ -60,22 +63,48 @@ pub(crate) struct Root {
 }
 
 thread_local! {
-    /// The root of this thread's last `block_on`, if nothing has kept its waker.
-    static SPARE: Cell<Option<Root>> = const { Cell::new(None) };
+    /// The root of this thread's last `block_on`.
+    static SPARE: Cell<Option<Box<Root>>> = const { Cell::new(None) };
 }
 
 impl Root {
     /// Starts out woken.
-    pub(crate) fn new(netpoll_sleep: Option<Arc<NetpollSleep>>) -> Self {
+    pub(crate) fn new(netpoll_sleep: Option<&Arc<NetpollSleep>>) -> Self {
         let shared = Arc::new(RootWaker {
             state: AtomicU8::new(WOKEN),
             parker: Parker::default(),
-            netpoll_sleep,
+            netpoll_sleep: netpoll_sleep.map(Arc::downgrade),
         });
         Self {
             waker: Waker::from(shared.clone()),
             shared,
         }
+    }
+
+    /// Runs a `block_on` with this thread's spare root, or a new one. It may not be woken.
+    #[inline]
+    pub(crate) fn with<R>(
+        netpoll_sleep: Option<&Arc<NetpollSleep>>,
+        run: impl FnOnce(&Root) -> R,
+    ) -> R {
+        // A waker that is still about would poll the next future for no reason.
+        let fits = |shared: &Arc<RootWaker>| {
+            Arc::strong_count(shared) == 2
+                && shared.netpoll_sleep.as_ref().map(Weak::as_ptr) == netpoll_sleep.map(Arc::as_ptr)
+        };
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let root = (spare.filter(|root| fits(&root.shared)))
+            .unwrap_or_else(|| Box::new(Root::new(netpoll_sleep)));
+        let _on_the_way_out = yielding::WakeDeferred;
+        let output = run(&root);
+        let _unless_the_thread_exits = SPARE.try_with(|spare| spare.set(Some(root)));
+        output
+    }
+
+    /// Has a new future polled. Nothing else has the waker yet, so a plain store loses no wake.
+    #[inline]
+    pub(crate) fn begin_woken(&self) {
+        self.shared.state.store(WOKEN, Relaxed);
     }
 
     pub(crate) fn waker(&self) -> &Waker {
@@ -141,23 +170,17 @@ impl Root {
 
 /// Polls `future` on this thread until it is done, and sleeps in between.
 pub(crate) fn block_on<F: Future>(mut future: Pin<&mut F>) -> F::Output {
-    let spare = SPARE.try_with(Cell::take).ok().flatten();
-    let root = spare.unwrap_or_else(|| Root::new(None));
-    let _on_the_way_out = yielding::WakeDeferred;
-    let output = without_driver(|| {
-        loop {
-            if let Poll::Ready(output) = root.poll(future.as_mut()) {
-                return output;
+    Root::with(None, |root| {
+        without_driver(|| {
+            loop {
+                if let Poll::Ready(output) = root.poll(future.as_mut()) {
+                    return output;
+                }
+                count_forced_yield();
+                root.wait();
             }
-            count_forced_yield();
-            root.wait();
-        }
-    });
-    // A waker that is still about would poll the next root for no reason.
-    if Arc::strong_count(&root.shared) == 2 {
-        let _unless_the_thread_exits = SPARE.try_with(|spare| spare.set(Some(root)));
-    }
-    output
+        })
+    })
 }
 
 /// For a root future that has no P to count on.

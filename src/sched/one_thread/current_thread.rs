@@ -20,6 +20,7 @@ use super::block_on::Root;
 use super::{DRIVER, KEPT_CAPACITY, cancel_all, shrink_if_sparse, without_driver};
 use crate::coop::{self, Yield};
 use crate::first_panic::FirstPanic;
+use crate::large_future;
 use crate::netpoll::PollToken;
 use crate::observe::waits::coarse;
 use crate::observe::{Event, Scope, Work};
@@ -57,23 +58,25 @@ pub(crate) fn with_driver<R>(visit: impl FnOnce(Option<&Driver>) -> R) -> R {
 
 /// Runs `future` to its end, and the runtime's Gs meanwhile unless another thread does.
 pub(crate) fn drive<F: Future>(sched: &Arc<Sched>, mut future: Pin<&mut F>) -> F::Output {
-    let root = Root::new(Some(sched.netpoll_sleep.clone()));
-    let _on_the_way_out = yielding::WakeDeferred;
-    let _stop_waiting = OnDrop(|| sched.driver_slot.stop_waiting(root.waker()));
-    loop {
-        if let Some(driver) = Driver::take_over(sched, root.waker()) {
-            return driver.lend(|| driver.run(&root, future));
-        }
-        // Poll or wait, and then ask for the driver slot again. A poll uses up the root's wake,
-        // which may have said that the slot is free. To sleep after it would leave no driver.
-        if root.is_woken() {
-            if let Poll::Ready(output) = without_driver(|| root.poll(future.as_mut())) {
-                return output;
+    Root::with(Some(&sched.netpoll_sleep), |root| {
+        root.begin_woken();
+        let mut waiting = None;
+        loop {
+            if let Some(driver) = Driver::take_over(sched, root.waker()) {
+                return driver.lend(|| driver.run(root, future));
             }
-        } else {
-            root.wait();
+            waiting.get_or_insert_with(|| OnDrop(|| sched.driver_slot.stop_waiting(root.waker())));
+            // Poll or wait, and then ask for the driver slot again. A poll uses up the root's wake,
+            // which may have said that the slot is free. To sleep after it would leave no driver.
+            if root.is_woken() {
+                if let Poll::Ready(output) = without_driver(|| root.poll(future.as_mut())) {
+                    return output;
+                }
+            } else {
+                root.wait();
+            }
         }
-    }
+    })
 }
 
 /// Cancels every G of a runtime that is shutting down, on this thread.
@@ -87,11 +90,13 @@ impl Drop for Driver {
         self.book_busy_time();
         self.sched.observer.note(None, Event::Release { p: 0 });
         self.sched.driver_slot.give_back(self.own.take());
+        large_future::free_spare();
     }
 }
 
 impl Driver {
     /// Becomes the driver, or else has `waker` woken when the present one leaves.
+    #[inline(always)]
     fn take_over(sched: &Arc<Sched>, waker: &Waker) -> Option<Driver> {
         let own = Some(sched.driver_slot.take(waker)?);
         sched.ps[0].meters.with(PMeters::note_holder);
@@ -114,11 +119,9 @@ impl Driver {
                 None => waker.wake_by_ref(),
             });
         }
-        DRIVER.with(|slot| {
-            slot.lend(self, || {
-                let _on_the_way_out = OnDrop(|| self.wake_yielded());
-                coop::with_wake_on_refusal(wake_refused, body)
-            })
+        Scoped::lend(&DRIVER, Some(self), || {
+            let _on_the_way_out = OnDrop(|| self.wake_yielded());
+            coop::with_wake_on_refusal(wake_refused, body)
         })
     }
 
@@ -373,6 +376,7 @@ impl Driver {
     fn while_idle(&self, sleep: impl FnOnce(PollToken<'_>)) {
         let sched = &self.sched;
         hand_off::before_parking();
+        large_future::free_spare();
         self.book_busy_time();
         self.p().note_parked();
         sched.observer.note(None, Event::Release { p: 0 });

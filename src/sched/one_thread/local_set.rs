@@ -82,7 +82,7 @@ impl LocalTasks {
     }
 
     fn lend(&self, body: impl FnOnce()) {
-        RUNNING.with(|slot| slot.lend(self, body));
+        Scoped::lend(&RUNNING, Some(self), body);
     }
 
     fn pop(&self) -> Option<G> {

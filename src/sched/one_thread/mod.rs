@@ -18,8 +18,9 @@ thread_local!(static DRIVER: Scoped<Driver> = const { Scoped::new() });
 
 /// Polls a root future that drives no runtime. If a task of a `current_thread` runtime is further
 /// up the stack, that runtime's driver would keep the root's yields, and never get to wake them.
+#[inline]
 fn without_driver<R>(poll: impl FnOnce() -> R) -> R {
-    DRIVER.with(|slot| slot.hide(poll))
+    Scoped::lend(&DRIVER, None, poll)
 }
 
 /// Cancels Gs until none is alive. Their list has been closed, which has woken them all.

@@ -65,6 +65,8 @@ pub(crate) struct Sched {
     pub(in crate::sched) idle: Idle<Box<HeldP>, M>,
     pub(in crate::sched) netpoll_sleep: Arc<NetpollSleep>,
     pub(in crate::sched) closures: ClosureQueue<Closure, M>,
+    #[cfg(feature = "net")]
+    pub(crate) resolvers: crate::sched::m::resolvers::Resolvers,
     pub(in crate::sched) sites: Sites,
     pub(in crate::sched) slow: Arc<SlowQueue>,
     threads: Threads,
@@ -107,6 +109,8 @@ impl Sched {
             idle: Idle::new(config.on_park.is_set() || config.on_unpark.is_set()),
             netpoll_sleep: Arc::new(NetpollSleep::new(netpoller)),
             closures: ClosureQueue::new(config.max_blocking_threads),
+            #[cfg(feature = "net")]
+            resolvers: Default::default(),
             sites: Sites::default(),
             slow: Arc::default(),
             threads: Threads::new(main_of_m),
@@ -148,6 +152,7 @@ impl Sched {
         }
     }
 
+    #[inline]
     pub(crate) fn p(&self, index: usize) -> Option<&P> {
         self.ps.get(index).map(|p| &**p)
     }

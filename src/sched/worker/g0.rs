@@ -120,7 +120,7 @@ impl G0 {
             settings: RefCell::new(Some(Settings::current())),
             scope: Scope::enter(sched.id.get(), Work::Poll),
         };
-        G0_OF_THREAD.with(|slot| slot.lend(&g0, || body(&g0)));
+        Scoped::lend(&G0_OF_THREAD, Some(&g0), || body(&g0));
     }
 
     /// Runs the program's `code` with the P in its reach. Returns the P that the M has afterwards.

@@ -8,6 +8,7 @@ use super::find_runnable::Found;
 use super::g0::G0;
 use super::netpoll::room_for_events;
 use super::steal::has_work_that_pays;
+use crate::large_future;
 use crate::sched::chaos;
 use crate::sched::m::idle::SleepOn;
 use crate::sched::m::{Arrival, Job};
@@ -45,6 +46,9 @@ pub(crate) fn park(g0: &G0, mut p: Option<Box<HeldP>>, found: Found) -> Job {
         sched
             .sysmon
             .all_ps_are_idle(now, || sched.next_deadline(now), all_are_idle);
+    }
+    if large_future::has_spare() && all_are_idle() {
+        large_future::free_spare();
     }
     sched.advance_shutdown();
     match sleep_on {

@@ -72,6 +72,33 @@ fn a_wake_from_another_thread_reaches_the_root_at_any_stage_of_going_to_sleep() 
 }
 
 #[test]
+fn one_block_on_after_another_gets_its_own_wakes_and_none_of_the_last() {
+    watchdog(|| {
+        let runtimes = [one_thread(), one_thread(), procs(1)].map(|mut it| it.build().unwrap());
+        for index in [0, 0, 1, 0, 2, 2, 1] {
+            let runtime = &runtimes[index];
+            let stale = runtime.block_on(poll_fn(|cx| Poll::Ready(cx.waker().clone())));
+            let (send, mut answer) = gmp::sync::oneshot::channel();
+            let (mut send, mut polls) = (Some(send), 0);
+            let wait = poll_fn(|cx| {
+                polls += 1;
+                stale.wake_by_ref();
+                let polled = std::pin::Pin::new(&mut answer).poll(cx);
+                if let Some(send) = send.take() {
+                    thread::spawn(|| (linger(), send.send(())));
+                }
+                polled
+            });
+            runtime.block_on(wait).unwrap();
+            assert_eq!(polls, 2);
+            let (send, answer) = gmp::sync::oneshot::channel();
+            thread::spawn(|| (linger(), send.send(())));
+            runtimes[(index + 1) % 3].block_on(answer).unwrap();
+        }
+    });
+}
+
+#[test]
 fn a_panic_of_the_root_passes_through_and_the_runtime_goes_on() {
     on_each_flavor(|runtime| {
         let task = runtime.spawn(async { sleep(Duration::from_millis(1)).await });
