@@ -22,6 +22,9 @@ pub(crate) const KEPT_FUTURE: usize = 16_384;
 /// The most of that memory. It is the most that glibc would keep by itself.
 const MOST_KEPT: usize = 64 << 20;
 
+/// The smallest page that a system has.
+const PAGE: usize = 4096;
+
 /// The spare blocks of each layout, the warmest last.
 static SPARE: Mutex<Vec<(Layout, Vec<Block>)>> = Mutex::new(Vec::new());
 
@@ -46,6 +49,12 @@ impl Block {
             // SAFETY: the size is not zero.
             let memory = NonNull::new(unsafe { alloc::alloc(layout) });
             let memory = memory.unwrap_or_else(|| alloc::handle_alloc_error(layout));
+            // The spawner pays for fresh pages. If the first poll did, the spawner would run ahead
+            // of the workers into ever more of them, and no block would come back in time.
+            for offset in (0..layout.size()).step_by(PAGE) {
+                // SAFETY: the offset is within the allocation.
+                unsafe { memory.add(offset).write_volatile(0) };
+            }
             Block(memory, layout)
         })
     }

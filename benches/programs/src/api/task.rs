@@ -13,6 +13,7 @@ use crate::row::current_thread;
 crate::rows! {
     "task/spawn-100-of-32k" in Task = 1.0, One = 1.0 => spawn_batch::<{ 32 * KIB }, 100>;
     "task/spawn-1000-of-32k" in Task = 1.0 => spawn_batch::<{ 32 * KIB }, 1000>;
+    "task/spawn-10000-of-32k" in Task = 1.0 => spawn_batch::<{ 32 * KIB }, 10_000>;
     "task/spawn-one-of-32k" in Task = 1.0 => spawn_batch::<{ 32 * KIB }, 1>;
     "blocking/in-place-20us" in Task = 1.0 => |laps| in_place(laps, 20);
     "blocking/in-place-200us" in Task = 1.0 => |laps| in_place(laps, 200);
