@@ -183,7 +183,7 @@ fn prove(side: &Side<'_>, artifact: &Value) -> Result<String> {
         (Runtime::Tokio, Some(line), None) | (Runtime::Gmp, _, Some(line)) => line,
         (Runtime::Tokio, ..) => bail!(
             "the program {program} is on gmp already, so there is no tokio side to compare with. \
-             Remove the patch or the dependency that brings gmp in"
+             Run `cargo gmp adopt --undo`, or remove the dependency that brings gmp in"
         ),
         (Runtime::Gmp, ..) => {
             bail!("the patch did not reach {program}. This is a bug in cargo-gmp")

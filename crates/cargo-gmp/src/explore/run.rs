@@ -14,6 +14,9 @@ use crate::job::{GLANCE, Job};
 /// gmp ends a run after ten times its limit in real time. Beyond this the process is wedged.
 const WEDGED_FACTOR: u32 = 12;
 
+/// Nothing marks the end of a later panic's message, or of one from a program's own hook.
+const MOST_PANIC_LINES: usize = 10;
+
 pub struct Test {
     pub program: PathBuf,
     pub name: String,
@@ -173,14 +176,29 @@ impl Outcome {
 
     /// The first panic's place and message.
     pub fn panic_lines(&self) -> impl Iterator<Item = &str> {
-        let lines = self
-            .own_lines()
-            .skip_while(|it| !it.contains(" panicked at "));
-        lines.take(2)
+        self.own_lines()
+            .skip_while(|it| !it.contains(" panicked at "))
+            .take_while(|it| *it != "stack backtrace:" && !it.starts_with("note: run with"))
+            .take(MOST_PANIC_LINES)
     }
 
     pub fn torn_reports(&self) -> impl Iterator<Item = &str> {
         let lines = self.output.lines();
         lines.filter_map(|line| line.find("gmp: torn ").map(|start| &line[start..]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panics_message_is_kept_whole_without_its_backtrace() {
+        let panic = "thread 'a' panicked at a.rs:1:1:\nnot equal\n  left: 2\n right: 1";
+        let outcome = Outcome {
+            output: format!("earlier\n{panic}\nstack backtrace:\n   0: main"),
+            ..Outcome::default()
+        };
+        assert_eq!(Vec::from_iter(outcome.panic_lines()).join("\n"), panic);
     }
 }
