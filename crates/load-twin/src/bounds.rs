@@ -120,6 +120,10 @@ fn more_timeouts(failed_on_tokio: Figure, tokio: &Figures, ours: &Figures) -> Op
 fn lost_work(service: &Service, tokio: &Figures, ours: &Figures) -> Option<String> {
     let lost = |figure: Figure| tokio.sum(figure).saturating_sub(ours.sum(figure));
     // A runtime that has got through a backlog early has less left to do, and has lost nothing.
+    // Its calls may have met an outage, so it is told by the messages too, and not only by the work.
+    if ours.sum(Figure::Done) > 0 && !tokio.exceeds(ours, Figure::Done) {
+        return None;
+    }
     let lost = lost(Figure::JudgedWork).min(lost(Figure::Work));
     // A poll on each worker may fall on either side of the end.
     let edge = service.workers as u64 * service.longest_poll().as_micros() as u64;
@@ -176,6 +180,11 @@ mod tests {
                 Claim::Throughput,
                 work(4_000_000, 6_000_000),
                 [work(0, 6_000_000), work(0, 5_000_000)],
+            ),
+            (
+                Claim::Throughput,
+                vec![(JudgedWork, 4_000_000), (Work, 6_000_000), (Done, 400)],
+                [vec![(Done, 400)], vec![(Done, 399)]],
             ),
         ];
         for (claim, tokio, [within, beyond]) in rows {

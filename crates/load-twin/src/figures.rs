@@ -60,6 +60,11 @@ impl Figures {
         self.of_all_parts(figure).map(|(_, value)| value).sum()
     }
 
+    /// Is this figure higher than `other`'s in any part?
+    pub fn exceeds(&self, other: &Figures, figure: Figure) -> bool {
+        (self.of_all_parts(figure)).any(|(part, value)| value > other.of_part(figure, part))
+    }
+
     /// The part with the largest value, and that value.
     pub fn largest(&self, figure: Figure) -> (usize, u64) {
         let largest = self.of_all_parts(figure).max_by_key(|(_, value)| *value);
