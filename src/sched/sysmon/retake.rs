@@ -36,8 +36,9 @@ pub(crate) struct Observation {
     pub(crate) announced: Option<Announced>,
     /// Queued Gs, a due timer, or ready sockets that nobody watches.
     pub(crate) work_waits: bool,
-    /// A P is idle, and can take that work.
-    pub(crate) has_idle_p: bool,
+    /// A P is idle, and will find that work. Gs behind this very poll it may overlook, since a thief
+    /// watches one P at a time.
+    pub(crate) idle_p_will_do: bool,
     pub(crate) setting: Retake,
     /// Polls from its G's spawn site go on to compute.
     pub(crate) will_compute: bool,
@@ -73,8 +74,8 @@ pub(crate) fn verdict(seen: Observation) -> Option<Reason> {
     }
     let kind = seen.kind().filter(|_| seen.work_waits)?;
     let computes = kind == Kind::Computing;
-    // While a P is idle, one more thread beside a poll that computes would gain nothing.
-    let helps = !(computes && seen.has_idle_p);
+    // If an idle P will do, one more thread beside a poll that computes would gain nothing.
+    let helps = !(computes && seen.idle_p_will_do);
     (helps && seen.setting.covers(computes || seen.will_compute)).then_some(Reason::Slow(kind))
 }
 
@@ -158,7 +159,7 @@ pub(crate) fn inspect(
                     .has_room_in_place(sched.config.max_blocking_threads)
         }),
         work_waits,
-        has_idle_p,
+        idle_p_will_do: has_idle_p && leased.queue.len() == 0 && !leased.queue.has_next(),
         setting: sched.config.retake,
         will_compute: site.and_then(|it| sched.slow.sites.score(it).slow_kind())
             == Some(Kind::Computing),
@@ -276,7 +277,7 @@ mod tests {
     const BLOCKED: Observation = Observation {
         announced: None,
         work_waits: true,
-        has_idle_p: false,
+        idle_p_will_do: false,
         setting: Retake::All,
         will_compute: false,
         held_for: MS,
@@ -313,14 +314,14 @@ mod tests {
             ),
             (
                 Observation {
-                    has_idle_p: true,
+                    idle_p_will_do: true,
                     ..BLOCKED
                 },
                 sleeps,
             ),
             (
                 Observation {
-                    has_idle_p: true,
+                    idle_p_will_do: true,
                     ..COMPUTING
                 },
                 None,
