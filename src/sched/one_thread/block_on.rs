@@ -28,7 +28,8 @@ const WOKEN: u8 = 1;
 const PARKED: u8 = 2;
 
 struct RootWaker {
-    /// Each write is a read-modify-write, so a poll sees all that came before any earlier wake.
+    /// While a future has the waker, each write is a read-modify-write. So a poll sees all that came
+    /// before any earlier wake.
     state: AtomicU8,
     parker: Parker,
     /// Where the thread sleeps while it drives a `current_thread` runtime. It is weak, or a spare

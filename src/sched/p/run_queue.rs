@@ -186,17 +186,19 @@ impl<T: Item> Owner<T> {
         self.0.swap_next(Some(item))
     }
 
-    /// Adds `item` to the ring. A full ring first gives up its older half, which is returned.
+    /// Adds `item` to the ring. A full ring first gives up its newer half, which is returned. So an
+    /// item in the older half is safe: otherwise one could go to and from the global queue for ever.
     #[inline]
     #[must_use]
     pub(crate) fn push(&mut self, item: T) -> Option<Vec<T>> {
         let (head, len) = self.0.span();
         let overflow = if len == RING_SIZE {
-            self.take_half(head)
+            self.take_newer_half(head)
         } else {
             None
         };
-        let tail = head.wrapping_add(len);
+        // The older half lies in the same slots one lap on, and comes back with the new item.
+        let tail = head.wrapping_add(len + overflow.as_ref().map_or(0, |_| HALF));
         chaos::race_window();
         self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
         // Pairs with the load in `span`.
@@ -204,18 +206,19 @@ impl<T: Item> Owner<T> {
         overflow
     }
 
-    /// Makes room in a ring that was full at `head`. `None` if a thief has made some instead.
+    /// Claims all of a ring that was full at `head`, since only the head can be moved safely, and
+    /// returns its newer half. `None` if a thief has made room instead.
     #[cold]
-    fn take_half(&mut self, head: usize) -> Option<Vec<T>> {
+    fn take_newer_half(&mut self, head: usize) -> Option<Vec<T>> {
         // Acquire even on failure: the slot that the thief has read is about to be reused.
-        let moved = head.wrapping_add(HALF);
+        let moved = head.wrapping_add(RING_SIZE);
         self.0
             .ends
             .head
             .compare_exchange(head, moved, AcqRel, Acquire)
             .ok()?;
         let mut half = Vec::with_capacity(HALF);
-        for offset in 0..HALF {
+        for offset in HALF..RING_SIZE {
             let raw = self.0.slot(head.wrapping_add(offset)).load(Relaxed);
             // SAFETY: the CAS made these items ours, and only we could have overwritten them.
             half.extend(unsafe { revive(raw) });

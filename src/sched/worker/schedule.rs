@@ -202,15 +202,15 @@ fn end_turn(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
             return Some(p);
         }
     }
-    // The overflow moves in a batch. Half the ring stays free, or it would spill its oldest Gs,
-    // which were about to run. A fuller ring still takes one, or the overflow could starve.
+    // The overflow's oldest G runs now, and a batch moves to the half of the ring that never spills.
     let room = (RING_SIZE / 2).saturating_sub(p.ring_len());
-    put_all(
-        g0,
-        &mut p,
-        sched.global.take_overflow(room.min(polls as usize).max(1)),
-    );
-    Some(p)
+    let mut gs = sched.global.take_overflow(room.min(polls as usize).max(1));
+    if gs.is_empty() {
+        return Some(p);
+    }
+    let oldest = gs.remove(0);
+    put_all(g0, &mut p, gs);
+    g0.unless_retaken(execute_out_of_line(g0, p, oldest)?)
 }
 
 #[inline(never)]

@@ -154,3 +154,34 @@ fn tasks_that_spawn_and_yield_do_not_starve_the_ring() {
         assert!(place_of("ring", &log.wait_for(LINKS + 1)) <= 8);
     });
 }
+
+/// Without the yielders the overflow returns in batches. With them the ring has no room for one.
+#[test]
+fn a_task_that_overflows_the_ring_in_each_poll_starves_no_other() {
+    for yielders in [0, 200] {
+        on(no_retake(1), move |runtime| {
+            let gate = Gate::default();
+            let keep_yielding = |gate: Gate, spawns: usize| async move {
+                for _ in 0..3000 {
+                    if gate.is_open() {
+                        return true;
+                    }
+                    (0..spawns).for_each(|_| drop(gmp::spawn(async {})));
+                    gmp::task::yield_now().await;
+                }
+                false
+            };
+            let was_stopped = run(runtime, async move {
+                (0..yielders).for_each(|_| drop(gmp::spawn(keep_yielding(gate.clone(), 0))));
+                let handle = gmp::runtime::Handle::current();
+                (0..300).for_each(|_| drop(gmp::spawn(async {})));
+                let opener = gate.opener();
+                std::thread::spawn(move || drop(handle.spawn(opener)))
+                    .join()
+                    .unwrap();
+                keep_yielding(gate, 300).await
+            });
+            assert!(was_stopped);
+        });
+    }
+}

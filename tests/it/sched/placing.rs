@@ -88,7 +88,7 @@ fn a_pair_that_wake_each_other_cannot_starve_the_ring() {
 }
 
 #[test]
-fn a_full_ring_moves_its_older_half_to_the_global_queue() {
+fn a_full_ring_moves_its_newer_half_to_the_global_queue() {
     on(no_retake(1), |runtime| {
         let log = Log::new();
         let mut entries = (0..258)
@@ -112,7 +112,7 @@ fn a_full_ring_moves_its_older_half_to_the_global_queue() {
         });
         let order = log.wait_for(258);
         let turn = |n| order.iter().position(|&entry| entry == n).unwrap();
-        assert!(turn(128) < turn(127));
+        assert!(turn(0) < turn(255));
     });
 }
 
