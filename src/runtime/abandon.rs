@@ -97,8 +97,9 @@ fn serve<T: Send + 'static>(
     }
     // Put back first and checked second, as above.
     if runtime.sched.is_closed() {
-        let join = resolvers.dismiss();
-        join();
+        if let Some(join) = resolvers.dismiss() {
+            join(None);
+        }
     }
     answer.map(|answer| answer.unwrap_or_else(|panic| resume_unwind(panic)))
 }

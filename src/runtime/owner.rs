@@ -174,15 +174,12 @@ impl Drop for Runtime {
                 Some(explored) => explored.join_threads(self.patience),
                 None => sched::join_threads(sched, self.patience),
             }
-            // A join has no time limit, and a forked child does not have those threads.
+            let time_left = || Some(self.patience?.saturating_sub(sys::now() - began));
             #[cfg(feature = "net")]
-            if self.patience.is_none() {
-                join_resolvers();
+            if let Some(join) = join_resolvers {
+                join(time_left());
             }
-            self.diagnostics.finish(
-                self.patience
-                    .map(|all| all.saturating_sub(sys::now() - began)),
-            );
+            self.diagnostics.finish(time_left());
         } else if !thread::panicking() {
             panic!(
                 "Cannot drop a runtime in a context where blocking is not allowed. In async code, \
