@@ -9,6 +9,7 @@ use super::{Item, assert_each_taken_once, item, model, read, spawn_with};
 use crate::primitive::AtomicUsize;
 use crate::sched::p::ownership::{self, Pushed};
 use crate::sched::p::run_queue::Owner;
+use crate::sched::tuning::RING_SIZE;
 
 /// The status is one word that is written and read with no ordering of its own.
 type Ownership = ownership::Ownership<Item, AtomicUsize>;
@@ -61,6 +62,20 @@ fn nothing_stays_in_the_ring_of_a_poll_that_has_lost_its_p() {
             assert_each_taken_once(2, [sent_on, drained, read(ownership.take_stranded())]);
         });
     }
+}
+
+/// The ring looks empty while it spills, and its older half comes back afterwards.
+#[test]
+fn nothing_stays_in_a_ring_that_overflows_as_its_p_goes() {
+    model(3, || {
+        let (ownership, mut lease) = held();
+        assert_eq!(spilled(lease.push_all((0..RING_SIZE).map(item))), []);
+        let sysmon = retake(&ownership);
+        let sent_on = spilled(lease.push_back(item(RING_SIZE)));
+        let (_lease, drained) = sysmon.join().unwrap().unwrap();
+        let swept = read(ownership.take_stranded());
+        assert_each_taken_once(RING_SIZE + 1, [sent_on, drained, swept]);
+    });
 }
 
 #[test]

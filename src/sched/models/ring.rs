@@ -48,6 +48,7 @@ fn a_ring_that_overflows_and_wraps_under_a_thief_loses_nothing() {
         let overflow = push(&mut owner, RING_SIZE..RING_SIZE + 3);
         let loot = thief.join().unwrap();
         let left = read(owner.queue().drain());
+        assert!(left.is_sorted() && overflow.iter().all(|&n| n >= RING_SIZE / 2));
         assert_each_taken_once(RING_SIZE + 3, [overflow, loot, left]);
     });
 }

@@ -210,6 +210,8 @@ impl<T: Item> Owner<T> {
     /// returns its newer half. `None` if a thief has made room instead.
     #[cold]
     fn take_newer_half(&mut self, head: usize) -> Option<Vec<T>> {
+        // Allocated first, since no thief can see the older half between the claim and the push.
+        let mut half = Vec::with_capacity(HALF);
         // Acquire even on failure: the slot that the thief has read is about to be reused.
         let moved = head.wrapping_add(RING_SIZE);
         self.0
@@ -217,7 +219,6 @@ impl<T: Item> Owner<T> {
             .head
             .compare_exchange(head, moved, AcqRel, Acquire)
             .ok()?;
-        let mut half = Vec::with_capacity(HALF);
         for offset in HALF..RING_SIZE {
             let raw = self.0.slot(head.wrapping_add(offset)).load(Relaxed);
             // SAFETY: the CAS made these items ours, and only we could have overwritten them.

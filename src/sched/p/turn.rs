@@ -2,8 +2,9 @@
 //!
 //! The P's own Gs run for 61 polls or 200 µs. Then come the timers and the sockets, and the global
 //! queue for as long again. So a stream of quick Gs from outside is served whole between two slow
-//! polls, and slow ones from outside get one poll each. Within the P's own turn, `run_next` goes a
-//! fixed number of times in a row, and then the ring's oldest G.
+//! polls, and slow ones from outside get one poll each. The overflow of the rings, and whatever has
+//! queued behind it, instead gets one poll and the room in the ring. Within the P's own turn,
+//! `run_next` goes a fixed number of times in a row, and then the ring's oldest G.
 //!
 //! Reading the clock costs as much as a short poll. So a turn is planned as a number of polls, by
 //! the mean of recent ones, and sysmon ends one that lasts much longer than planned.

@@ -185,3 +185,23 @@ fn a_task_that_overflows_the_ring_in_each_poll_starves_no_other() {
         });
     }
 }
+
+/// Otherwise Gs that had reached the head of the global queue would go to its back again.
+#[test]
+fn a_hand_off_takes_no_more_from_the_global_queue_than_the_ring_has_room_for() {
+    on(no_retake(1), |runtime| {
+        run(runtime, async {
+            // After short polls a P takes a large share.
+            for _ in 0..1000 {
+                wake_self().await;
+            }
+            let (log, overflows) = (Log::new(), || metrics().worker_overflow_count(0));
+            // These leave one slot of the ring free.
+            for log in vec![log.clone(); 255 + 2 * 128] {
+                gmp::spawn(async move { log.push(overflows()) });
+            }
+            let before = overflows();
+            assert_eq!(block_in_place(|| log.wait_for(1))[0], before);
+        });
+    });
+}
