@@ -97,9 +97,8 @@ fn serve<T: Send + 'static>(
     }
     // Put back first and checked second, as above.
     if runtime.sched.is_closed() {
-        if let Some(join) = resolvers.dismiss() {
-            join(None);
-        }
+        let join = resolvers.dismiss();
+        join(None);
     }
     answer.map(|answer| answer.unwrap_or_else(|panic| resume_unwind(panic)))
 }
@@ -167,6 +166,16 @@ mod tests {
             let exited = hold_until_exit(&runtime);
             drop(runtime);
             assert_eq!(exited.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+            for _ in 0..20 {
+                let runtime = builder.build().unwrap();
+                let exited = hold_until_exit(&runtime);
+                thread::current().unpark();
+                runtime.shutdown_timeout(PATIENCE);
+                assert_eq!(exited.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+                let began = std::time::Instant::now();
+                thread::park_timeout(PATIENCE);
+                assert!(began.elapsed() < PATIENCE, "the thread's token has gone");
+            }
 
             let runtime = builder.thread_keep_alive(Duration::ZERO).build().unwrap();
             for _ in 0..100 {

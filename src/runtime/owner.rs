@@ -176,9 +176,7 @@ impl Drop for Runtime {
             }
             let time_left = || Some(self.patience?.saturating_sub(sys::now() - began));
             #[cfg(feature = "net")]
-            if let Some(join) = join_resolvers {
-                join(time_left());
-            }
+            join_resolvers(time_left());
             self.diagnostics.finish(time_left());
         } else if !thread::panicking() {
             panic!(

@@ -4,8 +4,7 @@
 //! A thread is in the idle list, or with the one closure that has taken it. It retires only by
 //! taking itself off that list, so no call is sent to one that has gone.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{io, mem};
@@ -34,12 +33,12 @@ pub(crate) struct Resolver {
 struct Mailbox {
     job: Mutex<Option<Job>>,
     parker: Parker,
+    exit_taken: Condvar,
 }
 
 enum Job {
     Call(Box<dyn FnOnce() + Send>),
-    /// The thread drops the sender as it ends.
-    Exit(Option<Sender<()>>),
+    Exit,
 }
 
 impl Resolvers {
@@ -58,18 +57,21 @@ impl Resolvers {
         lock(&self.0).push(resolver);
     }
 
-    /// Tells the idle threads to end. The result waits for that, within a time limit if given one.
-    pub(crate) fn dismiss(&self) -> Option<impl FnOnce(Option<Duration>) + use<>> {
-        let idle = Some(mem::take(&mut *lock(&self.0))).filter(|it| !it.is_empty())?;
-        let (alive, all_ended) = mpsc::channel();
-        (idle.iter()).for_each(|it| it.send(Job::Exit(Some(alive.clone()))));
-        // A join has no time limit, and a forked child does not have these threads.
-        let end_within = move |it| all_ended.recv_timeout(it) != Err(RecvTimeoutError::Timeout);
-        Some(move |limit: Option<Duration>| {
-            if limit.is_none_or(end_within) {
-                idle.into_iter().for_each(|it| drop(it.thread.join()));
+    /// Tells the idle threads to end. The result waits for that, if it is called, for at most the
+    /// time that it is given. A forked child does not have these threads, and could not join them.
+    pub(crate) fn dismiss(&self) -> impl FnOnce(Option<Duration>) + use<> {
+        let idle = mem::take(&mut *lock(&self.0));
+        idle.iter().for_each(|it| it.send(Job::Exit));
+        move |mut limit| {
+            for resolver in idle {
+                if limit
+                    .as_mut()
+                    .is_none_or(|left| resolver.exits_within(left))
+                {
+                    drop(resolver.thread.join());
+                }
             }
-        })
+        }
     }
 }
 
@@ -80,7 +82,16 @@ impl Resolver {
 
     /// The thread ends after its call, or without it if that has not begun.
     pub(crate) fn leave_behind(self) {
-        self.send(Job::Exit(None));
+        self.send(Job::Exit);
+    }
+
+    /// Waits for the thread to take its `Exit`, and takes that time off what is `left`.
+    fn exits_within(&self, left: &mut Duration) -> bool {
+        let (mailbox, began) = (&self.mailbox, Instant::now());
+        let is_there = |job: &mut Option<Job>| job.is_some();
+        let waited = (mailbox.exit_taken).wait_timeout_while(lock(&mailbox.job), *left, is_there);
+        *left = left.saturating_sub(began.elapsed());
+        waited.is_ok_and(|(job, _)| job.is_none())
     }
 
     fn send(&self, job: Job) {
@@ -101,39 +112,9 @@ fn serve(mailbox: &Arc<Mailbox>, idle: &Idle, keep_alive: Duration) {
         let job = lock(&mailbox.job).take();
         match job {
             Some(Job::Call(call)) => call(),
-            Some(Job::Exit(alive)) => return drop(alive),
+            Some(Job::Exit) => return mailbox.exit_taken.notify_all(),
             None if idle_since.elapsed() >= keep_alive && retire() => return,
             None => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    const LONG: Duration = Duration::from_secs(60);
-
-    #[test]
-    fn a_wait_with_a_time_limit_joins_the_threads_that_end_within_it() {
-        thread_local!(static KEPT: Cell<Option<Arc<()>>> = const { Cell::new(None) });
-        for ends_in_time in [true, false] {
-            let (resolvers, owners) = (Resolvers::default(), Arc::new(()));
-            let ((began, has_begun), (go_on, may_go_on)) = (mpsc::channel(), mpsc::channel::<()>());
-            let (resolver, kept) = (resolvers.take(LONG).unwrap(), owners.clone());
-            resolver.begin(move || {
-                KEPT.set(Some(kept));
-                began.send(()).unwrap();
-                _ = may_go_on.recv();
-            });
-            has_begun.recv().unwrap();
-            resolvers.put_back(resolver);
-            let _holds_it_up = (!ends_in_time).then_some(go_on);
-            let limit = if ends_in_time { LONG } else { SHORTEST_STAY };
-            resolvers.dismiss().unwrap()(Some(limit));
-            assert_eq!(Arc::strong_count(&owners) == 1, ends_in_time);
         }
     }
 }

@@ -124,8 +124,6 @@ pub(crate) fn take_global_share(g0: &G0, p: &mut HeldP) -> bool {
         return false;
     }
     let share = share_of(global.len(), g0.sched.idle.procs(), p.turn.mean_poll());
-    // After a hand-off the ring may be loaded, and its newer half may overflow again.
-    let share = share.min((RING_SIZE / 2).saturating_sub(p.ring_len()).max(1));
     let mut gs = Vec::from_iter(std::iter::from_fn(|| global.pop_arrival()).take(share));
     gs.append(&mut global.take_overflow(share - gs.len()));
     put_all(g0, p, gs)
