@@ -8,8 +8,8 @@ pub(crate) mod turn;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use self::meters::PMeters;
 use self::ownership::{Lease, Ownership};
@@ -31,6 +31,8 @@ pub(crate) struct P {
     pub(crate) meters: Unstable<PMeters>,
     /// Goes up when the P becomes idle and again when it is taken, so it is odd while idle.
     pub(crate) parks_and_unparks: Counter,
+    /// The poll in progress is part of the global queue's turn. This has to outlast a retake.
+    pub(crate) serves_global: AtomicBool,
     /// Written by sysmon.
     pub(crate) retakes: Counter,
     /// The polls that this P has sent to the slow queue, and the time in them.
@@ -113,6 +115,7 @@ impl HeldP {
             wheel,
             meters: Unstable::default(),
             parks_and_unparks: Counter::default(),
+            serves_global: AtomicBool::new(false),
             retakes: Counter::default(),
             slow_polls: AtomicU64::new(0),
             slow_nanos: AtomicU64::new(0),

@@ -118,7 +118,7 @@ pub(crate) fn share_of(waiting: usize, procs: usize, mean_poll: Nanos) -> usize 
 }
 
 /// Returns whether there were any.
-pub(crate) fn take_global_share(g0: &G0, p: &mut HeldP) -> bool {
+fn take_global_share(g0: &G0, p: &mut HeldP) -> bool {
     let global = &g0.sched.global;
     if global.is_empty() {
         return false;

@@ -2,8 +2,9 @@
 //! sent a job.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::find_runnable::{Found, find_runnable, hand_over_if_surplus, take_global_share};
+use super::find_runnable::{Found, find_runnable, hand_over_if_surplus};
 use super::g0::{G0, Wakes};
 use super::hand_off::{call_leftover_closures, keep_promise};
 use super::netpoll::{check_before_yielding, check_events, run_all_timers, wake_sockets};
@@ -22,7 +23,7 @@ use crate::sched::g::{G, yielding};
 use crate::sched::m::{Arrival, Job, M};
 use crate::sched::p::HeldP;
 use crate::sched::shared::Sched;
-use crate::sched::tuning::RING_SIZE;
+use crate::sched::tuning::{Nanos, POLLS_PER_CHECK, RING_SIZE, TURN};
 
 /// All that an M's thread does.
 pub(crate) fn main_of_m(sched: &Arc<Sched>, m: Arc<M>) {
@@ -77,13 +78,16 @@ fn arrive(g0: &G0, mut p: Box<HeldP>, arrival: Arrival) -> Option<Box<HeldP>> {
     match arrival {
         Arrival::Spinning | Arrival::Handed => return Some(p),
         Arrival::Watched => p = run_all_timers(g0, p, now)?,
-        // The stalled poll has used up its turn. All that waits goes behind the ring's Gs, which
-        // would otherwise never run if each new poll stalled too.
+        // The stalled poll has used up the turn that it was part of: the P's own, or the global
+        // queue's. The other's comes next, or it would starve if each new poll stalled too.
         Arrival::MidPoll => {
             demote_run_next(g0, &mut p);
             p = check_events(g0, p, now, true)?;
-            take_global_share(g0, &mut p);
-            hand_over_if_surplus(g0, &p);
+            let was_global = p.p.serves_global.swap(false, Relaxed);
+            if !hand_over_if_surplus(g0, &p) && !was_global {
+                p.begin_turn(now);
+                return serve_global(g0, p, now, (TURN, POLLS_PER_CHECK.into()));
+            }
         }
     }
     p.begin_turn(now);
@@ -173,7 +177,7 @@ fn take_local(p: &mut HeldP) -> Option<G> {
 fn end_turn(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
     let (sched, mut p) = (&g0.sched, g0.unless_retaken(p)?);
     let (began, is_nudged) = (sched.clock.nanos(), p.status().is_nudged());
-    let (spent, polls) = p.book(began);
+    let own_turn = p.book(began);
     let due = p.turn.end(p.polls(), is_nudged);
     p.begin_turn(began);
     coarse::update();
@@ -191,14 +195,23 @@ fn end_turn(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
     if !due.global || sched.global.is_empty() {
         return Some(p);
     }
+    serve_global(g0, p, began, own_turn)
+}
+
+/// The global queue's turn, which matches the time or the polls of the P's own.
+fn serve_global(
+    g0: &G0,
+    mut p: Box<HeldP>,
+    began: Nanos,
+    (spent, polls): (Nanos, u64),
+) -> Option<Box<HeldP>> {
+    let sched = &g0.sched;
     // Nothing is known of the polls from outside, so the clock is read after each. A user who has
     // set the interval has chosen their share: one each time.
     let share = sched.config.global_queue_interval.map_or(spent, |_| 0);
     while let Some(g) = sched.global.pop_arrival() {
-        p = g0.unless_retaken(execute_out_of_line(g0, p, g)?)?;
-        let now = sched.clock.nanos();
-        p.begin_turn(now);
-        if now >= began + share {
+        p = execute_global(g0, p, g)?;
+        if p.turn.booked_at() >= began + share {
             return Some(p);
         }
     }
@@ -210,12 +223,17 @@ fn end_turn(g0: &G0, p: Box<HeldP>) -> Option<Box<HeldP>> {
     }
     let oldest = gs.remove(0);
     put_all(g0, &mut p, gs);
-    g0.unless_retaken(execute_out_of_line(g0, p, oldest)?)
+    execute_global(g0, p, oldest)
 }
 
+/// Polls `g` in the global queue's turn, so the P's own begins only afterwards.
 #[inline(never)]
-fn execute_out_of_line(g0: &G0, p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
-    execute(g0, p, g)
+fn execute_global(g0: &G0, p: Box<HeldP>, g: G) -> Option<Box<HeldP>> {
+    p.p.serves_global.store(true, Relaxed);
+    let mut p = g0.unless_retaken(execute(g0, p, g)?)?;
+    p.p.serves_global.store(false, Relaxed);
+    p.begin_turn(g0.sched.clock.nanos());
+    Some(p)
 }
 
 /// Polls `g`, or sends it to the slow queue.

@@ -1,6 +1,7 @@
 //! Loads that never let up, beside which everything else still gets its turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gmp::runtime::worker_index;
 use gmp::sync::Notify;
@@ -203,5 +204,29 @@ fn a_hand_off_takes_no_more_from_the_global_queue_than_the_ring_has_room_for() {
             let before = overflows();
             assert_eq!(block_in_place(|| log.wait_for(1))[0], before);
         });
+    });
+}
+
+/// Each hand-off adds one G to a loaded ring, which overflows again and again.
+#[test]
+fn chains_of_hand_offs_that_overflow_the_ring_all_go_on() {
+    const CHAINS: usize = 300;
+    const STEPS: usize = 8;
+    fn link(step: usize, log: Log<usize>) {
+        gmp::spawn(async move {
+            log.push(step);
+            if step + 1 < STEPS {
+                link(step + 1, log);
+            }
+            block_in_place(|| std::thread::sleep(Duration::from_micros(100)));
+        });
+    }
+    on(no_retake(1), |runtime| {
+        let log = Log::new();
+        let inner = log.clone();
+        runtime.spawn(async move { (0..CHAINS).for_each(|_| link(0, inner.clone())) });
+        let log = log.wait_for(CHAINS * STEPS);
+        let last_start = log.iter().rposition(|&step| step == 0).unwrap();
+        assert!(last_start < 3 * CHAINS, "{last_start}");
     });
 }
