@@ -86,7 +86,10 @@ fn arrive(g0: &G0, mut p: Box<HeldP>, arrival: Arrival) -> Option<Box<HeldP>> {
             let was_global = p.p.serves_global.swap(false, Relaxed);
             if !hand_over_if_surplus(g0, &p) && !was_global {
                 p.begin_turn(now);
-                return serve_global(g0, p, now, (TURN, POLLS_PER_CHECK.into()));
+                p = serve_global(g0, p, now, (TURN, POLLS_PER_CHECK.into()))?;
+                // A retake resets the streak, so a G that those polls woke would always go first.
+                demote_run_next(g0, &mut p);
+                return Some(p);
             }
         }
     }

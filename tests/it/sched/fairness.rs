@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gmp::runtime::worker_index;
-use gmp::sync::Notify;
+use gmp::sync::{Notify, oneshot};
 use gmp::task::block_in_place;
 
 use super::tools::*;
@@ -48,6 +48,38 @@ fn polls_that_all_block_starve_neither_queue() {
 #[test]
 fn polls_that_all_hand_off_starve_neither_queue() {
     chain_of_polls_that(|gate| block_in_place(|| gate.block()));
+}
+
+#[test]
+fn polls_that_all_block_and_are_woken_in_the_global_queues_turn_cannot_starve_the_ring() {
+    fn wake_from_the_global_queue(next: Option<oneshot::Sender<()>>) {
+        let wake = async move { _ = next.map(|next| next.send(())) };
+        spawn_from_outside_and_keep_the_p(vec![wake]);
+    }
+    on(procs(1), move |runtime| {
+        let (_entered, log, gate) = (runtime.enter(), Log::new(), Gate::default());
+        let first = (0..LINKS).fold(None, |next, _| {
+            let ((wake, woken), log, gate) = (oneshot::channel(), log.clone(), gate.clone());
+            runtime.block_on(spawn_and_start(async move {
+                woken.await.unwrap();
+                log.push("link");
+                wake_from_the_global_queue(next);
+                gate.block();
+            }));
+            Some(wake)
+        });
+        let (older, held) = (log.later("older"), gate.clone());
+        runtime.spawn(async move {
+            gmp::spawn(async move {
+                gmp::spawn(older);
+                wake_from_the_global_queue(first);
+                held.block();
+            });
+        });
+        let log = log.wait_for(LINKS + 1);
+        gate.open();
+        assert!(place_of("older", &log) < LINKS / 2, "{log:?}");
+    });
 }
 
 #[test]
