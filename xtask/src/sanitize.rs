@@ -91,9 +91,11 @@ impl Sanitizer {
         let skips = (self.skips.iter().chain(&ALWAYS_SKIPPED)).flat_map(|&test| ["--skip", test]);
         let skips: Vec<&str> = skips.chain(["--quiet"]).collect();
         let apart = ON_THE_REAL_STACK.iter().flat_map(|&test| ["--skip", test]);
+        // Naming stacks is slow here and takes one lock, so side by side they outlast their watchdogs.
+        let in_turn: &[&str] = &["--test-threads", "1"];
         let runs = [
             (Vec::from_iter(apart.chain(skips.clone())), true),
-            ([&ON_THE_REAL_STACK[..], &skips].concat(), false),
+            ([&ON_THE_REAL_STACK[..], in_turn, &skips].concat(), false),
         ];
         let soak: &[&str] = &["build", "--package", "soak"];
         let soak_runs = [(vec!["--seconds", SOAK_SECONDS], true)];
